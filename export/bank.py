@@ -1,0 +1,33 @@
+"""All experts' adapters as one matrix with a row for each, so that its file is the rows end to end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from mote_edge.models.adapters import SCALE, Adapters
+from mote_edge.runtime.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Bank:
+    rows: Floats
+    """[experts, values]: block after block, each as down, its bias, up and its bias. `SCALE` is in up."""
+    shapes: tuple[tuple[int, int], ...]
+    """Of those four parts."""
+
+    @classmethod
+    def of(cls, adapters: Adapters, dtype: Any) -> Bank:
+        down, down_bias, up, up_bias = adapters
+        parts = (down, down_bias[:, :, None], SCALE * up, SCALE * up_bias[:, :, None])
+        rows = torch.cat([part.flatten(2) for part in parts], dim=2).flatten(1)
+        return cls(np.asarray(rows.numpy(), dtype), tuple((part.shape[2], part.shape[3]) for part in parts))
+
+    def columns(self, block: int) -> list[tuple[int, int]]:
+        """Give where each of a block's four parts starts and ends in a row."""
+        sizes = [height * width for height, width in self.shapes]
+        edges = (block * sum(sizes) + np.cumsum([0, *sizes])).tolist()
+        return list(zip(edges[:-1], edges[1:], strict=True))

@@ -1,0 +1,198 @@
+"""The one graph: uint8 pictures in, the frozen features and every expert's out.
+
+Experts are one batched branch over the bank, so the nodes are the same for any number of tasks.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+from torch import nn
+
+from mote_edge.export.bank import Bank
+from mote_edge.export.builder import GraphBuilder
+from mote_edge.export.layers import Layers
+from mote_edge.models.backbone import WIDE_BLOCKS, Backbone
+
+INPUT = "pixels"
+
+
+class Graph(ABC):
+    """What both kinds of expert share. Tokens are on the last axis but one throughout."""
+
+    def __init__(self, backbone: Backbone, bank: Bank, bank_file: str, precision: str) -> None:
+        self._g = g = GraphBuilder()
+        self._layers = Layers(g, precision)
+        self._backbone, self._bank = backbone, bank
+        self._experts, self._width, self._tokens = len(bank.rows), backbone.width, backbone.tokens
+        self._rows = g.whole_file("adapters", bank.rows, bank_file)
+        x = self._start(self._embed())
+        class_tokens = []
+        for index, block in enumerate(backbone.blocks):
+            last = block is backbone.blocks[-1]
+            if last:
+                patches = g.slice(self._frozen(x), 1, backbone.vit.num_prefix_tokens)
+                normed = self._layers.norm_in_float32(patches, backbone.norm)
+                g.op("ReduceMean", normed, axes=[1], keepdims=0, name="patch_mean")
+            x = self._block(x, index, block, last)
+            if index >= len(backbone.blocks) - WIDE_BLOCKS:
+                class_tokens.append(self._class_token(x))
+        for name, rows in (
+            ("class_tokens", g.op("Concat", *class_tokens, axis=1)),
+            ("experts", self._read(x)),
+        ):
+            g.op("Identity", self._layers.norm_in_float32(rows, backbone.norm), name=name)
+
+    @property
+    def backbone_weights(self) -> bytes:
+        """The content of the backbone's file, which owes nothing to the experts."""
+        return bytes(self._g.weights)
+
+    def finish(self, weights_file: str) -> onnx.ModelProto:
+        size, blocks = self._backbone.preprocessing.size, min(WIDE_BLOCKS, len(self._backbone.blocks))
+        pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])
+        outputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *rows, self._width])
+            for name, rows in (("class_tokens", [blocks]), ("patch_mean", []), ("experts", [self._experts]))
+        ]
+        return self._g.finish([pixels], outputs, weights_file)
+
+    @abstractmethod
+    def _start(self, tokens: str) -> str:
+        """Turn [batch, tokens, width] into what the first block takes."""
+
+    @abstractmethod
+    def _block(self, x: str, index: int, block: Any, last: bool) -> str:
+        """Run a block. The last computes only the tokens that are read."""
+
+    @abstractmethod
+    def _frozen(self, x: str) -> str:
+        """Take the plain backbone's [batch, tokens, width]."""
+
+    @abstractmethod
+    def _class_token(self, x: str) -> str:
+        """Take the plain backbone's [batch, 1, width]."""
+
+    @abstractmethod
+    def _read(self, x: str) -> str:
+        """Take [batch, experts, width] from the last block."""
+
+    def _embed(self) -> str:
+        g, layers, vit = self._g, self._layers, self._backbone.vit
+        mean, std = (np.array(values) for values in (self._backbone.spec.mean, self._backbone.spec.std))
+        x = g.op("Transpose", g.op("Cast", INPUT, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+        x = g.op("Sub", x, g.constant((255 * mean).reshape(1, 3, 1, 1), np.float32))
+        x = g.op("Mul", x, g.constant((1 / (255 * std)).reshape(1, 3, 1, 1), np.float32))
+        conv = vit.patch_embed.proj
+        weights = [layers.weight(tensor) for tensor in (conv.weight, conv.bias) if tensor is not None]
+        x = g.op("Conv", layers.from_float32(x), *weights, kernel_shape=conv.kernel_size, strides=conv.stride)
+        x = g.op("Transpose", g.reshape(x, -1, self._width, vit.patch_embed.num_patches), perm=[0, 2, 1])
+        if isinstance(vit.patch_embed.norm, nn.LayerNorm):
+            x = layers.norm(x, vit.patch_embed.norm)
+        x = g.pad(x, rank=3, axis=1, before=vit.num_prefix_tokens)
+        x = g.op("Add", x, layers.weight(self._backbone.token_table()[None]))
+        return layers.norm(x, vit.norm_pre) if isinstance(vit.norm_pre, nn.LayerNorm) else x
+
+    def _attention(self, block: Any, queries: str, query_rows: int, tokens: str) -> str:
+        """Attend from [batch, query_rows, width] over the backbone's tokens, in the form that TensorRT fuses."""
+        g, attention = self._g, block.attn
+        weights = attention.qkv.weight.chunk(3)
+        biases = (None,) * 3 if attention.qkv.bias is None else attention.qkv.bias.chunk(3)
+
+        def heads(x: str, rows: int, order: list[int]) -> str:
+            return g.op(
+                "Transpose", g.reshape(x, -1, rows, attention.num_heads, attention.head_dim), perm=order
+            )
+
+        query = heads(
+            self._layers.linear(queries, weights[0], biases[0], attention.scale), query_rows, [0, 2, 1, 3]
+        )
+        key = heads(self._layers.linear(tokens, weights[1], biases[1]), self._tokens, [0, 2, 3, 1])
+        value = heads(self._layers.linear(tokens, weights[2], biases[2]), self._tokens, [0, 2, 1, 3])
+        mixed = g.op("MatMul", g.op("Softmax", g.op("MatMul", query, key), axis=-1), value)
+        mixed = g.reshape(g.op("Transpose", mixed, perm=[0, 2, 1, 3]), -1, query_rows, self._width)
+        return self._layers.linear(mixed, attention.proj.weight, attention.proj.bias, _gain(block.ls1))
+
+    def _with_mlp(self, block: Any, h: str) -> str:
+        layers, first, second = self._layers, block.mlp.fc1, block.mlp.fc2
+        hidden = layers.activation(
+            layers.linear(layers.norm(h, block.norm2), first.weight, first.bias), block.mlp.act
+        )
+        return self._g.op("Add", h, layers.linear(hidden, second.weight, second.bias, _gain(block.ls2)))
+
+    def _adapter(self, index: int, h: str) -> str:
+        """Apply each expert's adapter to [batch, experts, rows, width]. Runtimes fold the bank's slices."""
+        g = self._g
+        down, down_bias, up, up_bias = (
+            g.reshape(g.slice(self._rows, 1, start, end), 1, self._experts, *shape)
+            for (start, end), shape in zip(self._bank.columns(index), self._bank.shapes, strict=True)
+        )
+        hidden = g.op("Relu", g.op("Add", g.op("MatMul", h, down), down_bias))
+        return g.op("Add", g.op("MatMul", hidden, up), up_bias)
+
+
+class TokenGraph(Graph):
+    """One stream of [batch, experts + tokens, width]: the experts' rows, then the class token, then the rest."""
+
+    def _start(self, tokens: str) -> str:
+        g = self._g
+        copies = g.op("Expand", g.slice(tokens, 1, 0, 1), g.constant([1, self._experts, 1]))
+        return g.op("Concat", copies, tokens, axis=1)
+
+    def _block(self, x: str, index: int, block: Any, last: bool) -> str:
+        g, experts = self._g, self._experts
+        queries = normed = self._layers.norm(x, block.norm1)
+        others = 1 if last else self._tokens
+        if last:
+            x, queries = (g.slice(each, 1, 0, experts + 1) for each in (x, normed))
+        h = g.op("Add", x, self._attention(block, queries, experts + others, self._frozen(normed)))
+        change = self._adapter(index, g.reshape(self._read(h), -1, experts, 1, self._width))
+        change = g.pad(g.reshape(change, -1, experts, self._width), rank=3, axis=1, after=others)
+        return g.op("Add", self._with_mlp(block, h), change)
+
+    def _frozen(self, x: str) -> str:
+        return self._g.slice(x, 1, self._experts)
+
+    def _class_token(self, x: str) -> str:
+        return self._g.slice(x, 1, self._experts, self._experts + 1)
+
+    def _read(self, x: str) -> str:
+        return self._g.slice(x, 1, 0, self._experts)
+
+
+class FullGraph(Graph):
+    """[batch, streams, tokens, width]: the frozen stream, then one an expert. They part in the first block."""
+
+    def _start(self, tokens: str) -> str:
+        return self._g.reshape(tokens, -1, 1, self._tokens, self._width)
+
+    def _block(self, x: str, index: int, block: Any, last: bool) -> str:
+        g, streams, rows = self._g, 1 + self._experts if index else 1, 1 if last else self._tokens
+        x = g.reshape(x, -1, self._tokens, self._width)
+        queries = normed = self._layers.norm(x, block.norm1)
+        if last:
+            x, queries = (g.slice(each, 1, 0, 1) for each in (x, normed))
+        h = g.op("Add", x, self._attention(block, queries, rows, normed))
+        h, out = (g.reshape(each, -1, streams, rows, self._width) for each in (h, self._with_mlp(block, h)))
+        change = self._adapter(index, g.slice(h, 1, 1) if index else h)
+        return g.op("Add", out, g.pad(change, rank=4, axis=1, before=1))
+
+    def _frozen(self, x: str) -> str:
+        return self._g.reshape(self._g.slice(x, 1, 0, 1), -1, self._tokens, self._width)
+
+    def _class_token(self, x: str) -> str:
+        return self._g.reshape(self._g.slice(self._g.slice(x, 2, 0, 1), 1, 0, 1), -1, 1, self._width)
+
+    def _read(self, x: str) -> str:
+        return self._g.reshape(self._g.slice(x, 1, 1), -1, self._experts, self._width)
+
+
+GRAPHS: dict[str, type[Graph]] = {"token": TokenGraph, "full": FullGraph}
+
+
+def _gain(layer_scale: Any) -> Any:
+    return getattr(layer_scale, "gamma", 1.0)

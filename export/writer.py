@@ -1,0 +1,118 @@
+"""Writing a bundle, which replaces the previous one only once it has matched the model."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.export.bank import Bank
+from mote_edge.export.graph import GRAPHS, INPUT
+from mote_edge.export.probes import probe_pixels
+from mote_edge.models.backbone import Backbone
+from mote_edge.models.experts import extract_features
+from mote_edge.models.folder import Model
+from mote_edge.runtime.backends.choice import usable_cores
+from mote_edge.runtime.backends.onnx_runtime import OnnxRuntimeRunner
+from mote_edge.runtime.backends.runner import RunnerOptions
+from mote_edge.runtime.backends.self_test import self_test
+from mote_edge.runtime.bundle.catalogue import Task
+from mote_edge.runtime.bundle.format import BUNDLE, Bundle, pack_arrays
+from mote_edge.runtime.bundle.staging import Staging, writing
+from mote_edge.runtime.bundle.store import MANIFEST, Json
+from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.errors import MoteError
+
+_OUR_FILE = re.compile(
+    r"(graph|backbone|adapters|statistics|probe-inputs|probe-outputs)-[0-9a-f]{16}\.(onnx|data|npz)"
+)
+
+
+@dataclass(frozen=True)
+class Exported:
+    bundle: Bundle
+    bytes: int
+    error: float
+    """The largest relative difference between the graph's features and PyTorch's, on the probes."""
+
+
+def export_bundle(
+    model: Model,
+    folder: Path,
+    *,
+    tasks: int | None = None,
+    precision: str = "fp32",
+    backbone: str | None = None,
+) -> Exported:
+    """Export a model's first `tasks` tasks, or all. `backbone` is where its weights are, if they moved."""
+    if tasks is not None and tasks > len(model.tasks):
+        raise MoteError(
+            f"--tasks {tasks} is more than the {len(model.tasks)} that the model in {model.folder} has. "
+            "Lower --tasks, or leave it out to export them all."
+        )
+    with writing(folder):
+        _refuse_other_folder(folder)
+        with Staging(folder, BUNDLE) as staging:
+            content = _stage(staging, model, model.load_backbone(backbone), model.tasks[:tasks], precision)
+            files = staging.describe(content)["files"]
+            staged = Bundle.open(staging.path)
+            with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()))) as runner:
+                error = self_test(runner, staged, f"the new {precision} graph, which was not saved,")
+            staging.commit()
+        for path in folder.iterdir():
+            if _OUR_FILE.fullmatch(path.name) and path.name not in files:
+                path.unlink()
+        return Exported(Bundle.open(folder), sum(entry["bytes"] for entry in files.values()), error)
+
+
+def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[Task], precision: str) -> Json:
+    adapters = model.adapters(tasks)
+    bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
+    bank_file = staging.add("adapters", ".data", bank.rows.tobytes())
+    graph = GRAPHS[model.recipe.experts](backbone, bank, bank_file, precision)
+    weights_file = staging.add("backbone", ".data", graph.backbone_weights)
+    graph_file = staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString())
+    slices = [
+        {
+            "sha256": hashlib.sha256(row.tobytes()).hexdigest(),
+            "offset": index * row.nbytes,
+            "bytes": row.nbytes,
+        }
+        for index, row in enumerate(bank.rows)
+    ]
+    entries = []
+    for task, piece in zip(tasks, slices, strict=True):
+        statistics_file = staging.add("statistics", ".npz", pack_arrays(model.statistics([task]).to_arrays()))
+        entries.append(asdict(replace(task, adapter=str(piece["sha256"]), statistics=(statistics_file,))))
+    pixels = probe_pixels(model.size)
+    expected = extract_features(backbone, model.recipe.experts, adapters, pixels)
+    return {
+        "precision": precision,
+        "experts": model.recipe.experts,
+        "backbone": {"name": model.backbone.name, "sha256": model.backbone.sha256, "file": weights_file},
+        "preprocessing": asdict(backbone.preprocessing),
+        "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in Features._fields}},
+        "adapters": {"file": bank_file, "slices": slices},
+        "rule": asdict(model.recipe.rule),
+        "probe": {
+            "inputs": staging.add("probe-inputs", ".npz", pack_arrays({"pixels": pixels})),
+            "outputs": staging.add("probe-outputs", ".npz", pack_arrays(expected._asdict())),
+        },
+        "tasks": entries,
+    }
+
+
+def _refuse_other_folder(folder: Path) -> None:
+    """Let a bundle be replaced, a damaged one too, but not a model's manifest or some other program's."""
+    if not (folder / MANIFEST).exists() or any(_OUR_FILE.fullmatch(path.name) for path in folder.iterdir()):
+        return
+    with suppress(ValueError, KeyError, TypeError):
+        if json.loads((folder / MANIFEST).read_bytes())["format"] == BUNDLE.name:
+            return
+    raise MoteError(f"{folder} has a {MANIFEST} that is not a bundle's. Give --bundle another folder.")

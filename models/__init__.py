@@ -1,0 +1,1 @@
+"""Backbones, adapters, experts and the model folder."""

@@ -1,0 +1,56 @@
+"""The adapters of one or more experts, stacked on a leading expert axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+SCALE = 0.1
+
+
+class Adapters(NamedTuple):
+    """`SCALE * up(relu(down(h)))` beside the MLP of every block."""
+
+    down: Tensor
+    """[E, L, D, R]"""
+    down_bias: Tensor
+    """[E, L, R]"""
+    up: Tensor
+    """[E, L, R, D]"""
+    up_bias: Tensor
+    """[E, L, D]"""
+
+    @classmethod
+    def untrained(cls, blocks: int, width: int, rank: int) -> Adapters:
+        """One expert that changes nothing yet: `down` is Kaiming-uniform, and the rest is zero."""
+        bound = width**-0.5
+        return cls(
+            down=torch.empty(1, blocks, width, rank).uniform_(-bound, bound),
+            down_bias=torch.zeros(1, blocks, rank),
+            up=torch.zeros(1, blocks, rank, width),
+            up_bias=torch.zeros(1, blocks, width),
+        )
+
+    @classmethod
+    def stack(cls, parts: Sequence[Adapters]) -> Adapters:
+        return cls(*(torch.cat(tensors) for tensors in zip(*parts, strict=True)))
+
+    @property
+    def experts(self) -> int:
+        return len(self.down)
+
+    def expert(self, index: int) -> Adapters:
+        return Adapters(*(tensor[index : index + 1] for tensor in self))
+
+    def to(self, device: torch.device) -> Adapters:
+        return Adapters(*(tensor.detach().to(device) for tensor in self))
+
+    def apply(self, block: int, h: Tensor, dropout: float = 0.0) -> Tensor:
+        """Give what each expert adds to its own rows of `h`, which is [E, rows, D]."""
+        hidden = torch.relu(h @ self.down[:, block] + self.down_bias[:, block, None])
+        hidden = functional.dropout(hidden, dropout, training=dropout > 0)
+        return SCALE * (hidden @ self.up[:, block] + self.up_bias[:, block, None])

@@ -1,0 +1,77 @@
+"""The two kinds of expert. Each gives [B, E, D] features: its class token after the final norm."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from mote_edge.models.adapters import Adapters
+from mote_edge.models.backbone import Backbone
+from mote_edge.runtime.arrays import Pixels
+from mote_edge.runtime.decisions.features import Features
+
+ExpertKind = Literal["token", "full"]
+
+
+def token_experts(backbone: Backbone, context: Tensor, adapters: Adapters, dropout: float = 0.0) -> Tensor:
+    """Run each expert as one more class token, which reads the frozen tokens and is read by none."""
+    start = backbone.vit.norm_pre(backbone.token_table()[0])
+    x = start.expand(len(context), adapters.experts, -1)
+    for index, block in enumerate(backbone.blocks):
+        x = x + block.ls1(_read(block.attn, block.norm1(x), context[:, index].to(x.device, x.dtype)))
+        change = adapters.apply(index, x.transpose(0, 1), dropout).transpose(0, 1)
+        x = x + block.ls2(block.mlp(block.norm2(x))) + change
+    features: Tensor = backbone.norm(x)
+    return features
+
+
+def _read(attention: Any, rows: Tensor, tokens: Tensor) -> Tensor:
+    """Attend from [B, E, D] rows over [B, N, D] tokens, without making the tokens' keys and values.
+
+    The key weights are applied to the few queries, and the value weights to the few results. So a cache
+    holds the tokens alone, which is half the size of their keys and values.
+    """
+    heads, width = attention.num_heads, rows.shape[-1]
+    to_query, to_key, to_value = attention.qkv.weight.reshape(3, heads, -1, width)
+    bias = attention.qkv.bias if attention.qkv.bias is not None else rows.new_zeros(3 * width)
+    query_bias, _, value_bias = bias.reshape(3, heads, -1)  # the softmax cancels the keys' bias
+    queries = (torch.einsum("bed,hcd->behc", rows, to_query) + query_bias) * attention.scale
+    probes = torch.einsum("behc,hcd->behd", queries, to_key)
+    mixed = (probes.flatten(1, 2) @ tokens.transpose(1, 2)).softmax(dim=-1) @ tokens
+    values = torch.einsum("behd,hcd->behc", mixed.reshape(probes.shape), to_value) + value_bias
+    result: Tensor = attention.proj(values.flatten(2))
+    return result
+
+
+def full_experts(
+    backbone: Backbone, pixels: Pixels | Tensor, adapters: Adapters, dropout: float = 0.0
+) -> Tensor:
+    """Run the papers' experts: for each, a pass of the backbone with its adapter on every token."""
+    embedded = backbone.embed(pixels)
+    features = []
+    for adapter in map(adapters.expert, range(adapters.experts)):
+        x = embedded
+        for index, block in enumerate(backbone.blocks):
+            x = x + block.ls1(block.attn(block.norm1(x)))
+            if block is backbone.blocks[-1]:
+                x = x[:, :1]
+            change = adapter.apply(index, x.flatten(0, 1)[None], dropout).reshape(x.shape)
+            x = x + block.ls2(block.mlp(block.norm2(x))) + change
+        features.append(backbone.norm(x[:, 0]))
+    return torch.stack(features, dim=1)
+
+
+@torch.no_grad()
+def extract_features(
+    backbone: Backbone, kind: ExpertKind, adapters: Adapters, pixels: Pixels | Tensor
+) -> Features:
+    """Compute in PyTorch what the exported graph computes."""
+    frozen = backbone.run(pixels)
+    adapters = adapters.to(backbone.device)
+    if kind == "token":
+        experts = token_experts(backbone, frozen.context, adapters)
+    else:
+        experts = full_experts(backbone, pixels, adapters)
+    return Features(*(part.cpu().numpy() for part in (frozen.class_tokens, frozen.patch_mean, experts)))

@@ -1,0 +1,1 @@
+"""Runners, which turn a batch of pixels into the graph's outputs: a file for each backend."""

@@ -1,0 +1,44 @@
+"""The tasks and classes that a model or a bundle knows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Integers
+from mote_edge.runtime.bundle.store import Json
+
+
+@dataclass(frozen=True)
+class KnownClass:
+    id: int
+    """Never changes, and is never given to another class. The name is only a label."""
+    name: str
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    name: str
+    classes: tuple[KnownClass, ...]
+    adapter: str
+    """The name of the adapter's file in a model; its SHA-256 in a bundle."""
+    statistics: tuple[str, ...]
+    """The files that hold its classes' prototypes and statistics."""
+
+    @classmethod
+    def from_json(cls, entry: Json) -> Task:
+        classes = tuple(KnownClass(known["id"], known["name"]) for known in entry["classes"])
+        return cls(entry["id"], entry["name"], classes, entry["adapter"], tuple(entry["statistics"]))
+
+
+def classes_of(tasks: Sequence[Task]) -> list[tuple[KnownClass, Task]]:
+    """List every class with its task, in the order of the scores' columns."""
+    return [(known, task) for task in tasks for known in task.classes]
+
+
+def expert_of_class(tasks: Sequence[Task]) -> Integers:
+    """Give each class's place on the expert axis: there is one expert a task, in the tasks' order."""
+    return np.repeat(np.arange(len(tasks)), [len(task.classes) for task in tasks])

@@ -1,0 +1,1 @@
+"""From features to class scores. Training reports and the device call the same functions."""

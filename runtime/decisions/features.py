@@ -1,0 +1,48 @@
+"""What the backbone and its experts say about a batch of images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Floats
+
+
+class Features(NamedTuple):
+    """The graph's outputs, by name. Every vector has been through the backbone's final norm."""
+
+    class_tokens: Floats
+    """[images, blocks, width]: the frozen class token after each of the last blocks."""
+    patch_mean: Floats
+    """[images, width]: the mean of the frozen image tokens that enter the last block."""
+    experts: Floats
+    """[images, experts, width]"""
+
+    @property
+    def class_token(self) -> Floats:
+        """[images, width]: the frozen backbone's usual feature."""
+        return self.class_tokens[:, -1]
+
+    @property
+    def wide(self) -> Floats:
+        """[images, (blocks + 1) * width]: all frozen vectors, each of unit length, end to end."""
+        parts = np.concatenate([self.class_tokens, self.patch_mean[:, None]], axis=1)
+        return unit(parts).reshape(len(parts), -1)
+
+
+def join_features(batches: Sequence[Features]) -> Features:
+    return Features(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale each vector on the last axis to length one; zero stays zero."""
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+def dot(vectors: Floats, rows: Floats) -> Floats:
+    """Multiply [..., width] vectors by [count, width] rows, giving [..., count]."""
+    product: Floats = vectors @ rows.T
+    return product

@@ -1,0 +1,54 @@
+"""Discounting the directions in which photos of one class differ."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Floats, Integers
+from mote_edge.runtime.decisions.features import dot
+from mote_edge.runtime.decisions.statistics import Moments
+
+_CLASSES_AT_ONCE = 64
+_NO_SPREAD = 1e-10
+
+
+class Whitening:
+    """Centres features, and whitens them by the pooled within-class covariance.
+
+    `shrinkage` times the mean eigenvalue is added to the covariance's diagonal. The matrix is derived
+    here rather than stored: it is 15 MB for the default backbone, and every new task changes it.
+    """
+
+    def __init__(self, moments: Moments, counts: Integers, shrinkage: float) -> None:
+        shares = (counts / counts.sum()).astype(np.float32)
+        width = moments.means.shape[1]
+        self._centre = shares @ moments.means
+        covariance = np.zeros((width, width), np.float32)
+        mean_eigenvalue = float(shares @ moments.variances) / width
+        if mean_eigenvalue > _NO_SPREAD:  # there is none when every class has one photo
+            scales = np.sqrt(shares / mean_eigenvalue)[:, None, None]
+            for start in range(0, len(counts), _CLASSES_AT_ONCE):
+                chunk = slice(start, start + _CLASSES_AT_ONCE)
+                rows = (moments.directions[chunk] * scales[chunk]).reshape(-1, width)
+                covariance += rows.T @ rows
+        covariance[np.diag_indices(width)] += shrinkage
+        self._matrix = _inverse_cholesky(covariance)
+
+    def __call__(self, features: Floats) -> Floats:
+        return dot(features - self._centre, self._matrix)
+
+
+def _inverse_cholesky(covariance: Floats) -> Floats:
+    """Find the lower-triangular W with W C W' = I, by halves.
+
+    numpy's own routines work in float64 and ignore the triangle, at several times the time and memory.
+    """
+    if len(covariance) <= 128:
+        return np.linalg.inv(np.linalg.cholesky(covariance))
+    half = len(covariance) // 2
+    result = np.zeros_like(covariance)
+    first = result[:half, :half] = _inverse_cholesky(covariance[:half, :half])
+    coupling = covariance[half:, :half] @ first.T
+    second = result[half:, half:] = _inverse_cholesky(covariance[half:, half:] - coupling @ coupling.T)
+    result[half:, :half] = -second @ (coupling @ first)
+    return result

@@ -1,0 +1,72 @@
+"""The one way to read a picture, and the one way to fit it to the backbone."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mote_edge.runtime.arrays import Picture, Pixels
+from mote_edge.runtime.errors import UnreadableImageError
+
+HEIF_SUFFIXES = frozenset({".heic", ".heif"})
+PHOTO_SUFFIXES = HEIF_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"),
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How a backbone wants its pictures. The graph applies `mean` and `std`; the host does the rest."""
+
+    size: int
+    crop_fraction: float
+    """The share of the short side that the centre crop keeps."""
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+def read_image(path: str | os.PathLike[str]) -> Picture:
+    """Read a photo, upright, as 8-bit blue, green, red. Raises `MoteError` if it is no whole picture."""
+    file = Path(path)
+    try:
+        data = file.read_bytes()
+    except OSError as error:
+        raise UnreadableImageError(f"cannot read {file}: {error.strerror}") from error
+    if not data:
+        raise UnreadableImageError(f"cannot read {file}: the file is empty")
+    try:
+        picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+    except cv2.error as error:
+        raise UnreadableImageError(f"cannot read {file}: it is damaged or too large") from error
+    if picture is not None:
+        return picture
+    if file.suffix.lower() in HEIF_SUFFIXES:
+        return _read_heif(file)
+    raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture")
+
+
+def _read_heif(file: Path) -> Picture:
+    try:
+        import pillow_heif
+    except ImportError as error:
+        raise UnreadableImageError(f"cannot read {file}: HEIC needs `pip install pillow-heif`") from error
+    try:
+        return np.array(pillow_heif.open_heif(file).to_pillow().convert("RGB"))[..., ::-1].copy()
+    except (ValueError, EOFError, SyntaxError, RuntimeError) as error:
+        raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture") from error
+
+
+def resize_and_crop(picture: Picture, size: int, crop_fraction: float) -> Pixels:
+    """Cut the centre square, `crop_fraction` of the short side, and scale it to `size`."""
+    height, width = picture.shape[:2]
+    side = max(1, round(min(height, width) * crop_fraction))
+    top, left = (height - side) // 2, (width - side) // 2
+    # Only area averaging shrinks without aliasing; it is blocky when it enlarges.
+    method = cv2.INTER_AREA if side > size else cv2.INTER_CUBIC
+    square = cv2.resize(picture[top : top + side, left : left + side], (size, size), interpolation=method)
+    return np.asarray(cv2.cvtColor(square, cv2.COLOR_BGR2RGB), np.uint8)

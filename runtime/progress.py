@@ -1,0 +1,51 @@
+"""Progress with time left, on standard error."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+Advance = Callable[[float], None]
+"""Called with each amount of work done."""
+
+_FORMAT = "{desc}: {percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} left"
+_LOG_INTERVAL_S = 30
+
+
+@contextmanager
+def progress(title: str, total: float) -> Iterator[Advance]:
+    """Show how much of `total` is done: a bar on a terminal, and a line now and then in a log."""
+    if not sys.stderr.isatty():
+        yield _LogLines(title, total).advance
+        return
+    with tqdm(desc=title, total=total, bar_format=_FORMAT, miniters=0, smoothing=0, leave=False) as bar:
+
+        def advance(amount: float) -> None:
+            bar.update(min(amount, total - bar.n))
+
+        yield advance
+
+
+def say(line: str) -> None:
+    """Print a result on standard output without tearing a bar."""
+    tqdm.write(line, sys.stdout)
+    sys.stdout.flush()
+
+
+class _LogLines:
+    def __init__(self, title: str, total: float) -> None:
+        self._title, self._total, self._done = title, total, 0.0
+        self._start = self._due = time.monotonic()
+
+    def advance(self, amount: float) -> None:
+        self._done = min(self._done + amount, self._total)
+        now = time.monotonic()
+        if now >= self._due:
+            self._due = now + _LOG_INTERVAL_S
+            elapsed = now - self._start
+            line = tqdm.format_meter(self._done, self._total, elapsed, prefix=self._title, bar_format=_FORMAT)
+            print(line, file=sys.stderr)

@@ -1,0 +1,31 @@
+"""Photos as a source."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.folders import PhotoReader, find_photos
+from mote_edge.runtime.sources.source import Frame
+
+
+class PhotoSource:
+    """One photo, or all in a folder and its sub-folders."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._paths = find_photos(path) if path.is_dir() else [path]
+        self._reader = PhotoReader()
+        if not self._paths:
+            raise MoteError(f"{path} has no photos. Give --source a folder of photos, a video or a camera.")
+
+    def frames(self) -> Iterator[Frame]:
+        for index, (path, picture) in enumerate(self._reader.read(self._paths)):
+            yield Frame(index, time.time(), picture, path)
+        if self._reader.skipped == len(self._paths):
+            raise MoteError(f"no photo in {self.name} could be read. Give --source whole image files.")
+
+    def close(self) -> None:
+        self._reader.report()

@@ -1,0 +1,37 @@
+"""A video file as a source."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.sources.source import Frame
+
+
+class VideoSource:
+    """Gives every frame, upright."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        # An absolute path, so that FFmpeg does not take "12:30.mp4" for a protocol.
+        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+        if not self._capture.isOpened():
+            raise MoteError(f"cannot open {path}: it is damaged, or is not a video. Check that it plays.")
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+
+    def frames(self) -> Iterator[Frame]:
+        for index in itertools.count():
+            read, picture = self._capture.read()
+            if not read and index == 0:
+                raise MoteError(f"{self.name} has no frame that can be decoded. Check that it plays.")
+            if not read:
+                return
+            yield Frame(index, time.time(), picture)
+
+    def close(self) -> None:
+        self._capture.release()

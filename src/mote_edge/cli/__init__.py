@@ -1,0 +1,90 @@
+"""The command line. Each command's file has `configure(parser)`, and imports its libraries when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+from typing import Any, NoReturn
+
+from tqdm import tqdm
+
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.extras import missing_extra
+
+_COMMANDS = {
+    "demo": "learn three small tasks, export, and stream a clip",
+    "train": "teach a model new classes",
+    "export": "turn a model into a bundle for the device",
+    "stream": "label a camera, a video or a folder of photos",
+    "classify": "label photos",
+    "eval": "measure accuracy on class folders",
+    "bench": "measure milliseconds a frame",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    arguments = _parser().parse_args(argv)
+    # OpenCV and FFmpeg would print their own version of each fault that we report.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    log, handler = logging.getLogger("mote_edge"), _Messages()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except MoteError as error:
+        return _fail(error)
+    except ModuleNotFoundError as error:
+        return _fail(missing_extra(error))
+    except BrokenPipeError:  # such as `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        return _fail("interrupted.", status=130)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        log.removeHandler(handler)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="mote-edge", description="Teach an edge camera new classes without forgetting the old."
+    )
+    parser.add_argument("--version", action="version", version=f"mote-edge {metadata.version('mote-edge')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        import_module(f"mote_edge.cli.{name}").configure(
+            commands.add_parser(name, help=summary, description=summary)
+        )
+    return parser
+
+
+def _fail(message: object, status: int = 1) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return status
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # A shortened flag would stop working as soon as another flag began the same way.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        sys.exit(_fail(f"{message}. See `{self.prog} --help`.", status=2))
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write("warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), sys.stderr)

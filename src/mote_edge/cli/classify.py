@@ -1,0 +1,41 @@
+"""`mote-edge classify`."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from mote_edge.cli.options import add_bundle, add_runtime
+from mote_edge.runtime.errors import MoteError
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="photos, or folders of them")
+    add_bundle(parser)
+    add_runtime(parser)
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: Namespace) -> None:
+    from mote_edge.runtime.classifier import Classifier
+    from mote_edge.runtime.folders import PhotoReader, find_photos
+    from mote_edge.runtime.outputs.console import describe
+
+    # Kept as typed, so that a script finds its own arguments in the output.
+    files: list[str] = []
+    for name in arguments.files:
+        files += map(str, find_photos(Path(name))) if Path(name).is_dir() else [name]
+    reader = PhotoReader()
+    with Classifier(arguments.bundle, backend=arguments.backend, threads=arguments.threads) as classifier:
+        for file in files:
+            for _, picture in reader.read([Path(file)]):
+                prediction = classifier.classify(picture)
+                record = {"file": file, **asdict(prediction)}
+                print(json.dumps(record) if arguments.json else f"{file}  {describe(prediction)}", flush=True)
+    if reader.skipped == len(files):
+        raise MoteError(
+            f"there is no readable photo in {', '.join(arguments.files[:3])}. Give whole image files."
+        )
+    reader.report()

@@ -1,0 +1,48 @@
+"""Flags and wording that several commands share."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+
+DEFAULT_BUNDLE = Path("mote-bundle")
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise ArgumentTypeError(f'"{text}" is not a whole number from {least} to {most:,}')
+        return int(text)
+
+    return parse
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        type=Path,
+        default=Path("mote-model"),
+        metavar="DIR",
+        help="the model folder (default: %(default)s)",
+    )
+
+
+def add_bundle(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--bundle",
+        type=Path,
+        default=DEFAULT_BUNDLE,
+        metavar="DIR",
+        help="the bundle folder (default: %(default)s)",
+    )
+
+
+def add_runtime(parser: ArgumentParser) -> None:
+    parser.add_argument("--backend", default="auto", metavar="NAME", help="auto (default) or onnxruntime")
+    parser.add_argument(
+        "--threads", type=whole_number(1, 1024), metavar="N", help="CPU threads (default: one a core)"
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="print JSON, and nothing else, on standard output"
+    )

@@ -1,0 +1,121 @@
+"""`mote-edge train add` and `mote-edge train sequence`."""
+
+from __future__ import annotations
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from mote_edge.cli.options import add_model, whole_number
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.progress import progress, say
+from mote_edge.runtime.wording import count
+
+if TYPE_CHECKING:
+    from mote_edge.train.trainer import TrainOptions
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: ArgumentParser) -> None:
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    add = commands.add_parser("add", help="learn one task from class folders")
+    add.add_argument(
+        "images", type=Path, metavar="IMAGES", help="a folder with a folder of photos for each class"
+    )
+    add.add_argument("--task", metavar="NAME", help="the task's name (default: task-1, task-2 and so on)")
+    add.set_defaults(run=_add)
+    sequence = commands.add_parser("sequence", help="cut a data set into tasks, and learn them in turn")
+    sequence.add_argument(
+        "dataset", type=Path, metavar="DATASET", help="a folder with train/ and perhaps test/"
+    )
+    sequence.add_argument(
+        "--tasks",
+        type=whole_number(1, 10_000),
+        default=10,
+        metavar="N",
+        help="how many tasks (default: %(default)s)",
+    )
+    sequence.set_defaults(run=_sequence)
+    for command in (add, sequence):
+        add_model(command)
+        command.add_argument(
+            "--backbone",
+            metavar="NAME",
+            help="dinov2-small (default), vit-base-in21k, a timm ViT's name, or a checkpoint's path",
+        )
+        command.add_argument(
+            "--size", type=whole_number(1, 1024), metavar="PX", help="input size (default: 224)"
+        )
+        command.add_argument(
+            "--experts", choices=("token", "full"), help="the kind of expert (default: token)"
+        )
+        command.add_argument(
+            "--epochs", type=whole_number(0, 1000), metavar="N", help="a task's epochs (default: 12)"
+        )
+        command.add_argument(
+            "--seed",
+            type=whole_number(0, 2**32 - 1),
+            default=1993,
+            metavar="N",
+            help="sets all chance, and a sequence's class order (default: %(default)s)",
+        )
+
+
+def _options(arguments: Namespace) -> TrainOptions:
+    from mote_edge.train.trainer import TrainOptions
+
+    return TrainOptions(
+        arguments.backbone, arguments.size, arguments.experts, arguments.epochs, arguments.seed
+    )
+
+
+def _add(arguments: Namespace) -> None:
+    from mote_edge.runtime.folders import clean_name, find_classes
+    from mote_edge.train.data import keep_readable
+    from mote_edge.train.trainer import training
+
+    name = None if arguments.task is None else clean_name(arguments.task)
+    if name is not None and not name.strip():
+        raise MoteError("--task is empty. Give the task a name, or leave the flag out.")
+    classes = keep_readable(find_classes(arguments.images), arguments.images)
+    with training(arguments.model, _options(arguments)) as trainer:
+        trainer.check(classes, name)
+        with progress("training", trainer.work(classes)) as advance:
+            task = trainer.add(classes, name, advance)
+    tasks, photos = trainer.model.tasks, sum(map(len, classes.values()))
+    known = count(sum(len(each.classes) for each in tasks), "class")
+    say(f"learned {task.name}: {count(len(classes), 'class')} from {count(photos, 'photo')}")
+    say(f"{arguments.model} now has {known} in {count(len(tasks), 'task')}. Next: mote-edge export build")
+
+
+def _sequence(arguments: Namespace) -> None:
+    from mote_edge.train.data import cut_into_tasks, read_dataset
+    from mote_edge.train.sequence import RULE_TITLES, learn_sequence
+    from mote_edge.train.trainer import training
+
+    train, test = read_dataset(arguments.dataset)
+    tasks = cut_into_tasks(train, arguments.tasks, arguments.seed)
+    if not test:
+        log.info("%s is not there, so accuracy is not measured", arguments.dataset / "test")
+    measured = []
+    with training(arguments.model, _options(arguments)) as trainer:
+        for index, step in enumerate(learn_sequence(trainer, tasks, test)):
+            if index == 0:
+                say(_row("task", "classes", "test photos", *RULE_TITLES.values()))
+            cells = [f"{step.accuracy[rule]:.2%}" if step.accuracy else "-" for rule in RULE_TITLES]
+            say(_row(step.task.name, step.classes, step.test_photos, *cells))
+            measured += [step.accuracy] if step.accuracy else []
+    if measured:
+        say(
+            _row(
+                "average", "", "", *(f"{fmean(each[rule] for each in measured):.2%}" for rule in RULE_TITLES)
+            )
+        )
+    say(f"saved in {arguments.model}. Next: mote-edge export build")
+
+
+def _row(first: str, *cells: object) -> str:
+    return f"{first:<9}" + "".join(f"{cell!s:>14}" for cell in cells)

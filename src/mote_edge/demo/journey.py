@@ -1,0 +1,87 @@
+"""Learn three tasks, export after each, and stream a clip."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.demo.drawings import draw_dataset
+from mote_edge.demo.plot import plot_accuracy
+from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
+from mote_edge.export.writer import export_bundle
+from mote_edge.runtime.classifier import Classifier
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.folders import ClassFolders
+from mote_edge.runtime.images import read_image, resize_and_crop
+from mote_edge.runtime.outputs.video import AnnotatedVideo, open_video
+from mote_edge.runtime.progress import say
+from mote_edge.runtime.sources.video import VideoSource
+from mote_edge.runtime.streaming import stream
+from mote_edge.runtime.wording import count
+from mote_edge.train.data import cut_into_tasks
+from mote_edge.train.sequence import learn_sequence
+from mote_edge.train.trainer import TrainOptions, training
+
+_TASKS = 3
+_FPS = 10
+_CLIP_SIDE = 360
+_MARKER = ".mote-demo"
+
+
+def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
+    sample = None if data is None else sample_dataset(data)
+    _start_afresh(out, data)
+    if sample is None:
+        say(f"No photos were given, so the demo draws its own pictures, in {out / 'drawings'}.")
+        say("They are easier than photos: try --data with a folder of your own.")
+        draw_dataset(out / "drawings", TRAIN_PHOTOS, TEST_PHOTOS)
+        sample = sample_dataset(out / "drawings")
+    else:
+        photos = count(sum(map(len, sample[0].values())), "photo")
+        say(f"To stay short, the demo learns from {photos} of {count(len(sample[0]), 'class')} in {data}.")
+    train, test = sample
+    options, steps = TrainOptions(backbone=backbone), []
+    with training(out / "model", options) as trainer:
+        for step in learn_sequence(
+            trainer, cut_into_tasks(train, min(_TASKS, len(train)), options.seed), test
+        ):
+            export_bundle(trainer.model, out / "bundle")
+            say(
+                f"{step.task.name}: learned {', '.join(known.name for known in step.task.classes)}, and exported"
+            )
+            if step.accuracy:
+                say(
+                    f"  {step.accuracy['default']:.0%} right on {step.test_photos} unseen pictures of all classes so far"
+                )
+            steps.append(step)
+    plot_accuracy(steps, "Drawn pictures" if data is None else "Your photos", out / "accuracy.png")
+    say("Streaming a clip of unseen pictures through the bundle.")
+    _write_clip(test, out / "clip.mp4")
+    with Classifier(out / "bundle") as classifier, closing(VideoSource(out / "clip.mp4")) as source:
+        stream(source, classifier, AnnotatedVideo(out / "annotated.mp4", _FPS))
+    say(f"Done. See {out / 'annotated.mp4'} and {out / 'accuracy.png'}.")
+
+
+def _start_afresh(out: Path, data: Path | None) -> None:
+    """Clear what an earlier demo wrote, and nothing else."""
+    if out.exists() and any(out.iterdir()) and not (out / _MARKER).exists():
+        raise MoteError(f"{out} holds files that are not the demo's. Give --out another folder.")
+    for name in ("model", "drawings") if data is None else ("model",):
+        shutil.rmtree(out / name, ignore_errors=True)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / _MARKER).touch()
+
+
+def _write_clip(test: ClassFolders, path: Path) -> None:
+    """Pan over one photo of each class, for a second each."""
+    writer = open_video(path, _FPS, np.empty((_CLIP_SIDE, _CLIP_SIDE, 3), np.uint8))
+    try:
+        for photos in filter(None, test.values()):
+            picture = resize_and_crop(read_image(photos[0]), _CLIP_SIDE + 2 * _FPS, 1.0)[_FPS:-_FPS, :, ::-1]
+            for left in range(0, 2 * _FPS, 2):
+                writer.write(np.ascontiguousarray(picture[:, left : left + _CLIP_SIDE]))
+    finally:
+        writer.release()

@@ -1,0 +1,102 @@
+"""From class folders to checked tasks and batches of pixels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from mote_edge.models.backbone import Backbone
+from mote_edge.runtime.arrays import Picture, Pixels
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.folders import ClassFolders, PhotoReader, find_classes
+from mote_edge.runtime.images import Preprocessing, read_image, resize_and_crop
+from mote_edge.runtime.progress import progress
+
+IMAGES_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class View:
+    """A photo, plain or as one seed augments it."""
+
+    path: Path
+    seed: int | None = None
+    least_area: float = 1.0
+
+
+def keep_readable(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> ClassFolders:
+    """Try each photo that was found in `folder`, and keep those that can be read."""
+    reader = PhotoReader()
+    readable: ClassFolders = {}
+    with progress(f"checking {folder}", sum(map(len, classes.values()))) as advance:
+        for name, paths in classes.items():
+            readable[name] = []
+            for path, _ in reader.read(paths):
+                readable[name].append(path)
+                advance(1)
+    reader.report()
+    empty = [name for name, paths in readable.items() if not paths]
+    if empty and not allow_empty:
+        raise MoteError(
+            f"{folder} has no readable photo for {', '.join(empty)}. "
+            "Put photos (JPEG, PNG, WebP, HEIC and the like) in each class's folder, or take the folder away."
+        )
+    return readable
+
+
+def splits_of(dataset: Path) -> tuple[Path, Path | None]:
+    """Give a data set's training folder, and its test folder if any. Bare class folders are for training."""
+    if not (dataset / "train").is_dir():
+        return dataset, None
+    return dataset / "train", dataset / "test" if (dataset / "test").is_dir() else None
+
+
+def read_dataset(dataset: Path) -> tuple[ClassFolders, ClassFolders]:
+    train, test = splits_of(dataset)
+    photos = keep_readable(find_classes(train), train)
+    return photos, {} if test is None else keep_readable(find_classes(test), test, allow_empty=True)
+
+
+def cut_into_tasks(classes: ClassFolders, tasks: int, seed: int) -> list[ClassFolders]:
+    """Shuffle the classes as the papers do, and deal them into tasks of nearly equal size."""
+    if tasks > len(classes):
+        raise MoteError(f"cannot cut {len(classes)} classes into {tasks} tasks. Lower --tasks.")
+    names = sorted(classes)
+    order = np.random.RandomState(seed).permutation(len(names))
+    return [{names[index]: classes[names[index]] for index in part} for part in np.array_split(order, tasks)]
+
+
+def pixel_batches(views: Sequence[View], backbone: Backbone) -> Iterator[Tensor]:
+    """Decode views a few at a time, in order, as [images, size, size, 3] uint8."""
+    return iter(DataLoader(_Views(views, backbone.preprocessing), batch_size=IMAGES_AT_ONCE))
+
+
+class _Views(Dataset[Pixels]):
+    def __init__(self, views: Sequence[View], preprocessing: Preprocessing) -> None:
+        self._views, self._preprocessing = views, preprocessing
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __getitem__(self, index: int) -> Pixels:
+        view = self._views[index]
+        picture = read_image(view.path)
+        if view.seed is None:
+            return resize_and_crop(picture, self._preprocessing.size, self._preprocessing.crop_fraction)
+        square = _random_square(picture, view.least_area, np.random.default_rng(view.seed))
+        return resize_and_crop(square, self._preprocessing.size, 1.0)
+
+
+def _random_square(picture: Picture, least_area: float, random: np.random.Generator) -> Picture:
+    """Cut a square of random size and place, mirrored half of the time."""
+    height, width = picture.shape[:2]
+    side = max(1, round(min(height, width) * math.sqrt(random.uniform(least_area, 1))))
+    top, left = random.integers(height - side + 1), random.integers(width - side + 1)
+    square = picture[top : top + side, left : left + side]
+    return square[:, ::-1] if random.random() < 0.5 else square

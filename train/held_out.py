@@ -1,0 +1,99 @@
+"""The features of held-out photos, kept up to date as experts arrive."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mote_edge.models.adapters import Adapters
+from mote_edge.models.backbone import Backbone
+from mote_edge.models.experts import ExpertKind, full_experts, token_experts
+from mote_edge.runtime.arrays import Integers
+from mote_edge.runtime.decisions.features import Features, join_features
+from mote_edge.runtime.progress import Advance
+from mote_edge.train.data import IMAGES_AT_ONCE, View, pixel_batches
+
+SCRATCH_BYTES = 4 << 30
+
+
+@dataclass
+class _Batch:
+    views: list[View]
+    features: Features | None = None
+    scratch_offset: int | None = None
+
+
+class HeldOut:
+    """Each photo meets each expert once, since adapters never change.
+
+    Token experts read the photos' frozen tokens. Those wait in a nameless temporary file, of at most
+    `SCRATCH_BYTES` and a quarter of the free disk; tokens that do not fit are computed again.
+    """
+
+    def __init__(self, backbone: Backbone, kind: ExpertKind) -> None:
+        self._backbone, self._kind = backbone, kind
+        self._batches: list[_Batch] = []
+        self._labels: list[int] = []
+        self._scratch = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
+        self._room = min(SCRATCH_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
+
+    def close(self) -> None:
+        self._scratch.close()
+
+    @property
+    def labels(self) -> Integers:
+        return np.array(self._labels, np.int64)
+
+    def add(self, photos: list[Path], label: int) -> None:
+        for start in range(0, len(photos), IMAGES_AT_ONCE):
+            self._batches.append(_Batch([View(path) for path in photos[start : start + IMAGES_AT_ONCE]]))
+        self._labels += [label] * len(photos)
+
+    @torch.no_grad()
+    def features(self, adapters: Adapters, advance: Advance) -> Features:
+        """Give all photos' features under all experts so far, reporting each pass of the backbone."""
+        adapters = adapters.to(self._backbone.device)
+        return join_features([self._update(batch, adapters, advance) for batch in self._batches])
+
+    def _update(self, batch: _Batch, adapters: Adapters, advance: Advance) -> Features:
+        context = None
+        if batch.features is None:
+            frozen = self._backbone.run(self._pixels(batch))
+            no_experts = np.empty((len(batch.views), 0, self._backbone.width), np.float32)
+            batch.features = Features(
+                frozen.class_tokens.cpu().numpy(), frozen.patch_mean.cpu().numpy(), no_experts
+            )
+            advance(len(batch.views))
+            if self._kind == "token":
+                context = frozen.context.half()
+                self._keep(batch, context)
+        new = Adapters(*(tensor[batch.features.experts.shape[1] :] for tensor in adapters))
+        if self._kind == "token":
+            experts = token_experts(self._backbone, self._context(batch) if context is None else context, new)
+        else:
+            experts = full_experts(self._backbone, self._pixels(batch), new)
+            advance(len(batch.views) * new.experts)
+        joined = np.concatenate([batch.features.experts, experts.cpu().numpy()], axis=1)
+        batch.features = batch.features._replace(experts=joined)
+        return batch.features
+
+    def _pixels(self, batch: _Batch) -> Tensor:
+        return torch.cat(list(pixel_batches(batch.views, self._backbone)))
+
+    def _keep(self, batch: _Batch, context: Tensor) -> None:
+        end = self._scratch.seek(0, 2)
+        if end + context.nbytes <= self._room:
+            np.save(self._scratch, context.cpu().numpy())
+            batch.scratch_offset = end
+
+    def _context(self, batch: _Batch) -> Tensor:
+        if batch.scratch_offset is None:
+            return self._backbone.run(self._pixels(batch)).context.half()
+        self._scratch.seek(batch.scratch_offset)
+        return torch.from_numpy(np.load(self._scratch))
