@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,4 +31,4 @@ class Bank:
         """Give where each of a block's four parts starts and ends in a row."""
         sizes = [height * width for height, width in self.shapes]
         edges = (block * sum(sizes) + np.cumsum([0, *sizes])).tolist()
-        return list(zip(edges[:-1], edges[1:], strict=True))
+        return list(pairwise(edges))

@@ -26,7 +26,8 @@ class Graph(ABC):
 
     def __init__(self, backbone: Backbone, bank: Bank, bank_file: str, precision: str) -> None:
         self._g = g = GraphBuilder()
-        self._layers = Layers(g, precision)
+        # Rounding in the first block does the most harm, so int8 starts after it.
+        self._layers = Layers(g, "fp32" if precision == "int8" else precision)
         self._backbone, self._bank = backbone, bank
         self._experts, self._width, self._tokens = len(bank.rows), backbone.width, backbone.tokens
         self._rows = g.whole_file("adapters", bank.rows, bank_file)
@@ -39,6 +40,7 @@ class Graph(ABC):
                 normed = self._layers.norm_in_float32(patches, backbone.norm)
                 g.op("ReduceMean", normed, axes=[1], keepdims=0, name="patch_mean")
             x = self._block(x, index, block, last)
+            self._layers = Layers(g, precision)
             if index >= len(backbone.blocks) - WIDE_BLOCKS:
                 class_tokens.append(self._class_token(x))
         for name, rows in (
@@ -98,7 +100,7 @@ class Graph(ABC):
         return layers.norm(x, vit.norm_pre) if isinstance(vit.norm_pre, nn.LayerNorm) else x
 
     def _attention(self, block: Any, queries: str, query_rows: int, tokens: str) -> str:
-        """Attend from [batch, query_rows, width] over the backbone's tokens, in the form that TensorRT fuses."""
+        """Attend from [batch, query_rows, width] over the backbone's tokens, in a form TensorRT fuses."""
         g, attention = self._g, block.attn
         weights = attention.qkv.weight.chunk(3)
         biases = (None,) * 3 if attention.qkv.bias is None else attention.qkv.bias.chunk(3)
@@ -122,7 +124,9 @@ class Graph(ABC):
         hidden = layers.activation(
             layers.linear(layers.norm(h, block.norm2), first.weight, first.bias), block.mlp.act
         )
-        return self._g.op("Add", h, layers.linear(hidden, second.weight, second.bias, _gain(block.ls2)))
+        return self._g.op(
+            "Add", h, layers.linear(hidden, second.weight, second.bias, _gain(block.ls2), after_gelu=True)
+        )
 
     def _adapter(self, index: int, h: str) -> str:
         """Apply each expert's adapter to [batch, experts, rows, width]. Runtimes fold the bank's slices."""
@@ -136,7 +140,7 @@ class Graph(ABC):
 
 
 class TokenGraph(Graph):
-    """One stream of [batch, experts + tokens, width]: the experts' rows, then the class token, then the rest."""
+    """One stream of [batch, experts + tokens, width]: the experts' rows, the class token, the rest."""
 
     def _start(self, tokens: str) -> str:
         g = self._g
@@ -165,7 +169,7 @@ class TokenGraph(Graph):
 
 
 class FullGraph(Graph):
-    """[batch, streams, tokens, width]: the frozen stream, then one an expert. They part in the first block."""
+    """[batch, streams, tokens, width]: the frozen stream, then one an expert. They part in block 0."""
 
     def _start(self, tokens: str) -> str:
         return self._g.reshape(tokens, -1, 1, self._tokens, self._width)

@@ -10,11 +10,8 @@ from onnx import TensorProto
 from torch import Tensor, nn
 
 from mote_edge.export.builder import GraphBuilder
+from mote_edge.export.quantisation import levelled_product, quantised_product
 from mote_edge.runtime.errors import MoteError
-
-# x86 CPUs without VNNI add two uint8 x int8 products in 16 bits. 2 * 255 * 64 still fits, so these
-# weights give the same integers on every CPU.
-INT8_LIMIT = 64
 
 
 class Layers:
@@ -43,12 +40,18 @@ class Layers:
         return self.from_float32(self.norm_in_float32(x, norm))
 
     def linear(
-        self, x: str, weight: Tensor, bias: Tensor | None, gain: Tensor | float = 1.0, *, exact: bool = False
+        self,
+        x: str,
+        weight: Tensor,
+        bias: Tensor | None,
+        gain: Tensor | float = 1.0,
+        *,
+        after_gelu: bool = False,
     ) -> str:
-        """`gain * (x @ weight.T + bias)`, with the gain folded in. An `exact` layer is never quantised."""
+        """`gain * (x @ weight.T + bias)`, with the gain folded into the weights."""
         matrix = weight.T * gain
-        if self._precision == "int8" and not exact:
-            product = self._quantised_product(x, matrix)
+        if self._precision == "int8":
+            product = (levelled_product if after_gelu else quantised_product)(self._g, x, matrix.numpy())
         else:
             product = self._g.op("MatMul", x, self.weight(matrix))
         return product if bias is None else self._g.op("Add", product, self.weight(bias * gain))
@@ -65,12 +68,3 @@ class Layers:
         else:
             raise MoteError(f"cannot export a backbone whose activation is {name}. Use one with GELU.")
         return g.op("Mul", g.op("Mul", x, g.op("Add", curve, self.scalar(1))), self.scalar(0.5))
-
-    def _quantised_product(self, x: str, matrix: Tensor) -> str:
-        """The CPU's dynamic form: a scale for each column of weights, and one for each call's input."""
-        g, values = self._g, matrix.numpy()
-        scales = np.maximum(np.abs(values).max(axis=0), 1e-20) / np.float32(INT8_LIMIT)
-        integers = g.weight(np.rint(values / scales).astype(np.int8))
-        quantised, scale, zero = g.op_with_outputs("DynamicQuantizeLinear", 3, x)
-        product = g.op("MatMulInteger", quantised, integers, zero, g.constant(0, np.int8))
-        return g.op("Mul", g.op("Cast", product, to=TensorProto.FLOAT), g.op("Mul", scale, g.weight(scales)))

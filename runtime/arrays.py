@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Integers: TypeAlias = NDArray[np.integer[Any]]
+Floats: TypeAlias = NDArray["np.floating[Any]"]  # quoted for JetPack 6's numpy 1.21
+Integers: TypeAlias = NDArray["np.integer[Any]"]
 Mask: TypeAlias = NDArray[np.bool_]
 
 Picture: TypeAlias = NDArray[Any]

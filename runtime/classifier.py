@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from mote_edge.runtime.arrays import Floats, Picture, Pixels
 from mote_edge.runtime.backends.choice import open_runner, usable_cores
@@ -55,6 +56,7 @@ class Pipeline:
         self.threads = threads or usable_cores()
         # Before the runner, so that the scratch memory of the two does not add up.
         self._score = self.bundle.rule.scorer(self.bundle.statistics(), expert_of_class(self.bundle.tasks))
+        self._blas = ThreadpoolController().select(user_api="blas")
         self.backend, self.runner = open_runner(self.bundle, backend, RunnerOptions(self.threads))
 
     def close(self) -> None:
@@ -65,7 +67,10 @@ class Pipeline:
         return np.stack([resize_and_crop(picture, wanted.size, wanted.crop_fraction) for picture in pictures])
 
     def decide(self, features: Features) -> list[Prediction]:
-        return [self._predict(row) for row in self.bundle.rule.confidences(self._score(features))]
+        # numpy's threads go on spinning after a product, which doubled the next frame's time on two cores.
+        with self._blas.limit(limits=1):
+            scores = self._score(features)
+        return [self._predict(row) for row in self.bundle.rule.confidences(scores)]
 
     def classify(self, picture: Picture) -> Prediction:
         return self.decide(self.runner.run(self.resize([picture])))[0]

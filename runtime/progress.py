@@ -13,6 +13,7 @@ Advance = Callable[[float], None]
 """Called with each amount of work done."""
 
 _FORMAT = "{desc}: {percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} left"
+_FIRST_LOG_LINE_S = 2
 _LOG_INTERVAL_S = 30
 
 
@@ -39,7 +40,8 @@ def say(line: str) -> None:
 class _LogLines:
     def __init__(self, title: str, total: float) -> None:
         self._title, self._total, self._done = title, total, 0.0
-        self._start = self._due = time.monotonic()
+        self._start = time.monotonic()
+        self._due = self._start + _FIRST_LOG_LINE_S
 
     def advance(self, amount: float) -> None:
         self._done = min(self._done + amount, self._total)

@@ -18,8 +18,9 @@ from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.progress import Advance
 from mote_edge.train.data import IMAGES_AT_ONCE, View, pixel_batches
 
+# A token expert's cache of frozen tokens stays within both, however large the task.
+CACHE_VIEWS = 384
 CACHE_BYTES = 1 << 30
-"""The most that a token expert's cache of frozen tokens takes, however large the task."""
 
 # What one training image costs, in frozen passes. Only the estimate of time left uses these.
 _TOKEN_STEP_COST = 8.0  # divided by the number of tokens
@@ -65,7 +66,7 @@ def _fit_token_expert(
 ) -> None:
     """Train on cached frozen tokens. Views that do not all fit take turns, replacing the oldest."""
     shape = (len(backbone.blocks), backbone.tokens, backbone.width)
-    capacity = min(len(views), max(1, CACHE_BYTES // (2 * math.prod(shape))))
+    capacity = min(len(views), CACHE_VIEWS, max(1, CACHE_BYTES // (2 * math.prod(shape))))
     cache = torch.empty(capacity, *shape, dtype=torch.float16, device=backbone.device)
     cached_labels = torch.empty(capacity, dtype=labels.dtype)
     expert = partial(token_experts, backbone, dropout=recipe.dropout)
@@ -77,7 +78,7 @@ def _fit_token_expert(
             advance(len(pixels))
         cached_labels[:fresh] = labels[start : start + fresh]
         for slots in _draw(capacity, fresh * recipe.epochs, recipe.batch_size):
-            learner.learn(expert, cache[slots], cached_labels[slots])
+            learner.learn(expert, cache.index_select(0, slots.to(cache.device)), cached_labels[slots])
             advance(len(slots) * _TOKEN_STEP_COST / backbone.tokens)
 
 

@@ -47,9 +47,8 @@ def _run(arguments: Namespace) -> None:
         return
     for timing in timings:
         experts = count(timing.experts, f"{timing.expert_kind} expert")
-        print(
-            f"{timing.path}: {experts}, {timing.precision}, {timing.backend}, {count(timing.threads, 'thread')}"
-        )
+        threads = count(timing.threads, "thread")
+        print(f"{timing.path}: {experts}, {timing.precision}, {timing.backend}, {threads}")
         print(f"  frame   {_milliseconds(timing.latency_ms)}; {timing.fps:.1f} a second")
         print(f"  stages  {_milliseconds(timing.stages_ms)}")
     print(f"peak memory of this process: {timings[-1].peak_memory_mb:.0f} MB")

@@ -42,7 +42,6 @@ def _build(arguments: Namespace) -> None:
     bundle = exported.bundle
     classes = count(sum(len(task.classes) for task in bundle.tasks), "class")
     experts = count(len(bundle.tasks), f"{bundle.expert_kind} expert")
-    print(
-        f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {exported.bytes / 1e6:.1f} MB, id {bundle.id}"
-    )
+    size = f"{exported.bytes / 1e6:.1f} MB"
+    print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")

@@ -49,13 +49,11 @@ def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
             trainer, cut_into_tasks(train, min(_TASKS, len(train)), options.seed), test
         ):
             export_bundle(trainer.model, out / "bundle")
-            say(
-                f"{step.task.name}: learned {', '.join(known.name for known in step.task.classes)}, and exported"
-            )
+            names = ", ".join(known.name for known in step.task.classes)
+            say(f"{step.task.name}: learned {names}, and exported")
             if step.accuracy:
-                say(
-                    f"  {step.accuracy['default']:.0%} right on {step.test_photos} unseen pictures of all classes so far"
-                )
+                unseen = count(step.test_photos, "unseen picture")
+                say(f"  {step.accuracy['default']:.0%} right on {unseen} of all classes so far")
             steps.append(step)
     plot_accuracy(steps, "Drawn pictures" if data is None else "Your photos", out / "accuracy.png")
     say("Streaming a clip of unseen pictures through the bundle.")
