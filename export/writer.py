@@ -19,7 +19,7 @@ from mote_edge.models.backbone import Backbone
 from mote_edge.models.experts import extract_features
 from mote_edge.models.folder import Model
 from mote_edge.runtime.backends.choice import usable_cores
-from mote_edge.runtime.backends.onnx_runtime import OnnxRuntimeRunner
+from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
 from mote_edge.runtime.bundle.catalogue import Task
@@ -62,7 +62,7 @@ def export_bundle(
             content = _stage(staging, model, model.load_backbone(backbone), model.tasks[:tasks], precision)
             files = staging.describe(content)["files"]
             staged = Bundle.open(staging.path)
-            with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()))) as runner:
+            with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
                 error = self_test(runner, staged, f"the new {precision} graph, which was not saved,")
             staging.commit()
         for path in folder.iterdir():

@@ -19,7 +19,7 @@ from mote_edge.models import transformers_layout
 from mote_edge.models.checkpoints import DEFAULT_BACKBONE, BackboneSpec
 from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.images import Preprocessing
+from mote_edge.runtime.preprocessing import Preprocessing
 
 WIDE_BLOCKS = 4
 """The wide feature reads the class token after each of this many last blocks."""
@@ -46,15 +46,13 @@ class Backbone:
         self.vit.eval().requires_grad_(False)
         self.blocks: list[Any] = list(self.vit.blocks)
         # Models that pool by averaging keep their final norm under another name.
-        self.norm: nn.LayerNorm = (
-            self.vit.fc_norm if isinstance(self.vit.norm, nn.Identity) else self.vit.norm
-        )
+        self.norm: Any = self.vit.fc_norm if isinstance(self.vit.norm, nn.Identity) else self.vit.norm
         self.width: int = self.vit.embed_dim
         self.tokens: int = self.vit.num_prefix_tokens + self.vit.patch_embed.num_patches
 
     @property
     def device(self) -> torch.device:
-        return self.norm.weight.device
+        return torch.device(self.norm.weight.device)
 
     def to(self, device: torch.device) -> Backbone:
         self.vit.to(device)

@@ -31,4 +31,4 @@ class Recipe:
 
     @classmethod
     def from_json(cls, entry: Json) -> Recipe:
-        return cls(**{**entry, "rule": Rule(**entry["rule"])})
+        return cls(**{**entry, "rule": Rule.from_json(entry["rule"])})

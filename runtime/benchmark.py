@@ -57,14 +57,14 @@ def peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def _time_stages(pipeline: Pipeline, picture: Picture) -> Floats:
+def _time_stages(pipeline: Pipeline, picture: Picture) -> list[float]:
     start = time.perf_counter()
     pixels = pipeline.resize([picture])
     resized = time.perf_counter()
     features = pipeline.runner.run(pixels)
     ran = time.perf_counter()
     pipeline.decide(features)
-    return 1000 * np.diff([start, resized, ran, time.perf_counter()])
+    return [1000 * seconds for seconds in (resized - start, ran - resized, time.perf_counter() - ran)]
 
 
 def _summarise(pipeline: Pipeline, times: Floats) -> Timing:

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from mote_edge.runtime.errors import MoteError
 
-_EXTRA_OF = {
-    **dict.fromkeys(("cv2", "onnxruntime"), "cpu"),
-    **dict.fromkeys(
-        ("torch", "torchvision", "timm", "onnx", "safetensors", "huggingface_hub", "matplotlib"), "train"
-    ),
-}
+JETSON_RELEASE = Path("/etc/nv_tegra_release")
+_TRAIN = ("torch", "torchvision", "timm", "onnx", "safetensors", "huggingface_hub", "matplotlib")
+
+
+def nvidia_extra() -> str:
+    return "jetson" if JETSON_RELEASE.exists() else "gpu"
+
+
+def install_command(extra: str) -> str:
+    return f'Install the `{extra}` extra: in mote-edge\'s folder, run `pip install ".[{extra}]"`.'
+
+
+def fix_for(module: str) -> str:
+    """Say how to get a module."""
+    if module == "cv2" and nvidia_extra() == "jetson":
+        return "Use JetPack's own: make the environment with --system-site-packages."
+    if module in ("cv2", "onnxruntime"):
+        return install_command("cpu")
+    return install_command("train") if module in _TRAIN else "Install mote-edge again, with its dependencies."
 
 
 def missing_extra(error: ModuleNotFoundError) -> MoteError:
     module = (error.name or "").partition(".")[0]
-    if module not in _EXTRA_OF:
-        return MoteError(f"{module} is not installed. Install mote-edge again, with its dependencies.")
-    extra = _EXTRA_OF[module]
-    return MoteError(
-        f"this needs {module}, which comes with the `{extra}` extra. "
-        f'In mote-edge\'s folder, run: pip install ".[{extra}]"'
-    )
+    return MoteError(f"this needs {module}, which is not installed. {fix_for(module)}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -17,17 +16,6 @@ PHOTO_SUFFIXES = HEIF_SUFFIXES | {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
     *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"),
 }
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """How a backbone wants its pictures. The graph applies `mean` and `std`; the host does the rest."""
-
-    size: int
-    crop_fraction: float
-    """The share of the short side that the centre crop keeps."""
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
 
 
 def read_image(path: str | os.PathLike[str]) -> Picture:

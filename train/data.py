@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
-from mote_edge.models.backbone import Backbone
 from mote_edge.runtime.arrays import Picture, Pixels
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders, PhotoReader, find_classes
-from mote_edge.runtime.images import Preprocessing, read_image, resize_and_crop
+from mote_edge.runtime.images import read_image, resize_and_crop
+from mote_edge.runtime.preprocessing import Preprocessing
 from mote_edge.runtime.progress import progress
-
-IMAGES_AT_ONCE = 8
+from mote_edge.train.compute import Compute
 
 
 @dataclass(frozen=True)
@@ -72,25 +73,34 @@ def cut_into_tasks(classes: ClassFolders, tasks: int, seed: int) -> list[ClassFo
     return [{names[index]: classes[names[index]] for index in part} for part in np.array_split(order, tasks)]
 
 
-def pixel_batches(views: Sequence[View], backbone: Backbone) -> Iterator[Tensor]:
-    """Decode views a few at a time, in order, as [images, size, size, 3] uint8."""
-    return iter(DataLoader(_Views(views, backbone.preprocessing), batch_size=IMAGES_AT_ONCE))
+def pixel_batches(views: Sequence[View], preprocessing: Preprocessing, compute: Compute) -> Iterator[Tensor]:
+    """Decode views in order, a micro-batch at a time, as [images, size, size, 3] uint8."""
+
+    def load(start: int) -> Tensor:
+        batch = views[start : start + compute.micro_batch]
+        pixels = torch.from_numpy(np.stack([_pixels(view, preprocessing) for view in batch]))
+        return pixels.pin_memory() if compute.device.type == "cuda" else pixels
+
+    starts = range(0, len(views), compute.micro_batch)
+    if not compute.workers:
+        yield from map(load, starts)
+        return
+    # OpenCV frees the interpreter, so threads do: a DataLoader would fork for every class of every task.
+    with ThreadPoolExecutor(compute.workers) as pool:
+        ahead: deque[Future[Tensor]] = deque()
+        for start in starts:
+            ahead.append(pool.submit(load, start))
+            if len(ahead) > compute.workers:
+                yield ahead.popleft().result()
+        yield from (batch.result() for batch in ahead)
 
 
-class _Views(Dataset[Pixels]):
-    def __init__(self, views: Sequence[View], preprocessing: Preprocessing) -> None:
-        self._views, self._preprocessing = views, preprocessing
-
-    def __len__(self) -> int:
-        return len(self._views)
-
-    def __getitem__(self, index: int) -> Pixels:
-        view = self._views[index]
-        picture = read_image(view.path)
-        if view.seed is None:
-            return resize_and_crop(picture, self._preprocessing.size, self._preprocessing.crop_fraction)
-        square = _random_square(picture, view.least_area, np.random.default_rng(view.seed))
-        return resize_and_crop(square, self._preprocessing.size, 1.0)
+def _pixels(view: View, preprocessing: Preprocessing) -> Pixels:
+    picture = read_image(view.path)
+    if view.seed is None:
+        return resize_and_crop(picture, preprocessing.size, preprocessing.crop_fraction)
+    square = _random_square(picture, view.least_area, np.random.default_rng(view.seed))
+    return resize_and_crop(square, preprocessing.size, 1.0)
 
 
 def _random_square(picture: Picture, least_area: float, random: np.random.Generator) -> Picture:

@@ -17,7 +17,8 @@ from mote_edge.models.experts import ExpertKind, full_experts, token_experts
 from mote_edge.runtime.arrays import Integers
 from mote_edge.runtime.decisions.features import Features, join_features
 from mote_edge.runtime.progress import Advance
-from mote_edge.train.data import IMAGES_AT_ONCE, View, pixel_batches
+from mote_edge.train.compute import Compute
+from mote_edge.train.data import View, pixel_batches
 
 SCRATCH_BYTES = 4 << 30
 
@@ -36,8 +37,8 @@ class HeldOut:
     `SCRATCH_BYTES` and a quarter of the free disk; tokens that do not fit are computed again.
     """
 
-    def __init__(self, backbone: Backbone, kind: ExpertKind) -> None:
-        self._backbone, self._kind = backbone, kind
+    def __init__(self, backbone: Backbone, kind: ExpertKind, compute: Compute) -> None:
+        self._backbone, self._kind, self._compute = backbone, kind, compute
         self._batches: list[_Batch] = []
         self._labels: list[int] = []
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
@@ -51,8 +52,10 @@ class HeldOut:
         return np.array(self._labels, np.int64)
 
     def add(self, photos: list[Path], label: int) -> None:
-        for start in range(0, len(photos), IMAGES_AT_ONCE):
-            self._batches.append(_Batch([View(path) for path in photos[start : start + IMAGES_AT_ONCE]]))
+        for start in range(0, len(photos), self._compute.micro_batch):
+            self._batches.append(
+                _Batch([View(path) for path in photos[start : start + self._compute.micro_batch]])
+            )
         self._labels += [label] * len(photos)
 
     @torch.no_grad()
@@ -84,7 +87,7 @@ class HeldOut:
         return batch.features
 
     def _pixels(self, batch: _Batch) -> Tensor:
-        return torch.cat(list(pixel_batches(batch.views, self._backbone)))
+        return torch.cat(list(pixel_batches(batch.views, self._backbone.preprocessing, self._compute)))
 
     def _keep(self, batch: _Batch, context: Tensor) -> None:
         end = self._scratch.seek(0, 2)

@@ -41,7 +41,10 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
     ]
     test_passes = 1 if kind == "token" else 1 + len(trainer.model.tasks) + len(tasks)
     work = sum(map(trainer.work, tasks)) + test_passes * sum(len(test.get(name, [])) for name in names)
-    with closing(HeldOut(trainer.backbone, kind)) as held_out, progress("training", work) as advance:
+    with (
+        closing(HeldOut(trainer.backbone, kind, trainer.compute)) as held_out,
+        progress("training", work) as advance,
+    ):
         seen = 0
         for classes in tasks:
             task = trainer.add(classes, None, advance)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -26,8 +27,11 @@ from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.progress import Advance
+from mote_edge.train.compute import Compute
 from mote_edge.train.data import View, pixel_batches
 from mote_edge.train.fitting import fit_adapter, fitting_work
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,23 @@ class TrainOptions:
     experts: ExpertKind | None = None
     epochs: int | None = None
     seed: int = 1993
+    device: str = "auto"
+    micro_batch: int | None = None
 
 
 @contextmanager
 def training(folder: Path, options: TrainOptions) -> Iterator[Trainer]:
     """Open or start the model in a folder, as its only writer."""
-    with writing(folder):
-        yield Trainer(folder, options)
+    compute = Compute.choose(options.device, options.micro_batch)
+    if compute.device.type == "cuda":
+        log.info("training on %s", torch.cuda.get_device_name(compute.device))
+    with writing(folder), compute.naming_the_flag_to_lower():
+        yield Trainer(folder, options, compute)
 
 
 class Trainer:
-    def __init__(self, folder: Path, options: TrainOptions) -> None:
-        self._options = options
+    def __init__(self, folder: Path, options: TrainOptions, compute: Compute) -> None:
+        self._options, self.compute = options, compute
         self._new_weights: Path | None = None
         if (folder / MANIFEST).exists():
             self.model = Model.open(folder)
@@ -64,8 +73,8 @@ class Trainer:
     @cached_property
     def backbone(self) -> Backbone:
         if self._new_weights is None:
-            return self.model.load_backbone(self._options.backbone)
-        return Backbone(self.model.backbone, self._new_weights, self.model.size)
+            return self.model.load_backbone(self._options.backbone).to(self.compute.device)
+        return Backbone(self.model.backbone, self._new_weights, self.model.size).to(self.compute.device)
 
     def check(self, classes: ClassFolders, name: str | None = None) -> None:
         """Refuse a task whose name or classes the model has already."""
@@ -89,9 +98,9 @@ class Trainer:
         """Learn one task from its photos alone, and commit it."""
         self.check(classes, name)
         seed = np.random.SeedSequence([self._options.seed, len(self.model.tasks)]).generate_state(1)[0]
-        with torch.random.fork_rng():
+        with torch.random.fork_rng([self.compute.device] if self.compute.device.type == "cuda" else []):
             torch.manual_seed(int(seed))
-            adapter = fit_adapter(self.backbone, self._recipe, list(classes.values()), advance)
+            adapter = fit_adapter(self.backbone, self._recipe, self.compute, list(classes.values()), advance)
         known = [KnownClass(*entry) for entry in enumerate(classes, self.model.next_class_id)]
         statistics = Statistics.join([self._summarise(each, classes, adapter, advance) for each in known])
         if not all(np.isfinite(array).all() for array in statistics.to_arrays().values()):
@@ -108,7 +117,8 @@ class Trainer:
         self, known: KnownClass, classes: ClassFolders, adapter: Adapters, advance: Advance
     ) -> Statistics:
         batches = []
-        for pixels in pixel_batches([View(path) for path in classes[known.name]], self.backbone):
+        views = [View(path) for path in classes[known.name]]
+        for pixels in pixel_batches(views, self.backbone.preprocessing, self.compute):
             batches.append(extract_features(self.backbone, self._recipe.experts, adapter, pixels))
             advance(len(pixels) * self._passes_a_photo)
         return Statistics.of_class(known.id, join_features(batches), self._recipe.directions)

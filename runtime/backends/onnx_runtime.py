@@ -1,38 +1,126 @@
-"""The graph on ONNX Runtime."""
+"""The graph on ONNX Runtime: on the CPU, or through its CUDA and TensorRT providers."""
 
 from __future__ import annotations
 
-import onnxruntime
+import contextlib
+import io
+import logging
+import shutil
+from typing import Any
 
 from mote_edge.runtime.arrays import Pixels
-from mote_edge.runtime.backends.runner import RunnerOptions
+from mote_edge.runtime.backends.cache import EngineCache, engine_key
+from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
+from mote_edge.runtime.backends.self_test import checked
 from mote_edge.runtime.bundle.format import Bundle
 from mote_edge.runtime.decisions.features import Features, join_features
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.extras import install_command
+
+log = logging.getLogger(__name__)
+
+CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
+Providers = dict[str, dict[str, Any]]
+"""Each provider's options, the preferred one first."""
+
+
+def require(provider: str) -> Any:
+    """Give the onnxruntime module, if it has a provider."""
+    install = install_command("cpu" if provider == CPU else "gpu")
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UnavailableError("onnxruntime is not installed", install) from error
+    if provider not in onnxruntime.get_available_providers():
+        fix = f"Run `pip uninstall onnxruntime opencv-python-headless`. {install}"
+        raise UnavailableError(f"this onnxruntime has no {provider}", fix)
+    return onnxruntime
+
+
+def open_cpu(bundle: Bundle, options: RunnerOptions) -> OnnxRuntimeRunner:
+    return checked(OnnxRuntimeRunner(bundle, options, {CPU: {}}), bundle, "ONNX Runtime")
+
+
+def open_cuda(bundle: Bundle, options: RunnerOptions) -> OnnxRuntimeRunner:
+    return checked(OnnxRuntimeRunner(bundle, options, {CUDA: {}}), bundle, "ONNX Runtime's CUDA provider")
+
+
+def open_tensorrt(bundle: Bundle, options: RunnerOptions) -> OnnxRuntimeRunner:
+    """The provider keeps its engines in a folder of ours, and names each for its kind of GPU."""
+    key = engine_key(bundle, options, f"onnxruntime {require(TENSORRT).__version__}")
+    folder = EngineCache().provider_folder(key)
+    size = bundle.preprocessing.size
+    batches = {"min": 1, "opt": 1, "max": options.max_batch}
+    settings = {
+        "trt_fp16_enable": bundle.precision == "fp16",
+        "trt_layer_norm_fp32_fallback": bundle.precision == "fp16",
+        "trt_engine_cache_enable": True,
+        "trt_engine_cache_path": str(folder),
+        **{
+            f"trt_profile_{end}_shapes": f"{bundle.input_name}:{n}x{size}x{size}x3"
+            for end, n in batches.items()
+        },
+    }
+
+    def start() -> OnnxRuntimeRunner:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            runner = OnnxRuntimeRunner(bundle, options, {TENSORRT: settings, CUDA: {}})
+            return checked(runner, bundle, "ONNX Runtime's TensorRT provider")
+        except BackendError:
+            shutil.rmtree(folder)
+            raise
+
+    if folder.is_dir() and any(folder.iterdir()):
+        try:
+            return start()
+        except BackendError as error:
+            log.warning("building the engine again, as the cached one was refused: %s", error)
+    return start()
 
 
 class OnnxRuntimeRunner:
-    def __init__(self, bundle: Bundle, options: RunnerOptions) -> None:
+    def __init__(self, bundle: Bundle, options: RunnerOptions, providers: Providers) -> None:
+        wanted = next(iter(providers))
+        onnxruntime = require(wanted)
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = options.threads
-        settings.log_severity_level = 3
+        settings.log_severity_level = 4  # its errors reach us as exceptions
         # Threads that spin between frames would take the cores from decoding and from other programs.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            self._session = onnxruntime.InferenceSession(bundle.graph, settings, ["CPUExecutionProvider"])
+            with contextlib.redirect_stdout(io.StringIO()) as said:  # where it reports a provider's failure
+                if wanted != CPU:
+                    onnxruntime.preload_dlls()
+                self._session = onnxruntime.InferenceSession(bundle.graph, settings, list(providers.items()))
         except Exception as error:  # its errors share no other base class
-            raise MoteError(
+            raise BackendError(
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {bundle.graph}: {error}. "
                 "Upgrade onnxruntime, or export the bundle again."
             ) from error
+        # Without these, it would go on with the CPU and raise nothing.
+        self._session.disable_fallback()
+        if wanted not in self._session.get_providers():
+            detail = " ".join(said.getvalue().replace("*", "").split())[:300]
+            raise UnavailableError(
+                f"ONNX Runtime could not start its {wanted}" + f" ({detail})" * bool(detail),
+                "It needs NVIDIA's driver, CUDA and cuDNN, and for its TensorRT provider TensorRT 10.",
+            )
+        # A CPU gains little from a batch, and int8's scales span a call's whole batch, so that an
+        # image's answer would depend on its neighbours.
+        self.max_batch = 1 if wanted == CPU else options.max_batch
         self._input = bundle.input_name
         self._outputs = [bundle.output_names[field] for field in Features._fields]
 
     def run(self, pixels: Pixels) -> Features:
-        # One image a call. A CPU gains little from more, and int8's scales span a call's whole batch, so
-        # that an image's answer would depend on its neighbours.
-        outputs = (self._session.run(self._outputs, {self._input: image[None]}) for image in pixels)
-        return join_features([Features(*each) for each in outputs])
+        batches = (pixels[start : start + self.max_batch] for start in range(0, len(pixels), self.max_batch))
+        try:
+            return join_features(
+                [Features(*self._session.run(self._outputs, {self._input: each})) for each in batches]
+            )
+        except Exception as error:
+            raise BackendError(
+                f"ONNX Runtime failed: {error}. Check the free memory, and start again."
+            ) from error
 
     def close(self) -> None:
         self._session = None

@@ -7,17 +7,34 @@ from typing import Protocol
 
 from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.errors import MoteError
+
+
+class BackendError(MoteError):
+    """A backend could not start or run."""
+
+
+class UnavailableError(BackendError):
+    """A backend is not for this machine or this bundle."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}. {fix}")
+        self.cause, self.fix = cause, fix
 
 
 @dataclass(frozen=True)
 class RunnerOptions:
-    threads: int
+    threads: int = 1
     """For a backend that computes on the CPU."""
+    max_batch: int = 4
+    """The most images that a GPU takes in one call. Engines are tuned for one."""
 
 
 class Runner(Protocol):
+    max_batch: int
+
     def run(self, pixels: Pixels) -> Features:
-        """Run the graph on [images, size, size, 3]. The arrays that come back are the caller's to keep."""
+        """Run the graph on any number of [size, size, 3] images. The caller may keep what comes back."""
 
     def close(self) -> None:
         """Free what the runner holds. It may be called twice."""

@@ -1,39 +1,62 @@
-"""Holding a runner to the outputs that PyTorch gave for the bundle's probe pictures."""
+"""Holding a runner to the outputs that PyTorch gave for the bundle's probe pictures.
+
+An engine that builds can still compute nonsense, so no runner serves before it has passed.
+"""
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
-from mote_edge.runtime.backends.runner import Runner
+from mote_edge.runtime.backends.runner import BackendError, Runner
 from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.decisions.features import Features, join_features
+from mote_edge.runtime.decisions.statistics import Arrays
 
 TOLERANCE = {"fp32": 0.01, "fp16": 0.05, "int8": 0.3}
 """The most that a feature may differ from its reference, as a share of its length. fp32's allows TF32."""
 
-
-class SelfTestError(MoteError):
-    """A runner computes something other than the model."""
+_R = TypeVar("_R", bound=Runner)
 
 
 def self_test(runner: Runner, bundle: Bundle, what: str) -> float:
     """Give the largest relative error of any feature, or refuse the runner, which `what` describes."""
     inputs, expected = map(bundle.arrays, bundle.probe_files)
-    errors = []
-    for name, actual in runner.run(inputs["pixels"])._asdict().items():
+    pixels = inputs["pixels"]
+    # One at a time is how a stream runs; the second call is also the first replay of a CUDA graph.
+    results = [join_features([runner.run(image[None]) for image in pixels])]
+    if runner.max_batch > 1:
+        results.append(runner.run(pixels))
+    try:
+        return max(_error(result, expected, TOLERANCE[bundle.precision]) for result in results)
+    except ValueError as fault:
+        fix = "Try another --backend" if bundle.precision == "fp32" else "Export with --precision fp32"
+        raise BackendError(f"{what} failed its self-test: {fault}. {fix}.") from None
+
+
+def checked(runner: _R, bundle: Bundle, what: str) -> _R:
+    """Give the runner back if it passes, and close it if not."""
+    try:
+        self_test(runner, bundle, what)
+    except BaseException:
+        runner.close()
+        raise
+    return runner
+
+
+def _error(result: Features, expected: Arrays, allowed: float) -> float:
+    worst = 0.0
+    for name, actual in result._asdict().items():
         reference = expected[name]
         if actual.shape != reference.shape:
-            raise SelfTestError(
-                f"{what} failed its self-test: {name} is {actual.shape}, not {reference.shape}."
-            )
-        errors.append(
-            (np.linalg.norm(actual - reference, axis=-1) / np.linalg.norm(reference, axis=-1)).max()
-        )
-    worst, allowed = float(np.max(errors)), TOLERANCE[bundle.precision]
-    if not worst <= allowed:
-        cause = f"differ from the model's by {worst:.1%}, where {allowed:.0%} is allowed"
-        fix = "Try another --backend" if bundle.precision == "fp32" else "Export with --precision fp32"
-        raise SelfTestError(
-            f"{what} failed its self-test: its features {cause if np.isfinite(worst) else 'are not numbers'}. {fix}."
-        )
+            raise ValueError(f"{name} has the shape {actual.shape}, not {reference.shape}")
+        if not np.isfinite(actual).all():
+            raise ValueError("its features are not numbers")
+        if np.array_equal(actual[0], actual[1]):
+            raise ValueError("it gives the same features for different pictures")
+        errors = np.linalg.norm(actual - reference, axis=-1) / np.linalg.norm(reference, axis=-1)
+        worst = max(worst, float(errors.max()))
+    if worst > allowed:
+        raise ValueError(f"its features are {worst:.1%} from the model's, where {allowed:.0%} is allowed")
     return worst

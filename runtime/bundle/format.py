@@ -12,7 +12,7 @@ from mote_edge.runtime.bundle.catalogue import Task
 from mote_edge.runtime.bundle.store import Format, read_manifest
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.decisions.statistics import Arrays, Statistics
-from mote_edge.runtime.images import Preprocessing
+from mote_edge.runtime.preprocessing import Preprocessing
 
 BUNDLE = Format(
     noun="bundle",
@@ -53,7 +53,7 @@ class Bundle:
                 graph=folder / graph["file"],
                 input_name=graph["input"],
                 output_names=graph["outputs"],
-                rule=Rule(**manifest["rule"]),
+                rule=Rule.from_json(manifest["rule"]),
                 tasks=tuple(map(Task.from_json, manifest["tasks"])),
                 probe_files=(probe["inputs"], probe["outputs"]),
             )

@@ -26,7 +26,8 @@ def kept_experts(scores: Floats, owner: Integers) -> Mask:
     experts = np.arange(scores.shape[1])
     reliable = owner[scores.argmax(axis=-1)] == experts
     surest = scores.max(axis=-1).argmax(axis=-1)[:, None] == experts
-    return np.where(reliable.any(axis=-1, keepdims=True), reliable, surest)
+    kept: Mask = np.where(reliable.any(axis=-1, keepdims=True), reliable, surest)
+    return kept
 
 
 def expert_weights(scores: Floats) -> Floats:

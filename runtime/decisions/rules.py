@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,14 @@ class Rule:
     expert_weight: float = 0.25
     confidence_scale: float = 30.0
 
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Rule:
+        if entry["name"] not in _RULES:
+            raise MoteError(f'this mote-edge has no decision rule "{entry["name"]}". Upgrade mote-edge.')
+        return cls(**entry)
+
     def scorer(self, statistics: Statistics, owner: Integers) -> Scorer:
         """Derive what the rule needs from the classes' statistics. `owner` holds each class's expert."""
-        if self.name not in _RULES:
-            raise MoteError(f'this mote-edge has no decision rule "{self.name}". Upgrade mote-edge.')
         return _RULES[self.name](self, statistics, owner)
 
     def confidences(self, scores: Floats) -> Floats:

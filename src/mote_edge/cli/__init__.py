@@ -19,11 +19,13 @@ from mote_edge.runtime.extras import missing_extra
 _COMMANDS = {
     "demo": "learn three small tasks, export, and stream a clip",
     "train": "teach a model new classes",
-    "export": "turn a model into a bundle for the device",
+    "export": "turn a model into a bundle, and a bundle into an engine",
     "stream": "label a camera, a video or a folder of photos",
     "classify": "label photos",
     "eval": "measure accuracy on class folders",
     "bench": "measure milliseconds a frame",
+    "self-test": "check a bundle on this machine's backend, building its engine if need be",
+    "info": "show what this machine has, and what to install",
 }
 
 
@@ -65,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"mote-edge {metadata.version('mote-edge')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
-        import_module(f"mote_edge.cli.{name}").configure(
+        import_module(f"mote_edge.cli.{name.replace('-', '_')}").configure(
             commands.add_parser(name, help=summary, description=summary)
         )
     return parser

@@ -1,11 +1,18 @@
-"""`mote-edge export build`."""
+"""`mote-edge export build` and `mote-edge export engine`."""
 
 from __future__ import annotations
 
+import shlex
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import add_bundle, add_model, whole_number
+from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, whole_number
+from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.backends.runner import UnavailableError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,6 +33,16 @@ def configure(parser: ArgumentParser) -> None:
         "--backbone", metavar="PATH", help="the model's backbone, where it cannot be downloaded"
     )
     build.set_defaults(run=_build)
+    engine = commands.add_parser("engine", help="build and check a bundle's TensorRT engine, on the device")
+    engine.add_argument(
+        "bundle",
+        type=Path,
+        nargs="?",
+        default=DEFAULT_BUNDLE,
+        metavar="BUNDLE",
+        help="the bundle folder (default: %(default)s)",
+    )
+    engine.set_defaults(run=_engine)
 
 
 def _build(arguments: Namespace) -> None:
@@ -45,3 +62,30 @@ def _build(arguments: Namespace) -> None:
     size = f"{exported.bytes / 1e6:.1f} MB"
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")
+    if bundle.precision == "int8":
+        print("int8 is for CPUs and needs no engine. Next: mote-edge stream --source 0")
+    elif reason := _build_engine(bundle.folder):
+        print(f"no engine was built here, as {reason.cause}; a CPU needs none.")
+        command = shlex.join(["mote-edge", "export", "engine", str(bundle.folder)])
+        print(f"On an NVIDIA device, copy the bundle over and run: {command}")
+
+
+def _engine(arguments: Namespace) -> None:
+    if reason := _build_engine(arguments.bundle):
+        raise MoteError(f"cannot build an engine: {reason}")
+
+
+def _build_engine(folder: Path) -> UnavailableError | None:
+    """Build a bundle's engine, or give the reason why that is not for this machine."""
+    from mote_edge.runtime.backends.choice import TENSORRT
+    from mote_edge.runtime.backends.runner import RunnerOptions, UnavailableError
+    from mote_edge.runtime.backends.tensorrt_engine import cache_engine
+    from mote_edge.runtime.bundle.format import Bundle
+
+    bundle = Bundle.open(folder)
+    try:
+        TENSORRT.check(bundle)
+    except UnavailableError as reason:
+        return reason
+    print(f"the engine passed its self-test: {cache_engine(bundle, RunnerOptions())}")
+    return None

@@ -39,10 +39,19 @@ def add_bundle(parser: ArgumentParser) -> None:
 
 
 def add_runtime(parser: ArgumentParser) -> None:
-    parser.add_argument("--backend", default="auto", metavar="NAME", help="auto (default) or onnxruntime")
+    parser.add_argument(
+        "--backend",
+        default="auto",
+        metavar="NAME",
+        help="auto (default), tensorrt, onnxruntime, onnxruntime-cuda or onnxruntime-tensorrt",
+    )
     parser.add_argument(
         "--threads", type=whole_number(1, 1024), metavar="N", help="CPU threads (default: one a core)"
     )
+    add_json(parser)
+
+
+def add_json(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print JSON, and nothing else, on standard output"
     )

@@ -56,6 +56,15 @@ def configure(parser: ArgumentParser) -> None:
             "--epochs", type=whole_number(0, 1000), metavar="N", help="a task's epochs (default: 12)"
         )
         command.add_argument(
+            "--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N"
+        )
+        command.add_argument(
+            "--micro-batch",
+            type=whole_number(1, 32),
+            metavar="N",
+            help="images at once; lower it if memory runs out (default: 8, and 32 on a GPU)",
+        )
+        command.add_argument(
             "--seed",
             type=whole_number(0, 2**32 - 1),
             default=1993,
@@ -68,7 +77,13 @@ def _options(arguments: Namespace) -> TrainOptions:
     from mote_edge.train.trainer import TrainOptions
 
     return TrainOptions(
-        arguments.backbone, arguments.size, arguments.experts, arguments.epochs, arguments.seed
+        arguments.backbone,
+        arguments.size,
+        arguments.experts,
+        arguments.epochs,
+        arguments.seed,
+        arguments.device,
+        arguments.micro_batch,
     )
 
 

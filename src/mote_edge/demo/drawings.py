@@ -19,7 +19,8 @@ def _polygon(corners: int, radii: tuple[float, ...] = (1.0,)) -> Floats:
 
 
 def _hole(radius: float, x: float = 0.0) -> Floats:
-    return _polygon(24, (radius,)) + np.array([x, 0])
+    outline: Floats = _polygon(24, (radius,)) + np.array([x, 0])
+    return outline
 
 
 def _mirrored(*half: tuple[float, float]) -> Floats:

@@ -1,0 +1,37 @@
+# Each target makes the environment that it needs.
+PYTHON ?= python3
+
+.PHONY: demo test lint test-gpu bench
+
+demo: .venv/.all
+	.venv/bin/mote-edge demo $(if $(DATA),--data "$(DATA)")
+
+test: .venv/.test
+	.venv/bin/python -m pytest
+
+lint: .venv/.test
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test-gpu: .venv-gpu/.test
+	.venv-gpu/bin/python -m pytest -m gpu
+
+bench: .venv/.all
+	.venv/bin/python benchmarks/experts.py
+
+.venv/bin/python .venv-gpu/bin/python:
+	$(PYTHON) -m venv $(@:/bin/python=)
+
+.venv/.all: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install --editable ".[all]"
+	touch $@
+
+.venv/.test: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install --editable ".[all,test]"
+	touch $@ .venv/.all
+
+.venv-gpu/.test: pyproject.toml | .venv-gpu/bin/python
+	.venv-gpu/bin/python -m pip install --editable ".[gpu,train,test]"
+	touch $@

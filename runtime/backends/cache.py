@@ -1,0 +1,101 @@
+"""Engines and timing caches, kept outside the bundle, which may be read-only."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from mote_edge.runtime.backends.runner import RunnerOptions
+from mote_edge.runtime.bundle.format import Bundle
+
+VARIABLE = "MOTE_EDGE_CACHE"
+KEPT = 4
+"""Of each kind of entry, those used last."""
+
+ENGINE, TIMING = ".engine", ".timing"
+_PROVIDER, _PARTIAL = ".provider", ".partial"
+_ENTRY = "[0-9a-f]" * 16
+_ABANDONED_AFTER_S = 3600
+
+
+def engine_key(bundle: Bundle, options: RunnerOptions, builder: str) -> str:
+    """Name all that an engine depends on. `builder` is the TensorRT version and the GPU.
+
+    The graph's name is its hash, and the graph names its weights and adapters by theirs. Prototypes and
+    class names are no part of an engine.
+    """
+    return key_of(f"{bundle.graph.name} {builder} batch {options.max_batch}")
+
+
+def key_of(description: str) -> str:
+    return _digest(description.encode())
+
+
+class EngineCache:
+    """Writes to the first folder in MOTE_EDGE_CACHE, a list like PATH, and reads from all."""
+
+    def __init__(self) -> None:
+        listed = [Path(name) for name in os.environ.get(VARIABLE, "").split(os.pathsep) if name]
+        default = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
+        self._folders = listed or [Path(default, "mote-edge")]
+        self.folder = self._folders[0]
+
+    def load(self, key: str, kind: str) -> tuple[Path, bytes] | None:
+        """Give an entry that still matches the checksum in its name: TensorRT may crash on a damaged one."""
+        for folder in self._folders:
+            with suppress(OSError):
+                for path in folder.glob(f"{key}-*{kind}"):
+                    data = path.read_bytes()
+                    if path.stem == f"{key}-{_digest(data)}":
+                        _mark_used(path)
+                        return path, data
+        return None
+
+    def store(self, key: str, kind: str, data: bytes) -> Path:
+        """Write an entry whole or not at all, in place of any with its key."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path = self.folder / f"{key}-{_digest(data)}{kind}"
+        descriptor, partial = tempfile.mkstemp(_PARTIAL, key, self.folder)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fchmod(descriptor, 0o644)
+                os.fsync(descriptor)
+            Path(partial).replace(path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        for other in set(self.folder.glob(f"{key}-*{kind}")) - {path}:
+            other.unlink(missing_ok=True)
+        self._prune(kind, path)
+        return path
+
+    def provider_folder(self, key: str) -> Path:
+        """Give a folder for ONNX Runtime's TensorRT provider, which writes its own files."""
+        path = self.folder / f"{key}{_PROVIDER}"
+        _mark_used(path)
+        self._prune(_PROVIDER, path)
+        return path
+
+    def _prune(self, kind: str, in_use: Path) -> None:
+        with suppress(FileNotFoundError):  # another process is pruning too
+            others = set(self.folder.glob(f"{_ENTRY}*{kind}")) - {in_use}
+            for path in sorted(others, key=lambda each: each.stat().st_mtime, reverse=True)[KEPT - 1 :]:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            for path in self.folder.glob(f"{_ENTRY}*{_PARTIAL}"):
+                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
+                    path.unlink()
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _mark_used(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path)

@@ -1,0 +1,158 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from mote_edge import MoteError
+from mote_edge.cli import main
+from mote_edge.models.checkpoints import find_backbone
+from tests.miniatures import COLOURS, save_backbone, write_classes
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def refused(self, *phrases):
+        """Check for one clear error and nothing on standard output."""
+        errors = [line for line in self.err.splitlines() if line.startswith("error: ")]
+        assert (self.status != 0, len(errors), self.out) == (True, 1, ""), self.err
+        assert "Traceback" not in self.err
+        for phrase in phrases:
+            assert phrase in self.err[self.err.index("error: ") :]
+
+
+def must(*arguments):
+    assert main(list(map(str, arguments))) == 0
+
+
+def process(*arguments, cwd=None, **variables):
+    """Run Python in a process of its own."""
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=300)
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def without(*modules):
+    """Python's arguments for the command line as if some modules were not installed."""
+    hide = f"import sys; sys.modules.update(dict.fromkeys({modules!r}))"
+    return "-c", f"{hide}; from mote_edge.cli import main; sys.exit(main())"
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def engine_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MOTE_EDGE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _hide_gpus(request):
+    """Only `-m gpu` sees a GPU, so that the other tests go the same way on every machine."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("markexpr") != "gpu":
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return save_backbone(tmp_path_factory.mktemp("backbone") / "miniature")
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    """The real default backbone. Offline, its tests skip, except in CI."""
+    try:
+        return find_backbone("dinov2-small")
+    except MoteError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dataset")
+    write_classes(folder / "train", COLOURS)
+    write_classes(folder / "test", COLOURS, photos=2, seed=50)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, backbone, dataset):
+    """A model of three tasks for each kind of expert. Tests copy it before they change it."""
+
+    @cache
+    def make(kind):
+        folder = tmp_path_factory.mktemp("model")
+        flags = (
+            "--model",
+            folder,
+            "--backbone",
+            backbone,
+            "--experts",
+            kind,
+            "--epochs",
+            3,
+            "--device",
+            "cpu",
+        )
+        must("train", "sequence", dataset, "--tasks", 3, *flags)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bundles(tmp_path_factory, models):
+    from mote_edge.export.writer import export_bundle
+    from mote_edge.models.folder import Model
+
+    @cache
+    def make(kind="token", precision="fp32", tasks=3):
+        model, folder = Model.open(models(kind)), tmp_path_factory.mktemp("bundle")
+        return export_bundle(model, folder, tasks=tasks, precision=precision).bundle.folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def model(models):
+    return models("token")
+
+
+@pytest.fixture(scope="session")
+def bundle(bundles):
+    return bundles()

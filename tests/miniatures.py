@@ -1,0 +1,91 @@
+"""Miniature backbones, photos and videos."""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import safetensors.torch
+import timm
+import torch
+
+from mote_edge.models.adapters import Adapters
+from mote_edge.models.backbone import Backbone
+from mote_edge.models.checkpoints import find_backbone
+from mote_edge.runtime.outputs.video import open_video
+
+SIZE = 32
+COLOURS = {  # blue, green, red
+    "red": (30, 30, 220),
+    "green": (30, 220, 30),
+    "blue": (220, 30, 30),
+    "yellow": (30, 220, 220),
+    "cyan": (220, 220, 30),
+    "pink": (220, 30, 220),
+}
+
+
+def save_backbone(folder, seed=0, **changes):
+    """Save a random timm ViT as timm's own `save_for_hf` lays it out."""
+    arguments = {"img_size": SIZE, "patch_size": 8, "embed_dim": 64, "depth": 5, "num_heads": 2}
+    arguments = {**arguments, "init_values": 0.5, **changes}
+    torch.manual_seed(seed)
+    vit = timm.create_model("vit_tiny_patch16_224", num_classes=0, **arguments)
+    state = {key: value + 0.05 * torch.randn_like(value) for key, value in vit.state_dict().items()}
+    folder.mkdir(parents=True)
+    safetensors.torch.save_file(state, folder / "model.safetensors")
+    pretrained = {"input_size": [3, SIZE, SIZE], "mean": [0.4, 0.5, 0.6], "std": [0.2, 0.25, 0.3]}
+    config = {"architecture": "vit_tiny_patch16_224", "model_args": arguments, "pretrained_cfg": pretrained}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def load_backbone(name, size=SIZE):
+    return Backbone(*find_backbone(str(name)), size)
+
+
+def random_adapters(backbone, experts, rank=4, spread=0.3):
+    """Adapters that move the features far, as trained ones of a few steps would not."""
+    torch.manual_seed(1)
+    blank = Adapters.untrained(len(backbone.blocks), backbone.width, rank)
+    return Adapters(*(spread * torch.randn(experts, *tensor.shape[1:]) for tensor in blank))
+
+
+def random_pixels(images, size=SIZE):
+    return np.random.default_rng(0).integers(256, size=(images, size, size, 3), dtype=np.uint8)
+
+
+def picture(colour, seed=0):
+    noise = np.random.default_rng(seed).normal(0, 20, (48, 64, 3))
+    return np.clip(noise + COLOURS[colour], 0, 255).astype(np.uint8)
+
+
+def write_photo(path, image):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix.lower().replace("jfif", "jpg"), image)[1].tobytes())
+    return path
+
+
+def write_classes(folder, colours, photos=4, seed=0):
+    for colour in colours:
+        for index in range(photos):
+            write_photo(folder / colour / f"{index}.png", picture(colour, seed + index))
+    return folder
+
+
+def write_video(path, colours):
+    writer = open_video(path, 10, picture("red"))
+    for colour in colours:
+        writer.write(picture(colour, seed=99))
+    writer.release()
+    return path
+
+
+def contents(folder):
+    return {
+        str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+    }
+
+
+def manifest(folder):
+    return json.loads((folder / "manifest.json").read_bytes())

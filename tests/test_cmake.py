@@ -1,0 +1,116 @@
+"""The device-side build, into a temporary prefix."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.miniatures import contents, write_video
+
+pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")
+
+
+def run(*command, succeeds=True, **settings):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **settings)
+    assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+    return " ".join((done.stdout + done.stderr).split())
+
+
+@pytest.fixture
+def configure(tmp_path):
+    def configure(bundle, *settings, **options):
+        python = f"-DPython3_EXECUTABLE={sys.executable}"
+        return run(
+            "cmake",
+            "-S",
+            ROOT,
+            "-B",
+            tmp_path / "build",
+            python,
+            f"-DMOTE_BUNDLE={bundle}",
+            *settings,
+            **options,
+        )
+
+    return configure
+
+
+def unit_of(prefix):
+    path = prefix / "lib/systemd/system/mote-edge.service"
+    return path, dict(line.split("=", 1) for line in path.read_text().splitlines() if "=" in line)
+
+
+def test_build_test_install_and_serve(configure, bundles, tmp_path):
+    build, prefix = tmp_path / "build", tmp_path / "my prefix"
+    video = write_video(tmp_path / 'a "$x" 100%.mp4', ["blue", "red", "red"])
+    for bundle in (bundles(tasks=2), bundles()):  # the second replaces the first
+        settings = (
+            f"-DCMAKE_INSTALL_PREFIX={prefix}",
+            f"-DMOTE_SOURCE={video}",
+            "-DMOTE_STREAM_ARGS=--max-frames;2",
+        )
+        configure(bundle.name, *settings, cwd=bundle.parent)
+        assert "onnxruntime gives its features" in run("cmake", "--build", build)
+        assert "100% tests passed" in run("ctest", "--test-dir", build)
+        run("cmake", "--install", build)
+    path, unit = unit_of(prefix)
+    assert contents(prefix / "share/mote-edge/bundle") == contents(bundles())
+    assert (unit["DynamicUser"], unit["Restart"], "video" in unit["SupplementaryGroups"]) == (
+        "yes",
+        "always",
+        True,
+    )
+    command = shlex.split(unit["ExecStart"].replace("%%", "%").replace("$$", "$"))
+    assert command[:4] == [sys.executable, "-m", "mote_edge", "stream"]
+    lines = subprocess.run(command, cwd="/", capture_output=True, check=True).stdout.splitlines()
+    assert [json.loads(line)["label"] for line in lines] == ["blue", "red"]
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd-analyze is not installed, so the unit was not verified")
+    assert "mote-edge" not in run("systemd-analyze", "verify", path)
+
+
+def test_engines_go_where_the_service_looks_under_another_prefix_and_destdir(configure, bundle, tmp_path):
+    configure(bundle)
+    (tmp_path / "build/engines").mkdir()
+    (tmp_path / "build/engines/a.engine").write_text("plan")
+    run(
+        "cmake",
+        "--install",
+        tmp_path / "build",
+        "--prefix",
+        "/opt/x",
+        env={**os.environ, "DESTDIR": str(tmp_path)},
+    )
+    assert contents(tmp_path / "opt/x/share/mote-edge/engines") == {"a.engine": b"plan"}
+    assert (
+        "=/var/cache/mote-edge:/opt/x/share/mote-edge/engines" in unit_of(tmp_path / "opt/x")[0].read_text()
+    )
+
+
+def test_a_damaged_bundle_fails_every_step_and_replaces_nothing(configure, bundle, tmp_path):
+    build, copy = tmp_path / "build", shutil.copytree(bundle, tmp_path / "bundle")
+    configure(copy, f"-DCMAKE_INSTALL_PREFIX={tmp_path / 'prefix'}")
+    run("cmake", "--install", build)
+    before = contents(tmp_path / "prefix")
+    next(copy.glob("adapters-*")).write_bytes(b"cut")
+    assert "is damaged" in run("cmake", "--build", build, succeeds=False)
+    run("ctest", "--test-dir", build, succeeds=False)
+    assert "is damaged" in run("cmake", "--install", build, succeeds=False)
+    assert contents(tmp_path / "prefix") == before
+
+
+def test_a_missing_backend_fails_the_build(configure, bundle, tmp_path):
+    configure(bundle, "-DMOTE_BACKEND=tensorrt")
+    assert "cannot use the backend tensorrt" in run("cmake", "--build", tmp_path / "build", succeeds=False)
+
+
+def test_configuring_names_what_is_missing(configure, bundle, tmp_path):
+    assert "is not a bundle" in configure(tmp_path, succeeds=False)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
+    bare = f"-DPython3_EXECUTABLE={tmp_path / 'bare/bin/python'}"
+    assert "mote-edge is not installed for" in configure(bundle, bare, succeeds=False)

@@ -1,0 +1,125 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from mote_edge.export.bank import Bank
+from mote_edge.export.graph import GRAPHS
+from mote_edge.export.quantisation import quantise_weights
+from mote_edge.models.adapters import Adapters
+from mote_edge.models.experts import extract_features
+from mote_edge.runtime.decisions.features import Features
+from tests.miniatures import load_backbone, random_adapters, random_pixels, save_backbone
+
+each_kind = pytest.mark.parametrize("kind", ["token", "full"])
+
+
+def write_graph(folder, backbone, kind, adapters, precision="fp32"):
+    bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
+    graph = GRAPHS[kind](backbone, bank, "adapters", precision)
+    folder.mkdir()
+    (folder / "adapters").write_bytes(bank.rows.tobytes())
+    (folder / "weights").write_bytes(graph.backbone_weights)
+    (folder / "graph.onnx").write_bytes(graph.finish("weights").SerializeToString())
+    onnx.checker.check_model(folder / "graph.onnx", full_check=True)
+    return folder / "graph.onnx"
+
+
+def run(graph, pixels, **entries):
+    options = onnxruntime.SessionOptions()
+    for key, value in entries.items():
+        options.add_session_config_entry(f"session.{key}", value)
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    return Features(*session.run(list(Features._fields), {"pixels": pixels}))
+
+
+def assert_close(actual, expected, tolerance):
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert (np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)).max() < tolerance
+
+
+@each_kind
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2), ("int8", 5e-2)])
+def test_each_batched_branch_equals_its_expert_run_alone(tmp_path, backbone, kind, precision, tolerance):
+    backbone, pixels = load_backbone(backbone), random_pixels(3)
+    adapters = random_adapters(backbone, 4)
+    batched = run(write_graph(tmp_path / "all", backbone, kind, adapters, precision), pixels)
+    for index in range(4):
+        alone = extract_features(backbone, kind, adapters.expert(index), pixels)
+        assert_close(batched._replace(experts=batched.experts[:, index : index + 1]), alone, tolerance)
+
+
+@each_kind
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"reg_tokens": 2, "no_embed_class": True},
+        {"pre_norm": True, "act_layer": "quick_gelu", "init_values": None},
+        {"qkv_bias": False, "act_layer": "gelu_tanh", "global_pool": "avg"},
+        {"depth": 1},
+    ],
+    ids=["registers", "clip", "average-pooled", "one-block"],
+)
+def test_other_timm_vits(tmp_path, kind, changes):
+    backbone, pixels = load_backbone(save_backbone(tmp_path / "vit", **changes)), random_pixels(2)
+    adapters = random_adapters(backbone, 2)
+    actual = run(write_graph(tmp_path / "graph", backbone, kind, adapters), pixels)
+    assert_close(actual, extract_features(backbone, kind, adapters, pixels), 1e-5)
+
+
+@each_kind
+def test_a_new_task_leaves_earlier_features_unchanged(tmp_path, backbone, kind):
+    backbone, pixels = load_backbone(backbone), random_pixels(2)
+    adapters = random_adapters(backbone, 3)
+    before = run(
+        write_graph(tmp_path / "two", backbone, kind, Adapters(*(each[:2] for each in adapters))), pixels
+    )
+    after = run(write_graph(tmp_path / "three", backbone, kind, adapters), pixels)
+    assert_close(after._replace(experts=after.experts[:, :2]), before, 2e-6)
+
+
+@each_kind
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_nodes_and_backbone_file_owe_nothing_to_the_tasks(tmp_path, backbone, kind, precision):
+    backbone = load_backbone(backbone)
+    few, many = (
+        write_graph(tmp_path / str(n), backbone, kind, random_adapters(backbone, n), precision)
+        for n in (2, 100)
+    )
+    assert len(onnx.load(few).graph.node) == len(onnx.load(many).graph.node)
+    assert few.with_name("weights").read_bytes() == many.with_name("weights").read_bytes()
+    assert run(many, random_pixels(1)).experts.shape == (1, 100, 64)
+
+
+@pytest.mark.parametrize(("kind", "rows"), [("token", 4), ("full", 1)])
+def test_the_last_block_computes_only_the_tokens_that_are_read(tmp_path, backbone, kind, rows):
+    backbone = load_backbone(backbone)
+    path = write_graph(tmp_path / "graph", backbone, kind, random_adapters(backbone, 3))
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    shapes = {
+        value.name: [each.dim_value for each in value.type.tensor_type.shape.dim]
+        for value in graph.value_info
+    }
+    for op in ("Softmax", "Erf"):
+        assert [shapes[node.output[0]][-2] for node in graph.node if node.op_type == op][-1] == rows
+
+
+@given(
+    arrays(np.float32, array_shapes(min_dims=2, max_dims=2, max_side=9), elements=st.floats(-8, 8, width=32))
+)
+def test_int8_weights_cannot_saturate_a_cpu_without_vnni(matrix):
+    integers, scales = quantise_weights(matrix)
+    for part in (np.maximum(integers, 0), np.minimum(integers, 0)):
+        pairs = np.add.reduceat(part.astype(int), np.arange(0, len(matrix), 2), axis=0)
+        assert 255 * np.abs(pairs).max() <= np.iinfo(np.int16).max
+    assert (np.abs(integers * scales - matrix) <= 0.501 * scales).all()
+
+
+def test_int8_gives_what_exact_integer_kernels_give(tmp_path, backbone):
+    """`x64quantprecision` takes the slow kernels that cannot saturate, whose sums are VNNI's."""
+    backbone, pixels = load_backbone(backbone), random_pixels(1)
+    graph = write_graph(tmp_path / "graph", backbone, "token", random_adapters(backbone, 2), "int8")
+    assert_close(run(graph, pixels), run(graph, pixels, x64quantprecision="1"), 1e-6)

@@ -1,0 +1,96 @@
+"""Real engines, through our builder, with TensorRT for RTX: it builds with no GPU, though it runs nothing."""
+
+import logging
+from dataclasses import replace
+
+import onnx
+import pytest
+
+from mote_edge import MoteError
+from mote_edge.export.writer import export_bundle
+from mote_edge.models.folder import Model
+from mote_edge.runtime.backends.runner import RunnerOptions
+from mote_edge.runtime.backends.tensorrt_builder import build_engine
+from mote_edge.runtime.backends.tensorrt_library import wrap
+from mote_edge.runtime.bundle.format import Bundle
+from tests.conftest import must
+from tests.miniatures import picture, write_photo
+
+# TensorRT for RTX takes more than 10.3 does. Check any new op in onnx-tensorrt's operators.md for 10.3.
+OPS_OF_10_3 = {
+    *("Add", "Cast", "Concat", "Conv", "Div", "Erf", "Expand", "Identity", "LayerNormalization", "MatMul"),
+    *(
+        "Mul",
+        "Pad",
+        "ReduceMean",
+        "Relu",
+        "Reshape",
+        "Sigmoid",
+        "Slice",
+        "Softmax",
+        "Sub",
+        "Tanh",
+        "Transpose",
+    ),
+}
+each_graph = pytest.mark.parametrize(
+    ("kind", "precision"), [(kind, precision) for kind in ("token", "full") for precision in ("fp32", "fp16")]
+)
+
+
+@pytest.fixture
+def trt():
+    return wrap(pytest.importorskip("tensorrt_rtx"))
+
+
+def fused_attentions(trt, folder, caplog):
+    with caplog.at_level(logging.DEBUG, "mote_edge"):
+        engine, _ = build_engine(trt, Bundle.open(folder), RunnerOptions())
+    assert len(engine) > 0.9 * next(folder.glob("backbone-*")).stat().st_size
+    return sum(
+        line.startswith("Name: _gemm_mha") for message in caplog.messages for line in message.splitlines()
+    )
+
+
+@each_graph
+def test_the_graph_is_one_that_tensorrt_10_3_takes(bundles, kind, precision):
+    model = onnx.shape_inference.infer_shapes(onnx.load(Bundle.open(bundles(kind, precision)).graph))
+    assert ([(each.domain, each.version) for each in model.opset_import], model.ir_version) == ([("", 17)], 8)
+    assert {node.op_type for node in model.graph.node} <= OPS_OF_10_3
+    assert [node.op_type for node in model.graph.node if "pixels" in node.input] == ["Cast"]
+    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+    norms = [node for node in model.graph.node if node.op_type == "LayerNormalization"]
+    assert {types[node.input[0]] for node in norms} == {onnx.TensorProto.FLOAT}
+
+
+@each_graph
+def test_engines_build_with_attention_fused_in_fp16(trt, bundles, caplog, kind, precision):
+    fused = fused_attentions(trt, bundles(kind, precision), caplog)
+    assert fused == 5 or precision == "fp32"
+
+
+def test_the_default_backbone_with_ten_experts_builds(trt, dinov2, tmp_path, caplog):
+    for index in range(20):
+        write_photo(tmp_path / "photos" / str(index) / "a.png", picture("red", index))
+    must(
+        "train", "sequence", tmp_path / "photos", "--tasks", 10, "--epochs", 1, "--model", tmp_path / "model"
+    )
+    export_bundle(Model.open(tmp_path / "model"), tmp_path / "bundle", precision="fp16")
+    assert fused_attentions(trt, tmp_path / "bundle", caplog) == 12
+
+
+def test_the_real_parsers_errors_reach_the_user(trt, bundles):
+    with pytest.raises(MoteError, match=r"could not parse.*DynamicQuantizeLinear"):
+        build_engine(trt, Bundle.open(bundles(precision="int8")), RunnerOptions())
+
+
+def test_the_real_builders_errors_reach_the_user(trt, bundle):
+    with pytest.raises(MoteError, match=r"could not build.*profile"):
+        build_engine(trt, replace(Bundle.open(bundle), input_name="other"), RunnerOptions())
+
+
+@pytest.mark.parametrize("timings", [None, b"another machine's"])
+def test_a_timing_cache_is_taken_or_set_aside(trt, bundles, timings):
+    bundle = Bundle.open(bundles(precision="fp16"))
+    timings = timings or build_engine(trt, bundle, RunnerOptions())[1]
+    assert build_engine(trt, bundle, RunnerOptions(), timings)[0]

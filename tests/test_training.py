@@ -1,0 +1,259 @@
+import errno
+import os
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+
+from mote_edge import Classifier, read_image
+from mote_edge.models.backbone import Backbone
+from mote_edge.models.experts import extract_features
+from mote_edge.models.folder import Model
+from mote_edge.models.recipe import Recipe
+from mote_edge.runtime.bundle.staging import writing
+from mote_edge.runtime.folders import find_classes
+from mote_edge.runtime.images import resize_and_crop
+from mote_edge.train import fitting, held_out
+from mote_edge.train.compute import Compute
+from mote_edge.train.data import View, cut_into_tasks, pixel_batches
+from tests.conftest import must
+from tests.miniatures import (
+    COLOURS,
+    contents,
+    load_backbone,
+    picture,
+    random_adapters,
+    save_backbone,
+    write_classes,
+)
+
+CPU = Compute(torch.device("cpu"))
+
+
+@pytest.fixture
+def add(cli, backbone, tmp_path):
+    def run(images, *flags, model=tmp_path / "model"):
+        return cli("train", "add", images, "--model", model, "--backbone", backbone, "--epochs", 2, *flags)
+
+    return run
+
+
+def pixels_of(paths):
+    return np.stack([resize_and_crop(read_image(path), 32, 0.875) for path in paths])
+
+
+def test_a_task_needs_no_earlier_photos_and_rewrites_no_earlier_file(add, tmp_path):
+    assert add(write_classes(tmp_path / "first", ["red", "green"]), "--task", "warm").status == 0
+    shutil.rmtree(tmp_path / "first")
+    before = {
+        path: (path.stat().st_ino, path.read_bytes()) for path in (tmp_path / "model").glob("*.safetensors")
+    }
+    assert "4 classes in 2 tasks" in add(write_classes(tmp_path / "second", ["blue", "pink"])).out
+    assert before == {path: (path.stat().st_ino, path.read_bytes()) for path in before}
+    must("export", "build", "--model", tmp_path / "model", "--bundle", tmp_path / "bundle")
+    with Classifier(tmp_path / "bundle") as classifier:
+        answers = [classifier.classify(picture(colour, 70)) for colour in ("red", "pink")]
+    assert [(each.label, each.class_id, each.task) for each in answers] == [
+        ("red", 1, "warm"),
+        ("pink", 3, "task-2"),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["token", "full"])
+def test_a_seed_gives_the_same_bytes(add, dataset, tmp_path, kind):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        add(dataset / "train", "--seed", seed, "--experts", kind, model=tmp_path / name)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b") != contents(tmp_path / "c")
+
+
+def separation(backbone, kind, adapter, classes):
+    """The mean cosine between classes' means: lower is further apart."""
+    means = np.stack(
+        [
+            extract_features(backbone, kind, adapter, pixels_of(each)).experts.mean(axis=(0, 1))
+            for each in classes
+        ]
+    )
+    means /= np.linalg.norm(means, axis=1, keepdims=True)
+    return (means @ means.T)[np.triu_indices(len(means), 1)].mean()
+
+
+@pytest.mark.parametrize("kind", ["token", "full"])
+@pytest.mark.parametrize("half", [None, torch.bfloat16, torch.float16])
+def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, kind, half):
+    backbone, classes = (
+        load_backbone(backbone),
+        [find_classes(dataset / "train")[name] for name in ("red", "pink")],
+    )
+    compute, work, adapters = Compute(torch.device("cpu"), half=half, workers=2), [], []
+    for epochs in (0, 12):
+        torch.manual_seed(0)
+        recipe = Recipe(experts=kind, epochs=epochs, learning_rate=0.02, batch_size=8)
+        work.clear()
+        adapters.append(fitting.fit_adapter(backbone, recipe, compute, classes, work.append))
+    before, after = (separation(backbone, kind, adapter, classes) for adapter in adapters)
+    assert after < before - 0.2
+    assert {tensor.dtype for tensor in adapters[1]} == {torch.float32}
+    assert sum(work) == pytest.approx(fitting.fitting_work(backbone, recipe, 8))
+
+
+def test_views_past_the_caches_size_take_turns(backbone, dataset, monkeypatch):
+    """Every view is trained on, with its own label, from a cache that does not grow."""
+    backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())
+    seen, learn = {}, fitting._Learner.learn
+
+    def spy(self, expert, inputs, labels):
+        for context, label in zip(inputs, labels, strict=True):
+            assert seen.setdefault(context.numpy().tobytes(), int(label)) == label
+        assert len({context.numpy().tobytes() for context in inputs}) <= 7
+        learn(self, expert, inputs, labels)
+
+    monkeypatch.setattr(fitting, "CACHE_VIEWS", 7)
+    monkeypatch.setattr(fitting._Learner, "learn", spy)
+    torch.manual_seed(0)
+    fitting.fit_adapter(backbone, Recipe(epochs=3), CPU, classes, lambda _: None)
+    assert np.bincount(list(seen.values())).tolist() == [8] * 6
+
+
+def test_workers_keep_the_order(backbone, dataset):
+    views = [View(path, seed, 0.4) for seed, path in enumerate(sorted(dataset.glob("train/*/*")))]
+    preprocessing = load_backbone(backbone).preprocessing
+    alone, threaded = (
+        torch.cat(list(pixel_batches(views, preprocessing, each)))
+        for each in (CPU, Compute(CPU.device, 3, None, 2))
+    )
+    assert torch.equal(alone, threaded)
+
+
+def test_a_prototype_is_the_mean_of_plain_photos_under_its_own_expert(model, dataset):
+    model = Model.open(model)
+    task = model.tasks[1]
+    pixels = pixels_of(find_classes(dataset / "train")[task.classes[1].name])
+    features = extract_features(model.load_backbone(), "token", model.adapters([task]), pixels)
+    np.testing.assert_allclose(
+        model.statistics([task]).expert.means[1], features.experts.mean(axis=(0, 1)), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(("kind", "scratch"), [("token", 1 << 30), ("token", 50_000), ("full", 0)])
+def test_held_out_features_keep_up_with_new_experts(backbone, dataset, monkeypatch, kind, scratch):
+    monkeypatch.setattr(held_out, "SCRATCH_BYTES", scratch)
+    backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())[:3]
+    adapters = random_adapters(backbone, 3)
+    with closing(held_out.HeldOut(backbone, kind, CPU)) as photos:
+        for label, paths in enumerate(classes):
+            photos.add(paths, label)
+            features = photos.features(
+                type(adapters)(*(each[: label + 1] for each in adapters)), lambda _: None
+            )
+    expected = extract_features(
+        backbone, kind, adapters, pixels_of([path for each in classes for path in each])
+    )
+    for ours, theirs in zip(features, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-3)
+
+
+def test_the_class_order_is_the_published_one():
+    tasks = cut_into_tasks({f"{index:02}": [] for index in range(100)}, 10, 1993)
+    assert list(tasks[0])[:5] == ["68", "56", "78", "08", "23"]
+
+
+def test_a_sequence_prints_each_rule_after_each_task(cli, dataset, backbone, tmp_path):
+    flags = ("--tasks", 4, "--model", tmp_path / "model", "--backbone", backbone, "--epochs", 1)
+    header, *rows = cli("train", "sequence", dataset, *flags).out.splitlines()
+    assert " ".join(header.split()) == "task classes test photos default rule class means MoTE alone"
+    assert [row.split()[1:4] for row in rows[:4]] == [[str(n), str(2 * n), "100.00%"] for n in (2, 4, 5, 6)]
+
+
+def test_a_sequence_with_no_test_photos(cli, dataset, backbone, tmp_path):
+    flags = ("--tasks", 2, "--model", tmp_path / "model", "--backbone", backbone, "--epochs", 0)
+    assert "not measured" in cli("train", "sequence", dataset / "train", *flags).err
+    assert len(Model.open(tmp_path / "model").tasks) == 2
+
+
+def test_one_photo_of_one_class_as_the_first_task(add, tmp_path):
+    for colour in ("red", "blue"):
+        assert add(write_classes(tmp_path / colour, [colour], photos=1)).status == 0
+        must("export", "build", "--model", tmp_path / "model", "--bundle", tmp_path / "bundle")
+        with Classifier(tmp_path / "bundle") as classifier:
+            assert classifier.classify(picture(colour, 9)).label == colour
+
+
+def test_an_unreadable_photo_is_named_skipped_and_counted(add, tmp_path):
+    (write_classes(tmp_path / "photos", ["red", "blue"]) / "red" / "bad.jpg").write_text("no")
+    result = add(tmp_path / "photos")
+    assert (result.status, "from 8 photos" in result.out) == (0, True)
+    assert "bad.jpg" in result.err
+    assert "skipped 1 unreadable photo" in result.err
+
+
+def test_bad_input_leaves_the_model_untouched(add, cli, model, dataset, tmp_path):
+    shutil.copytree(model, tmp_path / "model")
+    new = write_classes(tmp_path / "new", ["red"])
+    (new / "red").rename(new / "crimson")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "broken" / "mud").mkdir(parents=True)
+    (tmp_path / "broken" / "mud" / "a.jpg").write_text("no")
+    add(tmp_path / "nowhere").refused("does not exist")
+    add(tmp_path / "empty").refused("no class folders")
+    add(new / "crimson").refused("no class folders", "<class>")
+    add(tmp_path / "broken").refused("no readable photo for mud")
+    add(dataset).refused("splits", str(dataset / "train"))
+    add(write_classes(tmp_path / "again", ["red"])).refused("already knows red", "rename")
+    add(new, "--task", "task-1").refused("already has a task")
+    add(new, "--task", " ").refused("--task is empty")
+    add(new, "--size", 64).refused("--size 32")
+    add(new, "--experts", "full").refused("--experts token")
+    add(new, "--epochs", "-1").refused("whole number")
+    add(new, "--device", "cuda").refused("no such GPU", "--device cpu")
+    add(new, "--device", "tpu").refused("no device")
+    add(new, "--backbone", save_backbone(tmp_path / "other", seed=1)).refused("other weights")
+    cli("train", "sequence", dataset, "--tasks", 7, "--model", tmp_path / "model").refused("6 classes into 7")
+    cli("train", "sequence", dataset, "--tasks", 2, "--model", tmp_path / "model").refused("already knows")
+    with writing(tmp_path / "model"):
+        add(new).refused("another command is writing")
+    assert contents(tmp_path / "model") == contents(model)
+
+
+def test_a_full_disk_leaves_the_model_untouched(add, tmp_path, monkeypatch):
+    add(write_classes(tmp_path / "first", ["red"]))
+    before = contents(tmp_path / "model")
+
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    add(write_classes(tmp_path / "second", ["blue"])).refused("No space left")
+    assert contents(tmp_path / "model") == before
+
+
+def test_running_out_of_memory_names_the_flag(add, dataset, tmp_path, monkeypatch):
+    run = Backbone.run
+
+    def small_gpu(self, pixels):
+        if len(pixels) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+        return run(self, pixels)
+
+    monkeypatch.setattr(Backbone, "run", small_gpu)
+    add(dataset / "train").refused("out of memory", "Lower --micro-batch from 8")
+    assert add(dataset / "train", "--micro-batch", 2).status == 0
+
+
+@pytest.mark.parametrize(("capability", "half"), [((7, 5), torch.float16), ((8, 7), torch.bfloat16)])
+def test_auto_takes_a_gpu_with_mixed_precision(monkeypatch, capability, half):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    compute = Compute.choose("auto", None)
+    assert (str(compute.device), compute.half, compute.workers > 0) == ("cuda:0", half, True)
+
+
+def test_a_model_keeps_a_backbone_that_was_given_as_a_file(cli, tmp_path):
+    flags = ("--model", tmp_path / "model", "--epochs", 1)
+    weights = save_backbone(tmp_path / "weights") / "model.safetensors"
+    must("train", "add", write_classes(tmp_path / "a", list(COLOURS)[:2]), "--backbone", weights, *flags)
+    shutil.rmtree(tmp_path / "weights")
+    assert cli("train", "add", write_classes(tmp_path / "b", list(COLOURS)[2:]), *flags).status == 0

@@ -1,0 +1,63 @@
+"""Where training runs, and how much it takes on at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from mote_edge.runtime.backends.choice import usable_cores
+from mote_edge.runtime.errors import MoteError
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    micro_batch: int = 8
+    """Images that go through the backbone at once. It sets memory; the optimiser's batch is the recipe's."""
+    half: torch.dtype | None = None
+    """The mixed precision that adapters are fitted in. Prototypes are always fp32, as the graph is."""
+    workers: int = 0
+    """Threads that decode photos ahead. On a CPU the backbone has every core already."""
+
+    @classmethod
+    def choose(cls, name: str, micro_batch: int | None) -> Compute:
+        """Read `--device` and `--micro-batch`."""
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", name):
+            raise MoteError(f'there is no device "{name}". Give --device auto, cpu, cuda or cuda:N.')
+        if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+            return cls(torch.device("cpu"), micro_batch or cls.micro_batch)
+        index = int(name.partition(":")[2] or 0)
+        if not torch.cuda.is_available() or index >= torch.cuda.device_count():
+            raise MoteError(
+                f"--device {name} was asked for, and PyTorch finds no such GPU. "
+                "Install NVIDIA's driver and a CUDA build of torch, or give --device cpu."
+            )
+        device = torch.device("cuda", index)
+        half = torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
+        return cls(device, micro_batch or 32, half, min(8, usable_cores()))
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.half, enabled=self.half is not None)
+
+    @contextmanager
+    def naming_the_flag_to_lower(self) -> Iterator[None]:
+        """Turn running out of memory into advice."""
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if isinstance(error, RuntimeError) and not re.search(
+                "out of memory|can't allocate memory", str(error)
+            ):
+                raise
+            fix = (
+                f"Lower --micro-batch from {self.micro_batch}"
+                if self.micro_batch > 1
+                else "Start a model with a lower --size"
+            )
+            raise MoteError(
+                f"training ran out of memory on {self.device}. {fix}; finished tasks are saved."
+            ) from error
