@@ -27,7 +27,7 @@ def quantised_product(g: GraphBuilder, x: str, matrix: Floats) -> str:
     """Write `x @ matrix` in the pattern that ONNX Runtime fuses into one integer product."""
     integers, scales = quantise_weights(matrix)
     quantised, scale, zero = g.op_with_outputs("DynamicQuantizeLinear", 3, x)
-    product = g.op("MatMulInteger", quantised, g.weight(integers), zero, g.constant(0, np.int8))
+    product = g.op("MatMulInteger", quantised, g.weight(integers), zero)
     return g.op("Mul", g.op("Cast", product, to=TensorProto.FLOAT), g.op("Mul", scale, g.weight(scales)))
 
 

@@ -18,6 +18,13 @@ def parameters(method):
     return list(inspect.signature(method).parameters)[1:]
 
 
+def takes(overload, names):
+    """Tell whether a real signature starts with these parameters, and has defaults for the rest."""
+    declared = re.findall(r", (\w+): ([^,]*)", overload)
+    given, rest = declared[: len(names)], declared[len(names) :]
+    return [name for name, _ in given] == names and all("=" in kind for _, kind in rest)
+
+
 def test_the_fake_cuda_is_the_real_ones_subset():
     real = pytest.importorskip("cuda.bindings.runtime")
     for name, fake in public(fake_cuda.Runtime).items():
@@ -26,7 +33,7 @@ def test_the_fake_cuda_is_the_real_ones_subset():
             assert parameters(fake) == list(inspect.signature(theirs).parameters), name
         elif isinstance(fake, enum.EnumMeta):
             assert {each.name: each.value for each in fake} == {
-                each.name: theirs[each.name].value for each in fake
+                each.name: getattr(theirs, each.name).value for each in fake
             }
         elif inspect.isclass(fake):
             assert {field: type(getattr(theirs(), field)) for field in public(fake)} == fake.__annotations__
@@ -45,10 +52,7 @@ def test_the_fake_tensorrt_is_the_real_ones_subset():
             theirs = getattr(getattr(real, name), member)
             if inspect.isfunction(value):  # pybind11 gives each overload's signature in the docstring
                 overloads = re.findall(rf"{member}\(self: [\w.]+(.*)\) ->", theirs.__doc__)
-                assert parameters(value) in [re.findall(r", (\w+): ", each) for each in overloads], (
-                    name,
-                    member,
-                )
+                assert any(takes(each, parameters(value)) for each in overloads), (name, member)
                 compared.append(member)
             elif isinstance(value, enum.EnumMeta):
                 assert set(value.__members__) <= set(theirs.__members__)

@@ -16,7 +16,7 @@ from mote_edge.runtime.bundle.format import Bundle
 from tests.conftest import must
 from tests.miniatures import picture, write_photo
 
-# TensorRT for RTX takes more than 10.3 does. Check any new op in onnx-tensorrt's operators.md for 10.3.
+# TensorRT for RTX takes more than 10.3 does. Check any new op in onnx-tensorrt's docs/operators.md.
 OPS_OF_10_3 = {
     *("Add", "Cast", "Concat", "Conv", "Div", "Erf", "Expand", "Identity", "LayerNormalization", "MatMul"),
     *(
@@ -33,6 +33,7 @@ OPS_OF_10_3 = {
         "Transpose",
     ),
 }
+FUSED = ("Name: _gemm_mha", "Name: _gemv_mha")  # the second is for a single query row
 each_graph = pytest.mark.parametrize(
     ("kind", "precision"), [(kind, precision) for kind in ("token", "full") for precision in ("fp32", "fp16")]
 )
@@ -47,9 +48,7 @@ def fused_attentions(trt, folder, caplog):
     with caplog.at_level(logging.DEBUG, "mote_edge"):
         engine, _ = build_engine(trt, Bundle.open(folder), RunnerOptions())
     assert len(engine) > 0.9 * next(folder.glob("backbone-*")).stat().st_size
-    return sum(
-        line.startswith("Name: _gemm_mha") for message in caplog.messages for line in message.splitlines()
-    )
+    return sum(line.startswith(FUSED) for message in caplog.messages for line in message.splitlines())
 
 
 @each_graph
@@ -66,7 +65,8 @@ def test_the_graph_is_one_that_tensorrt_10_3_takes(bundles, kind, precision):
 @each_graph
 def test_engines_build_with_attention_fused_in_fp16(trt, bundles, caplog, kind, precision):
     fused = fused_attentions(trt, bundles(kind, precision), caplog)
-    assert fused == 5 or precision == "fp32"
+    if precision == "fp16":
+        assert fused == 5
 
 
 def test_the_default_backbone_with_ten_experts_builds(trt, dinov2, tmp_path, caplog):

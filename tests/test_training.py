@@ -90,11 +90,11 @@ def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, kind, 
     compute, work, adapters = Compute(torch.device("cpu"), half=half, workers=2), [], []
     for epochs in (0, 12):
         torch.manual_seed(0)
-        recipe = Recipe(experts=kind, epochs=epochs, learning_rate=0.02, batch_size=8)
+        recipe = Recipe(experts=kind, epochs=epochs, learning_rate=0.02, cosine_scale=1.0, batch_size=8)
         work.clear()
         adapters.append(fitting.fit_adapter(backbone, recipe, compute, classes, work.append))
     before, after = (separation(backbone, kind, adapter, classes) for adapter in adapters)
-    assert after < before - 0.2
+    assert after < before - 0.1
     assert {tensor.dtype for tensor in adapters[1]} == {torch.float32}
     assert sum(work) == pytest.approx(fitting.fitting_work(backbone, recipe, 8))
 

@@ -24,6 +24,7 @@ def build_engine(
 ) -> tuple[bytes, bytes]:
     """Give the engine, and `timings` with what this build measured, which shortens the next one."""
     api = trt.api
+    trt.forget()
     builder = api.Builder(trt.logger)
     # The graph's own types set the precision. This flag's number differs between versions.
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))

@@ -33,10 +33,14 @@ class TensorRt:
 
         self.logger = Logger()
 
+    def forget(self) -> None:
+        """Begin a new piece of work, whose failure earlier errors would not explain."""
+        self._errors.clear()
+
     def failure(self, what: str, fix: str) -> BackendError:
         """Make an error that carries TensorRT's own: its calls return only None or False."""
         said = "; ".join(self._errors) or "it gave no reason"
-        self._errors.clear()
+        self.forget()
         return BackendError(f"TensorRT {self.version} could not {what}: {said.rstrip('.')}. {fix}")
 
 

@@ -77,6 +77,7 @@ class TensorRtRunner:
         self._runtime = None
 
     def _load(self, engine: bytes) -> None:
+        self._trt.forget()
         self._runtime = self._trt.api.Runtime(self._trt.logger)
         self._engine = self._runtime.deserialize_cuda_engine(engine)
         if self._engine is None:
