@@ -27,6 +27,8 @@ def fix_for(module: str) -> str:
     return install_command("train") if module in _TRAIN else "Install mote-edge again, with its dependencies."
 
 
-def missing_extra(error: ModuleNotFoundError) -> MoteError:
+def missing_extra(error: ImportError) -> MoteError:
+    if not isinstance(error, ModuleNotFoundError):  # such as OpenCV without libGL, or with another numpy
+        return MoteError(f"a library is installed but does not load: {error}. See `mote-edge info`.")
     module = (error.name or "").partition(".")[0]
     return MoteError(f"this needs {module}, which is not installed. {fix_for(module)}")

@@ -83,7 +83,7 @@ def _backend(backend: Backend, gpu: Finding) -> Finding:
 def _opencv() -> tuple[Finding, dict[str, bool]]:
     try:
         cv2 = importlib.import_module("cv2")
-    except ImportError as error:
+    except Exception as error:  # a broken install fails in many ways, and this is where a user finds out
         return Finding(False, str(error), fix_for("cv2")), {}
     readers = {"FFmpeg": cv2.CAP_FFMPEG, "V4L2": cv2.CAP_V4L2, "GStreamer": cv2.CAP_GSTREAMER}
     return Finding(True, cv2.__version__), {

@@ -81,6 +81,11 @@ def test_a_missing_extra_is_named(command, hidden, extra, tmp_path):
     process(*without(*hidden), *command, cwd=tmp_path).refused(f'pip install ".[{extra}]"')
 
 
+def test_a_library_that_does_not_load_is_named(bundle, tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    process("-m", "mote_edge", "bench", "--bundle", bundle, PYTHONPATH=tmp_path).refused("libGL.so.1")
+
+
 def test_a_missing_backend_is_named(bundle):
     process(*without("onnxruntime"), "bench", "--bundle", bundle).refused(
         "no backend", 'pip install ".[cpu]"'

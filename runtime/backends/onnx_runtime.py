@@ -90,6 +90,7 @@ class OnnxRuntimeRunner:
         try:
             with contextlib.redirect_stdout(io.StringIO()) as said:  # where it reports a provider's failure
                 if wanted != CPU:
+                    onnxruntime.set_default_logger_severity(4)
                     onnxruntime.preload_dlls()
                 self._session = onnxruntime.InferenceSession(bundle.graph, settings, list(providers.items()))
         except Exception as error:  # its errors share no other base class
@@ -100,10 +101,13 @@ class OnnxRuntimeRunner:
         # Without these, it would go on with the CPU and raise nothing.
         self._session.disable_fallback()
         if wanted not in self._session.get_providers():
-            detail = " ".join(said.getvalue().replace("*", "").split())[:300]
+            lines = (
+                line for line in said.getvalue().splitlines() if line.strip("* ") not in ("", "EP Error")
+            )
             raise UnavailableError(
-                f"ONNX Runtime could not start its {wanted}" + f" ({detail})" * bool(detail),
-                "It needs NVIDIA's driver, CUDA and cuDNN, and for its TensorRT provider TensorRT 10.",
+                f"ONNX Runtime could not start its {wanted} ({next(lines, 'it gave no reason')[-200:]})",
+                'It needs NVIDIA\'s driver, CUDA and cuDNN (`pip install "onnxruntime-gpu[cuda,cudnn]"`), '
+                "and for its TensorRT provider TensorRT 10.",
             )
         # A CPU gains little from a batch, and int8's scales span a call's whole batch, so that an
         # image's answer would depend on its neighbours.

@@ -24,5 +24,5 @@ else:
             return getattr(
                 import_module(f"mote_edge.runtime.{'images' if name == 'read_image' else 'classifier'}"), name
             )
-        except ModuleNotFoundError as error:
+        except ImportError as error:
             raise missing_extra(error) from error

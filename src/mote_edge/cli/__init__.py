@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except MoteError as error:
         return _fail(error)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         return _fail(missing_extra(error))
     except BrokenPipeError:  # such as `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
