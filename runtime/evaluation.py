@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ from mote_edge.runtime.classifier import Pipeline
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import PhotoReader, find_classes
 from mote_edge.runtime.progress import progress
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ def evaluate(pipeline: Pipeline, folder: Path) -> Evaluation:
         raise MoteError(
             f"{folder} has no readable photo of a learned class. Put photos in its class folders."
         )
+    if empty := [name for name in classes if name not in images]:
+        log.warning("no readable photo of %s", ", ".join(empty))
     return Evaluation(
         images=total,
         accuracy=right.total() / total,

@@ -16,12 +16,16 @@ PHOTO_SUFFIXES = HEIF_SUFFIXES | {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
     *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"),
 }
+LARGEST_FILE = 1 << 30
+"""In bytes. OpenCV refuses as many pixels, from a picture's header."""
 
 
 def read_image(path: str | os.PathLike[str]) -> Picture:
     """Read a photo, upright, as 8-bit blue, green, red. Raises `MoteError` if it is no whole picture."""
     file = Path(path)
     try:
+        if file.stat().st_size > LARGEST_FILE:
+            raise UnreadableImageError(f"cannot read {file}: it is larger than 1 GiB")
         data = file.read_bytes()
     except OSError as error:
         raise UnreadableImageError(f"cannot read {file}: {error.strerror}") from error
@@ -30,7 +34,9 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
     try:
         picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
     except cv2.error as error:
-        raise UnreadableImageError(f"cannot read {file}: it is damaged or too large") from error
+        raise UnreadableImageError(
+            f"cannot read {file}: it is damaged, or has over 1,073 megapixels"
+        ) from error
     if picture is not None:
         return picture
     if file.suffix.lower() in HEIF_SUFFIXES:

@@ -59,6 +59,17 @@ def test_unreadable_files_are_named(tmp_path, name, data):
         read_image(tmp_path / name)
 
 
+def test_what_is_past_the_limits_is_not_decoded(tmp_path):
+    with (tmp_path / "a.jpg").open("wb") as file:
+        file.truncate(2**30 + 1)
+    header = bytearray(cv2.imencode(".bmp", picture("red"))[1].tobytes())
+    header[18:26] = (40_000).to_bytes(4, "little") * 2
+    (tmp_path / "b.bmp").write_bytes(header)
+    for name, message in (("a.jpg", "1 GiB"), ("b.bmp", "megapixels")):
+        with pytest.raises(MoteError, match=message):
+            read_image(tmp_path / name)
+
+
 def test_clutter_is_neither_a_class_nor_a_photo(tmp_path):
     photos = [
         write_photo(tmp_path / "café, 茶" / name, picture("red")) for name in ("a.JPG", "b.jfif", "sub/c.png")

@@ -75,6 +75,13 @@ def test_stream_records(cli, bundle, tmp_path):
     assert 0.5 < first["confidence"] <= 1
 
 
+def test_a_video_that_is_cut_short_is_reported(cli, bundle, tmp_path):
+    video = write_video(tmp_path / "a.avi", list(COLOURS) * 5)
+    assert "cut short" not in cli("stream", "--source", video, "--bundle", bundle).err
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    assert "of about 30 frames" in cli("stream", "--source", video, "--bundle", bundle).err
+
+
 def test_a_terminal_gets_one_live_line(cli, bundle, tmp_path, monkeypatch):
     video = write_video(tmp_path / "a.mp4", ["red", "blue"])
     assert len(cli("stream", "--source", video, "--bundle", bundle).out.split("\n")) == 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.progress import progress
 from mote_edge.train.held_out import HeldOut
 from mote_edge.train.trainer import Trainer
+
+log = logging.getLogger(__name__)
 
 RULE_TITLES = {"default": "default rule", "class-means": "class means", "mote": "MoTE alone"}
 _SCORED_AT_ONCE = 256
@@ -39,6 +42,8 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
     names = [known.name for known, _ in classes_of(trainer.model.tasks)] + [
         name for task in tasks for name in task
     ]
+    if strangers := sorted(set(test) - set(names)):
+        log.warning("test classes that are not learned, and left out: %s", ", ".join(strangers))
     test_passes = 1 if kind == "token" else 1 + len(trainer.model.tasks) + len(tasks)
     work = sum(map(trainer.work, tasks)) + test_passes * sum(len(test.get(name, [])) for name in names)
     with (

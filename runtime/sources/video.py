@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,8 @@ import cv2
 
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.sources.source import Frame
+
+log = logging.getLogger(__name__)
 
 
 class VideoSource:
@@ -30,6 +33,11 @@ class VideoSource:
             if not read and index == 0:
                 raise MoteError(f"{self.name} has no frame that can be decoded. Check that it plays.")
             if not read:
+                listed = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)  # an estimate, in some containers
+                if index < 0.9 * listed:
+                    log.warning(
+                        "%s ended after %d of about %d frames: it may be cut short", self.name, index, listed
+                    )
                 return
             yield Frame(index, time.time(), picture)
 

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, whole_number
+from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
 
@@ -63,11 +63,12 @@ def _build(arguments: Namespace) -> None:
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")
     if bundle.precision == "int8":
-        print("int8 is for CPUs and needs no engine. Next: mote-edge stream --source 0")
+        print("int8 is for CPUs, and needs no engine.")
     elif reason := _build_engine(bundle.folder):
         print(f"no engine was built here, as {reason.cause}; a CPU needs none.")
         command = shlex.join(["mote-edge", "export", "engine", str(bundle.folder)])
         print(f"On an NVIDIA device, copy the bundle over and run: {command}")
+    print(next_step("stream --source 0", "--bundle", bundle.folder))
 
 
 def _engine(arguments: Namespace) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
+DEFAULT_MODEL = Path("mote-model")
 DEFAULT_BUNDLE = Path("mote-bundle")
 
 
@@ -18,11 +20,21 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
+def next_step(command: str, flag: str, folder: Path) -> str:
+    """Spell a command that a user can paste."""
+    named = (
+        ""
+        if folder == {"--model": DEFAULT_MODEL, "--bundle": DEFAULT_BUNDLE}[flag]
+        else f" {flag} {shlex.quote(str(folder))}"
+    )
+    return f"Next: mote-edge {command}{named}"
+
+
 def add_model(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         type=Path,
-        default=Path("mote-model"),
+        default=DEFAULT_MODEL,
         metavar="DIR",
         help="the model folder (default: %(default)s)",
     )

@@ -26,8 +26,8 @@ def _run(arguments: Namespace) -> None:
 
     with (
         suppress(KeyboardInterrupt),  # Ctrl-C and SIGTERM are how a stream is meant to end
+        closing(open_source(arguments.source)) as source,  # first, as an engine can take minutes
         Classifier(arguments.bundle, backend=arguments.backend, threads=arguments.threads) as classifier,
-        closing(open_source(arguments.source)) as source,
     ):
         output = JsonLines(source.name, classifier.bundle_id) if arguments.json else LiveLine()
         stream(source, classifier, output, arguments.max_frames)

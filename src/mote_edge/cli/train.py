@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import add_model, whole_number
+from mote_edge.cli.options import add_model, next_step, whole_number
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.progress import progress, say
 from mote_edge.runtime.wording import count
@@ -103,7 +103,8 @@ def _add(arguments: Namespace) -> None:
     tasks, photos = trainer.model.tasks, sum(map(len, classes.values()))
     known = count(sum(len(each.classes) for each in tasks), "class")
     say(f"learned {task.name}: {count(len(classes), 'class')} from {count(photos, 'photo')}")
-    say(f"{arguments.model} now has {known} in {count(len(tasks), 'task')}. Next: mote-edge export build")
+    say(f"{arguments.model} now has {known} in {count(len(tasks), 'task')}")
+    say(next_step("export build", "--model", arguments.model))
 
 
 def _sequence(arguments: Namespace) -> None:
@@ -129,7 +130,8 @@ def _sequence(arguments: Namespace) -> None:
                 "average", "", "", *(f"{fmean(each[rule] for each in measured):.2%}" for rule in RULE_TITLES)
             )
         )
-    say(f"saved in {arguments.model}. Next: mote-edge export build")
+    say(f"saved in {arguments.model}")
+    say(next_step("export build", "--model", arguments.model))
 
 
 def _row(first: str, *cells: object) -> str:
