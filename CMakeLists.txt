@@ -7,11 +7,15 @@ project(mote-edge LANGUAGES NONE)
 set(MOTE_BUNDLE "" CACHE PATH "The bundle folder, from `mote-edge export build`")
 set(MOTE_SOURCE "0" CACHE STRING "What the service labels: the stream's --source")
 set(MOTE_BACKEND "auto" CACHE STRING "The backend to check and to serve with")
-set(MOTE_STREAM_ARGS "" CACHE STRING "More flags for the service's stream, as a ;-separated list")
+set(MOTE_STREAM_ARGS "" CACHE STRING "More flags for the service's stream")
 
 if(NOT EXISTS "${MOTE_BUNDLE}/manifest.json")
   message(FATAL_ERROR "MOTE_BUNDLE='${MOTE_BUNDLE}' is not a bundle. "
     "Give -DMOTE_BUNDLE=DIR, a folder that `mote-edge export build` wrote.")
+endif()
+
+if(NOT MOTE_SOURCE MATCHES "^([0-9]+$|/)")
+  message(FATAL_ERROR "MOTE_SOURCE must be a camera's number or an absolute path, as the service starts in /.")
 endif()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
@@ -42,11 +46,6 @@ foreach(group video render)
   endif()
 endforeach()
 list(JOIN groups " " groups)
-
-set(source "${MOTE_SOURCE}")
-if(NOT source MATCHES "^[0-9]+$" AND EXISTS "${CMAKE_SOURCE_DIR}/${source}")
-  set(source "${CMAKE_SOURCE_DIR}/${source}")
-endif()
 
 # The rest waits for `cmake --install`, which may be given another --prefix.
 configure_file(cmake/install.cmake.in install.cmake @ONLY)

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mote_edge.runtime.arrays import Picture
+from mote_edge.runtime.bundle.store import MANIFEST
 from mote_edge.runtime.errors import MoteError, UnreadableImageError
 from mote_edge.runtime.images import PHOTO_SUFFIXES, read_image
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.wording import count, some
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,7 @@ def find_photos(folder: Path) -> list[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(filter(_is_content, folders))
-        paths = (Path(parent, name) for name in files if _is_content(name))
-        photos += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
+        photos += filter(_is_photo, (Path(parent, name) for name in files))
     return sorted(photos, key=_natural_order)
 
 
@@ -44,18 +44,35 @@ def find_classes(folder: Path) -> ClassFolders:
     layout = f"Put each class's photos in a folder of its own: {folder / '<class>' / 'photo.jpg'}"
     if not folder.is_dir():
         raise MoteError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}. {layout}")
-    children = sorted(child for child in folder.iterdir() if child.is_dir() and _is_content(child.name))
+    children = _class_like(folder)
     if not children:
         raise MoteError(f"{folder} has no class folders. {layout}")
-    splits = [child for child in children if child.name.lower() in _SPLITS]
-    # One class may well be called "train"; a split has company, or holds folders.
-    if len(splits) > 1 or any(part.is_dir() for split in splits for part in split.iterdir()):
+    if splits := _splits_among(children):
         choices = " or ".join(map(str, splits))
         raise MoteError(f"{folder} holds a data set's splits, not class folders. Give {choices} instead.")
+    if loose := len(_photos_in(folder)):
+        log.warning("left out %s lying beside the class folders in %s", count(loose, "photo"), folder)
+    if len(children) == 1 and len(_class_like(children[0])) > 1 and not _photos_in(children[0]):
+        log.warning(
+            "%s is taken as one class. If its folders are the classes, give %s instead.",
+            children[0].name,
+            children[0],
+        )
     classes: ClassFolders = {}
     for child in children:
         classes.setdefault(clean_name(child.name), []).extend(find_photos(child))
     return dict(sorted(classes.items()))
+
+
+def find_splits(dataset: Path) -> tuple[Path, Path | None]:
+    """Give a data set's training folder, and its test folder if any. Bare class folders are for training."""
+    children = _class_like(dataset) if dataset.is_dir() else []
+    splits = {split.name.lower(): split for split in _splits_among(children)}
+    if "train" not in splits:
+        return dataset, None
+    if others := [child.name for child in children if child not in splits.values() and _photos_in(child)]:
+        log.warning("only the classes in %s are learned; left out: %s", splits["train"], some(others))
+    return splits["train"], splits.get("test")
 
 
 def clean_name(name: str) -> str:
@@ -84,6 +101,26 @@ class PhotoReader:
     def report(self) -> None:
         if self.skipped:
             log.warning("skipped %s", count(self.skipped, "unreadable photo"))
+
+
+def _class_like(folder: Path) -> list[Path]:
+    """List the sub-folders, less system ones, models and bundles."""
+    children = (child for child in folder.iterdir() if child.is_dir() and _is_content(child.name))
+    return sorted(child for child in children if not (child / MANIFEST).exists() or find_photos(child))
+
+
+def _splits_among(children: list[Path]) -> list[Path]:
+    """One class may well be called "train"; a split has company, or holds folders."""
+    splits = [child for child in children if child.name.lower() in _SPLITS]
+    return splits if len(splits) > 1 or any(map(_class_like, splits)) else []
+
+
+def _photos_in(folder: Path) -> list[Path]:
+    return list(filter(_is_photo, folder.iterdir()))
+
+
+def _is_photo(path: Path) -> bool:
+    return _is_content(path.name) and path.suffix.lower() in PHOTO_SUFFIXES
 
 
 def _is_content(name: str) -> bool:

@@ -11,13 +11,12 @@ import numpy as np
 from mote_edge.runtime.arrays import Picture, Pixels
 from mote_edge.runtime.errors import UnreadableImageError
 
-HEIF_SUFFIXES = frozenset({".heic", ".heif"})
-PHOTO_SUFFIXES = HEIF_SUFFIXES | {
+PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm", ".heic", ".heif"),
 }
 LARGEST_FILE = 1 << 30
-"""In bytes. OpenCV refuses as many pixels, from a picture's header."""
+_HEIF_SIGNATURES = {b"ftyp" + brand for brand in (b"heic", b"heix", b"hevc", b"mif1", b"msf1")}
 
 
 def read_image(path: str | os.PathLike[str]) -> Picture:
@@ -34,12 +33,10 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
     try:
         picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
     except cv2.error as error:
-        raise UnreadableImageError(
-            f"cannot read {file}: it is damaged, or has over 1,073 megapixels"
-        ) from error
+        raise UnreadableImageError(f"cannot read {file}: it is damaged, or has too many pixels") from error
     if picture is not None:
         return picture
-    if file.suffix.lower() in HEIF_SUFFIXES:
+    if data[4:12] in _HEIF_SIGNATURES:  # whatever it is called: sharing often renames them to .jpg
         return _read_heif(file)
     raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture")
 

@@ -1,7 +1,14 @@
-"""Numbers in sentences."""
+"""Numbers and lists in sentences."""
+
+from collections.abc import Sequence
 
 
 def count(number: int, noun: str) -> str:
     """Give "1 class" or "1,200 classes"."""
     ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    """Give "a, b", or "a, b and 3 more"."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

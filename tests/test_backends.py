@@ -6,6 +6,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 
+from mote_edge.runtime import extras
 from mote_edge.runtime.backends.onnx_runtime import CPU, CUDA, TENSORRT
 from tests.conftest import process, without
 
@@ -42,6 +43,12 @@ def test_info_names_what_to_install_even_with_nothing_installed():
     assert '".[cpu]"' in machine["opencv"]["fix"]
     assert '".[gpu]"' in machine["gpu"]["fix"]
     assert not any(backend["available"] for backend in machine["backends"].values())
+
+
+def test_a_jetson_is_never_told_to_replace_what_jetpack_brings(cli, monkeypatch):
+    monkeypatch.setattr(extras, "JETSON_RELEASE", Path(__file__))
+    out = cli("info").out
+    assert ("nvidia-jetpack" in out, "gpu]" in out, "`gpu`" in out) == (True, False, False)
 
 
 def test_info_on_this_machine(cli):

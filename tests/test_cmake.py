@@ -52,12 +52,15 @@ def test_build_test_install_and_serve(configure, bundles, tmp_path):
         settings = (
             f"-DCMAKE_INSTALL_PREFIX={prefix}",
             f"-DMOTE_SOURCE={video}",
-            "-DMOTE_STREAM_ARGS=--max-frames;2",
+            "-DMOTE_STREAM_ARGS=--max-frames 2",
         )
         configure(bundle.name, *settings, cwd=bundle.parent)
         assert "onnxruntime gives its features" in run("cmake", "--build", build)
         assert "100% tests passed" in run("ctest", "--test-dir", build)
-        run("cmake", "--install", build)
+        run("cmake", "--install", build, umask=0o077)
+    assert all(
+        each.stat().st_mode & 0o004 for each in (prefix, prefix / "share", *(prefix / "share").rglob("*"))
+    )
     path, unit = unit_of(prefix)
     assert contents(prefix / "share/mote-edge/bundle") == contents(bundles())
     assert (unit["DynamicUser"], unit["Restart"], "video" in unit["SupplementaryGroups"]) == (
@@ -104,13 +107,16 @@ def test_a_damaged_bundle_fails_every_step_and_replaces_nothing(configure, bundl
     assert contents(tmp_path / "prefix") == before
 
 
-def test_a_missing_backend_fails_the_build(configure, bundle, tmp_path):
-    configure(bundle, "-DMOTE_BACKEND=tensorrt")
+def test_a_missing_backend_fails_the_build_and_the_install(configure, bundle, tmp_path):
+    configure(bundle, "-DMOTE_BACKEND=tensorrt", f"-DCMAKE_INSTALL_PREFIX={tmp_path / 'prefix'}")
+    run("cmake", "--install", tmp_path / "build", succeeds=False)
+    assert contents(tmp_path / "prefix") == {}
     assert "cannot use the backend tensorrt" in run("cmake", "--build", tmp_path / "build", succeeds=False)
 
 
 def test_configuring_names_what_is_missing(configure, bundle, tmp_path):
     assert "is not a bundle" in configure(tmp_path, succeeds=False)
+    assert "absolute path" in configure(bundle, "-DMOTE_SOURCE=a.mp4", succeeds=False)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
     bare = f"-DPython3_EXECUTABLE={tmp_path / 'bare/bin/python'}"
-    assert "mote-edge is not installed for" in configure(bundle, bare, succeeds=False)
+    assert "mote-edge is not installed for" in configure(bundle, bare, "-DMOTE_SOURCE=0", succeeds=False)

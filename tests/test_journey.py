@@ -8,8 +8,8 @@ import zipfile
 import cv2
 import pytest
 
-from tests.conftest import ROOT, process, without
-from tests.miniatures import contents, write_video
+from tests.conftest import ROOT, must, process, without
+from tests.miniatures import contents, picture, write_photo, write_video
 
 FOLDERS = ("runtime", "models", "train", "export")
 TRAIN_EXTRA = ("torch", "torchvision", "timm", "onnx", "safetensors", "huggingface_hub", "matplotlib", "PIL")
@@ -105,6 +105,17 @@ def test_the_demo_draws_its_own_pictures_and_runs_again_on_the_users(cli, backbo
     for data in (dataset, dataset / "train"):
         assert cli("demo", "--data", data, *flags).out.count("100% right") == 3
         assert frames_in(tmp_path / "demo" / "annotated.mp4") == 60
+
+
+def test_the_demo_keeps_its_model_once_a_user_has_added_to_it(cli, backbone, dataset, tmp_path):
+    demo = ("demo", "--data", dataset, "--out", tmp_path / "demo", "--backbone")
+    must(*demo, backbone)
+    cli(*demo, "typo").refused("no backbone")
+    write_photo(tmp_path / "more" / "mine" / "a.png", picture("red"))
+    assert "4 tasks" in cli("train", "add", tmp_path / "more", "--model", tmp_path / "demo" / "model").out
+    before = contents(tmp_path / "demo")
+    cli(*demo, backbone).refused("has changed")
+    assert contents(tmp_path / "demo") == before
 
 
 def test_the_demo_clears_nothing_of_the_users(cli, model, tmp_path):

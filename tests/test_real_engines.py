@@ -1,6 +1,7 @@
 """Real engines, through our builder, with TensorRT for RTX: it builds with no GPU, though it runs nothing."""
 
 import logging
+import signal
 from dataclasses import replace
 
 import onnx
@@ -9,6 +10,7 @@ import pytest
 from mote_edge import MoteError
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.folder import Model
+from mote_edge.runtime.backends import tensorrt_library
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.tensorrt_builder import build_engine
 from mote_edge.runtime.backends.tensorrt_library import wrap
@@ -94,3 +96,9 @@ def test_a_timing_cache_is_taken_or_set_aside(trt, bundles, timings):
     bundle = Bundle.open(bundles(precision="fp16"))
     timings = timings or build_engine(trt, bundle, RunnerOptions())[1]
     assert build_engine(trt, bundle, RunnerOptions(), timings)[0]
+
+
+def test_ctrl_c_while_parsing_is_not_swallowed(trt, bundle, monkeypatch):
+    monkeypatch.setattr(tensorrt_library.log, "debug", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        build_engine(trt, Bundle.open(bundle), RunnerOptions())

@@ -96,6 +96,8 @@ def test_sources_that_will_not_open(bundle, tmp_path):
     for source, phrase in [
         (tmp_path / "none.mp4", "no such file"),
         (tmp_path / "text.mp4", "not a video"),
+        (ROOT / "CMakeLists.txt", "not a video"),
+        ("videotestsrc ! appsink", "GStreamer"),
         (tmp_path / "empty", "no photos"),
         ("63", "cannot open camera 63"),
         ("rtsp://user:secret@127.0.0.1:1/x", "not supported"),

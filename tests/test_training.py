@@ -2,12 +2,13 @@ import errno
 import os
 import shutil
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
-from mote_edge import Classifier, read_image
+from mote_edge import Classifier, MoteError, read_image
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.experts import extract_features
 from mote_edge.models.folder import Model
@@ -18,6 +19,8 @@ from mote_edge.runtime.images import resize_and_crop
 from mote_edge.train import fitting, held_out
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import View, cut_into_tasks, pixel_batches
+from mote_edge.train.sequence import learn_sequence
+from mote_edge.train.trainer import TrainOptions, training
 from tests.conftest import must
 from tests.miniatures import (
     COLOURS,
@@ -27,6 +30,7 @@ from tests.miniatures import (
     random_adapters,
     save_backbone,
     write_classes,
+    write_photo,
 )
 
 CPU = Compute(torch.device("cpu"))
@@ -167,6 +171,42 @@ def test_a_sequence_prints_each_rule_after_each_task(cli, dataset, backbone, tmp
     assert [row.split()[1:4] for row in rows[:4]] == [[str(n), str(2 * n), "100.00%"] for n in (2, 4, 5, 6)]
 
 
+def test_a_stopped_sequence_goes_on_to_the_same_model(cli, model, dataset, backbone, tmp_path):
+    with training(tmp_path, TrainOptions(backbone=str(backbone), epochs=3)) as trainer:
+        next(learn_sequence(trainer, cut_into_tasks(find_classes(dataset / "train"), 3, 1993), {}))
+    result = cli("train", "sequence", dataset, "--tasks", 3, "--model", tmp_path)
+    assert [row.split()[:3] for row in result.out.splitlines()[1:3]] == [
+        ["task-2", "4", "8"],
+        ["task-3", "6", "12"],
+    ]
+    assert contents(tmp_path) == contents(model)
+
+
+def test_a_model_that_lost_its_manifest_is_not_started_again(add, model, dataset, tmp_path):
+    (shutil.copytree(model, tmp_path / "model") / "manifest.json").unlink()
+    add(dataset / "train").refused("damaged", "manifest.json is missing")
+
+
+def test_doubtful_layouts_are_pointed_out(add, cli, backbone, tmp_path):
+    write_photo(
+        write_classes(tmp_path / "zip" / "fruit", ["red", "blue"]).parent / "loose.png", picture("red")
+    )
+    result = add(tmp_path / "zip")
+    assert "learned task-1 from 8 photos: fruit" in result.out
+    assert f"give {tmp_path / 'zip' / 'fruit'} instead" in result.err
+    assert "left out 1 photo" in result.err
+    write_classes(write_classes(tmp_path / "set", ["cyan"]) / "train", ["red", "blue"])
+    flags = ("--tasks", 1, "--backbone", backbone, "--epochs", 0)
+    assert (
+        "left out: cyan" in cli("train", "sequence", tmp_path / "set", "--model", tmp_path / "a", *flags).err
+    )
+    shutil.rmtree(tmp_path / "set" / "train")
+    write_photo(tmp_path / "set" / "train" / "a.png", picture("red"))
+    shutil.move(tmp_path / "a", tmp_path / "set")  # a model among the classes is no class
+    must("train", "sequence", tmp_path / "set", "--model", tmp_path / "b", *flags)
+    assert {known.name for known in Model.open(tmp_path / "b").tasks[0].classes} == {"cyan", "train"}
+
+
 def test_a_sequence_with_no_test_photos(cli, dataset, backbone, tmp_path):
     flags = ("--tasks", 2, "--model", tmp_path / "model", "--backbone", backbone, "--epochs", 0)
     assert "not measured" in cli("train", "sequence", dataset / "train", *flags).err
@@ -247,6 +287,11 @@ def test_auto_takes_a_gpu_with_mixed_precision(monkeypatch, capability, half):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch.cuda, "set_device", Mock(side_effect=RuntimeError("no kernel image")))
+    assert Compute.choose("auto", None).device.type == "cpu"  # as this GPU cannot run anything
+    with pytest.raises(MoteError, match="cannot use the GPU"):
+        Compute.choose("cuda", None)
+    monkeypatch.setattr("mote_edge.train.compute._start", lambda _: None)
     compute = Compute.choose("auto", None)
     assert (str(compute.device), compute.half, compute.workers > 0) == ("cuda:0", half, True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,10 @@ import torch
 
 from mote_edge.runtime.backends.choice import usable_cores
 from mote_edge.runtime.errors import MoteError
+
+log = logging.getLogger(__name__)
+
+_NO_MEMORY = "out of memory|can't allocate memory|ALLOC_FAILED|ALLOCATION_FAILED"
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,14 @@ class Compute:
                 "Install NVIDIA's driver and a CUDA build of torch, or give --device cpu."
             )
         device = torch.device("cuda", index)
+        try:
+            _start(device)
+        except RuntimeError as error:  # such as a card that this build of torch has no kernels for
+            cause = f"PyTorch cannot use the GPU ({str(error).splitlines()[0]})"
+            if name != "auto":
+                raise MoteError(f"{cause}. Install a build of torch for it, or give --device cpu.") from error
+            log.warning("%s, so training runs on the CPU", cause)
+            return cls.choose("cpu", micro_batch)
         half = torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
         return cls(device, micro_batch or 32, half, min(8, usable_cores()))
 
@@ -49,9 +62,7 @@ class Compute:
         try:
             yield
         except (RuntimeError, MemoryError) as error:
-            if isinstance(error, RuntimeError) and not re.search(
-                "out of memory|can't allocate memory", str(error)
-            ):
+            if isinstance(error, RuntimeError) and not re.search(_NO_MEMORY, str(error)):
                 raise
             fix = (
                 f"Lower --micro-batch from {self.micro_batch}"
@@ -61,3 +72,9 @@ class Compute:
             raise MoteError(
                 f"training ran out of memory on {self.device}. {fix}; finished tasks are saved."
             ) from error
+
+
+def _start(device: torch.device) -> None:
+    torch.cuda.set_device(device)
+    torch.backends.cudnn.allow_tf32 = False  # so that prototypes are the fp32 graph's
+    torch.ones(1, device=device).add(1).item()

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from mote_edge.runtime.arrays import Picture, Pixels
 from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders, PhotoReader, find_classes
+from mote_edge.runtime.folders import ClassFolders, PhotoReader, find_classes, find_splits
 from mote_edge.runtime.images import read_image, resize_and_crop
 from mote_edge.runtime.preprocessing import Preprocessing
 from mote_edge.runtime.progress import progress
@@ -51,15 +51,8 @@ def keep_readable(classes: ClassFolders, folder: Path, *, allow_empty: bool = Fa
     return readable
 
 
-def splits_of(dataset: Path) -> tuple[Path, Path | None]:
-    """Give a data set's training folder, and its test folder if any. Bare class folders are for training."""
-    if not (dataset / "train").is_dir():
-        return dataset, None
-    return dataset / "train", dataset / "test" if (dataset / "test").is_dir() else None
-
-
 def read_dataset(dataset: Path) -> tuple[ClassFolders, ClassFolders]:
-    train, test = splits_of(dataset)
+    train, test = find_splits(dataset)
     photos = keep_readable(find_classes(train), train)
     return photos, {} if test is None else keep_readable(find_classes(test), test, allow_empty=True)
 
@@ -76,10 +69,15 @@ def cut_into_tasks(classes: ClassFolders, tasks: int, seed: int) -> list[ClassFo
 def pixel_batches(views: Sequence[View], preprocessing: Preprocessing, compute: Compute) -> Iterator[Tensor]:
     """Decode views in order, a micro-batch at a time, as [images, size, size, 3] uint8."""
 
+    for pixels in _decoded(views, preprocessing, compute):
+        # Pinned on this thread, as the others have not been told which GPU is ours.
+        yield pixels.pin_memory() if compute.device.type == "cuda" else pixels
+
+
+def _decoded(views: Sequence[View], preprocessing: Preprocessing, compute: Compute) -> Iterator[Tensor]:
     def load(start: int) -> Tensor:
         batch = views[start : start + compute.micro_batch]
-        pixels = torch.from_numpy(np.stack([_pixels(view, preprocessing) for view in batch]))
-        return pixels.pin_memory() if compute.device.type == "cuda" else pixels
+        return torch.from_numpy(np.stack([_pixels(view, preprocessing) for view in batch]))
 
     starts = range(0, len(views), compute.micro_batch)
     if not compute.workers:

@@ -36,7 +36,13 @@ class Step:
 
 
 def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassFolders) -> Iterator[Step]:
-    """Add the tasks in turn. Each is committed before its step is given."""
+    """Add the tasks in turn. Each is committed before its step is given.
+
+    A sequence that was stopped goes on from where it was, and ends with the model of an unbroken run.
+    """
+    if done := _already_learned(trainer.model, tasks):
+        log.info("going on after %s: an earlier run learned that far", trainer.model.tasks[-1].name)
+        tasks = tasks[done:]
     trainer.check({name: photos for task in tasks for name, photos in task.items()})
     kind = trainer.model.recipe.experts
     names = [known.name for known, _ in classes_of(trainer.model.tasks)] + [
@@ -61,6 +67,13 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
             if len(labels):
                 accuracy = _accuracy(model, held_out.features(model.adapters(model.tasks), advance), labels)
             yield Step(task, known, len(labels), accuracy)
+
+
+def _already_learned(model: Model, tasks: Sequence[ClassFolders]) -> int:
+    """Count the first tasks of an unfinished sequence that are the model's last ones."""
+    learned = [[known.name for known in task.classes] for task in model.tasks]
+    wanted = [list(task) for task in tasks]
+    return next((done for done in range(1, len(tasks)) if learned[-done:] == wanted[:done]), 0)
 
 
 def _accuracy(model: Model, features: Features, labels: Integers) -> dict[str, float]:

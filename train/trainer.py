@@ -17,7 +17,7 @@ from mote_edge.models.adapters import Adapters
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
 from mote_edge.models.experts import ExpertKind, extract_features
-from mote_edge.models.folder import Model
+from mote_edge.models.folder import MODEL, Model
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of
 from mote_edge.runtime.bundle.staging import writing
@@ -27,6 +27,7 @@ from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.progress import Advance
+from mote_edge.runtime.wording import some
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import View, pixel_batches
 from mote_edge.train.fitting import fit_adapter, fitting_work
@@ -64,6 +65,8 @@ class Trainer:
         if (folder / MANIFEST).exists():
             self.model = Model.open(folder)
             _refuse_changes(self.model, options)
+        elif any(folder.glob("adapter-*.safetensors")):
+            raise MODEL.damaged(folder, f"{MANIFEST} is missing")
         else:
             spec, self._new_weights = find_backbone(options.backbone or DEFAULT_BACKBONE)
             recipe = Recipe(experts=options.experts or Recipe.experts)
@@ -81,9 +84,8 @@ class Trainer:
         known = classes_of(self.model.tasks)
         clashes = [f'{each.name} (task "{task.name}")' for each, task in known if each.name in classes]
         if clashes:
-            more = f" and {len(clashes) - 5} more" * (len(clashes) > 5)
             raise MoteError(
-                f"the model in {self.model.folder} already knows {', '.join(clashes[:5])}{more}. "
+                f"the model in {self.model.folder} already knows {some(clashes, 5)}. "
                 "Take those folders out or rename them, or start another --model."
             )
         if any(task.name == name for task in self.model.tasks):

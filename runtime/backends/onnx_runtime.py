@@ -12,9 +12,10 @@ from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.backends.cache import EngineCache, engine_key
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
 from mote_edge.runtime.backends.self_test import checked
+from mote_edge.runtime.backends.tensorrt_library import load_tensorrt
 from mote_edge.runtime.bundle.format import Bundle
 from mote_edge.runtime.decisions.features import Features, join_features
-from mote_edge.runtime.extras import install_command
+from mote_edge.runtime.extras import install_command, nvidia_extra
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +26,18 @@ Providers = dict[str, dict[str, Any]]
 
 def require(provider: str) -> Any:
     """Give the onnxruntime module, if it has a provider."""
-    install = install_command("cpu" if provider == CPU else "gpu")
+    if provider == CPU:
+        install = "Run `pip install onnxruntime`." if nvidia_extra() == "jetson" else install_command("cpu")
+    elif nvidia_extra() == "jetson":
+        install = "A Jetson does not need it: use --backend tensorrt."
+    else:
+        install = "With an NVIDIA GPU, make an environment that has the `gpu` extra in place of `cpu`."
     try:
         import onnxruntime
     except ImportError as error:
         raise UnavailableError("onnxruntime is not installed", install) from error
     if provider not in onnxruntime.get_available_providers():
-        fix = f"Run `pip uninstall onnxruntime opencv-python-headless`. {install}"
-        raise UnavailableError(f"this onnxruntime has no {provider}", fix)
+        raise UnavailableError(f"this onnxruntime has no {provider}", install)
     return onnxruntime
 
 
@@ -47,6 +52,8 @@ def open_cuda(bundle: Bundle, options: RunnerOptions) -> OnnxRuntimeRunner:
 def open_tensorrt(bundle: Bundle, options: RunnerOptions) -> OnnxRuntimeRunner:
     """The provider keeps its engines in a folder of ours, and names each for its kind of GPU."""
     key = engine_key(bundle, options, f"onnxruntime {require(TENSORRT).__version__}")
+    with contextlib.suppress(UnavailableError):
+        load_tensorrt()  # pip's TensorRT is on no library path; the provider finds it only once it is loaded
     folder = EngineCache().provider_folder(key)
     size = bundle.preprocessing.size
     batches = {"min": 1, "opt": 1, "max": options.max_batch}
@@ -107,7 +114,7 @@ class OnnxRuntimeRunner:
             raise UnavailableError(
                 f"ONNX Runtime could not start its {wanted} ({next(lines, 'it gave no reason')[-200:]})",
                 'It needs NVIDIA\'s driver, CUDA and cuDNN (`pip install "onnxruntime-gpu[cuda,cudnn]"`), '
-                "and for its TensorRT provider TensorRT 10.",
+                "and for its TensorRT provider TensorRT 10 (`pip install 'tensorrt<11'`).",
             )
         # A CPU gains little from a batch, and int8's scales span a call's whole batch, so that an
         # image's answer would depend on its neighbours.

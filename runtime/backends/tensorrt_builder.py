@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from typing import Any
 from tqdm import tqdm
 
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
-from mote_edge.runtime.backends.tensorrt_library import TensorRt
+from mote_edge.runtime.backends.tensorrt_library import TensorRt, holding_interrupts
 from mote_edge.runtime.bundle.format import Bundle
 
 log = logging.getLogger(__name__)
@@ -23,6 +22,13 @@ def build_engine(
     trt: TensorRt, bundle: Bundle, options: RunnerOptions, timings: bytes = b""
 ) -> tuple[bytes, bytes]:
     """Give the engine, and `timings` with what this build measured, which shortens the next one."""
+    with holding_interrupts() as cancelled:
+        return _build(trt, bundle, options, timings, cancelled)
+
+
+def _build(
+    trt: TensorRt, bundle: Bundle, options: RunnerOptions, timings: bytes, cancelled: threading.Event
+) -> tuple[bytes, bytes]:
     api = trt.api
     trt.forget()
     builder = api.Builder(trt.logger)
@@ -47,7 +53,7 @@ def build_engine(
         timing_cache = config.create_timing_cache(b"")  # the old one is another machine's
         if timing_cache is None or not config.set_timing_cache(timing_cache, False):
             log.debug("building without a timing cache")
-    with _monitor(api) as monitor:
+    with _monitor(api, cancelled) as monitor:
         config.progress_monitor = monitor
         engine = builder.build_serialized_network(network, config)
     if engine is None:
@@ -57,11 +63,10 @@ def build_engine(
 
 
 @contextmanager
-def _monitor(api: Any) -> Iterator[Any]:
-    """Show the outer phases of a build, and let Ctrl-C or SIGTERM cancel it."""
+def _monitor(api: Any, cancelled: threading.Event) -> Iterator[Any]:
+    """Show the outer phases of a build, and stop it once it is cancelled."""
     bars: dict[str, tqdm[Any]] = {}
     depths: dict[str | None, int] = {}
-    cancelled = threading.Event()
 
     class Monitor(api.IProgressMonitor):  # type: ignore[misc]
         def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
@@ -80,18 +85,8 @@ def _monitor(api: Any) -> Iterator[Any]:
             if phase_name in bars:
                 bars.pop(phase_name).close()
 
-    # A KeyboardInterrupt would be raised inside a callback, where TensorRT swallows it.
-    previous = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) is signal.default_int_handler:
-                previous[number] = signal.signal(number, lambda *_: cancelled.set())
     try:
         yield Monitor()
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
         for bar in bars.values():
             bar.close()
-    if cancelled.is_set():
-        raise KeyboardInterrupt

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import importlib
 import logging
+import signal
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -66,3 +70,20 @@ def load_tensorrt() -> TensorRt:
 @cache
 def wrap(api: Any) -> TensorRt:
     return TensorRt(api)
+
+
+@contextmanager
+def holding_interrupts() -> Iterator[threading.Event]:
+    """Note Ctrl-C or SIGTERM, and raise it afterwards: in a callback, TensorRT would swallow it."""
+    interrupted, previous = threading.Event(), {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is signal.default_int_handler:
+                previous[number] = signal.signal(number, lambda *_: interrupted.set())
+    try:
+        yield interrupted
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if interrupted.is_set():
+            raise KeyboardInterrupt

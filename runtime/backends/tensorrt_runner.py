@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.backends.cuda import Cuda, CudaError
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
-from mote_edge.runtime.backends.tensorrt_library import TensorRt
+from mote_edge.runtime.backends.tensorrt_library import TensorRt, holding_interrupts
 from mote_edge.runtime.bundle.format import Bundle
 from mote_edge.runtime.decisions.features import Features, join_features
 
@@ -48,7 +48,8 @@ class TensorRtRunner:
         self._images = 0
         self._held = ExitStack()
         try:
-            self._load(engine)
+            with holding_interrupts():
+                self._load(engine)
             self._stream = cuda.call("cudaStreamCreateWithFlags", cuda.api.cudaStreamNonBlocking)
             self._held.callback(self._release, "cudaStreamDestroy", self._stream)
             self._set_batch(self.max_batch)

@@ -22,6 +22,8 @@ def open_source(name: str) -> Source:
         return CameraSource(name, cv2.VideoCapture(int(name)))
     if "://" in name:  # not repeated, as it may hold a password
         raise MoteError(f"network streams are not supported. {_KINDS}")
+    if " ! " in name and not path.exists():
+        raise MoteError(f"GStreamer pipelines are not supported. {_KINDS}")
     if not name or not path.exists():
         raise MoteError(f'cannot open the source "{name}": there is no such file, folder or device. {_KINDS}')
     if path.is_char_device():

@@ -23,7 +23,10 @@ class VideoSource:
         self.name = str(path)
         # An absolute path, so that FFmpeg does not take "12:30.mp4" for a protocol.
         self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-        if not self._capture.isOpened():
+        # FFmpeg plays a text file, by drawing it.
+        if not self._capture.isOpened() or self._capture.get(cv2.CAP_PROP_FOURCC) == int.from_bytes(
+            b"ansi", "little"
+        ):
             raise MoteError(f"cannot open {path}: it is damaged, or is not a video. Check that it plays.")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
 

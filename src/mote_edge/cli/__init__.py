@@ -35,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # OpenCV and FFmpeg would print their own version of each fault that we report.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", "400000000")  # twice the largest phone camera
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     log, handler = logging.getLogger("mote_edge"), _Messages()
     log.setLevel(logging.INFO)

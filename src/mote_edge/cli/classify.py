@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mote_edge.cli.options import add_bundle, add_runtime
 from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.wording import some
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,7 +36,6 @@ def _run(arguments: Namespace) -> None:
                 record = {"file": file, **asdict(prediction)}
                 print(json.dumps(record) if arguments.json else f"{file}  {describe(prediction)}", flush=True)
     if reader.skipped == len(files):
-        raise MoteError(
-            f"there is no readable photo in {', '.join(arguments.files[:3])}. Give whole image files."
-        )
+        given = some(arguments.files, 3)
+        raise MoteError(f"there is no readable photo in {given}. Give whole photos; videos are for `stream`.")
     reader.report()

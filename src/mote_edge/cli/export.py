@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
+from mote_edge.cli.options import add_bundle, add_model, next_step, whole_number
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
 
@@ -34,14 +34,8 @@ def configure(parser: ArgumentParser) -> None:
     )
     build.set_defaults(run=_build)
     engine = commands.add_parser("engine", help="build and check a bundle's TensorRT engine, on the device")
-    engine.add_argument(
-        "bundle",
-        type=Path,
-        nargs="?",
-        default=DEFAULT_BUNDLE,
-        metavar="BUNDLE",
-        help="the bundle folder (default: %(default)s)",
-    )
+    engine.add_argument("folder", type=Path, nargs="?", metavar="BUNDLE", help="the same as --bundle")
+    add_bundle(engine)
     engine.set_defaults(run=_engine)
 
 
@@ -72,7 +66,7 @@ def _build(arguments: Namespace) -> None:
 
 
 def _engine(arguments: Namespace) -> None:
-    if reason := _build_engine(arguments.bundle):
+    if reason := _build_engine(arguments.folder or arguments.bundle):
         raise MoteError(f"cannot build an engine: {reason}")
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from mote_edge.cli.options import add_model, next_step, whole_number
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.progress import progress, say
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.wording import count, some
 
 if TYPE_CHECKING:
     from mote_edge.train.trainer import TrainOptions
@@ -102,7 +102,7 @@ def _add(arguments: Namespace) -> None:
             task = trainer.add(classes, name, advance)
     tasks, photos = trainer.model.tasks, sum(map(len, classes.values()))
     known = count(sum(len(each.classes) for each in tasks), "class")
-    say(f"learned {task.name}: {count(len(classes), 'class')} from {count(photos, 'photo')}")
+    say(f"learned {task.name} from {count(photos, 'photo')}: {some(list(classes))}")
     say(f"{arguments.model} now has {known} in {count(len(tasks), 'task')}")
     say(next_step("export build", "--model", arguments.model))
 

@@ -12,6 +12,8 @@ from mote_edge.demo.drawings import draw_dataset
 from mote_edge.demo.plot import plot_accuracy
 from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
 from mote_edge.export.writer import export_bundle
+from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.runtime.bundle.store import MANIFEST
 from mote_edge.runtime.classifier import Classifier
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders
@@ -29,10 +31,12 @@ _TASKS = 3
 _FPS = 10
 _CLIP_SIDE = 360
 _MARKER = ".mote-demo"
+"""Marks a folder as the demo's, and holds the manifest of the model as the demo left it."""
 
 
 def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
     sample = None if data is None else sample_dataset(data)
+    find_backbone(backbone or DEFAULT_BACKBONE)  # fails, if it will, before anything is cleared
     _start_afresh(out, data)
     if sample is None:
         say(f"No photos were given, so the demo draws its own pictures, in {out / 'drawings'}.")
@@ -48,6 +52,7 @@ def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
         for step in learn_sequence(
             trainer, cut_into_tasks(train, min(_TASKS, len(train)), options.seed), test
         ):
+            shutil.copyfile(out / "model" / MANIFEST, out / _MARKER)
             export_bundle(trainer.model, out / "bundle")
             names = ", ".join(known.name for known in step.task.classes)
             say(f"{step.task.name}: learned {names}, and exported")
@@ -67,6 +72,11 @@ def _start_afresh(out: Path, data: Path | None) -> None:
     """Clear what an earlier demo wrote, and nothing else."""
     if out.exists() and any(out.iterdir()) and not (out / _MARKER).exists():
         raise MoteError(f"{out} holds files that are not the demo's. Give --out another folder.")
+    manifest = out / "model" / MANIFEST
+    if manifest.exists() and manifest.read_bytes() != (out / _MARKER).read_bytes():
+        raise MoteError(
+            f"{out / 'model'} has changed since the demo made it. Move it, or give --out another folder."
+        )
     for name in ("model", "drawings") if data is None else ("model",):
         shutil.rmtree(out / name, ignore_errors=True)
     out.mkdir(parents=True, exist_ok=True)

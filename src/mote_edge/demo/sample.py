@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders, find_classes
-from mote_edge.train.data import keep_readable, splits_of
+from mote_edge.runtime.folders import ClassFolders, find_classes, find_splits
+from mote_edge.train.data import keep_readable
 
 MOST_CLASSES = 12
 TRAIN_PHOTOS = 15
@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 def sample_dataset(folder: Path) -> tuple[ClassFolders, ClassFolders]:
     """Give training and test photos. With no test folder, the last quarter of each class is held out."""
-    train_folder, test_folder = splits_of(folder)
+    train_folder, test_folder = find_splits(folder)
     found = find_classes(train_folder)
     train = {name: found[name] for name in _spread(list(found), MOST_CLASSES)}
     if test_folder is None:
