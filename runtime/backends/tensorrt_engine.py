@@ -11,7 +11,7 @@ from mote_edge.runtime.backends.cuda import Cuda
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
 from mote_edge.runtime.backends.self_test import checked
 from mote_edge.runtime.backends.tensorrt_builder import build_engine
-from mote_edge.runtime.backends.tensorrt_library import load_tensorrt
+from mote_edge.runtime.backends.tensorrt_library import TensorRt, load_tensorrt
 from mote_edge.runtime.backends.tensorrt_runner import TensorRtRunner
 from mote_edge.runtime.bundle.format import Bundle
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def require() -> str:
     """Give TensorRT's version and the GPU, if both are here."""
-    return f"TensorRT {load_tensorrt().version} on {Cuda().gpu()}"
+    return _describe(load_tensorrt(), Cuda())
 
 
 def open_tensorrt(bundle: Bundle, options: RunnerOptions) -> TensorRtRunner:
@@ -38,9 +38,13 @@ def cache_engine(bundle: Bundle, options: RunnerOptions) -> Path:
     return path
 
 
+def _describe(trt: TensorRt, cuda: Cuda) -> str:
+    return f"TensorRT {trt.version} on {cuda.gpu()}"
+
+
 def _open(bundle: Bundle, options: RunnerOptions) -> tuple[TensorRtRunner, Path | None]:
-    builder = require()
     trt, cuda, cache = load_tensorrt(), Cuda(), EngineCache()
+    builder = _describe(trt, cuda)
     key, timing_key = engine_key(bundle, options, builder), key_of(builder)
 
     def start(engine: bytes, what: str) -> TensorRtRunner:

@@ -22,11 +22,8 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
 
 def next_step(command: str, flag: str, folder: Path) -> str:
     """Spell a command that a user can paste."""
-    named = (
-        ""
-        if folder == {"--model": DEFAULT_MODEL, "--bundle": DEFAULT_BUNDLE}[flag]
-        else f" {flag} {shlex.quote(str(folder))}"
-    )
+    default = {"--model": DEFAULT_MODEL, "--bundle": DEFAULT_BUNDLE}[flag]
+    named = "" if folder == default else f" {flag} {shlex.quote(str(folder))}"
     return f"Next: mote-edge {command}{named}"
 
 
