@@ -12,9 +12,9 @@ import numpy as np
 
 from mote_edge import read_image
 from mote_edge.runtime.bundle.catalogue import expert_of_class
-from mote_edge.runtime.classifier import Pipeline
 from mote_edge.runtime.decisions.features import join_features
 from mote_edge.runtime.folders import find_classes
+from mote_edge.runtime.pipeline import Pipeline
 
 
 def answers(folder: Path, photos: list[Path]) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge.runtime.arrays import Floats, Picture
-from mote_edge.runtime.classifier import Pipeline
+from mote_edge.runtime.pipeline import Pipeline
 from mote_edge.runtime.progress import progress
 
 _WARM_UP_FRAMES = 3

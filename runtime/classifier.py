@@ -1,85 +1,19 @@
-"""From pictures to labels."""
+"""The public class that labels pictures."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
-from mote_edge.runtime.arrays import Floats, Picture, Pixels
-from mote_edge.runtime.backends.choice import open_runner, usable_cores
-from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.bundle.catalogue import classes_of, expert_of_class
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.arrays import Picture
+from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.images import read_image, resize_and_crop
-
-TOP = 5
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A class, and its share of the confidence."""
-
-    label: str
-    confidence: float
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The answer for one picture. `label`, `class_id` and `task` are None unless `state` is "known"."""
-
-    label: str | None
-    state: Literal["known", "unknown", "empty"]
-    class_id: int | None
-    confidence: float
-    task: str | None
-    top: tuple[Candidate, ...]
-    """The best five classes, or all if there are fewer."""
-
-
-class Pipeline:
-    """A bundle's three stages, apart, for callers that time or share them."""
-
-    def __init__(self, folder: Path, backend: str = "auto", threads: int | None = None) -> None:
-        if threads is not None and threads < 1:
-            raise MoteError(f"threads must be 1 or more, not {threads}.")
-        self.bundle = Bundle.open(folder)
-        self.classes = classes_of(self.bundle.tasks)
-        self.threads = threads or usable_cores()
-        # Before the runner, so that the scratch memory of the two does not add up.
-        self._score = self.bundle.rule.scorer(self.bundle.statistics(), expert_of_class(self.bundle.tasks))
-        self._blas = ThreadpoolController().select(user_api="blas")
-        self.backend, self.runner = open_runner(self.bundle, backend, RunnerOptions(self.threads))
-
-    def close(self) -> None:
-        self.runner.close()
-
-    def resize(self, pictures: Sequence[Picture]) -> Pixels:
-        wanted = self.bundle.preprocessing
-        return np.stack([resize_and_crop(picture, wanted.size, wanted.crop_fraction) for picture in pictures])
-
-    def decide(self, features: Features) -> list[Prediction]:
-        # numpy's threads go on spinning after a product, which doubled the next frame's time on two cores.
-        with self._blas.limit(limits=1):
-            scores = self._score(features)
-        return [self._predict(row) for row in self.bundle.rule.confidences(scores)]
-
-    def classify(self, picture: Picture) -> Prediction:
-        return self.decide(self.runner.run(self.resize([picture])))[0]
-
-    def _predict(self, confidences: Floats) -> Prediction:
-        order = np.argsort(-confidences, kind="stable")[:TOP]
-        top = tuple(Candidate(self.classes[index][0].name, float(confidences[index])) for index in order)
-        best, task = self.classes[order[0]]
-        return Prediction(best.name, "known", best.id, top[0].confidence, task.name, top)
+from mote_edge.runtime.images import read_image
+from mote_edge.runtime.pipeline import Pipeline, Setup
 
 
 class Classifier:
@@ -96,7 +30,7 @@ class Classifier:
         backend: str = "auto",
         threads: int | None = None,
     ) -> None:
-        self._pipeline = Pipeline(Path(bundle), backend, threads)
+        self._pipeline = Pipeline(Path(bundle), Setup(backend, threads))
         self._closed = False
 
     @property

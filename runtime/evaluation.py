@@ -7,9 +7,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from mote_edge.runtime.classifier import Pipeline
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import PhotoReader, find_classes
+from mote_edge.runtime.pipeline import Pipeline
 from mote_edge.runtime.progress import progress
 
 log = logging.getLogger(__name__)

@@ -57,7 +57,12 @@ def resize_and_crop(picture: Picture, size: int, crop_fraction: float) -> Pixels
     height, width = picture.shape[:2]
     side = max(1, round(min(height, width) * crop_fraction))
     top, left = (height - side) // 2, (width - side) // 2
+    return resize(picture[top : top + side, left : left + side], size)
+
+
+def resize(picture: Picture, size: int) -> Pixels:
+    """Scale a whole picture to a square of `size`."""
     # Only area averaging shrinks without aliasing; it is blocky when it enlarges.
-    method = cv2.INTER_AREA if side > size else cv2.INTER_CUBIC
-    square = cv2.resize(picture[top : top + side, left : left + side], (size, size), interpolation=method)
+    method = cv2.INTER_AREA if max(picture.shape[:2]) > size else cv2.INTER_CUBIC
+    square = cv2.resize(picture, (size, size), interpolation=method)
     return np.asarray(cv2.cvtColor(square, cv2.COLOR_BGR2RGB), np.uint8)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Protocol
 
-from mote_edge.runtime.classifier import Classifier, Prediction
+from mote_edge.runtime.classifier import Classifier
+from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.sources.source import Frame, Source
 
 

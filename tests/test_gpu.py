@@ -11,7 +11,7 @@ from mote_edge.runtime.backends.choice import BACKENDS
 from mote_edge.runtime.backends.cuda import Cuda
 from mote_edge.runtime.backends.runner import UnavailableError
 from mote_edge.runtime.backends.self_test import TOLERANCE
-from mote_edge.runtime.classifier import Pipeline
+from mote_edge.runtime.pipeline import Pipeline, Setup
 from tests.conftest import must, process
 from tests.miniatures import picture, random_pixels
 
@@ -36,8 +36,8 @@ def test_a_gpu_gives_the_cpus_features(bundles, backend, kind, precision):
     ):
         pytest.skip("ONNX Runtime's TensorRT provider needs TensorRT 10")
     with (
-        closing(Pipeline(bundles(kind, precision), backend)) as gpu,
-        closing(Pipeline(bundles(kind), "onnxruntime")) as cpu,
+        closing(Pipeline(bundles(kind, precision), Setup(backend))) as gpu,
+        closing(Pipeline(bundles(kind), Setup("onnxruntime"))) as cpu,
     ):
         for images in (1, 1, 1, 9, 1):
             pixels = random_pixels(images)

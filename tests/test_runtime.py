@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mote_edge import Classifier, MoteError
-from mote_edge.runtime.classifier import Pipeline
+from mote_edge.runtime.pipeline import Pipeline
 from mote_edge.runtime.sources.camera import CameraSource
 from tests.conftest import ROOT, process
 from tests.miniatures import COLOURS, picture, random_pixels, write_classes, write_photo, write_video

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mote_edge.runtime.arrays import Picture, Pixels
+from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders, PhotoReader, find_classes, find_splits
 from mote_edge.runtime.images import read_image, resize_and_crop
 from mote_edge.runtime.preprocessing import Preprocessing
 from mote_edge.runtime.progress import progress
+from mote_edge.train.augmentation import Augmentation
 from mote_edge.train.compute import Compute
 
 
@@ -28,7 +28,7 @@ class View:
 
     path: Path
     seed: int | None = None
-    least_area: float = 1.0
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
 
 def keep_readable(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> ClassFolders:
@@ -97,14 +97,4 @@ def _pixels(view: View, preprocessing: Preprocessing) -> Pixels:
     picture = read_image(view.path)
     if view.seed is None:
         return resize_and_crop(picture, preprocessing.size, preprocessing.crop_fraction)
-    square = _random_square(picture, view.least_area, np.random.default_rng(view.seed))
-    return resize_and_crop(square, preprocessing.size, 1.0)
-
-
-def _random_square(picture: Picture, least_area: float, random: np.random.Generator) -> Picture:
-    """Cut a square of random size and place, mirrored half of the time."""
-    height, width = picture.shape[:2]
-    side = max(1, round(min(height, width) * math.sqrt(random.uniform(least_area, 1))))
-    top, left = random.integers(height - side + 1), random.integers(width - side + 1)
-    square = picture[top : top + side, left : left + side]
-    return square[:, ::-1] if random.random() < 0.5 else square
+    return view.augmentation.apply(picture, preprocessing.size, view.seed)

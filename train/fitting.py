@@ -16,6 +16,7 @@ from mote_edge.models.backbone import Backbone
 from mote_edge.models.experts import full_experts, token_experts
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.progress import Advance
+from mote_edge.train.augmentation import Augmentation
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import View, pixel_batches
 
@@ -56,9 +57,10 @@ def fit_adapter(
 def _shuffled_views(
     photos: Sequence[tuple[Path, int]], each: int, least_area: float
 ) -> tuple[list[View], Tensor]:
+    crop = Augmentation(least_area)
     order = torch.cat([torch.randperm(len(photos)) for _ in range(each)]).tolist()
     seeds = torch.randint(2**62, (len(order),)).tolist()
-    views = [View(photos[index][0], seed, least_area) for index, seed in zip(order, seeds, strict=True)]
+    views = [View(photos[index][0], seed, crop) for index, seed in zip(order, seeds, strict=True)]
     return views, torch.tensor([photos[index][1] for index in order])
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 from dataclasses import asdict
 
-from mote_edge.runtime.classifier import Prediction
+from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.sources.source import Frame
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 from mote_edge.runtime.arrays import Picture
-from mote_edge.runtime.classifier import Prediction
+from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.outputs.console import describe
 from mote_edge.runtime.sources.source import Frame

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 
-from mote_edge.cli.options import DEFAULT_BUNDLE, add_runtime, whole_number
+from mote_edge.cli.options import DEFAULT_BUNDLE, add_runtime, setup_from, whole_number
 from mote_edge.runtime.wording import count
 
 
@@ -34,11 +34,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> None:
     from mote_edge.runtime.benchmark import benchmark
-    from mote_edge.runtime.classifier import Pipeline
+    from mote_edge.runtime.pipeline import Pipeline
 
     with ExitStack() as stack:
         pipelines = [
-            stack.enter_context(closing(Pipeline(folder, arguments.backend, arguments.threads)))
+            stack.enter_context(closing(Pipeline(folder, setup_from(arguments))))
             for folder in arguments.bundle or [DEFAULT_BUNDLE]
         ]
         timings = benchmark(pipelines, arguments.frames)

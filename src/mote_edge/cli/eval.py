@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from mote_edge.cli.options import add_bundle, add_runtime
+from mote_edge.cli.options import add_bundle, add_runtime, setup_from
 from mote_edge.runtime.wording import count
 
 _WEAKEST = 5
@@ -24,10 +24,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.classifier import Pipeline
     from mote_edge.runtime.evaluation import evaluate
+    from mote_edge.runtime.pipeline import Pipeline
 
-    with closing(Pipeline(arguments.bundle, arguments.backend, arguments.threads)) as pipeline:
+    with closing(Pipeline(arguments.bundle, setup_from(arguments))) as pipeline:
         result = evaluate(pipeline, arguments.images)
     if arguments.json:
         print(json.dumps(asdict(result)))

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import shlex
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.pipeline import Setup
 
 DEFAULT_MODEL = Path("mote-model")
 DEFAULT_BUNDLE = Path("mote-bundle")
@@ -58,6 +62,13 @@ def add_runtime(parser: ArgumentParser) -> None:
         "--threads", type=whole_number(1, 1024), metavar="N", help="CPU threads (default: one a core)"
     )
     add_json(parser)
+
+
+def setup_from(arguments: Namespace) -> Setup:
+    """Read the flags of `add_runtime`."""
+    from mote_edge.runtime.pipeline import Setup
+
+    return Setup(arguments.backend, arguments.threads)
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
-from mote_edge.cli.options import add_bundle, add_runtime
+from mote_edge.cli.options import add_bundle, add_runtime, setup_from
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,9 +17,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> None:
     from mote_edge.runtime.backends.self_test import self_test
-    from mote_edge.runtime.classifier import Pipeline
+    from mote_edge.runtime.pipeline import Pipeline
 
-    with closing(Pipeline(arguments.bundle, arguments.backend, arguments.threads)) as pipeline:
+    with closing(Pipeline(arguments.bundle, setup_from(arguments))) as pipeline:
         error = self_test(pipeline.runner, pipeline.bundle, pipeline.backend)
     if arguments.json:
         print(json.dumps({"bundle": pipeline.bundle.id, "backend": pipeline.backend, "difference": error}))

@@ -1,0 +1,53 @@
+"""A bundle at work: resizing, the graph and the decision, apart for callers that time or batch them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Picture, Pixels
+from mote_edge.runtime.backends.choice import open_runner, usable_cores
+from mote_edge.runtime.backends.runner import RunnerOptions
+from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.decisions.decider import Choices, Decider, Prediction
+from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.images import resize_and_crop
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How this device runs any bundle."""
+
+    backend: str = "auto"
+    threads: int | None = None
+    choices: Choices = field(default_factory=Choices)
+
+
+class Pipeline:
+    def __init__(self, folder: Path, setup: Setup | None = None) -> None:
+        setup = setup or Setup()
+        if setup.threads is not None and setup.threads < 1:
+            raise MoteError(f"threads must be 1 or more, not {setup.threads}.")
+        self.bundle = Bundle.open(folder)
+        self.threads = setup.threads or usable_cores()
+        # Before the runner, so that the scratch memory of the two does not add up.
+        self.decider = Decider(self.bundle, setup.choices)
+        self.classes = self.decider.classes
+        self.backend, self.runner = open_runner(self.bundle, setup.backend, RunnerOptions(self.threads))
+
+    def close(self) -> None:
+        self.runner.close()
+
+    def resize(self, pictures: Sequence[Picture]) -> Pixels:
+        wanted = self.bundle.preprocessing
+        return np.stack([resize_and_crop(picture, wanted.size, wanted.crop_fraction) for picture in pictures])
+
+    def decide(self, features: Features) -> list[Prediction]:
+        return self.decider.decide(features)
+
+    def classify(self, picture: Picture) -> Prediction:
+        return self.decide(self.runner.run(self.resize([picture])))[0]

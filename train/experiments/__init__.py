@@ -1,0 +1,1 @@
+"""Running a class-incremental protocol end to end, and reporting on it."""
