@@ -1,0 +1,78 @@
+"""Telling whether two pictures show the same view, and how sharp one is."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mote_edge.runtime.arrays import Floats, Mask, Picture
+
+SIDE = 12
+Signature: TypeAlias = NDArray[np.uint8]
+"""[..., SIDE, SIDE, 3]: the mean colour of each cell of a grid over the picture."""
+
+BLURRED = 0.3
+"""The `sharpness` below which a picture is plainly out of focus or smeared. Good photos are above 0.4."""
+
+_NOISE = 10.0  # levels by which any cell may differ
+_SHAKE = 0.5  # and this share of the range of the cells round it, as an edge that moves a little does
+_EXPOSURE = 1.1
+_MOST_MEAN_DIFFERENCE = 24
+_SHARPNESS_SIDE = 224
+_FAINT = 0.05  # squared slope, in levels a pixel, that is rounding rather than detail
+
+
+def signature(picture: Picture) -> Signature:
+    """Reduce a picture of any size to 432 bytes."""
+    return np.asarray(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def near_duplicates(first: Signature, second: Signature) -> Mask:
+    """Mark the pairs that differ only by noise, encoding, size, slight shake or a little exposure.
+
+    Leading axes broadcast: `near_duplicates(new, kept).any()` tests one signature against a stack.
+    Every cell must agree, so a small item that changes before a fixed camera makes a new picture.
+    """
+    first, second = np.broadcast_arrays(first, second)
+    pairs = first.shape[:-3]
+    first, second = first.reshape(-1, SIDE, SIDE, 3), second.reshape(-1, SIDE, SIDE, 3)
+    apart = np.maximum(first, second) - np.minimum(first, second)
+    near: Mask = apart.sum(axis=(1, 2, 3), dtype=np.int32) <= _MOST_MEAN_DIFFERENCE * SIDE * SIDE * 3
+    near[near] = _agree(first[near].astype(np.float32), second[near].astype(np.float32))
+    return near.reshape(pairs)
+
+
+def sharpness(picture: Picture) -> float:
+    """Give the share of a picture's detail that a slight blur would take away, from 0 to 1.
+
+    It is measured at a backbone's scale, in the worse direction, and hardly depends on the contrast.
+    A blank picture has nothing to lose by blur, and counts as sharp.
+    """
+    grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+    height, width = grey.shape
+    scale = min(1.0, _SHARPNESS_SIDE / min(height, width))
+    small = cv2.resize(grey, (round(width * scale), round(height * scale)), interpolation=cv2.INTER_AREA)
+    shares = []
+    for along in (small, small.T):
+        slope = cv2.Sobel(along, cv2.CV_32F, 1, 0, ksize=3, scale=1 / 8)
+        left = np.square(cv2.blur(slope, (5, 1))).mean() / (np.square(slope).mean() + _FAINT)
+        shares.append(1 - float(left))
+    return max(0.0, min(shares))
+
+
+def _agree(first: Floats, second: Floats) -> Mask:
+    cells = (1, 2, 3)
+    gain = (second.mean(cells, keepdims=True) + 1) / (first.mean(cells, keepdims=True) + 1)
+    half_gain = np.sqrt(gain.clip(1 / _EXPOSURE, _EXPOSURE))
+    first, second = first * half_gain, second / half_gain
+    allowed = _NOISE + _SHAKE * np.minimum(_local_range(first), _local_range(second))
+    return np.asarray((np.abs(first - second) <= allowed).all(cells))
+
+
+def _local_range(cells: Floats) -> Floats:
+    padded = np.pad(cells, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
+    spans = [padded[:, row : row + SIDE, column : column + SIDE] for row in range(3) for column in range(3)]
+    return np.asarray(np.ptp(spans, axis=0))
