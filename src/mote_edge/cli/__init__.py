@@ -8,10 +8,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Any, NoReturn
-
-from tqdm import tqdm
 
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.extras import missing_extra
@@ -31,7 +29,6 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
-    arguments = _parser().parse_args(argv)
     # OpenCV and FFmpeg would print their own version of each fault that we report.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -42,19 +39,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        arguments = _parser().parse_args(argv)
         arguments.run(arguments)
         sys.stdout.flush()
     except MoteError as error:
         return _fail(error)
-    except ImportError as error:
-        return _fail(missing_extra(error))
     except BrokenPipeError:  # such as `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
-    except KeyboardInterrupt:
-        return _fail("interrupted.", status=130)
+    except (KeyboardInterrupt, Exception) as error:
+        if _interrupted(error):
+            return _fail("interrupted.", status=130)
+        if isinstance(error, ImportError):
+            return _fail(missing_extra(error))
+        raise
     finally:
         signal.signal(signal.SIGTERM, previous)
         log.removeHandler(handler)
@@ -62,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
+    from importlib import metadata  # slow imports wait until `main` can answer Ctrl-C
+
     parser = _Parser(
         prog="mote-edge", description="Teach an edge camera new classes without forgetting the old."
     )
@@ -72,6 +74,11 @@ def _parser() -> argparse.ArgumentParser:
             commands.add_parser(name, help=summary, description=summary)
         )
     return parser
+
+
+def _interrupted(error: BaseException | None) -> bool:
+    """A library that is loading reports Ctrl-C as the cause of an error of its own."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _interrupted(error.__context__))
 
 
 def _fail(message: object, status: int = 1) -> int:
@@ -90,4 +97,6 @@ class _Parser(argparse.ArgumentParser):
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
         tqdm.write("warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), sys.stderr)
