@@ -7,7 +7,15 @@ from pathlib import Path
 from mote_edge.runtime.errors import MoteError
 
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
-_TRAIN = ("torch", "torchvision", "timm", "onnx", "safetensors", "huggingface_hub", "matplotlib")
+_MODULES = {
+    "cpu": ("cv2", "onnxruntime"),
+    "train": ("torch", "timm", "onnx", "safetensors", "huggingface_hub", "matplotlib"),
+    "experiment": ("sklearn", "torchvision"),
+    "report": ("jinja2",),
+    "sign": ("cryptography",),
+    "mqtt": ("paho",),
+    "http": ("waitress", "prometheus_client"),
+}
 
 
 def nvidia_extra() -> str:
@@ -22,9 +30,10 @@ def fix_for(module: str) -> str:
     """Say how to get a module."""
     if module == "cv2" and nvidia_extra() == "jetson":
         return "Use JetPack's own: make the environment with --system-site-packages."
-    if module in ("cv2", "onnxruntime"):
-        return install_command("cpu")
-    return install_command("train") if module in _TRAIN else "Install mote-edge again, with its dependencies."
+    for extra, modules in _MODULES.items():
+        if module in modules:
+            return install_command(extra)
+    return "Install mote-edge again, with its dependencies."
 
 
 def missing_extra(error: ImportError) -> MoteError:

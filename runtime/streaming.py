@@ -7,7 +7,8 @@ from typing import Protocol
 
 from mote_edge.runtime.classifier import Classifier
 from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.sources.source import Frame, Source
+from mote_edge.runtime.sources.feeds import Feeds
+from mote_edge.runtime.sources.source import Frame
 
 
 class Output(Protocol):
@@ -16,7 +17,7 @@ class Output(Protocol):
     def close(self) -> None: ...
 
 
-def stream(source: Source, classifier: Classifier, output: Output, max_frames: int | None = None) -> None:
+def stream(source: Feeds, classifier: Classifier, output: Output, max_frames: int | None = None) -> None:
     """Label frames until the source ends, and close the output however that happens."""
     try:
         for frame in itertools.islice(source.frames(), max_frames):

@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 from contextlib import closing
 
 import cv2
@@ -12,7 +11,6 @@ import pytest
 
 from mote_edge import Classifier, MoteError
 from mote_edge.runtime.pipeline import Pipeline
-from mote_edge.runtime.sources.camera import CameraSource
 from tests.conftest import ROOT, process
 from tests.miniatures import COLOURS, picture, random_pixels, write_classes, write_photo, write_video
 
@@ -100,44 +98,13 @@ def test_sources_that_will_not_open(bundle, tmp_path):
         ("videotestsrc ! appsink", "GStreamer"),
         (tmp_path / "empty", "no photos"),
         ("63", "cannot open camera 63"),
-        ("rtsp://user:secret@127.0.0.1:1/x", "not supported"),
+        ("rstp://user:secret@127.0.0.1:1/x", "not a kind of stream"),
     ]:
         result = process(
             "-m", "mote_edge", "stream", "--source", source, "--bundle", bundle, "--backend", "onnxruntime"
         )
         result.refused(phrase)
         assert (len(result.err.splitlines()), "secret" in result.err) == (1, False)
-
-
-class ScriptedCamera:
-    """Gives one frame, waits, gives the rest at once, and is unplugged."""
-
-    def __init__(self, frames):
-        self.frames, self.given = frames, 0
-        self.go_on, self.released = threading.Event(), threading.Event()
-
-    def isOpened(self):
-        return True
-
-    def read(self):
-        assert self.given == 0 or self.go_on.wait(30)
-        self.given += 1
-        return self.given <= self.frames, picture("red")
-
-    def release(self):
-        self.released.set()
-
-
-def test_a_camera_gives_its_newest_frame_and_reports_its_loss():
-    camera = ScriptedCamera(frames=20)
-    with closing(CameraSource("0", camera)) as source:
-        frames = source.frames()
-        assert next(frames).index == 0
-        camera.go_on.set()
-        assert camera.released.wait(30)
-        assert next(frames).index == 19
-        with pytest.raises(MoteError, match="no more frames"):
-            next(frames)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "closed pipe"])

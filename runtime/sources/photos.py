@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import PhotoReader, find_photos
 from mote_edge.runtime.sources.source import Frame
 
+_FPS = 10.0
+
 
 class PhotoSource:
-    """One photo, or all in a folder and its sub-folders."""
+    """One photo, or all in a folder and its sub-folders, as the frames of a film."""
+
+    live = False
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
@@ -21,9 +25,9 @@ class PhotoSource:
         if not self._paths:
             raise MoteError(f"{path} has no photos. Give --source a folder of photos, a video or a camera.")
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame]:
         for index, (path, picture) in enumerate(self._reader.read(self._paths)):
-            yield Frame(index, time.time(), picture, path)
+            yield Frame(index, time.time(), picture, index / _FPS, _FPS, path)
         if self._reader.skipped == len(self._paths):
             raise MoteError(f"no photo in {self.name} could be read. Give --source whole image files.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import cv2
@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 class VideoSource:
     """Gives every frame, upright."""
 
+    live = False
+
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         # An absolute path, so that FFmpeg does not take "12:30.mp4" for a protocol.
@@ -30,7 +32,9 @@ class VideoSource:
             raise MoteError(f"cannot open {path}: it is damaged, or is not a video. Check that it plays.")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame]:
+        stated = self._capture.get(cv2.CAP_PROP_FPS)
+        fps = stated if 0 < stated < 1000 else 25.0  # a bare stream of frames states none
         for index in itertools.count():
             read, picture = self._capture.read()
             if not read and index == 0:
@@ -42,7 +46,7 @@ class VideoSource:
                         "%s ended after %d of about %d frames: it may be cut short", self.name, index, listed
                     )
                 return
-            yield Frame(index, time.time(), picture)
+            yield Frame(index, time.time(), picture, index / fps, fps)
 
     def close(self) -> None:
         self._capture.release()

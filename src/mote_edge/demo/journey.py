@@ -20,7 +20,8 @@ from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.images import read_image, resize_and_crop
 from mote_edge.runtime.outputs.video import AnnotatedVideo, open_video
 from mote_edge.runtime.progress import say
-from mote_edge.runtime.sources.video import VideoSource
+from mote_edge.runtime.sources.feeds import Feeds
+from mote_edge.runtime.sources.settings import SourceSettings
 from mote_edge.runtime.streaming import stream
 from mote_edge.runtime.wording import count
 from mote_edge.train.data import cut_into_tasks
@@ -63,7 +64,10 @@ def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
     plot_accuracy(steps, "Drawn pictures" if data is None else "Your photos", out / "accuracy.png")
     say("Streaming a clip of unseen pictures through the bundle.")
     _write_clip(test, out / "clip.mp4")
-    with Classifier(out / "bundle") as classifier, closing(VideoSource(out / "clip.mp4")) as source:
+    with (
+        Classifier(out / "bundle") as classifier,
+        closing(Feeds([SourceSettings(str(out / "clip.mp4"))])) as source,
+    ):
         stream(source, classifier, AnnotatedVideo(out / "annotated.mp4", _FPS))
     say(f"Done. See {out / 'annotated.mp4'} and {out / 'accuracy.png'}.")
 

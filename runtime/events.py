@@ -1,0 +1,21 @@
+"""Events: what a stream reports besides its frames."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, TypeAlias
+
+Event: TypeAlias = dict[str, Any]
+"""Ready for JSON, with its kind under "event"."""
+
+
+def event(kind: str, **fields: object) -> Event:
+    return {"event": kind, "time": time.time(), **fields}
+
+
+def describe_event(happened: Event) -> str:
+    """Give "source lost: 0: its frames stopped." and the like."""
+    subject = happened.get("source") or happened.get("output") or happened.get("bundle")
+    answer = happened.get("label") or happened.get("state")
+    parts = (happened["event"].replace("_", " "), subject, happened.get("cause"), answer)
+    return ": ".join(str(part) for part in parts if part)

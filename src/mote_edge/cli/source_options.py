@@ -1,0 +1,100 @@
+"""The flags that name sources, for `stream` and `capture`."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from contextlib import suppress
+
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.sources.region import Roi
+from mote_edge.runtime.sources.settings import CameraMode, SourceSettings
+from mote_edge.runtime.wording import count
+
+
+def number(least: float, most: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if least <= float(text) <= most:
+                return float(text)
+        raise ArgumentTypeError(f'"{text}" is not a number from {least:g} to {most:,g}')
+
+    return parse
+
+
+def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
+    group = parser.add_argument_group("sources" if several else "source")
+    group.add_argument(
+        "--source",
+        action="append",
+        help="a camera's number (0) or device, an rtsp:// or http:// address, a GStreamer pipeline, "
+        "a video file, or a folder of photos" + "; repeat it for more" * several,
+    )
+    group.add_argument(
+        "--roi",
+        action="append",
+        type=_roi,
+        metavar="X,Y,W,H",
+        help="the part of the frame to use, whole: in pixels, or in shares of the frame (0.25,0,0.5,1)"
+        + "; one for each source, in their order, or `none`" * several,
+    )
+    group.add_argument("--camera-size", type=_size, metavar="WxH", help="ask USB cameras for this size")
+    group.add_argument(
+        "--camera-format", type=_format, metavar="CODE", help="and this format: MJPG, YUYV, ..."
+    )
+    group.add_argument("--camera-fps", type=number(0.1, 1000), metavar="N", help="and this frame rate")
+    group.add_argument(
+        "--source-timeout",
+        type=number(0.1, 3600),
+        default=SourceSettings.timeout,
+        metavar="SECONDS",
+        help="a live source that takes longer to open or to give a frame is lost (default: %(default)g)",
+    )
+    group.add_argument(
+        "--frozen-after",
+        type=number(0, 86400),
+        default=SourceSettings.frozen_after,
+        metavar="SECONDS",
+        help="so is one that repeats the very same picture for this long; 0 allows it (default: %(default)g)",
+    )
+
+
+def sources_from(arguments: Namespace, *, several: bool = True) -> list[SourceSettings]:
+    """Read the flags of `add_sources`."""
+    addresses = arguments.source
+    if not addresses:
+        raise MoteError("no source was given. Give --source a camera's number (0), an address or a file.")
+    if len(addresses) > 1 and not several:
+        raise MoteError("this command reads one source. Give --source once.")
+    rois = arguments.roi or [None] * len(addresses)
+    if len(rois) != len(addresses):
+        raise MoteError(
+            f"{count(len(addresses), 'source')} came with {count(len(rois), 'region')}. "
+            "Give one --roi for each --source, in their order, and `--roi none` for a source that has none."
+        )
+    camera = CameraMode(arguments.camera_size, arguments.camera_format, arguments.camera_fps)
+    return [
+        SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after)
+        for address, roi in zip(addresses, rois, strict=True)
+    ]
+
+
+def _roi(text: str) -> Roi | None:
+    try:
+        return None if text.lower() == "none" else Roi.parse(text)
+    except MoteError as error:
+        raise ArgumentTypeError(str(error)) from error
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"([1-9]\d{0,4})\s*[xX\u00d7]\s*([1-9]\d{0,4})", text)):
+        raise ArgumentTypeError(f'"{text}" is not a size such as 1280x720')
+    return int(sides[1]), int(sides[2])
+
+
+def _format(text: str) -> str:
+    code = text.upper().replace("MJPEG", "MJPG")
+    if not re.fullmatch(r"[A-Z0-9]{3,4}", code):
+        raise ArgumentTypeError(f'"{text}" is not a format\'s code, such as MJPG or YUYV')
+    return code.ljust(4)
