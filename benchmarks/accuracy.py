@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge import read_image
-from mote_edge.runtime.bundle.catalogue import expert_of_class
 from mote_edge.runtime.decisions.features import join_features
 from mote_edge.runtime.folders import find_classes
 from mote_edge.runtime.pipeline import Pipeline
@@ -25,8 +24,8 @@ def answers(folder: Path, photos: list[Path]) -> list[np.ndarray]:
         )
     bundle, names = pipeline.bundle, np.array([known.name for known, _ in pipeline.classes])
     rules = (bundle.rule, replace(bundle.rule, expert_weight=0))
-    scorers = (rule.scorer(bundle.statistics(), expert_of_class(bundle.tasks)) for rule in rules)
-    return [names[score(features).argmax(axis=1)] for score in scorers]
+    scorers = (rule.scorer(bundle.knowledge()) for rule in rules)
+    return [names[score(features).scores.argmax(axis=1)] for score in scorers]
 
 
 def main(images: Path, *bundles: Path) -> None:

@@ -17,6 +17,7 @@ from mote_edge.export.bank import Bank
 from mote_edge.export.builder import GraphBuilder
 from mote_edge.export.layers import Layers
 from mote_edge.models.backbone import WIDE_BLOCKS, Backbone
+from mote_edge.models.experts import Placement
 
 INPUT = "pixels"
 
@@ -24,7 +25,15 @@ INPUT = "pixels"
 class Graph(ABC):
     """What both kinds of expert share. Tokens are on the last axis but one throughout."""
 
-    def __init__(self, backbone: Backbone, bank: Bank, bank_file: str, precision: str) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        bank: Bank,
+        bank_file: str,
+        precision: str,
+        placement: Placement = "parallel",
+    ) -> None:
+        self._parallel = placement == "parallel"
         self._g = g = GraphBuilder()
         # Rounding in the first block does the most harm, so int8 starts after it.
         self._layers = Layers(g, "fp32" if precision == "int8" else precision)
@@ -154,9 +163,11 @@ class TokenGraph(Graph):
         if last:
             x, queries = (g.slice(each, 1, 0, experts + 1) for each in (x, normed))
         h = g.op("Add", x, self._attention(block, queries, experts + others, self._frozen(normed)))
-        change = self._adapter(index, g.reshape(self._read(h), -1, experts, 1, self._width))
+        out = self._with_mlp(block, h)
+        read = self._read(h if self._parallel else out)
+        change = self._adapter(index, g.reshape(read, -1, experts, 1, self._width))
         change = g.pad(g.reshape(change, -1, experts, self._width), rank=3, axis=1, after=others)
-        return g.op("Add", self._with_mlp(block, h), change)
+        return g.op("Add", out, change)
 
     def _frozen(self, x: str) -> str:
         return self._g.slice(x, 1, self._experts)
@@ -182,7 +193,8 @@ class FullGraph(Graph):
             x, queries = (g.slice(each, 1, 0, 1) for each in (x, normed))
         h = g.op("Add", x, self._attention(block, queries, rows, normed))
         h, out = (g.reshape(each, -1, streams, rows, self._width) for each in (h, self._with_mlp(block, h)))
-        change = self._adapter(index, g.slice(h, 1, 1) if index else h)
+        read = h if self._parallel else out
+        change = self._adapter(index, g.slice(read, 1, 1) if index else read)
         return g.op("Add", out, g.pad(change, rank=4, axis=1, before=1))
 
     def _frozen(self, x: str) -> str:

@@ -22,15 +22,16 @@ from mote_edge.runtime.backends.choice import usable_cores
 from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
-from mote_edge.runtime.bundle.catalogue import Task
+from mote_edge.runtime.bundle.catalogue import Task, with_experts
 from mote_edge.runtime.bundle.format import BUNDLE, Bundle, pack_arrays
 from mote_edge.runtime.bundle.staging import Staging, writing
 from mote_edge.runtime.bundle.store import MANIFEST, Json
 from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.errors import MoteError
 
 _OUR_FILE = re.compile(
-    r"(graph|backbone|adapters|statistics|probe-inputs|probe-outputs)-[0-9a-f]{16}\.(onnx|data|npz)"
+    r"(graph|backbone|adapters|statistics|head|probe-inputs|probe-outputs)-[0-9a-f]{16}\.(onnx|data|npz)"
 )
 
 
@@ -49,6 +50,7 @@ def export_bundle(
     tasks: int | None = None,
     precision: str = "fp32",
     backbone: str | None = None,
+    rule: Rule | None = None,
 ) -> Exported:
     """Export a model's first `tasks` tasks, or all. `backbone` is where its weights are, if they moved."""
     if tasks is not None and tasks > len(model.tasks):
@@ -56,6 +58,7 @@ def export_bundle(
             f"--tasks {tasks} is more than the {len(model.tasks)} that the model in {model.folder} has. "
             "Lower --tasks, or leave it out to export them all."
         )
+    model = replace(model, recipe=replace(model.recipe, rule=rule or model.recipe.rule))
     with writing(folder):
         _refuse_other_folder(folder)
         with Staging(folder, BUNDLE) as staging:
@@ -72,10 +75,11 @@ def export_bundle(
 
 
 def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[Task], precision: str) -> Json:
-    adapters = model.adapters(tasks)
+    recipe = model.recipe
+    adapters = model.branches(tasks, backbone, universal=recipe.rule.universal)
     bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
     bank_file = staging.add("adapters", ".data", bank.rows.tobytes())
-    graph = GRAPHS[model.recipe.experts](backbone, bank, bank_file, precision)
+    graph = GRAPHS[recipe.experts](backbone, bank, bank_file, precision, recipe.placement)
     weights_file = staging.add("backbone", ".data", graph.backbone_weights)
     graph_file = staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString())
     slices = [
@@ -86,20 +90,26 @@ def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[T
         }
         for index, row in enumerate(bank.rows)
     ]
+    digests = {
+        task.id: str(piece["sha256"]) for task, piece in zip(with_experts(tasks), slices, strict=False)
+    }
     entries = []
-    for task, piece in zip(tasks, slices, strict=True):
-        statistics_file = staging.add("statistics", ".npz", pack_arrays(model.statistics([task]).to_arrays()))
-        entries.append(asdict(replace(task, adapter=str(piece["sha256"]), statistics=(statistics_file,))))
+    for task in tasks:
+        arrays = replace(model.statistics([task]), training={}).to_arrays()
+        statistics_file = staging.add("statistics", ".npz", pack_arrays(arrays))
+        entries.append(asdict(replace(task, adapter=digests.get(task.id), statistics=(statistics_file,))))
+    head = model.knowledge(tasks).head
     pixels = probe_pixels(model.size)
-    expected = extract_features(backbone, model.recipe.experts, adapters, pixels)
+    expected = extract_features(backbone, recipe.experts, adapters, pixels, recipe.placement)
     return {
         "precision": precision,
-        "experts": model.recipe.experts,
+        "experts": recipe.experts,
         "backbone": {"name": model.backbone.name, "sha256": model.backbone.sha256, "file": weights_file},
         "preprocessing": asdict(backbone.preprocessing),
         "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in Features._fields}},
         "adapters": {"file": bank_file, "slices": slices},
-        "rule": asdict(model.recipe.rule),
+        "rule": asdict(recipe.rule),
+        "head": None if head is None else staging.add("head", ".npz", pack_arrays({"head": head})),
         "probe": {
             "inputs": staging.add("probe-inputs", ".npz", pack_arrays({"pixels": pixels})),
             "outputs": staging.add("probe-outputs", ".npz", pack_arrays(expected._asdict())),

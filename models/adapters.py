@@ -13,7 +13,7 @@ SCALE = 0.1
 
 
 class Adapters(NamedTuple):
-    """`SCALE * up(relu(down(h)))` beside the MLP of every block."""
+    """`SCALE * up(relu(down(h)))` in every block."""
 
     down: Tensor
     """[E, L, D, R]"""
@@ -46,6 +46,10 @@ class Adapters(NamedTuple):
     def expert(self, index: int) -> Adapters:
         return Adapters(*(tensor[index : index + 1] for tensor in self))
 
+    def universal(self) -> Adapters:
+        """Merge the experts as TUNA does: each value is the largest of those that have their sum's sign."""
+        return Adapters(*map(_largest_of_agreed_sign, self))
+
     def to(self, device: torch.device) -> Adapters:
         return Adapters(*(tensor.detach().to(device) for tensor in self))
 
@@ -54,3 +58,8 @@ class Adapters(NamedTuple):
         hidden = torch.relu(h @ self.down[:, block] + self.down_bias[:, block, None])
         hidden = functional.dropout(hidden, dropout, training=dropout > 0)
         return SCALE * (hidden @ self.up[:, block] + self.up_bias[:, block, None])
+
+
+def _largest_of_agreed_sign(values: Tensor) -> Tensor:
+    sign = values.sum(dim=0, keepdim=True).sign()
+    return sign * (values * sign).amax(dim=0, keepdim=True)

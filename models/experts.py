@@ -13,16 +13,25 @@ from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.decisions.features import Features
 
 ExpertKind = Literal["token", "full"]
+Placement = Literal["parallel", "sequential"]
+"""Whether the adapter reads what enters the block's MLP, or what leaves the block."""
 
 
-def token_experts(backbone: Backbone, context: Tensor, adapters: Adapters, dropout: float = 0.0) -> Tensor:
+def token_experts(
+    backbone: Backbone,
+    context: Tensor,
+    adapters: Adapters,
+    placement: Placement = "parallel",
+    dropout: float = 0.0,
+) -> Tensor:
     """Run each expert as one more class token, which reads the frozen tokens and is read by none."""
     start = backbone.vit.norm_pre(backbone.token_table()[0])
     x = start.expand(len(context), adapters.experts, -1)
     for index, block in enumerate(backbone.blocks):
         x = x + block.ls1(_read(block.attn, block.norm1(x), context[:, index].to(x.device, x.dtype)))
-        change = adapters.apply(index, x.transpose(0, 1), dropout).transpose(0, 1)
-        x = x + block.ls2(block.mlp(block.norm2(x))) + change
+        out = x + block.ls2(block.mlp(block.norm2(x)))
+        read = x if placement == "parallel" else out
+        x = out + adapters.apply(index, read.transpose(0, 1), dropout).transpose(0, 1)
     features: Tensor = backbone.norm(x)
     return features
 
@@ -46,7 +55,11 @@ def _read(attention: Any, rows: Tensor, tokens: Tensor) -> Tensor:
 
 
 def full_experts(
-    backbone: Backbone, pixels: Pixels | Tensor, adapters: Adapters, dropout: float = 0.0
+    backbone: Backbone,
+    pixels: Pixels | Tensor,
+    adapters: Adapters,
+    placement: Placement = "parallel",
+    dropout: float = 0.0,
 ) -> Tensor:
     """Run the papers' experts: for each, a pass of the backbone with its adapter on every token."""
     embedded = backbone.embed(pixels)
@@ -57,21 +70,26 @@ def full_experts(
             x = x + block.ls1(block.attn(block.norm1(x)))
             if block is backbone.blocks[-1]:
                 x = x[:, :1]
-            change = adapter.apply(index, x.flatten(0, 1)[None], dropout).reshape(x.shape)
-            x = x + block.ls2(block.mlp(block.norm2(x))) + change
+            out = x + block.ls2(block.mlp(block.norm2(x)))
+            read = x if placement == "parallel" else out
+            x = out + adapter.apply(index, read.flatten(0, 1)[None], dropout).reshape(x.shape)
         features.append(backbone.norm(x[:, 0]))
     return torch.stack(features, dim=1)
 
 
 @torch.no_grad()
 def extract_features(
-    backbone: Backbone, kind: ExpertKind, adapters: Adapters, pixels: Pixels | Tensor
+    backbone: Backbone,
+    kind: ExpertKind,
+    adapters: Adapters,
+    pixels: Pixels | Tensor,
+    placement: Placement = "parallel",
 ) -> Features:
     """Compute in PyTorch what the exported graph computes."""
     frozen = backbone.run(pixels)
     adapters = adapters.to(backbone.device)
     if kind == "token":
-        experts = token_experts(backbone, frozen.context, adapters)
+        experts = token_experts(backbone, frozen.context, adapters, placement)
     else:
-        experts = full_experts(backbone, pixels, adapters)
+        experts = full_experts(backbone, pixels, adapters, placement)
     return Features(*(part.cpu().numpy() for part in (frozen.class_tokens, frozen.patch_mean, experts)))

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mote_edge.runtime.arrays import Picture
-from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.decisions.decider import Choices, Prediction
+from mote_edge.runtime.decisions.rules import OwnRule
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.images import read_image
 from mote_edge.runtime.pipeline import Pipeline, Setup
@@ -29,8 +30,9 @@ class Classifier:
         *,
         backend: str = "auto",
         threads: int | None = None,
+        rule: OwnRule | None = None,
     ) -> None:
-        self._pipeline = Pipeline(Path(bundle), Setup(backend, threads))
+        self._pipeline = Pipeline(Path(bundle), Setup(backend, threads, Choices(rule=rule)))
         self._closed = False
 
     @property

@@ -93,7 +93,7 @@ def test_a_damaged_model_is_refused_by_name(cli, model, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda content: content.update(version=2), "version 2.*Upgrade"),
+        (lambda content: content.update(version=99), "version 99.*Upgrade"),
         (lambda content: content.pop("tasks"), "damaged"),
         (lambda content: content["files"].update({"../x": {}}), "outside the folder"),
         (lambda content: content["graph"].update(file="../x.onnx"), "no checksum"),

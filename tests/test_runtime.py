@@ -14,7 +14,7 @@ from mote_edge.runtime.pipeline import Pipeline
 from tests.conftest import ROOT, process
 from tests.miniatures import COLOURS, picture, random_pixels, write_classes, write_photo, write_video
 
-ANSWER = ["label", "state", "class_id", "confidence", "task", "top"]
+ANSWER = ["label", "state", "class_id", "confidence", "task", "top", "experts"]
 
 
 def test_every_route_gives_the_same_answer(cli, bundle, tmp_path):

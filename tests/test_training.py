@@ -17,6 +17,7 @@ from mote_edge.runtime.bundle.staging import writing
 from mote_edge.runtime.folders import find_classes
 from mote_edge.runtime.images import resize_and_crop
 from mote_edge.train import fitting, held_out
+from mote_edge.train.augmentation import Augmentation
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import View, cut_into_tasks, pixel_batches
 from mote_edge.train.sequence import learn_sequence
@@ -93,10 +94,11 @@ def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, kind, 
     )
     compute, work, adapters = Compute(torch.device("cpu"), half=half, workers=2), [], []
     for epochs in (0, 12):
-        torch.manual_seed(0)
         recipe = Recipe(experts=kind, epochs=epochs, learning_rate=0.02, cosine_scale=1.0, batch_size=8)
         work.clear()
-        adapters.append(fitting.fit_adapter(backbone, recipe, compute, classes, work.append))
+        adapters.append(
+            fitting.fit_adapter(backbone, fitting.Lesson(recipe, classes, 0), compute, work.append).adapter
+        )
     before, after = (separation(backbone, kind, adapter, classes) for adapter in adapters)
     assert after < before - 0.1
     assert {tensor.dtype for tensor in adapters[1]} == {torch.float32}
@@ -106,23 +108,24 @@ def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, kind, 
 def test_views_past_the_caches_size_take_turns(backbone, dataset, monkeypatch):
     """Every view is trained on, with its own label, from a cache that does not grow."""
     backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())
-    seen, learn = {}, fitting._Learner.learn
+    seen, learn = {}, fitting.Student.forward
 
-    def spy(self, expert, inputs, labels):
+    def spy(self, inputs, labels):
         for context, label in zip(inputs, labels, strict=True):
             assert seen.setdefault(context.numpy().tobytes(), int(label)) == label
         assert len({context.numpy().tobytes() for context in inputs}) <= 7
-        learn(self, expert, inputs, labels)
+        return learn(self, inputs, labels)
 
     monkeypatch.setattr(fitting, "CACHE_VIEWS", 7)
-    monkeypatch.setattr(fitting._Learner, "learn", spy)
-    torch.manual_seed(0)
-    fitting.fit_adapter(backbone, Recipe(epochs=3), CPU, classes, lambda _: None)
+    monkeypatch.setattr(fitting.Student, "forward", spy)
+    fitting.fit_adapter(backbone, fitting.Lesson(Recipe(epochs=3), classes, 0), CPU, lambda _: None)
     assert np.bincount(list(seen.values())).tolist() == [8] * 6
 
 
 def test_workers_keep_the_order(backbone, dataset):
-    views = [View(path, seed, 0.4) for seed, path in enumerate(sorted(dataset.glob("train/*/*")))]
+    views = [
+        View(path, seed, Augmentation(0.4)) for seed, path in enumerate(sorted(dataset.glob("train/*/*")))
+    ]
     preprocessing = load_backbone(backbone).preprocessing
     alone, threaded = (
         torch.cat(list(pixel_batches(views, preprocessing, each)))
@@ -146,11 +149,11 @@ def test_held_out_features_keep_up_with_new_experts(backbone, dataset, monkeypat
     monkeypatch.setattr(held_out, "SCRATCH_BYTES", scratch)
     backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())[:3]
     adapters = random_adapters(backbone, 3)
-    with closing(held_out.HeldOut(backbone, kind, CPU)) as photos:
+    with closing(held_out.HeldOut(backbone, Recipe(experts=kind), CPU)) as photos:
         for label, paths in enumerate(classes):
             photos.add(paths, label)
             features = photos.features(
-                type(adapters)(*(each[: label + 1] for each in adapters)), lambda _: None
+                type(adapters)(*(each[: label + 1] for each in adapters)), label + 1, lambda _: None
             )
     expected = extract_features(
         backbone, kind, adapters, pixels_of([path for each in classes for path in each])

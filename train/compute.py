@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +36,7 @@ class Compute:
             raise MoteError(f'there is no device "{name}". Give --device auto, cpu, cuda or cuda:N.')
         if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
             return cls(torch.device("cpu"), micro_batch or cls.micro_batch)
-        index = int(name.partition(":")[2] or 0)
+        index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))  # torchrun sets it
         if not torch.cuda.is_available() or index >= torch.cuda.device_count():
             raise MoteError(
                 f"--device {name} was asked for, and PyTorch finds no such GPU. "

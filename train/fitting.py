@@ -1,24 +1,28 @@
-"""Training one task's adapter, with a cosine head that is thrown away afterwards."""
+"""Training one task's adapter: which views it sees, in which batches, on which process."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, distributed
 
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.experts import full_experts, token_experts
 from mote_edge.models.recipe import Recipe
+from mote_edge.runtime.arrays import Floats
 from mote_edge.runtime.progress import Advance
 from mote_edge.train.augmentation import Augmentation
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import View, pixel_batches
+from mote_edge.train.learner import Learner, Student
 
 # A token expert's cache of frozen tokens stays within both, however large the task.
 CACHE_VIEWS = 384
@@ -27,6 +31,24 @@ CACHE_BYTES = 1 << 30
 # What one training image costs, in frozen passes. Only the estimate of time left uses these.
 _TOKEN_STEP_COST = 8.0  # divided by the number of tokens
 _FULL_STEP_COST = 2.3
+_STAND_IN = torch.tensor([-1])
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that one adapter is trained from."""
+
+    recipe: Recipe
+    classes: Sequence[Sequence[Path]]
+    seed: int
+    earlier: Adapters | None = None
+    """The model's experts so far."""
+
+
+class Fitted(NamedTuple):
+    adapter: Adapters
+    head: Floats
+    """[classes, width]"""
 
 
 def fitting_work(backbone: Backbone, recipe: Recipe, photos: int) -> float:
@@ -36,101 +58,99 @@ def fitting_work(backbone: Backbone, recipe: Recipe, photos: int) -> float:
     return photos * recipe.views * (1 + recipe.epochs * _TOKEN_STEP_COST / backbone.tokens)
 
 
-def fit_adapter(
-    backbone: Backbone, recipe: Recipe, compute: Compute, classes: Sequence[Sequence[Path]], advance: Advance
-) -> Adapters:
-    """Train an expert to tell a task's classes apart. All chance comes from torch's generator."""
-    adapter = Adapters.untrained(len(backbone.blocks), backbone.width, recipe.rank)
-    photos = [(path, label) for label, paths in enumerate(classes) for path in paths]
-    if len(classes) == 1 or recipe.epochs == 0:  # a softmax over one class has no gradient
-        advance(fitting_work(backbone, recipe, len(photos)))
-        return adapter
-    views_each = recipe.views if recipe.experts == "token" else recipe.epochs
-    uses = len(photos) * views_each * (recipe.epochs if recipe.experts == "token" else 1)
-    learner = _Learner(adapter.to(backbone.device), len(classes), recipe, compute, uses)
-    views, labels = _shuffled_views(photos, views_each, recipe.least_crop_area)
-    fit = _fit_token_expert if recipe.experts == "token" else _fit_full_expert
-    fit(backbone, learner, views, labels, advance)
-    return learner.adapter.to(torch.device("cpu"))
+def fit_adapter(backbone: Backbone, lesson: Lesson, compute: Compute, advance: Advance) -> Fitted:
+    """Train an expert to tell a task's classes apart. Under torchrun, every process calls this at once."""
+    with torch.random.fork_rng([compute.device] if compute.device.type == "cuda" else []):
+        torch.manual_seed(lesson.seed)
+        student = _student(backbone, lesson)
+        if len(lesson.classes) == 1 or lesson.recipe.epochs == 0:  # a softmax over one class has no gradient
+            advance(fitting_work(backbone, lesson.recipe, sum(map(len, lesson.classes))))
+        else:
+            _Fitting(backbone, lesson, student, compute, advance).run()
+    return Fitted(student.adapter.to(torch.device("cpu")), student.head.detach().cpu().numpy())
 
 
-def _shuffled_views(
-    photos: Sequence[tuple[Path, int]], each: int, least_area: float
-) -> tuple[list[View], Tensor]:
-    crop = Augmentation(least_area)
-    order = torch.cat([torch.randperm(len(photos)) for _ in range(each)]).tolist()
-    seeds = torch.randint(2**62, (len(order),)).tolist()
-    views = [View(photos[index][0], seed, crop) for index, seed in zip(order, seeds, strict=True)]
-    return views, torch.tensor([photos[index][1] for index in order])
+def _student(backbone: Backbone, lesson: Lesson) -> Student:
+    recipe = lesson.recipe
+    if recipe.warm_start and lesson.earlier is not None:
+        adapter = lesson.earlier.expert(lesson.earlier.experts - 1)
+    else:
+        adapter = Adapters.untrained(len(backbone.blocks), backbone.width, recipe.rank)
+    run = token_experts if recipe.experts == "token" else full_experts
+    expert = partial(run, backbone, placement=recipe.placement, dropout=recipe.dropout)
+    return Student(expert, adapter, len(lesson.classes), recipe)
 
 
-def _fit_token_expert(
-    backbone: Backbone, learner: _Learner, views: list[View], labels: Tensor, advance: Advance
-) -> None:
-    """Train on cached frozen tokens. Views that do not all fit take turns, replacing the oldest."""
-    recipe, compute = learner.recipe, learner.compute
-    shape = (len(backbone.blocks), backbone.tokens, backbone.width)
-    capacity = min(len(views), CACHE_VIEWS, max(1, CACHE_BYTES // (2 * math.prod(shape))))
-    cache = torch.empty(capacity, *shape, dtype=torch.float16)  # on the host, as a GPU may be small
-    cached_labels = torch.empty(capacity, dtype=labels.dtype)
-    expert = partial(token_experts, backbone, dropout=recipe.dropout)
-    at_once = min(recipe.batch_size, 4 * compute.micro_batch)  # a step is much lighter than a pass
-    for start in range(0, len(views), capacity):
-        fresh = 0
-        for pixels in pixel_batches(views[start : start + capacity], backbone.preprocessing, compute):
-            with compute.autocast():
-                cache[fresh : fresh + len(pixels)] = backbone.run(pixels).context
-            fresh += len(pixels)
-            advance(len(pixels))
-        cached_labels[:fresh] = labels[start : start + fresh]
-        for slots in _draw(capacity, fresh * recipe.epochs, at_once):
-            learner.learn(expert, cache.index_select(0, slots), cached_labels[slots])
-            advance(len(slots) * _TOKEN_STEP_COST / backbone.tokens)
-
-
-def _draw(capacity: int, count: int, batch_size: int) -> Iterator[Tensor]:
-    """Draw `count` slots in batches, going through all of them before any comes again."""
-    order = torch.cat([torch.randperm(capacity) for _ in range(math.ceil(count / capacity))])
-    yield from order[:count].split(batch_size)
-
-
-def _fit_full_expert(
-    backbone: Backbone, learner: _Learner, views: list[View], labels: Tensor, advance: Advance
-) -> None:
-    """Train through every token, a few images at a time: their activations are 80 MB each at 224 px."""
-    expert = partial(full_experts, backbone, dropout=learner.recipe.dropout)
-    batches = pixel_batches(views, backbone.preprocessing, learner.compute)
-    for pixels, truth in zip(batches, labels.split(learner.compute.micro_batch), strict=True):
-        learner.learn(expert, pixels, truth)
-        advance(len(pixels) * _FULL_STEP_COST)
-
-
-class _Learner:
-    """AdamW on a cosine schedule, stepping once it has seen a batch's worth of images."""
+class _Fitting:
+    """All processes draw the same batches. Of P processes, each takes every Pth view."""
 
     def __init__(
-        self, adapter: Adapters, classes: int, recipe: Recipe, compute: Compute, images: int
+        self, backbone: Backbone, lesson: Lesson, student: Student, compute: Compute, advance: Advance
     ) -> None:
-        self.adapter = Adapters(*(tensor.requires_grad_() for tensor in adapter))
-        head = 0.02 * torch.randn(classes, adapter.up.shape[-1])
-        self._head = head.to(adapter.up.device).requires_grad_()
-        self._optimiser = torch.optim.AdamW([*self.adapter, self._head], weight_decay=recipe.weight_decay)
-        self._scaler = torch.GradScaler(compute.device.type, enabled=compute.half == torch.float16)
-        self.recipe, self.compute, self._images = recipe, compute, images
-        self._learned = self._pending = 0
+        self._backbone, self._recipe, self._compute, self._advance = backbone, lesson.recipe, compute, advance
+        together = distributed.is_initialized()
+        self._rank, self._ranks = (
+            (distributed.get_rank(), distributed.get_world_size()) if together else (0, 1)
+        )
+        self._order = torch.Generator().manual_seed(lesson.seed)
+        torch.manual_seed(lesson.seed + 1 + self._rank)  # for dropout
+        recipe, cached = lesson.recipe, lesson.recipe.experts == "token"
+        self._views, self._labels = self._shuffled(lesson.classes, recipe.views if cached else recipe.epochs)
+        images = len(self._views) * (recipe.epochs if cached else 1)
+        self._learner = Learner(student, lesson.earlier, recipe, compute, images)
+        self.run = self._fit_token_expert if cached else self._fit_full_expert
 
-    def learn(self, expert: Callable[[Tensor, Adapters], Tensor], inputs: Tensor, labels: Tensor) -> None:
-        with self.compute.autocast():
-            features = expert(inputs.to(self.compute.device, non_blocking=True), self.adapter)[:, 0].float()
-        cosines = functional.normalize(features) @ functional.normalize(self._head).T
-        logits = self.recipe.cosine_scale * cosines
-        loss = functional.cross_entropy(logits, labels.to(logits.device), reduction="sum")
-        self._scaler.scale(loss / self.recipe.batch_size).backward()
-        self._pending += len(labels)
-        if self._pending >= self.recipe.batch_size or self._learned + self._pending == self._images:
-            decay = (1 + math.cos(math.pi * self._learned / self._images)) / 2
-            self._optimiser.param_groups[0]["lr"] = self.recipe.learning_rate * decay
-            self._scaler.step(self._optimiser)
-            self._scaler.update()
-            self._optimiser.zero_grad()
-            self._learned, self._pending = self._learned + self._pending, 0
+    def _shuffled(self, classes: Sequence[Sequence[Path]], each: int) -> tuple[list[View], Tensor]:
+        photos = [(path, label) for label, paths in enumerate(classes) for path in paths]
+        order = self._draw(len(photos), len(photos) * each).tolist()
+        seeds = torch.randint(2**62, (len(order),), generator=self._order).tolist()
+        crop = Augmentation(self._recipe.least_crop_area, self._recipe.stretch)
+        views = [View(photos[index][0], seed, crop) for index, seed in zip(order, seeds, strict=True)]
+        return views, torch.tensor([photos[index][1] for index in order])
+
+    def _draw(self, items: int, count: int) -> Tensor:
+        """Draw `count` numbers below `items`, going through all of them before any comes again."""
+        rounds = [torch.randperm(items, generator=self._order) for _ in range(math.ceil(count / items))]
+        return torch.cat(rounds)[:count]
+
+    def _mine(self, numbers: Tensor) -> Tensor:
+        return numbers[numbers % self._ranks == self._rank]
+
+    def _pixels(self, views: Sequence[View]) -> Iterator[Tensor]:
+        return pixel_batches(views[self._rank :: self._ranks], self._backbone.preprocessing, self._compute)
+
+    def _fit_token_expert(self) -> None:
+        """Train on cached frozen tokens. Views that do not all fit take turns, replacing the oldest."""
+        backbone, recipe, compute = self._backbone, self._recipe, self._compute
+        shape = (len(backbone.blocks), backbone.tokens, backbone.width)
+        capacity = min(len(self._views), CACHE_VIEWS, max(1, CACHE_BYTES // (2 * math.prod(shape))))
+        # On the host, as a GPU may be small.
+        cache = torch.zeros(math.ceil(capacity / self._ranks), *shape, dtype=torch.float16)
+        labels = torch.empty(capacity, dtype=self._labels.dtype)
+        for start in range(0, len(self._views), capacity):
+            views, filled = self._views[start : start + capacity], 0
+            for pixels in self._pixels(views):
+                with compute.autocast():
+                    cache[filled : filled + len(pixels)] = backbone.run(pixels).context
+                filled += len(pixels)
+                self._advance(len(pixels) * self._ranks)
+            labels[: len(views)] = self._labels[start : start + capacity]
+            for batch in self._draw(capacity, len(views) * recipe.epochs).split(recipe.batch_size):
+                mine = self._mine(batch)
+                slots = mine.split(4 * compute.micro_batch)  # a step is much lighter than a pass
+                parts = ((cache.index_select(0, each // self._ranks), labels[each]) for each in slots)
+                self._learner.step(parts if len(mine) else [(cache[:1], _STAND_IN)], len(batch))
+                self._advance(len(batch) * _TOKEN_STEP_COST / backbone.tokens)
+
+    def _fit_full_expert(self) -> None:
+        """Train through every token, a few images at a time: their activations are 80 MB each at 224 px."""
+        images, size = chain.from_iterable(self._pixels(self._views)), self._backbone.preprocessing.size
+        blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+        for batch in torch.arange(len(self._views)).split(self._recipe.batch_size):
+            mine = self._mine(batch)
+            parts = (
+                (torch.stack(list(islice(images, len(each)))), self._labels[each])
+                for each in mine.split(self._compute.micro_batch)
+            )
+            self._learner.step(parts if len(mine) else [(blank, _STAND_IN)], len(batch))
+            self._advance(len(batch) * _FULL_STEP_COST)

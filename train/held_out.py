@@ -13,7 +13,8 @@ from torch import Tensor
 
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.backbone import Backbone
-from mote_edge.models.experts import ExpertKind, full_experts, token_experts
+from mote_edge.models.experts import full_experts, token_experts
+from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.arrays import Integers
 from mote_edge.runtime.decisions.features import Features, join_features
 from mote_edge.runtime.progress import Advance
@@ -37,8 +38,8 @@ class HeldOut:
     `SCRATCH_BYTES` and a quarter of the free disk; tokens that do not fit are computed again.
     """
 
-    def __init__(self, backbone: Backbone, kind: ExpertKind, compute: Compute) -> None:
-        self._backbone, self._kind, self._compute = backbone, kind, compute
+    def __init__(self, backbone: Backbone, recipe: Recipe, compute: Compute) -> None:
+        self._backbone, self._recipe, self._compute = backbone, recipe, compute
         self._batches: list[_Batch] = []
         self._labels: list[int] = []
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
@@ -59,13 +60,13 @@ class HeldOut:
         self._labels += [label] * len(photos)
 
     @torch.no_grad()
-    def features(self, adapters: Adapters, advance: Advance) -> Features:
-        """Give all photos' features under all experts so far, reporting each pass of the backbone."""
+    def features(self, adapters: Adapters, lasting: int, advance: Advance) -> Features:
+        """Give all photos' features under `adapters`, whose first `lasting` are in every later call."""
         adapters = adapters.to(self._backbone.device)
-        return join_features([self._update(batch, adapters, advance) for batch in self._batches])
+        return join_features([self._update(batch, adapters, lasting, advance) for batch in self._batches])
 
-    def _update(self, batch: _Batch, adapters: Adapters, advance: Advance) -> Features:
-        context = None
+    def _update(self, batch: _Batch, adapters: Adapters, lasting: int, advance: Advance) -> Features:
+        context, cached = None, self._recipe.experts == "token"
         if batch.features is None:
             frozen = self._backbone.run(self._pixels(batch))
             no_experts = np.empty((len(batch.views), 0, self._backbone.width), np.float32)
@@ -73,18 +74,21 @@ class HeldOut:
                 frozen.class_tokens.cpu().numpy(), frozen.patch_mean.cpu().numpy(), no_experts
             )
             advance(len(batch.views))
-            if self._kind == "token":
+            if cached:
                 context = frozen.context.half()
                 self._keep(batch, context)
         new = Adapters(*(tensor[batch.features.experts.shape[1] :] for tensor in adapters))
-        if self._kind == "token":
-            experts = token_experts(self._backbone, self._context(batch) if context is None else context, new)
+        if not new.experts:
+            return batch.features
+        if cached:
+            context = self._context(batch) if context is None else context
+            experts = token_experts(self._backbone, context, new, self._recipe.placement)
         else:
-            experts = full_experts(self._backbone, self._pixels(batch), new)
+            experts = full_experts(self._backbone, self._pixels(batch), new, self._recipe.placement)
             advance(len(batch.views) * new.experts)
         joined = np.concatenate([batch.features.experts, experts.cpu().numpy()], axis=1)
-        batch.features = batch.features._replace(experts=joined)
-        return batch.features
+        batch.features = batch.features._replace(experts=joined[:, :lasting])
+        return batch.features._replace(experts=joined)
 
     def _pixels(self, batch: _Batch) -> Tensor:
         return torch.cat(list(pixel_batches(batch.views, self._backbone.preprocessing, self._compute)))

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from mote_edge.models.folder import Model
-from mote_edge.runtime.arrays import Integers
-from mote_edge.runtime.bundle.catalogue import Task, classes_of, expert_of_class
+from mote_edge.runtime.arrays import Integers, Mask
+from mote_edge.runtime.bundle.catalogue import Task, classes_of, with_experts
 from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.decisions.rules import Rule, Scorer
 from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.progress import progress
 from mote_edge.train.held_out import HeldOut
@@ -44,16 +46,18 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
         log.info("going on after %s: an earlier run learned that far", trainer.model.tasks[-1].name)
         tasks = tasks[done:]
     trainer.check({name: photos for task in tasks for name, photos in task.items()})
-    kind = trainer.model.recipe.experts
+    recipe = trainer.model.recipe
     names = [known.name for known, _ in classes_of(trainer.model.tasks)] + [
         name for task in tasks for name in task
     ]
     if strangers := sorted(set(test) - set(names)):
         log.warning("test classes that are not learned, and left out: %s", ", ".join(strangers))
-    test_passes = 1 if kind == "token" else 1 + len(trainer.model.tasks) + len(tasks)
-    work = sum(map(trainer.work, tasks)) + test_passes * sum(len(test.get(name, [])) for name in names)
+    experts = min(len(trainer.model.tasks) + len(tasks), recipe.max_experts or math.inf)
+    test_passes = 1 if recipe.experts == "token" else 1 + experts + recipe.rule.universal * len(tasks) / 2
+    work = sum(map(trainer.work, tasks, range(len(tasks))))
+    work += test_passes * sum(len(test.get(name, [])) for name in names)
     with (
-        closing(HeldOut(trainer.backbone, kind, trainer.compute)) as held_out,
+        closing(HeldOut(trainer.backbone, recipe, trainer.compute)) as held_out,
         progress("training", work) as advance,
     ):
         seen = 0
@@ -65,7 +69,9 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
                 held_out.add(test.get(names[label], []), label)
             seen, labels, accuracy = known, held_out.labels, {}
             if len(labels):
-                accuracy = _accuracy(model, held_out.features(model.adapters(model.tasks), advance), labels)
+                branches = model.branches(model.tasks, trainer.backbone, universal=recipe.rule.universal)
+                features = held_out.features(branches, len(with_experts(model.tasks)), advance)
+                accuracy = _accuracy(model, features, labels)
             yield Step(task, known, len(labels), accuracy)
 
 
@@ -77,15 +83,19 @@ def _already_learned(model: Model, tasks: Sequence[ClassFolders]) -> int:
 
 
 def _accuracy(model: Model, features: Features, labels: Integers) -> dict[str, float]:
-    statistics, owner, own = model.statistics(model.tasks), expert_of_class(model.tasks), model.recipe.rule
-    rules = {"default": own, **{name: replace(own, name=name) for name in ("class-means", "mote")}}
-    chunks = [
-        Features(*(part[start : start + _SCORED_AT_ONCE] for part in features))
-        for start in range(0, len(labels), _SCORED_AT_ONCE)
-    ]
-    accuracy = {}
-    for title, rule in rules.items():
-        score = rule.scorer(statistics, owner)
-        answers = np.concatenate([score(chunk).argmax(axis=1) for chunk in chunks])
-        accuracy[title] = float((answers == labels).mean())
-    return accuracy
+    knowledge, own = model.knowledge(model.tasks), model.recipe.rule
+    rules = {"default": own, **{name: Rule(name) for name in ("class-means", "mote")}}
+    return {
+        title: float((answer_all(rule.scorer(knowledge), features)[0] == labels).mean())
+        for title, rule in rules.items()
+    }
+
+
+def answer_all(score: Scorer, features: Features) -> tuple[Integers, Mask]:
+    """Give the best class of any number of images, and the experts that were kept for each."""
+    answers, kept = [], []
+    for start in range(0, len(features.experts), _SCORED_AT_ONCE):
+        verdict = score(Features(*(part[start : start + _SCORED_AT_ONCE] for part in features)))
+        answers.append(verdict.scores.argmax(axis=1))
+        kept.append(verdict.kept)
+    return np.concatenate(answers), np.concatenate(kept)

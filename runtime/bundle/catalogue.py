@@ -23,8 +23,8 @@ class Task:
     id: int
     name: str
     classes: tuple[KnownClass, ...]
-    adapter: str
-    """The name of the adapter's file in a model; its SHA-256 in a bundle."""
+    adapter: str | None
+    """The name of the adapter's file in a model; its SHA-256 in a bundle. None if the task has no expert."""
     statistics: tuple[str, ...]
     """The files that hold its classes' prototypes and statistics."""
 
@@ -39,6 +39,12 @@ def classes_of(tasks: Sequence[Task]) -> list[tuple[KnownClass, Task]]:
     return [(known, task) for task in tasks for known in task.classes]
 
 
+def with_experts(tasks: Sequence[Task]) -> list[Task]:
+    """List the tasks that have an expert, in the order of the expert axis."""
+    return [task for task in tasks if task.adapter is not None]
+
+
 def expert_of_class(tasks: Sequence[Task]) -> Integers:
-    """Give each class's place on the expert axis: there is one expert a task, in the tasks' order."""
-    return np.repeat(np.arange(len(tasks)), [len(task.classes) for task in tasks])
+    """Give each class's place on the expert axis, or -1 if its task has no expert."""
+    places = {task.id: place for place, task in enumerate(with_experts(tasks))}
+    return np.array([places.get(task.id, -1) for _, task in classes_of(tasks)])

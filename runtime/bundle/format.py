@@ -10,13 +10,14 @@ import numpy as np
 
 from mote_edge.runtime.bundle.catalogue import Task
 from mote_edge.runtime.bundle.store import Format, read_manifest
+from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.decisions.statistics import Arrays, Statistics
 from mote_edge.runtime.preprocessing import Preprocessing
 
 BUNDLE = Format(
     noun="bundle",
-    version=1,
+    version=2,
     if_missing="Make one with `mote-edge export build`, or name its folder with --bundle.",
     if_damaged="Copy it again, or make it anew with `mote-edge export build`.",
 )
@@ -37,6 +38,7 @@ class Bundle:
     rule: Rule
     tasks: tuple[Task, ...]
     probe_files: tuple[str, str]
+    head_file: str | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Bundle:
@@ -56,10 +58,12 @@ class Bundle:
                 rule=Rule.from_json(manifest["rule"]),
                 tasks=tuple(map(Task.from_json, manifest["tasks"])),
                 probe_files=(probe["inputs"], probe["outputs"]),
+                head_file=manifest.get("head"),
             )
             used = {
                 graph["file"],
                 *bundle.probe_files,
+                *filter(None, [bundle.head_file]),
                 *(name for task in bundle.tasks for name in task.statistics),
             }
             if unlisted := used - set(manifest["files"]):
@@ -73,6 +77,10 @@ class Bundle:
     def statistics(self) -> Statistics:
         names = (name for task in self.tasks for name in task.statistics)
         return Statistics.join([Statistics.from_arrays(self.arrays(name)) for name in names])
+
+    def knowledge(self) -> Knowledge:
+        head = None if self.head_file is None else self.arrays(self.head_file)["head"]
+        return Knowledge.of(self.tasks, self.statistics(), head)
 
 
 def pack_arrays(arrays: Arrays) -> bytes:

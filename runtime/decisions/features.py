@@ -46,3 +46,9 @@ def dot(vectors: Floats, rows: Floats) -> Floats:
     """Multiply [..., width] vectors by [count, width] rows, giving [..., count]."""
     product: Floats = vectors @ rows.T
     return product
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    shares: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    return shares

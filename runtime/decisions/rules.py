@@ -3,19 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Integers
-from mote_edge.runtime.decisions.features import Features, dot, unit
-from mote_edge.runtime.decisions.fusion import fused_scores
-from mote_edge.runtime.decisions.statistics import Statistics
+from mote_edge.runtime.arrays import Floats, Mask
+from mote_edge.runtime.decisions.entropy import predictions, surest_prediction
+from mote_edge.runtime.decisions.features import Features, dot, softmax, unit
+from mote_edge.runtime.decisions.fusion import Fusion
+from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.whitening import Whitening
 from mote_edge.runtime.errors import MoteError
 
-Scorer = Callable[[Features], Floats]
+
+class Verdict(NamedTuple):
+    scores: Floats
+    """[images, classes]"""
+    kept: Mask
+    """[images, experts]: the experts that had a say."""
+
+
+Scorer = Callable[[Features], Verdict]
+OwnRule = Callable[[Features, Knowledge], Any]
+"""A user's rule, which gives an array of [images, classes] scores."""
+
+FUSIONS = {
+    "mote-average": Fusion(filtering=False, confidence=False, self_confidence=False),
+    "mote-filter": Fusion(confidence=False, self_confidence=False),
+    "mote-confidence": Fusion(self_confidence=False),
+    "mote-scs": Fusion(confidence=False),
+    "mote": Fusion(),
+}
+"""The rows of MoTE's Table 3, in its order."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,8 @@ class Rule:
     shrinkage: float = 0.3
     expert_weight: float = 0.25
     confidence_scale: float = 30.0
+    gamma: float | None = None
+    """MoTE's fixed gamma. None is the adaptive one."""
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Rule:
@@ -33,42 +55,98 @@ class Rule:
             raise MoteError(f'this mote-edge has no decision rule "{entry["name"]}". Upgrade mote-edge.')
         return cls(**entry)
 
-    def scorer(self, statistics: Statistics, owner: Integers) -> Scorer:
-        """Derive what the rule needs from the classes' statistics. `owner` holds each class's expert."""
-        return _RULES[self.name](self, statistics, owner)
+    def changed(self, name: str | None, gamma: float | None = None) -> Rule:
+        """Apply `--rule` and `--gamma`."""
+        if name not in (None, *_RULES):
+            raise MoteError(f'there is no rule "{name}". Give --rule one of {", ".join(_RULES)}.')
+        rule = self if name in (None, self.name) else Rule(str(name))
+        if gamma is not None and rule.name != "mote":
+            raise MoteError(f"the rule {rule.name} has no gamma. Leave --gamma out, or give --rule mote.")
+        return rule if gamma is None else replace(rule, gamma=gamma)
+
+    @property
+    def universal(self) -> bool:
+        """Whether the rule reads the universal adapter, which is then the last expert."""
+        return self.name == "tuna"
+
+    def scorer(self, knowledge: Knowledge) -> Scorer:
+        """Derive what the rule needs from the classes' statistics."""
+        return _RULES[self.name](self, knowledge)
 
     def confidences(self, scores: Floats) -> Floats:
         """Spread a total of one over the classes."""
-        odds = np.exp(self.confidence_scale * (scores - scores.max(axis=-1, keepdims=True)))
-        shares: Floats = odds / odds.sum(axis=-1, keepdims=True)
-        return shares
+        return softmax(self.confidence_scale * scores)
 
 
-def _class_means(rule: Rule, statistics: Statistics, owner: Integers) -> Scorer:
+def own_scorer(rule: OwnRule, knowledge: Knowledge) -> Scorer:
+    """Call a user's function, and check what it gives."""
+
+    def score(features: Features) -> Verdict:
+        scores, shape = np.asarray(rule(features, knowledge)), (len(features.experts), len(knowledge.owner))
+        if scores.shape != shape or scores.dtype.kind not in "fiub" or not np.isfinite(scores).all():
+            raise MoteError(
+                f"the rule gave {scores.dtype} of shape {scores.shape}. "
+                f"It must give finite scores of shape {shape}: images, classes."
+            )
+        return _without_experts(scores.astype(np.float64), knowledge)
+
+    return score
+
+
+def _without_experts(scores: Floats, knowledge: Knowledge) -> Verdict:
+    return Verdict(scores, np.zeros((len(scores), knowledge.experts), bool))
+
+
+def _class_means(rule: Rule, knowledge: Knowledge) -> Scorer:
     """SimpleCIL: the cosine of the frozen class token to each class's mean."""
-    prototypes = unit(statistics.class_token.means)
-    return lambda features: dot(unit(features.class_token), prototypes)
+    prototypes = unit(knowledge.frozen_prototypes)
+    return lambda features: _without_experts(dot(unit(features.class_token), prototypes), knowledge)
 
 
-def _mote(rule: Rule, statistics: Statistics, owner: Integers) -> Scorer:
-    """MoTE as published."""
-    prototypes = unit(statistics.expert.means)
-    return lambda features: fused_scores(features.experts, prototypes, owner)
+def _mote(rule: Rule, knowledge: Knowledge) -> Scorer:
+    """MoTE as published, or one of its ablations."""
+    fusion, prototypes = replace(FUSIONS[rule.name], gamma=rule.gamma), unit(knowledge.prototypes)
+
+    def score(features: Features) -> Verdict:
+        fused, kept = fusion.fuse(features.experts[:, : knowledge.experts], prototypes, knowledge.owner)
+        return Verdict(dot(unit(fused), prototypes), kept)
+
+    return score
 
 
-def _whitened_sum(rule: Rule, statistics: Statistics, owner: Integers) -> Scorer:
+def _tuna(rule: Rule, knowledge: Knowledge) -> Scorer:
+    """TUNA as published, or its selection alone. With no trained head, the prototypes stand in."""
+    head = unit(knowledge.prototypes if knowledge.head is None else knowledge.head)
+
+    def score(features: Features) -> Verdict:
+        shares, kept = surest_prediction(features.experts[:, : knowledge.experts], head)
+        if rule.universal:
+            shares = (shares + predictions(features.experts[:, knowledge.experts], head)) / 2
+        return Verdict(np.log(shares) / rule.confidence_scale, kept)  # which `confidences` undoes
+
+    return score
+
+
+def _whitened_sum(rule: Rule, knowledge: Knowledge) -> Scorer:
     """The whitened wide frozen feature's cosine, plus a share of MoTE's score on whitened experts."""
+    statistics = knowledge.statistics
     whiten_wide = Whitening(statistics.wide, statistics.counts, rule.shrinkage)
     whiten_experts = Whitening(statistics.expert, statistics.counts, rule.shrinkage)
     wide_prototypes = unit(whiten_wide(statistics.wide.means))
     expert_prototypes = unit(whiten_experts(statistics.expert.means))
 
-    def score(features: Features) -> Floats:
+    def score(features: Features) -> Verdict:
         frozen = dot(unit(whiten_wide(features.wide)), wide_prototypes)
-        fused = fused_scores(whiten_experts(features.experts), expert_prototypes, owner)
-        return frozen + rule.expert_weight * fused
+        experts = whiten_experts(features.experts[:, : knowledge.experts])
+        fused, kept = Fusion().fuse(experts, expert_prototypes, knowledge.owner)
+        return Verdict(frozen + rule.expert_weight * dot(unit(fused), expert_prototypes), kept)
 
     return score
 
 
-_RULES = {"whitened-sum": _whitened_sum, "mote": _mote, "class-means": _class_means}
+_RULES = {
+    "whitened-sum": _whitened_sum,
+    "class-means": _class_means,
+    **dict.fromkeys(FUSIONS, _mote),
+    **dict.fromkeys(("tuna-select", "tuna"), _tuna),
+}

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.arrays import Floats, Integers
+from mote_edge.runtime.arrays import Floats, Integers, Mask
 from mote_edge.runtime.decisions.features import Features
 
 Arrays = dict[str, NDArray[Any]]
@@ -48,6 +48,8 @@ class Statistics:
     wide: Moments
     expert: Moments
     """Under the expert of the class's own task."""
+    training: Arrays = field(default_factory=dict)
+    """More rows, which only training reads. A bundle has none."""
 
     @classmethod
     def of_class(cls, class_id: int, features: Features, directions: int) -> Statistics:
@@ -63,18 +65,24 @@ class Statistics:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Statistics:
         moments = (Moments(*(arrays[f"{kind}.{part}"] for part in Moments._fields)) for kind in _KINDS)
-        return cls(arrays["class_ids"], arrays["counts"], *moments)
+        class_token, wide, expert = moments
+        training = {key.removeprefix(_TRAINING): arrays[key] for key in arrays if key.startswith(_TRAINING)}
+        return cls(arrays["class_ids"], arrays["counts"], class_token, wide, expert, training)
 
     @classmethod
     def join(cls, parts: Sequence[Statistics]) -> Statistics:
         arrays = [part.to_arrays() for part in parts]
         return cls.from_arrays({key: np.concatenate([part[key] for part in arrays]) for key in arrays[0]})
 
+    def rows(self, index: slice | Integers | Mask) -> Statistics:
+        return self.from_arrays({key: array[index] for key, array in self.to_arrays().items()})
+
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}
         for kind in _KINDS:
             arrays.update({f"{kind}.{part}": array for part, array in getattr(self, kind)._asdict().items()})
-        return arrays
+        return arrays | {_TRAINING + key: array for key, array in self.training.items()}
 
 
 _KINDS = ("class_token", "wide", "expert")
+_TRAINING = "training."

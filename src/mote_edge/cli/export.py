@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import add_bundle, add_model, next_step, whole_number
+from mote_edge.cli.recipe_flags import add_rule
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
 
@@ -27,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
         default="fp32",
         help="int8 is for CPUs and fp16 for GPUs (default: %(default)s)",
     )
+    add_rule(build)
     add_model(build)
     add_bundle(build)
     build.add_argument(
@@ -42,17 +44,20 @@ def configure(parser: ArgumentParser) -> None:
 def _build(arguments: Namespace) -> None:
     from mote_edge.export.writer import export_bundle
     from mote_edge.models.folder import Model
+    from mote_edge.runtime.bundle.catalogue import with_experts
 
+    model = Model.open(arguments.model)
     exported = export_bundle(
-        Model.open(arguments.model),
+        model,
         arguments.bundle,
         tasks=arguments.tasks,
         precision=arguments.precision,
         backbone=arguments.backbone,
+        rule=model.recipe.rule.changed(arguments.rule, arguments.gamma),
     )
     bundle = exported.bundle
     classes = count(sum(len(task.classes) for task in bundle.tasks), "class")
-    experts = count(len(bundle.tasks), f"{bundle.expert_kind} expert")
+    experts = count(len(with_experts(bundle.tasks)), f"{bundle.expert_kind} expert")
     size = f"{exported.bytes / 1e6:.1f} MB"
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import add_model, next_step, whole_number
+from mote_edge.cli.recipe_flags import RECIPE_NAMES, add_training, as_team, recipe_changes
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.progress import progress, say
 from mote_edge.runtime.wording import count, some
@@ -26,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
         "images", type=Path, metavar="IMAGES", help="a folder with a folder of photos for each class"
     )
     add.add_argument("--task", metavar="NAME", help="the task's name (default: task-1, task-2 and so on)")
-    add.set_defaults(run=_add)
+    add.set_defaults(run=as_team(_add))
     sequence = commands.add_parser("sequence", help="cut a data set into tasks, and learn them in turn")
     sequence.add_argument(
         "dataset", type=Path, metavar="DATASET", help="a folder with train/ and perhaps test/"
@@ -38,32 +39,17 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="how many tasks (default: %(default)s)",
     )
-    sequence.set_defaults(run=_sequence)
+    sequence.set_defaults(run=as_team(_sequence))
     for command in (add, sequence):
         add_model(command)
+        command.add_argument("--recipe", choices=RECIPE_NAMES, help="ours (default), or a paper's own")
         command.add_argument(
-            "--backbone",
-            metavar="NAME",
-            help="dinov2-small (default), vit-base-in21k, a timm ViT's name, or a checkpoint's path",
-        )
-        command.add_argument(
-            "--size", type=whole_number(1, 1024), metavar="PX", help="input size (default: 224)"
-        )
-        command.add_argument(
-            "--experts", choices=("token", "full"), help="the kind of expert (default: token)"
-        )
-        command.add_argument(
-            "--epochs", type=whole_number(0, 1000), metavar="N", help="a task's epochs (default: 12)"
-        )
-        command.add_argument(
-            "--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N"
-        )
-        command.add_argument(
-            "--micro-batch",
-            type=whole_number(1, 32),
+            "--max-experts",
+            type=whole_number(1, 10_000),
             metavar="N",
-            help="images at once; lower it if memory runs out (default: 8, and 32 on a GPU)",
+            help="later tasks get prototypes alone",
         )
+        add_training(command)
         command.add_argument(
             "--seed",
             type=whole_number(0, 2**32 - 1),
@@ -77,13 +63,13 @@ def _options(arguments: Namespace) -> TrainOptions:
     from mote_edge.train.trainer import TrainOptions
 
     return TrainOptions(
-        arguments.backbone,
-        arguments.size,
-        arguments.experts,
-        arguments.epochs,
-        arguments.seed,
-        arguments.device,
-        arguments.micro_batch,
+        backbone=arguments.backbone,
+        size=arguments.size,
+        seed=arguments.seed,
+        device=arguments.device,
+        micro_batch=arguments.micro_batch,
+        recipe=arguments.recipe,
+        changes={"max_experts": arguments.max_experts, **recipe_changes(arguments)},
     )
 
 
@@ -103,6 +89,8 @@ def _add(arguments: Namespace) -> None:
     tasks, photos = trainer.model.tasks, sum(map(len, classes.values()))
     known = count(sum(len(each.classes) for each in tasks), "class")
     say(f"learned {task.name} from {count(photos, 'photo')}: {some(list(classes))}")
+    if task.adapter is None:
+        say(f"{task.name} has prototypes alone: the model is at its limit of experts")
     say(f"{arguments.model} now has {known} in {count(len(tasks), 'task')}")
     say(next_step("export build", "--model", arguments.model))
 

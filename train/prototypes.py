@@ -1,0 +1,32 @@
+"""Summarising a class's photos, once its task's expert is trained or has been gone without."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mote_edge.models.alignment import alignment_rows
+from mote_edge.models.recipe import Recipe
+from mote_edge.runtime.arrays import Floats
+from mote_edge.runtime.decisions.features import Features, unit
+from mote_edge.runtime.decisions.fusion import merging_weights
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.statistics import Statistics
+
+
+def summarise(class_id: int, features: Features, recipe: Recipe, head_row: Floats | None) -> Statistics:
+    """Summarise features that come from one expert. `head_row` is the class's row as trained, if it was."""
+    statistics = Statistics.of_class(class_id, features, recipe.directions)
+    if recipe.alignment_epochs is None:
+        return statistics
+    row = unit(statistics.expert.means[0]) if head_row is None else head_row
+    return replace(statistics, training=alignment_rows(features.experts[:, 0], row))
+
+
+def merge_experts(features: Features, earlier: Knowledge | None) -> Features:
+    """Blend all experts' view of a class that has none of its own into one (MoTE, section 4.4)."""
+    if earlier is None:
+        return features
+    weights = merging_weights(features.experts.mean(axis=0), earlier.prototypes, earlier.owner)
+    return features._replace(experts=np.einsum("e,iew->iw", weights, features.experts)[:, None])
