@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -114,11 +114,17 @@ class Trainer:
             return fitting_work(self.backbone, self._recipe, photos) + photos * self._passes(1)
         return photos * self._passes(self._recipe.max_experts or 1)
 
-    def add(self, classes: ClassFolders, name: str | None, advance: Advance) -> Task:
+    def add(
+        self, classes: ClassFolders, name: str | None, advance: Advance, background: Collection[str] = ()
+    ) -> Task:
         """Learn one task from its photos alone, and commit it."""
         self.check(classes, name)
         model, recipe = self.model, self._recipe
-        known = [KnownClass(*entry) for entry in enumerate(classes, model.next_class_id)]
+        if strangers := sorted(set(background) - set(classes)):
+            raise MoteError(
+                f"--background {strangers[0]} is not one of this task's class folders: {some(list(classes))}."
+            )
+        known = [KnownClass(*each, each[1] in background) for each in enumerate(classes, model.next_class_id)]
         adapter, rows = None, []
         if self._has_room(len(with_experts(model.tasks))):
             seed = int(np.random.SeedSequence([self._options.seed, len(model.tasks)]).generate_state(1)[0])

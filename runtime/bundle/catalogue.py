@@ -16,6 +16,8 @@ class KnownClass:
     id: int
     """Never changes, and is never given to another class. The name is only a label."""
     name: str
+    background: bool = False
+    """It stands for "nothing here": the empty belt, a hand."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class Task:
 
     @classmethod
     def from_json(cls, entry: Json) -> Task:
-        classes = tuple(KnownClass(known["id"], known["name"]) for known in entry["classes"])
+        classes = tuple(
+            KnownClass(known["id"], known["name"], known.get("background", False))
+            for known in entry["classes"]
+        )
         return cls(entry["id"], entry["name"], classes, entry["adapter"], tuple(entry["statistics"]))
 
 

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from mote_edge.runtime.arrays import Floats, Integers
-from mote_edge.runtime.bundle.catalogue import Task, expert_of_class
+import numpy as np
+
+from mote_edge.runtime.arrays import Floats, Integers, Mask
+from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of, expert_of_class
+from mote_edge.runtime.decisions.looks import by_class, first_looks, looks_of
 from mote_edge.runtime.decisions.statistics import Statistics
 
 
@@ -15,14 +19,50 @@ class Knowledge:
     """Classes are in the order of the scores' columns."""
 
     statistics: Statistics
+    """One row for each class: its looks merged, each by its number of photos."""
     owner: Integers
     """[classes]: each class's place on the expert axis, or -1 if its task has no expert."""
     head: Floats | None = None
     """[classes, width]: TUNA's aligned cosine head, if the recipe keeps one."""
+    _looks: Statistics | None = None
+    _classes: tuple[KnownClass, ...] = ()
 
     @classmethod
     def of(cls, tasks: Sequence[Task], statistics: Statistics, head: Floats | None = None) -> Knowledge:
-        return cls(statistics, expert_of_class(tasks), head)
+        """`statistics` has a row for each look, in any order. Rows of other classes are left out."""
+        classes = tuple(known for known, _ in classes_of(tasks))
+        looks = looks_of(statistics, [known.id for known in classes])
+        return cls(by_class(looks), expert_of_class(tasks), head, looks, classes)
+
+    @property
+    def labels(self) -> list[str]:
+        """Each class's name."""
+        return [known.name for known in self._classes]
+
+    @property
+    def background(self) -> Mask:
+        """[classes]: which were taught as background."""
+        return np.array([known.background for known in self._classes] or [False] * len(self.owner))
+
+    @property
+    def looks(self) -> Statistics:
+        """A row for each look, class by class. A class has one, and may gain more from `train extend`."""
+        return self._looks or self.statistics
+
+    @cached_property
+    def class_of_look(self) -> Integers:
+        """[looks]: each look's column."""
+        looks = np.arange(len(self.looks.counts))
+        return np.searchsorted(self._first_looks, looks, side="right") - 1
+
+    def best_look(self, scores: Floats) -> Floats:
+        """Turn [..., looks] scores into [..., classes], by taking each class's best."""
+        best: Floats = np.maximum.reduceat(scores, self._first_looks, axis=-1)
+        return best
+
+    @cached_property
+    def _first_looks(self) -> Integers:
+        return np.arange(len(self.owner)) if self._looks is None else first_looks(self._looks)
 
     @property
     def experts(self) -> int:

@@ -27,6 +27,13 @@ def configure(parser: ArgumentParser) -> None:
         "images", type=Path, metavar="IMAGES", help="a folder with a folder of photos for each class"
     )
     add.add_argument("--task", metavar="NAME", help="the task's name (default: task-1, task-2 and so on)")
+    add.add_argument(
+        "--background",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="this class folder shows nothing to label, such as the empty belt (repeatable)",
+    )
     add.set_defaults(run=as_team(_add))
     sequence = commands.add_parser("sequence", help="cut a data set into tasks, and learn them in turn")
     sequence.add_argument(
@@ -85,7 +92,7 @@ def _add(arguments: Namespace) -> None:
     with training(arguments.model, _options(arguments)) as trainer:
         trainer.check(classes, name)
         with progress("training", trainer.work(classes)) as advance:
-            task = trainer.add(classes, name, advance)
+            task = trainer.add(classes, name, advance, set(map(clean_name, arguments.background)))
     tasks, photos = trainer.model.tasks, sum(map(len, classes.values()))
     known = count(sum(len(each.classes) for each in tasks), "class")
     say(f"learned {task.name} from {count(photos, 'photo')}: {some(list(classes))}")
