@@ -9,13 +9,15 @@ import cv2
 import numpy as np
 
 from mote_edge.runtime.arrays import Picture, Pixels
-from mote_edge.runtime.errors import UnreadableImageError
+from mote_edge.runtime.errors import MoteError, UnreadableImageError
+from mote_edge.runtime.image_headers import declared_pixels, is_cut_jpeg, missed_turn
 
 PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm", ".heic", ".heif"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm", ".heic", ".heif", ".hif"),
 }
 LARGEST_FILE = 1 << 30
+MOST_PIXELS = 400_000_000  # twice the largest phone camera
 _HEIF_SIGNATURES = {b"ftyp" + brand for brand in (b"heic", b"heix", b"hevc", b"mif1", b"msf1")}
 
 
@@ -30,26 +32,64 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
         raise UnreadableImageError(f"cannot read {file}: {error.strerror}") from error
     if not data:
         raise UnreadableImageError(f"cannot read {file}: the file is empty")
+    _check_size(file, declared_pixels(data))
     try:
-        picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+        picture = _decode(data)
     except cv2.error as error:
         raise UnreadableImageError(f"cannot read {file}: it is damaged, or has too many pixels") from error
     if picture is not None:
         return picture
     if data[4:12] in _HEIF_SIGNATURES:  # whatever it is called: sharing often renames them to .jpg
-        return _read_heif(file)
+        return _read_heif(file, data)
     raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture")
 
 
-def _read_heif(file: Path) -> Picture:
+def _decode(data: bytes) -> Picture | None:
+    if is_cut_jpeg(data):
+        return None
+    turn = missed_turn(data)
+    flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if turn else 0)
+    picture = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if picture is None or turn is None:
+        return picture
+    return np.ascontiguousarray(np.rot90(picture, turn.quarters)[:, :: -1 if turn.mirror else 1])
+
+
+def _read_heif(file: Path, data: bytes) -> Picture:
     try:
         import pillow_heif
     except ImportError as error:
         raise UnreadableImageError(f"cannot read {file}: HEIC needs `pip install pillow-heif`") from error
     try:
-        return np.array(pillow_heif.open_heif(file).to_pillow().convert("RGB"))[..., ::-1].copy()
+        undecoded = pillow_heif.open_heif(data)
+        _check_size(file, undecoded.size[0] * undecoded.size[1])
+        return np.array(undecoded.to_pillow().convert("RGB"))[..., ::-1].copy()
     except (ValueError, EOFError, SyntaxError, RuntimeError) as error:
         raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture") from error
+
+
+def _check_size(file: Path, pixels: int) -> None:
+    if pixels > MOST_PIXELS:
+        raise UnreadableImageError(
+            f"cannot read {file}: it has too many pixels ({pixels:,}, where the limit is {MOST_PIXELS:,})"
+        )
+
+
+def as_jpeg(picture: Picture) -> bytes:
+    """Encode a picture with little loss."""
+    done, data = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])
+    if not done:
+        raise MoteError(f"a picture of {picture.shape[1]} x {picture.shape[0]} pixels does not fit a JPEG.")
+    return data.tobytes()
+
+
+def shrink(picture: Picture, short_side: int) -> Picture:
+    """Scale a picture down, if need be, and keep its shape."""
+    height, width = picture.shape[:2]
+    scale = short_side / min(height, width)
+    if scale >= 1:
+        return picture
+    return cv2.resize(picture, (round(width * scale), round(height * scale)), interpolation=cv2.INTER_AREA)
 
 
 def resize_and_crop(picture: Picture, size: int, crop_fraction: float) -> Pixels:

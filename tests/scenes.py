@@ -39,3 +39,13 @@ def shot_again(picture, seed=0):
 
 def blurred(picture):
     return cv2.GaussianBlur(picture, (0, 0), min(picture.shape[:2]) / 30)
+
+
+def write_clip(path, pictures):
+    pictures = list(pictures)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, pictures[0].shape[1::-1])
+    for picture in pictures:
+        writer.write(picture)
+    writer.release()
+    return path
