@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mote_edge.runtime.arrays import Picture
 from mote_edge.runtime.bundle.store import MANIFEST
+from mote_edge.runtime.clips import VIDEO_SUFFIXES, is_video, photos_of_clip
 from mote_edge.runtime.errors import MoteError, UnreadableImageError
 from mote_edge.runtime.images import PHOTO_SUFFIXES, read_image
 from mote_edge.runtime.wording import count, some
@@ -18,13 +19,21 @@ from mote_edge.runtime.wording import count, some
 log = logging.getLogger(__name__)
 
 ClassFolders = dict[str, list[Path]]
-"""Each class's photos, by its name."""
+"""Each class's photos, by its name. As found, they may include videos."""
 
-_SPLITS = {"train", "test", "val", "valid", "validation"}
-_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_SPLITS = {"train", "test", "val", "valid", "validation", "training", "testing"}
+_SYSTEM_FOLDERS = {
+    "__MACOSX",
+    "__pycache__",
+    "@eaDir",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "lost+found",
+}
+_CLASS_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
 
 
-def find_photos(folder: Path) -> list[Path]:
+def find_photos(folder: Path, suffixes: set[str] = PHOTO_SUFFIXES) -> list[Path]:
     """List the photos in a folder and its sub-folders, with frame2 before frame10."""
     photos: list[Path] = []
     seen: set[Path] = set()
@@ -35,7 +44,7 @@ def find_photos(folder: Path) -> list[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(filter(_is_content, folders))
-        photos += filter(_is_photo, (Path(parent, name) for name in files))
+        photos += (Path(parent, name) for name in files if _is_wanted(name, suffixes))
     return sorted(photos, key=_natural_order)
 
 
@@ -60,7 +69,7 @@ def find_classes(folder: Path) -> ClassFolders:
         )
     classes: ClassFolders = {}
     for child in children:
-        classes.setdefault(clean_name(child.name), []).extend(find_photos(child))
+        classes.setdefault(clean_name(child.name), []).extend(find_photos(child, _CLASS_SUFFIXES))
     return dict(sorted(classes.items()))
 
 
@@ -83,20 +92,25 @@ def clean_name(name: str) -> str:
 
 
 class PhotoReader:
-    """Reads photos one at a time, and names, skips and counts those that it cannot read."""
+    """Reads photos one at a time, and names, skips and counts those that it cannot read.
 
-    def __init__(self) -> None:
+    With `videos`, a video gives its sharp, distinct frames, each with the video's path.
+    """
+
+    def __init__(self, *, videos: bool = False) -> None:
         self.skipped = 0
+        self._videos = videos
 
     def read(self, paths: Iterable[Path]) -> Iterator[tuple[Path, Picture]]:
         for path in paths:
             try:
-                picture = read_image(path)
+                if self._videos and is_video(path):
+                    yield from ((path, frame) for frame in photos_of_clip(path))
+                else:
+                    yield path, read_image(path)
             except UnreadableImageError as error:
                 self.skipped += 1
                 log.warning("%s; skipped", error)
-            else:
-                yield path, picture
 
     def report(self) -> None:
         if self.skipped:
@@ -116,11 +130,11 @@ def _splits_among(children: list[Path]) -> list[Path]:
 
 
 def _photos_in(folder: Path) -> list[Path]:
-    return list(filter(_is_photo, folder.iterdir()))
+    return [path for path in folder.iterdir() if _is_wanted(path.name, _CLASS_SUFFIXES) and path.is_file()]
 
 
-def _is_photo(path: Path) -> bool:
-    return _is_content(path.name) and path.suffix.lower() in PHOTO_SUFFIXES
+def _is_wanted(name: str, suffixes: set[str]) -> bool:
+    return _is_content(name) and Path(name).suffix.lower() in suffixes
 
 
 def _is_content(name: str) -> bool:

@@ -8,19 +8,22 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.arrays import Floats, Mask, Picture
+from mote_edge.runtime.arrays import Floats, Integers, Mask, Picture
+from mote_edge.runtime.images import shrink
 
 SIDE = 12
 Signature: TypeAlias = NDArray[np.uint8]
 """[..., SIDE, SIDE, 3]: the mean colour of each cell of a grid over the picture."""
 
-BLURRED = 0.3
-"""The `sharpness` below which a picture is plainly out of focus or smeared. Good photos are above 0.4."""
+BLURRED = 0.35
+"""The `sharpness` below which a picture is plainly out of focus or smeared. Most photos are above 0.45."""
 
 _NOISE = 10.0  # levels by which any cell may differ
 _SHAKE = 0.5  # and this share of the range of the cells round it, as an edge that moves a little does
 _EXPOSURE = 1.1
 _MOST_MEAN_DIFFERENCE = 24
+_FINE_SIDE = 4 * SIDE  # a step on this grid is 2% of the picture
+_NEAREST = 16
 _SHARPNESS_SIDE = 224
 _FAINT = 0.05  # squared slope, in levels a pixel, that is rounding rather than detail
 
@@ -39,10 +42,27 @@ def near_duplicates(first: Signature, second: Signature) -> Mask:
     first, second = np.broadcast_arrays(first, second)
     pairs = first.shape[:-3]
     first, second = first.reshape(-1, SIDE, SIDE, 3), second.reshape(-1, SIDE, SIDE, 3)
-    apart = np.maximum(first, second) - np.minimum(first, second)
-    near: Mask = apart.sum(axis=(1, 2, 3), dtype=np.int32) <= _MOST_MEAN_DIFFERENCE * SIDE * SIDE * 3
+    near: Mask = _apart(first, second) <= _MOST_MEAN_DIFFERENCE * SIDE * SIDE * 3
     near[near] = _agree(first[near].astype(np.float32), second[near].astype(np.float32))
     return near.reshape(pairs)
+
+
+class SeenViews:
+    """Remembers pictures by their signatures."""
+
+    def __init__(self) -> None:
+        self._signatures: Signature = np.empty((0, SIDE, SIDE, 3), np.uint8)
+
+    def add_if_new(self, picture: Picture) -> bool:
+        """Add a picture unless it repeats a view, allowing for a hand that is not quite still."""
+        fine = cv2.resize(picture, (_FINE_SIDE, _FINE_SIDE), interpolation=cv2.INTER_AREA)
+        padded, view = np.pad(fine, ((1, 1), (1, 1), (0, 0)), mode="edge"), signature(fine)
+        nudged = [padded[top:, left:][:_FINE_SIDE, :_FINE_SIDE] for top in range(3) for left in range(3)]
+        nearest = self._signatures[_apart(view, self._signatures).argsort()[:_NEAREST]]
+        if near_duplicates(np.stack(list(map(signature, nudged)))[:, None], nearest).any():
+            return False
+        self._signatures = np.concatenate([self._signatures, view[None]])
+        return True
 
 
 def sharpness(picture: Picture) -> float:
@@ -51,16 +71,18 @@ def sharpness(picture: Picture) -> float:
     It is measured at a backbone's scale, in the worse direction, and hardly depends on the contrast.
     A blank picture has nothing to lose by blur, and counts as sharp.
     """
-    grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-    height, width = grey.shape
-    scale = min(1.0, _SHARPNESS_SIDE / min(height, width))
-    small = cv2.resize(grey, (round(width * scale), round(height * scale)), interpolation=cv2.INTER_AREA)
+    small = shrink(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), _SHARPNESS_SIDE)
     shares = []
     for along in (small, small.T):
         slope = cv2.Sobel(along, cv2.CV_32F, 1, 0, ksize=3, scale=1 / 8)
         left = np.square(cv2.blur(slope, (5, 1))).mean() / (np.square(slope).mean() + _FAINT)
         shares.append(1 - float(left))
     return max(0.0, min(shares))
+
+
+def _apart(first: Signature, second: Signature) -> Integers:
+    difference = np.maximum(first, second) - np.minimum(first, second)
+    return np.asarray(difference.sum(axis=(1, 2, 3), dtype=np.int32))
 
 
 def _agree(first: Floats, second: Floats) -> Mask:

@@ -14,12 +14,12 @@ from torch import Tensor
 
 from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders, PhotoReader, find_classes, find_splits
-from mote_edge.runtime.images import read_image, resize_and_crop
+from mote_edge.runtime.folders import ClassFolders, find_classes, find_splits
 from mote_edge.runtime.preprocessing import Preprocessing
-from mote_edge.runtime.progress import progress
 from mote_edge.train.augmentation import Augmentation
+from mote_edge.train.checking import check_photos
 from mote_edge.train.compute import Compute
+from mote_edge.train.large_photos import picture_to_augment, plain_pixels
 
 
 @dataclass(frozen=True)
@@ -33,22 +33,7 @@ class View:
 
 def keep_readable(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> ClassFolders:
     """Try each photo that was found in `folder`, and keep those that can be read."""
-    reader = PhotoReader()
-    readable: ClassFolders = {}
-    with progress(f"checking {folder}", sum(map(len, classes.values()))) as advance:
-        for name, paths in classes.items():
-            readable[name] = []
-            for path, _ in reader.read(paths):
-                readable[name].append(path)
-                advance(1)
-    reader.report()
-    empty = [name for name, paths in readable.items() if not paths]
-    if empty and not allow_empty:
-        raise MoteError(
-            f"{folder} has no readable photo for {', '.join(empty)}. "
-            "Put photos (JPEG, PNG, WebP, HEIC and the like) in each class's folder, or take the folder away."
-        )
-    return readable
+    return check_photos(classes, folder, allow_empty=allow_empty).classes
 
 
 def read_dataset(dataset: Path) -> tuple[ClassFolders, ClassFolders]:
@@ -94,7 +79,8 @@ def _decoded(views: Sequence[View], preprocessing: Preprocessing, compute: Compu
 
 
 def _pixels(view: View, preprocessing: Preprocessing) -> Pixels:
-    picture = read_image(view.path)
     if view.seed is None:
-        return resize_and_crop(picture, preprocessing.size, preprocessing.crop_fraction)
-    return view.augmentation.apply(picture, preprocessing.size, view.seed)
+        return plain_pixels(view.path, preprocessing)
+    return view.augmentation.apply(
+        picture_to_augment(view.path, preprocessing), preprocessing.size, view.seed
+    )

@@ -1,0 +1,90 @@
+"""Trying every photo and video once, before training starts."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Picture
+from mote_edge.runtime.clips import is_video
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.folders import ClassFolders, PhotoReader
+from mote_edge.runtime.images import as_jpeg, shrink
+from mote_edge.runtime.likeness import SIDE, Signature, signature
+from mote_edge.runtime.progress import progress
+from mote_edge.runtime.wording import some
+from mote_edge.train.scratch import scratch_folder
+
+_FRAME_SIDE = 1080  # above the largest --size
+_CAPTURE_RUN = re.compile(r"capture-\d{8}-\d{6}(?=-\d+$)")
+
+
+@dataclass(frozen=True)
+class CheckedPhotos:
+    classes: ClassFolders
+    """The readable photos. A video's frames are files in the scratch folder."""
+    signatures: Signature
+    """A row for each photo, class after class."""
+    videos: dict[Path, Path]
+    """The video that each frame came from."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for paths in self.classes.values() for path in paths]
+
+    def origin(self, photo: Path) -> Path:
+        """Give the file that the user knows."""
+        return self.videos.get(photo, photo)
+
+    def take(self, photo: Path) -> Path:
+        """Name what a photo was shot with: a video, a run of `capture`, or a Live Photo's two files."""
+        origin = self.origin(photo)
+        run = _CAPTURE_RUN.match(origin.stem)
+        return origin.with_name(run[0] if run else origin.stem)
+
+
+def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> CheckedPhotos:
+    """Decode what was found in `folder`, and keep what can be read."""
+    reader = PhotoReader(videos=True)
+    readable: ClassFolders = {name: [] for name in classes}
+    signatures = bytearray()
+    videos: dict[Path, Path] = {}
+    with progress(f"checking {folder}", sum(map(len, classes.values()))) as advance:
+        for name, files in classes.items():
+            for file in files:
+                for photo, picture in _photos_of(file, reader):
+                    readable[name].append(photo)
+                    signatures += signature(picture).tobytes()
+                    if photo != file:
+                        videos[photo] = file
+                advance(1)
+    reader.report()
+    empty = [name for name, paths in readable.items() if not paths]
+    if empty and not allow_empty:
+        raise MoteError(
+            f"{folder} has no readable photo for {some(empty)}. Put photos (JPEG, PNG, WebP, HEIC "
+            "and the like) or a video in each class's folder, or take the folder away."
+        )
+    return CheckedPhotos(readable, np.frombuffer(signatures, np.uint8).reshape(-1, SIDE, SIDE, 3), videos)
+
+
+def _photos_of(file: Path, reader: PhotoReader) -> Iterator[tuple[Path, Picture]]:
+    if not is_video(file):
+        yield from reader.read([file])
+        return
+    try:
+        frames = Path(tempfile.mkdtemp(prefix="frames-", dir=scratch_folder()))
+        for index, (_, picture) in enumerate(reader.read([file])):
+            photo = frames / f"{index}.jpg"
+            photo.write_bytes(as_jpeg(shrink(picture, _FRAME_SIDE)))
+            yield photo, picture
+    except OSError as error:
+        raise MoteError(
+            f"cannot keep the frames of {file} in a temporary folder: {error.strerror}. "
+            "Set TMPDIR to a folder with more room."
+        ) from error

@@ -1,0 +1,103 @@
+"""Decoding a large photo once, however many views of it training takes."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+import threading
+from collections.abc import Hashable
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mote_edge.runtime.arrays import Picture, Pixels
+from mote_edge.runtime.images import as_jpeg, read_image, resize_and_crop, shrink
+from mote_edge.runtime.preprocessing import Preprocessing
+from mote_edge.train.scratch import scratch_folder
+
+MOST_BYTES = 2 << 30
+_LEAST_SIDE = 512
+_LONGEST_JPEG = 65_500
+
+
+def plain_pixels(path: Path, preprocessing: Preprocessing) -> Pixels:
+    """Give exactly what the device makes of a photo."""
+    if kept := _shelf.get(_key(path, preprocessing, "plain")):
+        return np.frombuffer(kept, np.uint8).reshape(preprocessing.size, preprocessing.size, 3)
+    return _crop_and_keep(path, read_image(path), preprocessing)
+
+
+def picture_to_augment(path: Path, preprocessing: Preprocessing) -> Picture:
+    """Give a small photo as it is, and a large one reduced: the same, whether or not it was kept."""
+    key = _key(path, preprocessing, "reduced")
+    if not (reduced := _shelf.get(key)):
+        picture = read_image(path)
+        if not _is_large(picture, preprocessing):
+            return picture
+        reduced = as_jpeg(shrink(picture, _reduced_side(preprocessing)))
+        _shelf.put(key, reduced)
+        _crop_and_keep(path, picture, preprocessing)
+    return np.asarray(cv2.imdecode(np.frombuffer(reduced, np.uint8), cv2.IMREAD_COLOR))
+
+
+def _crop_and_keep(path: Path, picture: Picture, preprocessing: Preprocessing) -> Pixels:
+    pixels = resize_and_crop(picture, preprocessing.size, preprocessing.crop_fraction)
+    if _is_large(picture, preprocessing):
+        _shelf.put(_key(path, preprocessing, "plain"), pixels.tobytes())
+    return pixels
+
+
+def _reduced_side(preprocessing: Preprocessing) -> int:
+    return max(_LEAST_SIDE, 2 * preprocessing.size)
+
+
+def _is_large(picture: Picture, preprocessing: Preprocessing) -> bool:
+    short, long = sorted(picture.shape[:2])
+    return bool(short > 1.5 * _reduced_side(preprocessing) and long <= _LONGEST_JPEG)
+
+
+def _key(path: Path, preprocessing: Preprocessing, form: str) -> Hashable:
+    try:
+        status = path.stat()
+    except OSError:  # `read_image` says why
+        return object()
+    return path, status.st_ino, status.st_ctime_ns, preprocessing.size, preprocessing.crop_fraction, form
+
+
+class _Shelf:
+    """Bytes in scratch files. The oldest make room, and a disk that is full only costs time."""
+
+    def __init__(self) -> None:
+        self._files: dict[Hashable, tuple[Path, int]] = {}
+        self._bytes = 0
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> bytes | None:
+        with suppress(KeyError, OSError):
+            return self._files[key][0].read_bytes()
+        return None
+
+    def put(self, key: Hashable, data: bytes) -> None:
+        with self._lock, suppress(OSError):
+            if key in self._files:
+                self._drop(key)
+            folder = scratch_folder()
+            room = min(MOST_BYTES, (shutil.disk_usage(folder).free + self._bytes) // 4) - len(data)
+            while self._files and self._bytes > room:
+                self._drop(next(iter(self._files)))
+            if self._bytes <= room:
+                file = folder / f"photo-{next(self._numbers)}"
+                file.write_bytes(data)
+                self._files[key] = file, len(data)
+                self._bytes += len(data)
+
+    def _drop(self, key: Hashable) -> None:
+        file, size = self._files.pop(key)
+        self._bytes -= size
+        file.unlink(missing_ok=True)
+
+
+_shelf = _Shelf()
