@@ -1,62 +1,85 @@
-"""Labels on standard output, for programs and for people."""
+"""Labels and warnings for a person at a terminal."""
 
 from __future__ import annotations
 
-import json
+import logging
 import shutil
 import sys
-import time
-from dataclasses import asdict
+from collections.abc import Sequence
 
 from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.sources.source import Frame
+from mote_edge.runtime.events import Event, describe_event
+from mote_edge.runtime.outputs.lines import ROOM, LineFile
+from mote_edge.runtime.outputs.output import Labelled, Output
+from mote_edge.runtime.outputs.rate import Rate
+from mote_edge.runtime.outputs.relay import Relay
+
+log = logging.getLogger(__name__)
 
 
 def describe(prediction: Prediction) -> str:
     return f"{prediction.label or prediction.state}  {prediction.confidence:.0%}"
 
 
-class JsonLines:
-    def __init__(self, source: str, bundle: str) -> None:
-        self._source, self._bundle = source, bundle
+class LiveLine(Output):
+    """One line that a terminal redraws. Events, photos, and frames that go to a pipe get a line each."""
 
-    def write(self, frame: Frame, prediction: Prediction) -> None:
-        record = {"frame": frame.index, "source": self._source, "time": frame.time, "bundle": self._bundle}
-        file = {"file": str(frame.file)} if frame.file else {}
-        print(json.dumps({**record, **file, **asdict(prediction)}), flush=True)
+    def __init__(self, sources: Sequence[str], *, events_only: bool, live: bool) -> None:
+        file = LineFile(None)
+        self.name, self._events_only = file.name, events_only
+        self._relay = Relay(file.write, ROOM if live else None, file.close)
+        self._rates = {source: Rate() for source in sources}
+        self._answers = dict.fromkeys(sources, "waiting")
+        self._terminal = sys.stdout.isatty()
+        self._drawn = False
+
+    def write(self, labelled: Labelled) -> None:
+        if self._events_only:
+            return
+        frame, rate, several = labelled.frame, self._rates[labelled.source], len(self._rates) > 1
+        rate.tick()
+        answer = self._answers[labelled.source] = describe(labelled.prediction)
+        line = f"{frame.file or f'frame {frame.index}  {rate.per_second:.1f} fps'}  {answer}"
+        if frame.file or not self._terminal:
+            self._print(f"{labelled.source}  " * (several and not frame.file) + line)
+            return
+        line = " | ".join(self._answers.values()) if several else line
+        self._relay.put(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
+        self._drawn = True
+
+    def announce(self, happened: Event) -> None:
+        if happened["event"] == "source_lost":
+            self._answers[happened["source"]] = "lost"
+        self._print(describe_event(happened), important=True)
+
+    def poll(self) -> str | None:
+        return self._relay.poll()
 
     def close(self) -> None:
-        """Every line is flushed already."""
+        if self._drawn:
+            self._relay.put("\n", important=True)
+        self._relay.close()
+
+    def _print(self, line: str, *, important: bool = False) -> None:
+        self._relay.put("\r\x1b[K" * self._drawn + line + "\n", important=important)
+        self._drawn = False
 
 
-class LiveLine:
-    """One line that a terminal redraws. Photos, and frames that go to a file or pipe, get a line each."""
+class Warnings(Output):
+    """Faults and recoveries on standard error, for when standard output goes to a program."""
 
-    def __init__(self) -> None:
-        self._frames = 0
-        self._start = self._last = time.monotonic()
-        self._interval = 0.0
-        self._redrawing = False
+    name = "standard error"
 
-    def write(self, frame: Frame, prediction: Prediction) -> None:
-        now = time.monotonic()
-        self._frames += 1
-        self._interval += (now - self._last - self._interval) / min(self._frames, 20)
-        self._last = now
-        place = frame.file or f"frame {frame.index}  {1 / self._interval:.1f} fps"
-        line = f"{place}  {describe(prediction)}"
-        self._redrawing = frame.file is None and sys.stdout.isatty()
-        if self._redrawing:
-            print(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K", end="", flush=True)
-        else:
-            print(line, flush=True)
+    def __init__(self, *, live: bool) -> None:
+        self._relay = Relay(self._log, ROOM if live else None)
+
+    def announce(self, happened: Event) -> None:
+        if happened["event"] != "label_changed":
+            self._relay.put(happened)
 
     def close(self) -> None:
-        if self._redrawing:
-            print()
-        if self._frames:
-            seconds = self._last - self._start
-            print(
-                f"frames: {self._frames} in {seconds:.1f} s, {self._frames / seconds:.1f} a second",
-                file=sys.stderr,
-            )
+        self._relay.close()
+
+    @staticmethod
+    def _log(happened: Event) -> None:
+        log.log(logging.WARNING if "cause" in happened else logging.INFO, "%s", describe_event(happened))

@@ -2,31 +2,112 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from argparse import ArgumentParser, Namespace
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
 
-from mote_edge.cli.options import add_bundle, add_runtime, whole_number
-from mote_edge.cli.source_options import add_sources, sources_from
+from mote_edge.cli.options import add_bundle, add_runtime, setup_from, whole_number
+from mote_edge.cli.settings_file import apply_settings
+from mote_edge.cli.source_options import add_sources, number, sources_from
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_sources(parser)
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="a TOML file of these flags; those typed here win"
+    )
     parser.add_argument("--max-frames", type=whole_number(1, 10**12), metavar="N", help="stop after N frames")
     add_bundle(parser)
     add_runtime(parser)
-    parser.set_defaults(run=_run)
+    add_sources(parser)
+    _add_decisions(parser)
+    _add_outputs(parser)
+    parser.set_defaults(run=partial(_run, parser))
 
 
-def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.classifier import Classifier
-    from mote_edge.runtime.outputs.console import JsonLines, LiveLine
+def _add_decisions(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("decisions").add_argument
+    add(
+        "--steady",
+        type=number(0, 3600),
+        default=0.3,
+        metavar="SECONDS",
+        help="how long a new answer must hold to be a label_changed event (default: %(default)g)",
+    )
+    add(
+        "--skip-still",
+        type=number(0, 255),
+        nargs="?",
+        const=8,
+        metavar="LEVELS",
+        help="keep the last answer while no part of the picture changes by more than this (%(const)g of 255)",
+    )
+
+
+def _add_outputs(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("outputs").add_argument
+    add("--events-only", action="store_true", help="write events, and no record for each frame")
+    add("--jsonl", type=Path, metavar="FILE", help="add JSON Lines to a file")
+    add("--csv", type=Path, metavar="FILE", help="add rows to a CSV file")
+    add("--video", type=Path, metavar="FILE", help="write a video with the labels drawn on it")
+    add("--window", action="store_true", help="show a window for each source; q stops")
+    add(
+        "--http",
+        type=_address,
+        metavar="[HOST:]PORT",
+        help="serve a live page, /current, /healthz and /metrics; on 127.0.0.1 unless HOST is given",
+    )
+    add("--mqtt", metavar="URL", help="publish to mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS")
+    add("--mqtt-ca", type=Path, metavar="FILE", help="the authority that signed the broker's certificate")
+    add("--mqtt-cert", type=Path, metavar="FILE", help="this device's certificate and key")
+    add("--save-unknown", type=Path, metavar="DIR", help="keep distinct frames whose state is unknown")
+    add(
+        "--save-quota",
+        type=number(0.01, 10**6),
+        default=500,
+        metavar="MB",
+        help="past this, the oldest of them gives way (default: %(default)g)",
+    )
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    return host.strip("[]") or "127.0.0.1", whole_number(0, 65535)(port)
+
+
+def _run(parser: ArgumentParser, arguments: Namespace) -> None:
+    if arguments.config:
+        apply_settings(arguments.config, parser, arguments)
+    sources = sources_from(arguments)
+
+    from mote_edge.runtime.outputs.opening import OutputSettings, open_outputs
+    from mote_edge.runtime.pipeline import Pipeline
     from mote_edge.runtime.sources.feeds import Feeds
-    from mote_edge.runtime.streaming import stream
+    from mote_edge.runtime.streaming import Stream, StreamSettings, Unchanging
 
+    wanted = OutputSettings(**{each.name: getattr(arguments, each.name) for each in fields(OutputSettings)})
+    settings = StreamSettings(arguments.steady, arguments.skip_still, arguments.max_frames)
     with (
-        suppress(KeyboardInterrupt),  # Ctrl-C and SIGTERM are how a stream is meant to end
-        closing(Feeds(sources_from(arguments))) as source,  # first, as an engine can take minutes
-        Classifier(arguments.bundle, backend=arguments.backend, threads=arguments.threads) as classifier,
-    ):
-        output = JsonLines(source.all[0].name, classifier.bundle_id) if arguments.json else LiveLine()
-        stream(source, classifier, output, arguments.max_frames)
+        suppress(KeyboardInterrupt),
+        ExitStack() as stack,
+    ):  # Ctrl-C and SIGTERM are how a stream is meant to end
+        feeds = stack.enter_context(closing(Feeds(sources)))
+        with open_outputs(wanted, feeds) as outputs:
+            # Last, as an engine can take minutes.
+            serving = Unchanging(
+                stack.enter_context(closing(Pipeline(arguments.bundle, setup_from(arguments))))
+            )
+            stream, start = Stream(feeds, serving, outputs, settings), time.monotonic()
+            with suppress(KeyboardInterrupt):
+                stream.run()
+            seconds, dropped = time.monotonic() - start, sum(feed.dropped for feed in feeds.all)
+            if stream.frames and (dropped or not arguments.json):
+                stack.callback(_summarise, stream.frames, seconds, dropped)
+
+
+def _summarise(frames: int, seconds: float, dropped: int) -> None:
+    left_out = f"; {dropped} more gave way to newer ones" if dropped else ""
+    print(f"frames: {frames} in {seconds:.1f} s, {frames / seconds:.1f} a second{left_out}", file=sys.stderr)

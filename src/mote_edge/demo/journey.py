@@ -14,15 +14,15 @@ from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
 from mote_edge.runtime.bundle.store import MANIFEST
-from mote_edge.runtime.classifier import Classifier
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.images import read_image, resize_and_crop
 from mote_edge.runtime.outputs.video import AnnotatedVideo, open_video
+from mote_edge.runtime.pipeline import Pipeline
 from mote_edge.runtime.progress import say
 from mote_edge.runtime.sources.feeds import Feeds
 from mote_edge.runtime.sources.settings import SourceSettings
-from mote_edge.runtime.streaming import stream
+from mote_edge.runtime.streaming import Stream, StreamSettings, Unchanging
 from mote_edge.runtime.wording import count
 from mote_edge.train.data import cut_into_tasks
 from mote_edge.train.sequence import learn_sequence
@@ -65,10 +65,13 @@ def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
     say("Streaming a clip of unseen pictures through the bundle.")
     _write_clip(test, out / "clip.mp4")
     with (
-        Classifier(out / "bundle") as classifier,
-        closing(Feeds([SourceSettings(str(out / "clip.mp4"))])) as source,
+        closing(Pipeline(out / "bundle")) as pipeline,
+        closing(Feeds([SourceSettings(str(out / "clip.mp4"))])) as feeds,
+        closing(AnnotatedVideo(out / "annotated.mp4", feeds.all[0].name, live=False)) as video,
     ):
-        stream(source, classifier, AnnotatedVideo(out / "annotated.mp4", _FPS))
+        Stream(feeds, Unchanging(pipeline), [video], StreamSettings()).run()
+        if trouble := video.poll():
+            raise MoteError(f"cannot write {video.name}: {trouble}. Check the free space.")
     say(f"Done. See {out / 'annotated.mp4'} and {out / 'accuracy.png'}.")
 
 

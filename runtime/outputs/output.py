@@ -1,0 +1,64 @@
+"""What every output is given."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.events import Event
+from mote_edge.runtime.sources.source import Frame
+
+
+class StreamEndedError(Exception):
+    """Whoever watched an output has closed it, which is a way to stop a stream."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    source: str
+    frame: Frame
+    bundle: str
+    prediction: Prediction
+    steady: Prediction | None
+    seconds: float
+    """From the decoded frames of its batch to their labels."""
+    still: bool = False
+    """Whether the picture had not changed, so that the prediction is an earlier frame's."""
+
+    def origin(self) -> dict[str, Any]:
+        frame = self.frame
+        file = {"file": str(frame.file)} if frame.file else {}
+        return {
+            "frame": frame.index,
+            "source": self.source,
+            "time": frame.time,
+            "bundle": self.bundle,
+            **file,
+        }
+
+    def record(self) -> dict[str, Any]:
+        return {**self.origin(), **asdict(self.prediction), **({"still": True} if self.still else {})}
+
+
+def answer_fields(prediction: Prediction) -> dict[str, Any]:
+    return {name: getattr(prediction, name) for name in ("label", "state", "class_id", "confidence", "task")}
+
+
+class Output:
+    """Its methods are called on the thread that labels frames, so none may keep a live source waiting."""
+
+    name: str
+
+    def write(self, labelled: Labelled) -> None:
+        """Take a frame's answer."""
+
+    def announce(self, happened: Event) -> None:
+        """Take an event."""
+
+    def poll(self) -> str | None:
+        """Say what is wrong, if anything. Called between frames, and while there are none."""
+        return None
+
+    def close(self) -> None:
+        """Finish, within seconds."""

@@ -1,0 +1,171 @@
+"""The live page, in Chromium, and the addresses that programs ask."""
+
+import json
+import os
+import socket
+from contextlib import closing
+from dataclasses import replace
+from urllib.parse import quote, urlsplit
+
+import cv2
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from selenium import webdriver
+
+from mote_edge.runtime.outputs.web import WebServer
+from mote_edge.runtime.sources.feeds import Feed
+from mote_edge.runtime.sources.settings import SourceSettings
+from tests.miniatures import write_video
+from tests.servers import eventually, get, program
+from tests.streaming import answer, labelled, showing
+
+pytest_plugins = ["tests.stream_fixtures"]
+
+MARKUP = '<b>x</b> a"b\\'
+
+
+def ask(url):
+    status, body = get(url)
+    return status, json.loads(body)
+
+
+def metric(page, name, **labels):
+    families = text_string_to_metric_families(get(f"{page}metrics")[1].decode())
+    samples = (sample for family in families for sample in family.samples if sample.name == name)
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+@pytest.fixture
+def server():
+    """A server with no stream behind it."""
+    feed = Feed("camera", None, SourceSettings("camera", timeout=600))
+    with closing(WebServer("127.0.0.1", 0, [feed])) as server:
+        server.page, server.feed = f"http://127.0.0.1:{server.port}/", feed
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = program("chromium")
+    quiet = ("disable-background-networking", "disable-component-update", "disable-sync", "disable-quic")
+    for flag in (
+        "headless",
+        "disable-gpu",
+        "no-first-run",
+        "disable-dev-shm-usage",
+        "no-proxy-server",
+        *quiet,
+    ):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")  # no internet
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
+        yield browser
+
+
+def texts(browser, selector):
+    shown = "[...document.querySelectorAll(arguments[0])].filter(each => each.offsetParent)"
+    return browser.execute_script(f"return {shown}.map(each => each.innerText)", selector)
+
+
+def test_a_till_and_a_monitor_follow_a_camera_through_its_loss(start, camera, tmp_path):
+    video = write_video(tmp_path / "a.mp4", ["green"] * 5)
+    stream = start("--source", camera.url, "--source", video, "--http", 0, "--source-timeout", 60)
+    page = stream.page
+    assert page.startswith("http://127.0.0.1:")
+    event = stream.next(event="label_changed", label="red")
+    _, first = eventually(lambda: (reply := ask(f"{page}current"))[1]["label"] and reply)
+    same = ("source", "label", "state", "class_id", "task", "bundle")
+    assert [first[name] for name in same] == [event[name] for name in same]
+    eventually(lambda: (now := ask(f"{page}current")[1])["age"] > first["age"] + 0.3 > now["frame_age"] > 0)
+    eventually(lambda: ask(f"{page}current?source={quote(str(video))}")[1]["label"] == "green")
+    assert (get(f"{page}healthz")[0], metric(page, "mote_source_up", source=camera.url)) == (200, 1)
+    assert metric(page, "mote_frames_total", source=str(video), state="known") == 5
+    assert metric(page, "mote_label_changes_total", label="red") == 1
+    assert metric(page, "mote_bundle_info", id=event["bundle"]) == 1
+
+    camera.plugged = False
+    eventually(lambda: get(f"{page}healthz")[0] == 503)
+    assert [each["ok"] for each in ask(f"{page}healthz")[1]["sources"]] == [False, True]
+    lost = ask(f"{page}current")[1]
+    assert (lost["state"], lost["label"], lost["age"], get(f"{page}page/picture")[0]) == (
+        "lost",
+        None,
+        None,
+        404,
+    )
+    assert metric(page, "mote_source_up", source=camera.url) == 0
+    camera.plugged = True
+    eventually(lambda: get(f"{page}healthz")[0] == 200)
+    assert metric(page, "mote_events_total", event="source_lost") == 1
+    with socket.create_connection(("127.0.0.1", urlsplit(page).port)) as idle:
+        idle.send(b"GET /met")
+        assert stream.stop() == 0
+
+
+def test_health_fails_before_the_first_frame_and_when_the_engine_hangs(server):
+    assert (get(f"{server.page}healthz")[0], ask(f"{server.page}current")[1]["state"]) == (503, "waiting")
+    server.write(replace(labelled(), steady=answer("red")))
+    assert (get(f"{server.page}healthz")[0], ask(f"{server.page}current")[1]["label"]) == (200, "red")
+    server.feed.settings = replace(server.feed.settings, timeout=0)
+    assert (get(f"{server.page}healthz")[0], ask(f"{server.page}current")[1]["label"]) == (503, None)
+
+
+def test_metrics_count_drops_and_keep_names_as_text(server):
+    for server.feed.dropped in (3, 5):
+        server.write(labelled())
+    server.announce({"event": "label_changed", "source": "camera", "state": "known", "label": MARKUP})
+    server.announce({"event": "output_failed", "output": "a\udcff.csv"})
+    assert metric(server.page, "mote_dropped_frames_total") == 5
+    assert metric(server.page, "mote_label_changes_total", label=MARKUP) == 1
+    assert metric(server.page, "mote_output_failing") == 1
+
+
+def test_requests_that_are_wrong(server, cli, tmp_path):
+    assert ask(f"{server.page}current?source=other") == (
+        404,
+        {"error": "no such source", "sources": ["camera"]},
+    )
+    assert get(f"{server.page}nothing")[0] == 404
+    assert [get(server.page, Host=host)[0] for host in ("localhost:80", "[::1]", "example.org")] == [
+        200,
+        200,
+        403,
+    ]
+    video = write_video(tmp_path / "a.mp4", ["red"])
+    cli("stream", "--source", video, "--http", server.port).refused("another port")
+    cli("stream", "--source", video, "--http", "localhost").refused("whole number")
+
+
+def test_the_page_shows_a_camera_its_loss_and_the_streams_end(start, camera, browser):
+    stream = start("--source", camera.url, "--roi", "8,8,40,30", "--http", 0)
+    browser.get(stream.page)
+    eventually(lambda: texts(browser, ".answer") == ["red"])
+    eventually(lambda: browser.execute_script("return document.querySelector('img')?.naturalWidth") == 64)
+    frame = stream.next(event=None)
+    eventually(lambda: texts(browser, ".experts") == [", ".join(frame["experts"]) or "none"])
+    top = texts(browser, "li :first-child")
+    assert (len(top), top[0]) == (5, "red")
+    assert float(texts(browser, ".speed")[0].split(" fps")[0]) > 0
+    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
+    shown = cv2.imdecode(np.frombuffer(get(f"{stream.page}page/picture")[1], np.uint8), cv2.IMREAD_COLOR)
+    assert shown[8, 10:40, 1].mean() > 150 > 80 > shown[20, 14:40, 1].mean()  # the region's edge
+
+    camera.show = showing("blue")
+    eventually(lambda: texts(browser, ".answer") == ["blue"])
+    camera.plugged = False
+    eventually(lambda: (texts(browser, ".answer"), texts(browser, "img, li")) == (["lost"], []))
+    stream.stop()
+    eventually(lambda: texts(browser, "#offline") and not texts(browser, ".answer"))
+
+
+def test_the_page_keeps_names_as_text(server, browser):
+    prediction = replace(answer(MARKUP), experts=(MARKUP, "dairy"))
+    server.write(replace(labelled(), prediction=prediction, steady=prediction))
+    browser.get(server.page)
+    expected = [MARKUP, MARKUP, f"{MARKUP}, dairy"]
+    eventually(lambda: texts(browser, ".answer, li :first-child, .experts") == expected)
+    assert texts(browser, "b") == []
