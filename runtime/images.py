@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -19,6 +20,19 @@ PHOTO_SUFFIXES = {
 LARGEST_FILE = 1 << 30
 MOST_PIXELS = 400_000_000  # twice the largest phone camera
 _HEIF_SIGNATURES = {b"ftyp" + brand for brand in (b"heic", b"heix", b"hevc", b"mif1", b"msf1")}
+WHOLE_MARK = ".roi"
+"""A photo whose name has this before its ending, as `1.roi.jpg` does, is read as a `Whole`."""
+_WHOLE_COMMENT = b"\xff\xfe\x00\x0fmote-edge roi"  # the same mark inside a JPEG, which survives renaming
+_JFIF_END = 20
+
+if TYPE_CHECKING:
+    _Array = np.ndarray[Any, np.dtype[Any]]
+else:  # numpy 1.21 cannot subscript it
+    _Array = np.ndarray
+
+
+class Whole(_Array):
+    """A region of interest: a picture that is squashed to the backbone's square, where others are cropped."""
 
 
 def read_image(path: str | os.PathLike[str]) -> Picture:
@@ -37,11 +51,12 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
         picture = _decode(data)
     except cv2.error as error:
         raise UnreadableImageError(f"cannot read {file}: it is damaged, or has too many pixels") from error
-    if picture is not None:
-        return picture
-    if data[4:12] in _HEIF_SIGNATURES:  # whatever it is called: sharing often renames them to .jpg
-        return _read_heif(file, data)
-    raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture")
+    if picture is None and data[4:12] in _HEIF_SIGNATURES:  # sharing often renames them to .jpg
+        picture = _read_heif(file, data)
+    if picture is None:
+        raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture")
+    marked = file.stem.lower().endswith(WHOLE_MARK) or data.startswith(_WHOLE_COMMENT, _JFIF_END)
+    return picture.view(Whole) if marked else picture
 
 
 def _decode(data: bytes) -> Picture | None:
@@ -76,11 +91,13 @@ def _check_size(file: Path, pixels: int) -> None:
 
 
 def as_jpeg(picture: Picture) -> bytes:
-    """Encode a picture with little loss."""
+    """Encode a picture with little loss. A `Whole` is read back as one."""
     done, data = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])
     if not done:
         raise MoteError(f"a picture of {picture.shape[1]} x {picture.shape[0]} pixels does not fit a JPEG.")
-    return data.tobytes()
+    return (
+        data[:_JFIF_END].tobytes() + _WHOLE_COMMENT * isinstance(picture, Whole) + data[_JFIF_END:].tobytes()
+    )
 
 
 def shrink(picture: Picture, short_side: int) -> Picture:
@@ -92,8 +109,17 @@ def shrink(picture: Picture, short_side: int) -> Picture:
     return cv2.resize(picture, (round(width * scale), round(height * scale)), interpolation=cv2.INTER_AREA)
 
 
+def squash(picture: Picture, side: int) -> Picture:
+    """Scale to a square. Shrinking comes first, as OpenCV aliases if the other side grows at once."""
+    height, width = picture.shape[:2]
+    shrunk = cv2.resize(picture, (min(width, side), min(height, side)), interpolation=cv2.INTER_AREA)
+    return cv2.resize(shrunk, (side, side), interpolation=cv2.INTER_CUBIC)
+
+
 def resize_and_crop(picture: Picture, size: int, crop_fraction: float) -> Pixels:
-    """Cut the centre square, `crop_fraction` of the short side, and scale it to `size`."""
+    """Cut the centre square, `crop_fraction` of the short side, and scale it to `size`. Squash a `Whole`."""
+    if isinstance(picture, Whole):
+        return resize(squash(picture, size), size)
     height, width = picture.shape[:2]
     side = max(1, round(min(height, width) * crop_fraction))
     top, left = (height - side) // 2, (width - side) // 2

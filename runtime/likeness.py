@@ -51,18 +51,25 @@ class SeenViews:
     """Remembers pictures by their signatures."""
 
     def __init__(self) -> None:
-        self._signatures: Signature = np.empty((0, SIDE, SIDE, 3), np.uint8)
+        self._signatures = bytearray()
+
+    def add(self, picture: Picture) -> None:
+        self._signatures += signature(picture).tobytes()
 
     def add_if_new(self, picture: Picture) -> bool:
         """Add a picture unless it repeats a view, allowing for a hand that is not quite still."""
         fine = cv2.resize(picture, (_FINE_SIDE, _FINE_SIDE), interpolation=cv2.INTER_AREA)
         padded, view = np.pad(fine, ((1, 1), (1, 1), (0, 0)), mode="edge"), signature(fine)
         nudged = [padded[top:, left:][:_FINE_SIDE, :_FINE_SIDE] for top in range(3) for left in range(3)]
-        nearest = self._signatures[_apart(view, self._signatures).argsort()[:_NEAREST]]
+        nearest = self._nearest(view)
         if near_duplicates(np.stack(list(map(signature, nudged)))[:, None], nearest).any():
             return False
-        self._signatures = np.concatenate([self._signatures, view[None]])
+        self.add(fine)
         return True
+
+    def _nearest(self, view: Signature) -> Signature:
+        seen = np.frombuffer(self._signatures, np.uint8).reshape(-1, SIDE, SIDE, 3)
+        return seen[_apart(view, seen).argsort()[:_NEAREST]]
 
 
 def sharpness(picture: Picture) -> float:

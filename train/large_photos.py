@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from mote_edge.runtime.arrays import Picture, Pixels
-from mote_edge.runtime.images import as_jpeg, read_image, resize_and_crop, shrink
+from mote_edge.runtime.images import Whole, as_jpeg, read_image, resize_and_crop, shrink, squash
 from mote_edge.runtime.preprocessing import Preprocessing
 from mote_edge.train.scratch import scratch_folder
 
@@ -30,13 +30,17 @@ def plain_pixels(path: Path, preprocessing: Preprocessing) -> Pixels:
 
 
 def picture_to_augment(path: Path, preprocessing: Preprocessing) -> Picture:
-    """Give a small photo as it is, and a large one reduced: the same, whether or not it was kept."""
+    """Give a small photo as it is, and a large one reduced: the same, whether or not it was kept.
+
+    A region of interest is squashed first, so that its views have the shape that the device sees.
+    """
     key = _key(path, preprocessing, "reduced")
     if not (reduced := _shelf.get(key)):
         picture = read_image(path)
+        side, whole = _reduced_side(preprocessing), isinstance(picture, Whole)
         if not _is_large(picture, preprocessing):
-            return picture
-        reduced = as_jpeg(shrink(picture, _reduced_side(preprocessing)))
+            return squash(picture, min(side, max(picture.shape))) if whole else picture
+        reduced = as_jpeg(squash(picture, side) if whole else shrink(picture, side))
         _shelf.put(key, reduced)
         _crop_and_keep(path, picture, preprocessing)
     return np.asarray(cv2.imdecode(np.frombuffer(reduced, np.uint8), cv2.IMREAD_COLOR))
