@@ -30,6 +30,7 @@ _SYSTEM_FOLDERS = {
     "System Volume Information",
     "lost+found",
 }
+_LONGEST_NAME = 255
 _CLASS_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
 
 
@@ -89,6 +90,24 @@ def clean_name(name: str) -> str:
     if any(unicodedata.category(character) in ("Cs", "Cc") for character in name):
         raise MoteError(f"the name {name!a} is not valid UTF-8, or has a control character. Rename it.")
     return unicodedata.normalize("NFC", name)
+
+
+def class_folder(parent: Path, name: str) -> Path:
+    """Give the folder that `find_classes` would read as the class `name`."""
+    name = clean_name(name)
+    if not name or name != name.strip():
+        fault = "is empty, or starts or ends with a space"
+    elif "/" in name or "\\" in name:
+        fault = "has a slash in it"
+    elif not _is_content(name):
+        fault = "would be a hidden or system folder, which training ignores"
+    elif len(name.encode()) > _LONGEST_NAME:
+        fault = f"is longer than {_LONGEST_NAME} bytes"
+    else:
+        return parent / name
+    raise MoteError(
+        f'the class name "{name}" {fault}. Give a name that can be a folder\'s, such as red-apple.'
+    )
 
 
 class PhotoReader:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mote_edge.runtime.album import RUN_NAME
 from mote_edge.runtime.arrays import Picture
 from mote_edge.runtime.clips import is_video
 from mote_edge.runtime.errors import MoteError
@@ -21,7 +21,6 @@ from mote_edge.runtime.wording import some
 from mote_edge.train.scratch import scratch_folder
 
 _FRAME_SIDE = 1080  # above the largest --size
-_CAPTURE_RUN = re.compile(r"capture-\d{8}-\d{6}(?=-\d+$)")
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class CheckedPhotos:
     def take(self, photo: Path) -> Path:
         """Name what a photo was shot with: a video, a run of `capture`, or a Live Photo's two files."""
         origin = self.origin(photo)
-        run = _CAPTURE_RUN.match(origin.stem)
+        run = RUN_NAME.match(origin.stem)
         return origin.with_name(run[0] if run else origin.stem)
 
 

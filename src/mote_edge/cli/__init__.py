@@ -13,9 +13,11 @@ from typing import Any, NoReturn
 
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.extras import missing_extra
+from mote_edge.runtime.sources.passwords import hide_passwords
 
 _COMMANDS = {
     "demo": "learn three small tasks, export, and stream a clip",
+    "capture": "take photos of a class with a camera",
     "train": "teach a model new classes",
     "export": "turn a model into a bundle, and a bundle into an engine",
     "stream": "label a camera, a video or a folder of photos",
@@ -32,14 +34,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     # OpenCV and FFmpeg would print their own version of each fault that we report.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", "400000000")  # twice the largest phone camera
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", "400000000")  # for headers that we do not read
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     log, handler = logging.getLogger("mote_edge"), _Messages()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        arguments = _parser().parse_args(argv)
+        words = list(sys.argv[1:] if argv is None else argv)
+        arguments = _parser().parse_args(words)
+        arguments.words = words  # a settings file gives way to the flags that were typed
         arguments.run(arguments)
         sys.stdout.flush()
     except MoteError as error:
@@ -92,7 +96,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
-        sys.exit(_fail(f"{message}. See `{self.prog} --help`.", status=2))
+        sys.exit(_fail(f"{hide_passwords(message)}. See `{self.prog} --help`.", status=2))
 
 
 class _Messages(logging.Handler):
