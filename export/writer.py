@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import json
-import re
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -23,16 +21,12 @@ from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
 from mote_edge.runtime.bundle.catalogue import Task, with_experts
-from mote_edge.runtime.bundle.format import BUNDLE, Bundle, pack_arrays
+from mote_edge.runtime.bundle.format import BUNDLE, Bundle, pack_arrays, prune, refuse_other_folder
 from mote_edge.runtime.bundle.staging import Staging, writing
-from mote_edge.runtime.bundle.store import MANIFEST, Json
+from mote_edge.runtime.bundle.store import Json
 from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.errors import MoteError
-
-_OUR_FILE = re.compile(
-    r"(graph|backbone|adapters|statistics|head|probe-inputs|probe-outputs)-[0-9a-f]{16}\.(onnx|data|npz)"
-)
 
 
 @dataclass(frozen=True)
@@ -60,7 +54,7 @@ def export_bundle(
         )
     model = replace(model, recipe=replace(model.recipe, rule=rule or model.recipe.rule))
     with writing(folder):
-        _refuse_other_folder(folder)
+        refuse_other_folder(folder)
         with Staging(folder, BUNDLE) as staging:
             content = _stage(staging, model, model.load_backbone(backbone), model.tasks[:tasks], precision)
             files = staging.describe(content)["files"]
@@ -68,9 +62,7 @@ def export_bundle(
             with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
                 error = self_test(runner, staged, f"the new {precision} graph, which was not saved,")
             staging.commit()
-        for path in folder.iterdir():
-            if _OUR_FILE.fullmatch(path.name) and path.name not in files:
-                path.unlink()
+        prune(folder, staged.manifest)
         return Exported(Bundle.open(folder), sum(entry["bytes"] for entry in files.values()), error)
 
 
@@ -116,13 +108,3 @@ def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[T
         },
         "tasks": entries,
     }
-
-
-def _refuse_other_folder(folder: Path) -> None:
-    """Let a bundle be replaced, a damaged one too, but not a model's manifest or some other program's."""
-    if not (folder / MANIFEST).exists() or any(_OUR_FILE.fullmatch(path.name) for path in folder.iterdir()):
-        return
-    with suppress(ValueError, KeyError, TypeError):
-        if json.loads((folder / MANIFEST).read_bytes())["format"] == BUNDLE.name:
-            return
-    raise MoteError(f"{folder} has a {MANIFEST} that is not a bundle's. Give --bundle another folder.")

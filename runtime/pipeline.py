@@ -10,8 +10,9 @@ import numpy as np
 
 from mote_edge.runtime.arrays import Picture, Pixels
 from mote_edge.runtime.backends.choice import open_runner, usable_cores
-from mote_edge.runtime.backends.runner import RunnerOptions
+from mote_edge.runtime.backends.runner import Runner, RunnerOptions
 from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.bundle.store import consistently
 from mote_edge.runtime.decisions.decider import Choices, Decider, Prediction
 from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.errors import MoteError
@@ -28,16 +29,28 @@ class Setup:
 
 
 class Pipeline:
-    def __init__(self, folder: Path, setup: Setup | None = None) -> None:
+    def __init__(
+        self, bundle: Path | Bundle, setup: Setup | None = None, like: Pipeline | None = None
+    ) -> None:
+        """`like` has the same graph, and shares its runner: close only one of the two."""
         setup = setup or Setup()
         if setup.threads is not None and setup.threads < 1:
             raise MoteError(f"threads must be 1 or more, not {setup.threads}.")
-        self.bundle = Bundle.open(folder)
         self.threads = setup.threads or usable_cores()
+        if isinstance(bundle, Bundle):
+            self._load(bundle, setup, like)
+        else:
+            consistently(bundle, lambda: self._load(Bundle.open(bundle), setup, like))
+
+    def _load(self, bundle: Bundle, setup: Setup, like: Pipeline | None) -> None:
+        self.bundle = bundle
         # Before the runner, so that the scratch memory of the two does not add up.
         self.decider = Decider(self.bundle, setup.choices)
         self.classes = self.decider.classes
-        self.backend, self.runner = open_runner(self.bundle, setup.backend, RunnerOptions(self.threads))
+        options = RunnerOptions(self.threads)
+        opened = (like.backend, like.runner) if like else open_runner(bundle, setup.backend, options)
+        self.backend: str = opened[0]
+        self.runner: Runner = opened[1]
 
     def close(self) -> None:
         self.runner.close()

@@ -1,4 +1,4 @@
-"""Engines and timing caches, kept outside the bundle, which may be read-only."""
+"""Engines, timing caches and the last bundles that passed, outside the bundle, which may be read-only."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from mote_edge.runtime.bundle.format import Bundle
 VARIABLE = "MOTE_EDGE_CACHE"
 KEPT = 4
 """Of each kind of entry, those used last."""
+KEPT_BUNDLES = 8
+"""The watched folders, of those used last, that have a copy here."""
 
 ENGINE, TIMING = ".engine", ".timing"
-_PROVIDER, _PARTIAL = ".provider", ".partial"
+_PROVIDER, _PARTIAL, _BUNDLE = ".provider", ".partial", ".bundle"
 _ENTRY = "[0-9a-f]" * 16
 _ABANDONED_AFTER_S = 3600
 
@@ -82,10 +84,18 @@ class EngineCache:
         self._prune(_PROVIDER, path)
         return path
 
-    def _prune(self, kind: str, in_use: Path) -> None:
+    def bundle_folder(self, watched: Path) -> Path:
+        """Give the place for a watched folder's copy. A link keeps its place when it is pointed elsewhere."""
+        path = self.folder / f"{_digest(os.fsencode(os.path.abspath(watched)))}{_BUNDLE}"  # noqa: PTH100
+        _mark_used(path)
+        with suppress(OSError):
+            self._prune(_BUNDLE, path, KEPT_BUNDLES)
+        return path
+
+    def _prune(self, kind: str, in_use: Path, kept: int = KEPT) -> None:
         with suppress(FileNotFoundError):  # another process is pruning too
             others = set(self.folder.glob(f"{_ENTRY}*{kind}")) - {in_use}
-            for path in sorted(others, key=lambda each: each.stat().st_mtime, reverse=True)[KEPT - 1 :]:
+            for path in sorted(others, key=lambda each: each.stat().st_mtime, reverse=True)[kept - 1 :]:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
             for path in self.folder.glob(f"{_ENTRY}*{_PARTIAL}"):
                 if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:

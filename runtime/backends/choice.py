@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -53,6 +54,16 @@ _AUTOMATIC = ("tensorrt", "onnxruntime-cuda", "onnxruntime")
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def may_use_gpu(bundle: Bundle, name: str) -> bool:
+    """Tell whether `open_runner` would try a GPU, whose engine can take minutes to build."""
+    for backend in BACKENDS.values():
+        if backend.gpu and backend.name in (_AUTOMATIC if name == "auto" else [name]):
+            with suppress(UnavailableError):
+                backend.check(bundle)
+                return True
+    return False
 
 
 def open_runner(bundle: Bundle, name: str, options: RunnerOptions) -> tuple[str, Runner]:

@@ -6,6 +6,7 @@ import contextlib
 import io
 import logging
 import shutil
+import threading
 from typing import Any
 
 from mote_edge.runtime.arrays import Pixels
@@ -94,8 +95,10 @@ class OnnxRuntimeRunner:
         settings.log_severity_level = 4  # its errors reach us as exceptions
         # Threads that spin between frames would take the cores from decoding and from other programs.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
+        # It prints a provider's failure. Listening in the background would swallow a running stream's lines.
+        said, listen = io.StringIO(), wanted != CPU and threading.current_thread() is threading.main_thread()
         try:
-            with contextlib.redirect_stdout(io.StringIO()) as said:  # where it reports a provider's failure
+            with contextlib.redirect_stdout(said) if listen else contextlib.nullcontext():
                 if wanted != CPU:
                     onnxruntime.set_default_logger_severity(4)
                     onnxruntime.preload_dlls()

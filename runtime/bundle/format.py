@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass
+import json
+import re
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from mote_edge.runtime.bundle.catalogue import Task
-from mote_edge.runtime.bundle.store import Format, read_manifest
+from mote_edge.runtime.bundle.signing import Trust
+from mote_edge.runtime.bundle.store import (
+    MANIFEST,
+    Format,
+    Json,
+    check_files,
+    consistently,
+    read_manifest_alone,
+)
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.decisions.statistics import Arrays, Statistics
+from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.preprocessing import Preprocessing
 
 BUNDLE = Format(
@@ -20,6 +33,9 @@ BUNDLE = Format(
     version=2,
     if_missing="Make one with `mote-edge export build`, or name its folder with --bundle.",
     if_damaged="Copy it again, or make it anew with `mote-edge export build`.",
+)
+BUNDLE_FILE = re.compile(
+    r"(graph|backbone|adapters|statistics|head|probe-inputs|probe-outputs)-(?P<hash>[0-9a-f]{16})\.(onnx|data|npz)"
 )
 
 
@@ -39,11 +55,24 @@ class Bundle:
     tasks: tuple[Task, ...]
     probe_files: tuple[str, str]
     head_file: str | None = None
+    manifest: Json = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def open(cls, folder: Path) -> Bundle:
-        """Read a bundle, having checked every byte of it."""
-        manifest = read_manifest(folder, BUNDLE)
+    def open(cls, folder: Path, trust: Trust | None = None) -> Bundle:
+        """Read a bundle, having checked every byte of it and, with `trust`, its signature."""
+
+        def read() -> Bundle:
+            manifest = read_manifest_alone(folder, BUNDLE)
+            if trust:
+                trust.check(manifest, folder)
+            check_files(folder, BUNDLE, manifest)
+            return cls.described(folder, manifest)
+
+        return consistently(folder, read)
+
+    @classmethod
+    def described(cls, folder: Path, manifest: Json) -> Bundle:
+        """Read a manifest, without a look at the files."""
         with BUNDLE.parsing(folder):
             graph, probe = manifest["graph"], manifest["probe"]
             bundle = cls(
@@ -59,6 +88,7 @@ class Bundle:
                 tasks=tuple(map(Task.from_json, manifest["tasks"])),
                 probe_files=(probe["inputs"], probe["outputs"]),
                 head_file=manifest.get("head"),
+                manifest=manifest,
             )
             used = {
                 graph["file"],
@@ -68,11 +98,25 @@ class Bundle:
             }
             if unlisted := used - set(manifest["files"]):
                 raise BUNDLE.damaged(folder, f"{min(unlisted)} has no checksum")
+            for name, entry in manifest["files"].items():
+                named = BUNDLE_FILE.fullmatch(name)
+                if not named or named["hash"] != entry["sha256"][:16]:
+                    fault = (
+                        "is not named after its content"
+                        if Path(name).name == name
+                        else "lies outside the folder"
+                    )
+                    raise BUNDLE.damaged(folder, f"{name} {fault}")
         return bundle
 
     def arrays(self, name: str) -> Arrays:
-        with np.load(self.folder / name, allow_pickle=False) as arrays:
-            return dict(arrays)
+        try:
+            with np.load(self.folder / name, allow_pickle=False) as arrays:
+                if any(member.compress_type != zipfile.ZIP_STORED for member in arrays.zip.infolist()):
+                    raise ValueError("it is compressed")  # and so could unpack to any size
+                return dict(arrays)
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise BUNDLE.damaged(self.folder, f"{name} cannot be read ({error})") from error
 
     def statistics(self) -> Statistics:
         names = (name for task in self.tasks for name in task.statistics)
@@ -88,3 +132,20 @@ def pack_arrays(arrays: Arrays) -> bytes:
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)  # type: ignore[arg-type]
     return buffer.getvalue()
+
+
+def prune(folder: Path, manifest: Json) -> None:
+    """Delete earlier bundles' files, and nothing else."""
+    for path in sorted(folder.iterdir()):
+        if BUNDLE_FILE.fullmatch(path.name) and path.name not in manifest["files"]:
+            path.unlink()
+
+
+def refuse_other_folder(folder: Path) -> None:
+    """Let a bundle be replaced, a damaged one too, but not a model's manifest or some other program's."""
+    if not (folder / MANIFEST).exists() or any(BUNDLE_FILE.fullmatch(path.name) for path in folder.iterdir()):
+        return
+    with suppress(ValueError, KeyError, TypeError):
+        if json.loads((folder / MANIFEST).read_bytes())["format"] == BUNDLE.name:
+            return
+    raise MoteError(f"{folder} has a {MANIFEST} that is not a bundle's. Give --bundle another folder.")

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mote_edge.runtime.errors import MoteError
 
 MANIFEST = "manifest.json"
+LARGEST_MANIFEST = 64 * 10**6
 Json = dict[str, Any]
+_T = TypeVar("_T")
+
+
+class DamagedError(MoteError):
+    """A folder that is not whole, which a copy that is still under way may mend."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,17 @@ class Format:
         return f"mote-edge {self.noun}"
 
     def damaged(self, folder: Path, cause: str) -> MoteError:
-        return MoteError(f"the {self.noun} in {folder} is damaged: {cause}. {self.if_damaged}")
+        return DamagedError(f"the {self.noun} in {folder} is damaged: {cause}. {self.if_damaged}")
+
+    def check(self, header: Json, place: Path) -> None:
+        """Refuse another format, or a later version of this one."""
+        if header["format"] != self.name:
+            raise MoteError(f"{place} holds a {header['format']}, not a {self.noun}. {self.if_missing}")
+        if header["version"] > self.version:
+            raise MoteError(
+                f"the {self.noun} in {place} has format version {header['version']}, and this "
+                f"mote-edge reads up to version {self.version}. Upgrade mote-edge."
+            )
 
     @contextmanager
     def parsing(self, folder: Path) -> Iterator[None]:
@@ -43,50 +60,95 @@ class Format:
 
 def sha256_of(path: Path) -> str:
     digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
+    for chunk in chunks_of(path):
+        digest.update(chunk)
     return digest.hexdigest()
 
 
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+
+
 def manifest_id(manifest: Json) -> str:
-    """Hash all of a manifest but its id. As it lists each file's hash, this covers the whole folder."""
-    content = {key: value for key, value in manifest.items() if key != "id"}
+    """Hash all of a manifest but its id and signature. As it lists each file's hash, this covers them too."""
+    content = {key: value for key, value in manifest.items() if key not in ("id", "signature")}
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def manifest_bytes(folder: Path) -> bytes | None:
+    """Give a folder's manifest unchecked, cut just past the limit, or None if it has none."""
+    if not (folder / MANIFEST).is_file():
+        return None
+    with (folder / MANIFEST).open("rb") as file:
+        return file.read(min(os.fstat(file.fileno()).st_size, LARGEST_MANIFEST) + 1)
+
+
+def consistently(folder: Path, read: Callable[[], _T]) -> _T:
+    """Read a folder, and again if a writer committed meanwhile and took away the files being read."""
+    while True:
+        before = manifest_bytes(folder)
+        try:
+            return read()
+        except (MoteError, OSError):
+            if manifest_bytes(folder) == before:
+                raise
 
 
 def read_manifest(folder: Path, kind: Format) -> Json:
     """Read a folder's manifest, having checked it and every file that it lists."""
-    if not (folder / MANIFEST).is_file():
+
+    def read() -> Json:
+        manifest = read_manifest_alone(folder, kind)
+        check_files(folder, kind, manifest)
+        return manifest
+
+    return consistently(folder, read)
+
+
+def read_manifest_alone(folder: Path, kind: Format) -> Json:
+    data = manifest_bytes(folder)
+    if data is None:
         cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
-        raise MoteError(f"no {kind.noun} in {folder}: {cause}. {kind.if_missing}")
+        raise DamagedError(f"no {kind.noun} in {folder}: {cause}. {kind.if_missing}")
+    return parse_manifest(data, folder, kind)
+
+
+def parse_manifest(data: bytes, place: Path, kind: Format) -> Json:
+    if len(data) > LARGEST_MANIFEST:
+        raise kind.damaged(place, f"{MANIFEST} is larger than {LARGEST_MANIFEST // 10**6} MB")
     try:
-        manifest: Json = json.loads((folder / MANIFEST).read_bytes())
-    except ValueError as error:
-        raise kind.damaged(folder, f"{MANIFEST} is not JSON") from error
-    with kind.parsing(folder):
-        if manifest["format"] != kind.name:
-            raise MoteError(f"{folder} holds a {manifest['format']}, not a {kind.noun}. {kind.if_missing}")
-        if manifest["version"] > kind.version:
-            raise MoteError(
-                f"the {kind.noun} in {folder} has format version {manifest['version']}, and this "
-                f"mote-edge reads up to version {kind.version}. Upgrade mote-edge."
-            )
+        manifest: Json = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise kind.damaged(place, f"{MANIFEST} is not JSON") from error
+    with kind.parsing(place):
+        kind.check(manifest, place)
         if manifest["id"] != manifest_id(manifest):
-            raise kind.damaged(folder, f"{MANIFEST} does not match its checksum")
-        for name, entry in manifest["files"].items():
-            if fault := file_fault(folder, name, entry):
-                raise kind.damaged(folder, f"{name} {fault}")
+            raise kind.damaged(place, f"{MANIFEST} does not match its checksum")
     return manifest
+
+
+def check_files(folder: Path, kind: Format, manifest: Json) -> None:
+    with kind.parsing(folder):
+        for find in (_size_fault, file_fault):  # a half-copied folder is refused before anything is hashed
+            for name, entry in manifest["files"].items():
+                if fault := find(folder, name, entry):
+                    raise kind.damaged(folder, f"{name} {fault}")
 
 
 def file_fault(folder: Path, name: str, entry: Json) -> str | None:
     """Say what is wrong with a listed file, if anything."""
+    if fault := _size_fault(folder, name, entry):
+        return fault
+    return None if sha256_of(folder / name) == entry["sha256"] else "does not match its checksum"
+
+
+def _size_fault(folder: Path, name: str, entry: Json) -> str | None:
     path = folder / name
     if path.name != name:
         return "lies outside the folder"
     if not path.is_file():
         return "is missing"
-    if path.stat().st_size != entry["bytes"]:
-        return f"has {path.stat().st_size} bytes instead of {entry['bytes']}"
-    return None if sha256_of(path) == entry["sha256"] else "does not match its checksum"
+    size = path.stat().st_size
+    return None if size == entry["bytes"] else f"has {size} bytes instead of {entry['bytes']}"
