@@ -5,7 +5,9 @@ cmake_minimum_required(VERSION 3.20)
 project(mote-edge LANGUAGES NONE)
 
 set(MOTE_BUNDLE "" CACHE PATH "The bundle folder, from `mote-edge export build`")
-set(MOTE_SOURCE "0" CACHE STRING "What the service labels: the stream's --source")
+set(MOTE_SOURCE "" CACHE STRING "What the service labels: the stream's --source (default: the settings file's, or 0)")
+set(MOTE_CONFIG "" CACHE FILEPATH "A TOML file of settings, which the service reads at each start")
+option(MOTE_EVENTS_ONLY "The service writes events, and no record for each frame" ON)
 set(MOTE_BACKEND "auto" CACHE STRING "The backend to check and to serve with")
 set(MOTE_STREAM_ARGS "" CACHE STRING "More flags for the service's stream")
 
@@ -14,8 +16,17 @@ if(NOT EXISTS "${MOTE_BUNDLE}/manifest.json")
     "Give -DMOTE_BUNDLE=DIR, a folder that `mote-edge export build` wrote.")
 endif()
 
-if(NOT MOTE_SOURCE MATCHES "^([0-9]+$|/)")
-  message(FATAL_ERROR "MOTE_SOURCE must be a camera's number or an absolute path, as the service starts in /.")
+if(NOT MOTE_SOURCE MATCHES "^$|^[0-9]+$|^/|://|!")
+  message(FATAL_ERROR "MOTE_SOURCE must be a camera's number, an address, a pipeline or an absolute path, "
+    "as the service starts in a folder of its own.")
+endif()
+string(TOLOWER "${MOTE_SOURCE} ${MOTE_STREAM_ARGS}" unit_text)
+if(unit_text MATCHES "://[^ ]*:[^ ]*@|(password|passwd|pwd|user-pw)=")
+  message(FATAL_ERROR "Every user can read the service's command, so it must hold no password. "
+    "Put the source in a settings file, and give -DMOTE_CONFIG=FILE -DMOTE_SOURCE=.")
+endif()
+if(MOTE_CONFIG AND NOT EXISTS "${MOTE_CONFIG}")
+  message(FATAL_ERROR "MOTE_CONFIG='${MOTE_CONFIG}' does not exist. Give the settings file where it will stay.")
 endif()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)

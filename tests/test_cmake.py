@@ -47,12 +47,12 @@ def unit_of(prefix):
 
 def test_build_test_install_and_serve(configure, bundles, tmp_path):
     build, prefix = tmp_path / "build", tmp_path / "my prefix"
-    video = write_video(tmp_path / 'a "$x" 100%.mp4', ["blue", "red", "red"])
+    video = write_video(tmp_path / 'a "$x" 100%.mp4', ["blue"] * 5 + ["red"] * 5 + ["green"] * 5)
     for bundle in (bundles(tasks=2), bundles()):  # the second replaces the first
         settings = (
             f"-DCMAKE_INSTALL_PREFIX={prefix}",
             f"-DMOTE_SOURCE={video}",
-            "-DMOTE_STREAM_ARGS=--max-frames 2",
+            "-DMOTE_STREAM_ARGS=--max-frames 10",
         )
         configure(bundle.name, *settings, cwd=bundle.parent)
         assert "onnxruntime gives its features" in run("cmake", "--build", build)
@@ -75,6 +75,24 @@ def test_build_test_install_and_serve(configure, bundles, tmp_path):
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd-analyze is not installed, so the unit was not verified")
     assert "mote-edge" not in run("systemd-analyze", "verify", path)
+
+
+def test_the_service_takes_a_settings_file(configure, bundle, tmp_path):
+    video, credentials = write_video(tmp_path / "a.mp4", ["blue", "red"]), tmp_path / "credentials"
+    settings = tmp_path / "my 100% till.toml"
+    settings.write_text(f"source = '{video}'")
+    flags = (f"-DMOTE_CONFIG={settings}", "-DMOTE_EVENTS_ONLY=OFF", f"-DCMAKE_INSTALL_PREFIX={tmp_path}")
+    configure(bundle, *flags)
+    run("cmake", "--install", tmp_path / "build")
+    path, unit = unit_of(tmp_path)
+    name, file = unit["LoadCredential"].replace("%%", "%").split(":", 1)
+    credentials.mkdir()
+    shutil.copy(file, credentials / name)  # as systemd does
+    command = shlex.split(unit["ExecStart"].replace("${CREDENTIALS_DIRECTORY}", str(credentials)))
+    lines = subprocess.run(command, cwd="/", capture_output=True, check=True).stdout.splitlines()
+    assert [json.loads(line)["label"] for line in lines] == ["blue", "red"]
+    if shutil.which("systemd-analyze"):
+        assert "mote-edge" not in run("systemd-analyze", "verify", path)
 
 
 def test_engines_go_where_the_service_looks_under_another_prefix_and_destdir(configure, bundle, tmp_path):
@@ -117,6 +135,7 @@ def test_a_missing_backend_fails_the_build_and_the_install(configure, bundle, tm
 def test_configuring_names_what_is_missing(configure, bundle, tmp_path):
     assert "is not a bundle" in configure(tmp_path, succeeds=False)
     assert "absolute path" in configure(bundle, "-DMOTE_SOURCE=a.mp4", succeeds=False)
+    assert "no password" in configure(bundle, "-DMOTE_SOURCE=rtsp://me:secret@camera/", succeeds=False)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
     bare = f"-DPython3_EXECUTABLE={tmp_path / 'bare/bin/python'}"
     assert "mote-edge is not installed for" in configure(bundle, bare, "-DMOTE_SOURCE=0", succeeds=False)
