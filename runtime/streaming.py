@@ -7,12 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.decisions.smoothing import Smoother
 from mote_edge.runtime.events import Event, event
-from mote_edge.runtime.images import resize
 from mote_edge.runtime.outputs.output import Labelled, Output, StreamEndedError, answer_fields
 from mote_edge.runtime.pipeline import Pipeline
 from mote_edge.runtime.sources.feeds import Feed, Feeds
@@ -87,13 +84,7 @@ class Stream:
         start, pipeline = time.perf_counter(), self._serving.pipeline
         bundle = pipeline.bundle.id
         tracks = [self._tracks[feed.name] for feed, _ in frames]
-        size = pipeline.bundle.preprocessing.size
-        pixels = np.stack(
-            [
-                resize(frame.region, size) if frame.roi else pipeline.resize([frame.picture])[0]
-                for _, frame in frames
-            ]
-        )
+        pixels = pipeline.resize([frame.region for _, frame in frames])
         moved = [
             place
             for place, (track, (_, frame)) in enumerate(zip(tracks, frames, strict=True))

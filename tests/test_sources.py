@@ -279,6 +279,14 @@ def test_the_rest_of_an_address_stays(given, shown):
     assert hide_passwords(given) == shown
 
 
+def test_names_that_are_not_utf_8(cli, bundle, tmp_path):
+    video = write_video(tmp_path / "a.mp4", ["red"]).rename(tmp_path / "caf\udce9.mp4")
+    flags = ("--source", video, "--bundle", bundle, "--json")
+    assert labels(cli("stream", *flags, "--csv", tmp_path / "a.csv").records) == ["red"]
+    cli("stream", *flags, "--video", video.with_suffix(".mkv")).refused("UTF-8")
+    cli("stream", "--source", "/dev/caf\udce9").refused("UTF-8")
+
+
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_a_phone_video_is_upright(tmp_path, degrees):
     ffmpeg = [program("ffmpeg"), "-loglevel", "error"]

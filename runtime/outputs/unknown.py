@@ -8,18 +8,16 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from mote_edge.runtime.errors import UnreadableImageError
-from mote_edge.runtime.images import read_image
+from mote_edge.runtime.images import WHOLE_MARK, Whole, as_jpeg, read_image
 from mote_edge.runtime.likeness import BLURRED, Signature, near_duplicates, sharpness, signature
 from mote_edge.runtime.outputs.output import Labelled, Output
 from mote_edge.runtime.outputs.relay import Relay
 from mote_edge.runtime.outputs.video import require_space, require_writable
 
 _OURS = re.compile(r"unknown-\d{8}-\d{6}-\d{6}Z(\.\w+)?\.jpg")
-WHOLE_MARK = ".roi"
 _REMEMBERED = 2000
 _RECALLED = 100
 """How many of an earlier run's photos are read again, so that a restart does not repeat them."""
@@ -70,10 +68,10 @@ class UnknownFrames(Output):
             return
         if sharpness(frame.region) < BLURRED:
             return
-        data = cv2.imencode(".jpg", frame.region, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+        data = as_jpeg(frame.region)
         self._make_room(_on_disk(len(data)))
         moment = datetime.fromtimestamp(frame.time, timezone.utc)
-        name = f"unknown-{moment:%Y%m%d-%H%M%S-%f}Z{WHOLE_MARK if frame.roi else ''}.jpg"
+        name = f"unknown-{moment:%Y%m%d-%H%M%S-%f}Z{WHOLE_MARK * isinstance(frame.region, Whole)}.jpg"
         partial = self._folder / ".unknown.part"
         try:
             partial.write_bytes(data)

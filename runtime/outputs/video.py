@@ -15,6 +15,7 @@ from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.outputs.drawing import annotated
 from mote_edge.runtime.outputs.output import Labelled, Output
 from mote_edge.runtime.outputs.relay import Relay
+from mote_edge.runtime.sources.video import opencv_takes
 
 _SUFFIXES = (".mp4", ".mkv", ".avi", ".mov")
 _LIVE_FPS = 15
@@ -51,6 +52,8 @@ class AnnotatedVideo(Output):
     def __init__(self, path: Path, source: str, *, live: bool) -> None:
         if path.suffix.lower() not in _SUFFIXES:
             raise MoteError(f"cannot write {path} as a video. End its name in {', '.join(_SUFFIXES)}.")
+        if not opencv_takes(str(path.absolute())):
+            raise MoteError(f"the path {str(path.absolute())!a} is not valid UTF-8. Give --video another.")
         require_writable(path.parent)
         if live:  # a service that starts again must not erase what it saw before
             others = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(2))

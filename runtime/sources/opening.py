@@ -15,7 +15,7 @@ from mote_edge.runtime.sources.passwords import hide_passwords
 from mote_edge.runtime.sources.photos import PhotoSource
 from mote_edge.runtime.sources.settings import CameraMode, SourceSettings
 from mote_edge.runtime.sources.source import Source
-from mote_edge.runtime.sources.video import VideoSource
+from mote_edge.runtime.sources.video import VideoSource, opencv_takes
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ def open_source(settings: SourceSettings, *, alone: bool = True) -> Source:
     """A USB camera that is `alone` must be there now. Other live sources are waited for."""
     address, path = settings.address, Path(settings.address)
     exists = os.path.exists(address)  # noqa: PTH110, as Path.exists raises on a pipeline too long for a name
+    if not opencv_takes(address) and (not exists or path.is_char_device()):
+        raise MoteError(f"the source {hide_passwords(address)!a} is not valid UTF-8. Type it again.")
     if (address.isdecimal() and len(address) <= 3) or (
         path.is_char_device() if exists else address.startswith("/dev/")
     ):

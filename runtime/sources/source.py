@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from mote_edge.runtime.arrays import Picture
+from mote_edge.runtime.images import Whole
 from mote_edge.runtime.sources.region import Box
 
 
@@ -27,8 +28,8 @@ class Frame:
 
     @property
     def region(self) -> Picture:
-        """The picture, cut to the source's region of interest if it has one."""
-        return self.picture if self.roi is None else self.roi.cut(self.picture)
+        """The picture, cut to the source's region of interest if it has one, which is classified whole."""
+        return self.picture if self.roi is None else self.roi.cut(self.picture).view(Whole)
 
 
 @dataclass(frozen=True)

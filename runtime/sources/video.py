@@ -16,6 +16,11 @@ from mote_edge.runtime.sources.source import Frame
 log = logging.getLogger(__name__)
 
 
+def opencv_takes(name: str) -> bool:
+    """OpenCV crashes on a name whose bytes are not UTF-8."""
+    return not any("\ud800" <= character <= "\udfff" for character in name)
+
+
 class VideoSource:
     """Gives every frame, upright."""
 
@@ -23,8 +28,12 @@ class VideoSource:
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        # An absolute path, so that FFmpeg does not take "12:30.mp4" for a protocol.
-        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+        with path.open("rb") as file:
+            # An absolute path, so that FFmpeg does not take "12:30.mp4" for a protocol.
+            name = str(path.absolute())
+            self._capture = cv2.VideoCapture(
+                name if opencv_takes(name) else f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG
+            )
         # FFmpeg plays a text file, by drawing it.
         if not self._capture.isOpened() or self._capture.get(cv2.CAP_PROP_FOURCC) == int.from_bytes(
             b"ansi", "little"

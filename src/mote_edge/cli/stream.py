@@ -21,6 +21,19 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--max-frames", type=whole_number(1, 10**12), metavar="N", help="stop after N frames")
     add_bundle(parser)
+    parser.add_argument(
+        "--watch",
+        action="store_true",
+        help="change to each sound bundle that arrives in --bundle, without stopping",
+    )
+    parser.add_argument(
+        "--trust",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="run only bundles signed for this public key; repeat it for more",
+    )
     add_runtime(parser)
     add_sources(parser)
     _add_decisions(parser)
@@ -84,22 +97,20 @@ def _run(parser: ArgumentParser, arguments: Namespace) -> None:
     sources = sources_from(arguments)
 
     from mote_edge.runtime.outputs.opening import OutputSettings, open_outputs
-    from mote_edge.runtime.pipeline import Pipeline
     from mote_edge.runtime.sources.feeds import Feeds
-    from mote_edge.runtime.streaming import Stream, StreamSettings, Unchanging
+    from mote_edge.runtime.streaming import Stream, StreamSettings
+    from mote_edge.runtime.watching import Watcher
 
+    setup = setup_from(arguments)
     wanted = OutputSettings(**{each.name: getattr(arguments, each.name) for each in fields(OutputSettings)})
     settings = StreamSettings(arguments.steady, arguments.skip_still, arguments.max_frames)
-    with (
-        suppress(KeyboardInterrupt),
-        ExitStack() as stack,
-    ):  # Ctrl-C and SIGTERM are how a stream is meant to end
+    # Ctrl-C and SIGTERM are how a stream is meant to end.
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
         feeds = stack.enter_context(closing(Feeds(sources)))
         with open_outputs(wanted, feeds) as outputs:
             # Last, as an engine can take minutes.
-            serving = Unchanging(
-                stack.enter_context(closing(Pipeline(arguments.bundle, setup_from(arguments))))
-            )
+            serving = Watcher(arguments.bundle, setup, watch=arguments.watch, trust=arguments.trust)
+            stack.callback(serving.close)
             stream, start = Stream(feeds, serving, outputs, settings), time.monotonic()
             with suppress(KeyboardInterrupt):
                 stream.run()
