@@ -12,3 +12,8 @@ def count(number: int, noun: str) -> str:
 def some(names: Sequence[str], most: int = 10) -> str:
     """Give "a, b", or "a, b and 3 more"."""
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def spreadsheet_cell(cell: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -24,6 +24,7 @@ _COMMANDS = {
     "classify": "label photos",
     "eval": "measure accuracy on class folders",
     "bench": "measure milliseconds a frame",
+    "experiment": "run a class-incremental protocol, and compare methods",
     "self-test": "check a bundle on this machine's backend, building its engine if need be",
     "info": "show what this machine has, and what to install",
 }

@@ -1,0 +1,265 @@
+"""MoTE and TUNA against their equations and their worked examples."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mote_edge.models.adapters import Adapters
+from mote_edge.models.alignment import extend_head
+from mote_edge.models.experts import extract_features
+from mote_edge.models.folder import Model
+from mote_edge.models.recipe import RECIPES, Recipe
+from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.decisions.features import Features, unit
+from mote_edge.runtime.decisions.fusion import Fusion, merging_weights
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.rules import FUSIONS, Rule
+from mote_edge.runtime.decisions.statistics import Statistics
+from mote_edge.runtime.folders import find_classes
+from mote_edge.runtime.pipeline import Pipeline
+from mote_edge.train.augmentation import Augmentation
+from mote_edge.train.compute import Compute
+from mote_edge.train.fitting import Lesson, fit_adapter
+from mote_edge.train.learner import Learner, Student, overlap
+from mote_edge.train.prototypes import merge_experts, summarise
+from tests import literal
+from tests.conftest import must
+from tests.miniatures import COLOURS, load_backbone, manifest, random_adapters, random_pixels, write_classes
+
+CPU = Compute(torch.device("cpu"))
+
+
+def only_experts(experts):
+    return Features(experts[:, :1], experts[:, 0], experts)
+
+
+def knowing(prototypes, owner, head=None):
+    rows = (
+        Statistics.of_class(index, only_experts(row[None, None]), 0) for index, row in enumerate(prototypes)
+    )
+    statistics = Statistics.join(list(rows))
+    return Knowledge(replace(statistics, expert=statistics.expert._replace(means=prototypes)), owner, head)
+
+
+@st.composite
+def cases(draw, *, limited=True):
+    """Features, prototypes and owners. Half are drawn from a few vectors of exact cosines, so ties abound."""
+    sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=4))
+    owner = np.array([*np.repeat(range(len(sizes)), sizes), *[-1] * (limited * draw(st.integers(0, 2)))])
+    random = np.random.default_rng(draw(st.integers(0, 10**6)))
+    if draw(st.booleans()):
+        vectors = random.normal(size=(40, 4))
+    else:
+        vectors = np.concatenate([np.eye(4), -2 * np.eye(4)[:2], [[1, 1, 1, 1], [1, -1, 1, -1]]])
+    return random.choice(vectors, (6, len(sizes) + 1)), random.choice(vectors, len(owner)), owner
+
+
+@given(cases(), st.sampled_from([(1, None), (2, None), (3, None), (4, None), (5, None), (5, 0.1), (5, 2.0)]))
+def test_mote_follows_the_paper(case, variant):
+    (features, prototypes, owner), (row, gamma) = case, variant
+    score = Rule(list(FUSIONS)[row - 1], gamma=gamma).scorer(knowing(prototypes, owner))
+    expected = [literal.literal_mote(image[:-1], prototypes, owner, row, gamma) for image in features]
+    np.testing.assert_allclose(score(only_experts(features)).scores, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("features", "owner", "kept", "fused"),
+    [
+        ([[4, 3, 0], [0, 1, 0]], [0, 1, 1], [True, True], [4, 5, 0]),
+        ([[4, 3, 0], [1, 0, 0]], [0, 1, 1], [True, False], [4, 3, 0]),
+        ([[3, 4, 0], [1, 0, 0]], [0, 1, 1], [False, True], [2, 0, 0]),
+        ([[0, 3, 4], [0, 0, 1]], [0, 1, -1], [True, True], [0, 2.4, 4.2]),
+        ([[0, 1, 0], [1, 0, 0]], [0, 1, 1], [True, False], [0, 2, 0]),
+    ],
+    ids=["both", "one", "none-so-the-surest", "none-and-a-class-with-no-expert", "none-and-tied"],
+)
+def test_filtering(features, owner, kept, fused):
+    mixed, marks = Fusion().fuse(np.array([features], float), np.eye(3), np.array(owner))
+    assert (marks[0].tolist(), mixed[0]) == (kept, pytest.approx(fused))
+
+
+@pytest.mark.parametrize(("scores", "weight"), [([0.8, 0.5, 0.1], 1.1), ([0.7], 0.7), ([-0.1, -0.9], 1e-6)])
+def test_weights(scores, weight):
+    assert Fusion().weights(np.array([[scores]])).item() == pytest.approx(weight)
+
+
+def test_figure_6():
+    maxima = np.array([0.63, 0.45, 0.72])
+    means = np.column_stack([np.diag(maxima), np.sqrt(1 - maxima**2)])
+    assert merging_weights(means, np.eye(4), np.array([0, 1, 2, -1])).round(2).tolist() == [0.34, 0.29, 0.37]
+
+
+@given(cases())
+def test_merged_prototypes_follow_the_paper(case):
+    features, prototypes, owner = case
+    merged = merge_experts(only_experts(features[:, :-1]), knowing(prototypes, owner))
+    expected = literal.literal_merged_prototype(features[:, :-1].mean(axis=0), prototypes, owner)
+    np.testing.assert_allclose(summarise(0, merged, Recipe(), None).expert.means[0], expected, atol=1e-5)
+
+
+@given(cases(limited=False), st.booleans())
+def test_tuna_follows_the_poster(case, universal):
+    features, head, owner = case
+    rule = Rule("tuna" if universal else "tuna-select")
+    scores, kept = rule.scorer(knowing(-head, owner, head))(only_experts(features))
+    for image, shares, marks in zip(features, rule.confidences(scores), kept, strict=True):
+        (chosen,), (first, _) = np.flatnonzero(marks), literal.literal_tuna(image[:-1], head)
+        if chosen != first:  # the same probabilities in another order, whose sums rounded apart
+            np.testing.assert_allclose(
+                *(np.sort(literal.literal_tuna([image[i]], head)[1]) for i in (chosen, first)), atol=1e-8
+            )
+            assert not np.array_equal(image[chosen], image[first])
+        _, expected = literal.literal_tuna([image[chosen]], head, image[-1] if universal else None)
+        np.testing.assert_allclose(shares, expected / (1 + universal), atol=1e-9)
+
+
+def universal(values):
+    return Adapters(*[torch.tensor(values)[:, None]] * 4).universal()
+
+
+@pytest.mark.parametrize(
+    ("values", "merged"), [([0.3, -0.5, 0.4], 0.4), ([0.1, -0.5, 0.2], -0.5), ([0.5, -0.5], 0)]
+)
+def test_the_universal_adapters_examples(values, merged):
+    assert [part.item() for part in universal(values)] == pytest.approx([merged] * 4)
+
+
+@given(st.lists(st.integers(-3, 3).map(float), min_size=1, max_size=5))
+def test_the_universal_adapter_follows_the_rule(values):
+    assert universal(values).up.item() == literal.literal_universal(values)
+
+
+@pytest.mark.parametrize("kind", ["token", "full"])
+def test_a_sequential_adapter_reads_the_blocks_output(backbone, kind):
+    backbone, pixels = load_backbone(backbone), random_pixels(2)
+    adapter, x = random_adapters(backbone, 1), backbone.embed(pixels)
+    x = torch.cat([x, x[:, :1]], dim=1) if kind == "token" else x
+    mask = torch.zeros(x.shape[1], x.shape[1])
+    mask[:, backbone.tokens :] = -math.inf  # a token expert is read by none, itself included
+    adapted = slice(-1, None) if kind == "token" else slice(None)
+    for index, block in enumerate(backbone.blocks):
+        x = block(x, attn_mask=mask)
+        down, down_bias, up, up_bias = (tensor[0, index] for tensor in adapter)
+        x[:, adapted] += 0.1 * (torch.relu(x[:, adapted] @ down + down_bias) @ up + up_bias)
+    features = extract_features(backbone, kind, adapter, pixels, "sequential").experts[:, 0]
+    np.testing.assert_allclose(features, backbone.norm(x[:, adapted][:, 0]), atol=5e-5)
+
+
+def test_a_step_of_tuna_is_sgd_on_its_loss(backbone):
+    """Margin, scale, penalty and its decay, over a batch that comes in unequal parts."""
+    backbone, recipe = load_backbone(backbone), replace(RECIPES["tuna-paper"], margin=0.3, orthogonality=0.5)
+    adapters, inputs, labels = random_adapters(backbone, 3), torch.randn(3, 64), torch.tensor([0, 1, 1])
+    earlier = Adapters(*(tensor[:2] for tensor in adapters))
+
+    def expert(inputs, adapter):
+        return sum(adapter.apply(block, inputs[None]) for block in range(5)).transpose(0, 1)
+
+    student = Student(expert, adapters.expert(2), 2, recipe)
+    up, loss = student.adapter.up, 0
+    for feature, label in zip(expert(inputs, student.adapter)[:, 0], labels, strict=True):
+        logits = [
+            20 * (torch.cosine_similarity(feature, row, dim=0) - 0.3 * (c == label))
+            for c, row in enumerate(student.head)
+        ]
+        loss = loss - torch.log(logits[label].exp() / sum(each.exp() for each in logits)) / 3
+    penalty = sum((up[0, block] @ old[block].T).abs().sum() for old in earlier.up for block in range(5))
+    (gradient,) = torch.autograd.grad(loss + 0.5 * math.exp(-2) * penalty, up)
+    expected = (up - 0.01 * (gradient + 5e-4 * up)).detach()
+    Learner(student, earlier, recipe, CPU, 3).step([(inputs[:2], labels[:2]), (inputs[2:], labels[2:])], 3)
+    torch.testing.assert_close(student.adapter.up.detach(), expected)
+    assert student.scale.item() == 20
+
+
+def fitted(backbone, dataset, earlier=None, compute=CPU, recipe="tuna-paper", **changes):
+    classes = list(find_classes(dataset / "train").values())[:3]
+    lesson = Lesson(replace(RECIPES[recipe], **{"epochs": 2, "rank": 4, **changes}), classes, 0, earlier)
+    return fit_adapter(load_backbone(backbone), lesson, compute, lambda _: None).adapter
+
+
+def test_tuna_starts_from_the_last_adapter_and_mote_does_not(backbone, dataset):
+    earlier = random_adapters(load_backbone(backbone), 2)
+    assert torch.equal(fitted(backbone, dataset, earlier, epochs=0).up[0], earlier.up[1])
+    assert not fitted(backbone, dataset, earlier, recipe="mote-paper", epochs=0).up.any()
+
+
+def test_the_penalty_turns_an_adapter_away_from_the_earlier_ones(backbone, dataset):
+    earlier = random_adapters(load_backbone(backbone), 1)
+    free, pushed = (fitted(backbone, dataset, earlier, orthogonality=weight) for weight in (0, 5))
+    assert overlap(pushed, earlier) < 0.9 * overlap(free, earlier)
+
+
+def test_the_micro_batch_does_not_change_the_recipes_batch(backbone, dataset):
+    few, many = (
+        fitted(backbone, dataset, compute=replace(CPU, micro_batch=n), dropout=0, batch_size=10)
+        for n in (3, 32)
+    )
+    assert few.up.abs().max() > 1e-4
+    torch.testing.assert_close(few.up, many.up, atol=1e-6, rtol=1e-3)
+
+
+def test_alignment_mends_a_head_whose_tasks_never_met():
+    random, recipe = np.random.default_rng(0), RECIPES["tuna-paper"]
+    classes = [
+        (3 * np.eye(8)[index] + random.normal(size=(200, 8)) * 0.5).astype(np.float32) for index in range(4)
+    ]
+    trained = 0.4 * np.eye(8, dtype=np.float32)[[0, 1, 0, 1]] + 0.01  # task 2's rows point where task 1's do
+    rows = [summarise(i, only_experts(each[:, None]), recipe, trained[i]) for i, each in enumerate(classes)]
+    np.testing.assert_allclose(rows[0].training["covariances"][0], np.cov(classes[0].T), atol=1e-5)
+    first = extend_head(None, Statistics.join(rows[:2]), 30)
+    assert np.array_equal(first, trained[:2])
+    answers = np.concatenate(classes) @ unit(extend_head(first, Statistics.join(rows), 30)).T
+    assert np.mean(answers.argmax(axis=1) == np.repeat(range(4), 200)) > 0.99
+
+
+def test_the_papers_crops_span_their_areas_and_shapes():
+    places = np.stack(np.meshgrid(range(200), range(200), [0]), axis=-1)[:, :, 0].astype(np.uint8)
+    views = [Augmentation(0.05, 4 / 3).apply(places, 200, seed).astype(int) for seed in range(200)]
+    sides = np.array([np.ptp(view[..., 1:], axis=(0, 1)) + 1 for view in views])
+    areas, ratios = sides.prod(axis=1) / 200**2, sides[:, 0] / sides[:, 1]
+    assert 0.04 < areas.min() < 0.1 < 0.85 < areas.max()
+    assert 0.72 < ratios.min() < 0.8 < 1.25 < ratios.max() < 1.38
+    assert 70 < sum(view[0, 0, 2] > view[0, -1, 2] for view in views) < 130
+
+
+@pytest.mark.parametrize(
+    ("flags", "branches"),
+    [
+        (("--recipe", "mote-paper"), 3),
+        (("--recipe", "mote-paper", "--placement", "sequential", "--rank", 5), 3),
+        (("--recipe", "mote-paper", "--placement", "sequential", "--experts", "token"), 3),
+        (("--recipe", "mote-paper", "--max-experts", 1), 1),
+        (("--recipe", "tuna-paper", "--margin", 0.3), 4),
+        (("--recipe", "tuna-paper", "--experts", "token"), 4),
+        (("--recipe", "tuna-paper", "--experts", "token", "--max-experts", 2), 3),
+    ],
+)
+def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_path, flags, branches):
+    model, stored = tmp_path / "model", []
+    for index in range(3):
+        task = write_classes(tmp_path / str(index), list(COLOURS)[2 * index :][:2])
+        first = ("--backbone", backbone, *flags) if index == 0 else ()  # the model keeps them
+        must("train", "add", task, "--model", model, "--epochs", 2, "--learning-rate", 0.3, *first)
+        now = [(model / task.adapter).read_bytes() for task in Model.open(model).tasks if task.adapter]
+        assert now[: len(stored)] == stored
+        stored = now
+    must("export", "build", "--model", model, "--bundle", tmp_path / "bundle")
+    model, pixels, pipeline = Model.open(model), random_pixels(3), Pipeline(tmp_path / "bundle")
+    adapters, recipe = model.adapters(model.tasks), model.recipe
+    adapters = Adapters.stack([adapters, adapters.universal()]) if recipe.name == "tuna-paper" else adapters
+    expected = extract_features(model.load_backbone(), recipe.experts, adapters, pixels, recipe.placement)
+    assert expected.experts.shape[1] == len(manifest(tmp_path / "bundle")["adapters"]["slices"]) == branches
+    assert np.abs(expected.experts - expected.class_token[:, None]).max(axis=(0, 2)).min() > 1e-3
+    for ours, theirs in zip(pipeline.runner.run(pixels), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    assert not Bundle.open(tmp_path / "bundle").knowledge().statistics.training  # covariances stay behind
+    pipeline.close()
+
+
+def test_a_model_keeps_its_recipe(model, dataset, cli):
+    for flags in (("--recipe", "tuna-paper"), ("--rank", 8), ("--placement", "sequential")):
+        cli("train", "add", dataset / "train", "--model", model, *flags).refused(f"started with {flags[0]}")

@@ -1,0 +1,70 @@
+"""Two real processes over gloo, on loopback."""
+
+import socket
+import textwrap
+from dataclasses import replace
+
+import pytest
+import torch
+
+from mote_edge.models.folder import Model
+from mote_edge.models.recipe import RECIPES
+from tests.conftest import must, process
+
+# Without dropout, whose masks differ between processes, one process and two must reach the same adapters.
+PROGRAM = """
+    import sys
+    from dataclasses import replace
+    from mote_edge.cli import main
+    from mote_edge.models.recipe import RECIPES
+
+    RECIPES.update({name: replace(recipe, dropout=0.0) for name, recipe in RECIPES.items()})
+    sys.exit(main(sys.argv[1:]))
+"""
+
+
+def torchrun(*arguments):
+    launch = ("-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1")
+    return process(
+        *launch, "--master-port", free_port(), *arguments, GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS=1
+    )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.mark.parametrize("kind", ["token", "full"])
+def test_two_processes_give_the_model_of_one(backbone, dataset, tmp_path, monkeypatch, kind):
+    (program := tmp_path / "program.py").write_text(textwrap.dedent(PROGRAM))
+    # 36 views in batches of 7: the last has one image, so one process has nothing of it.
+    recipe = (
+        "--recipe",
+        "tuna-paper",
+        "--experts",
+        kind,
+        "--epochs",
+        3,
+        "--batch-size",
+        7,
+        "--micro-batch",
+        2,
+    )
+    command = ("train", "sequence", dataset, "--tasks", 2, "--backbone", backbone, "--device", "cpu", *recipe)
+    together = torchrun(program, *command, "--model", tmp_path / "two")
+    assert (together.status, together.out.count("saved in")) == (0, 1), together.err
+    monkeypatch.setitem(RECIPES, "tuna-paper", replace(RECIPES["tuna-paper"], dropout=0.0))
+    must(*command, "--model", tmp_path / "one")
+    one, two = (
+        model.adapters(model.tasks) for model in map(Model.open, (tmp_path / "one", tmp_path / "two"))
+    )
+    assert one.up.abs().max() > 1e-3
+    torch.testing.assert_close(two, one, atol=1e-5, rtol=1e-3)
+    assert not torch.equal(two.up, one.up)  # the sums were made in another order, so the work was shared
+
+
+def test_bad_input_under_torchrun_is_named_once(tmp_path):
+    result = torchrun("-m", "mote_edge", "train", "add", tmp_path / "nowhere", "--model", tmp_path / "model")
+    assert (result.status != 0, result.err.count("nowhere does not exist")) == (True, 1)
+    assert "team.py" not in result.err

@@ -1,0 +1,190 @@
+"""The slow half of an experiment: training each run, and saving what its experts say of every photo."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import platform
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mote_edge.models.adapters import Adapters
+from mote_edge.models.experts import extract_features, full_experts
+from mote_edge.models.recipe import RECIPES
+from mote_edge.runtime.bundle.staging import writing
+from mote_edge.runtime.decisions.statistics import Arrays
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.folders import ClassFolders
+from mote_edge.runtime.progress import Advance, progress
+from mote_edge.runtime.wording import count
+from mote_edge.train.compute import Compute
+from mote_edge.train.data import View, pixel_batches
+from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, agree, read_json, write_json
+from mote_edge.train.experiments.methods import RUNS, Row, rows_of
+from mote_edge.train.experiments.protocol import Dataset, Stage, as_one_stage, cut_into_stages, read_datasets
+from mote_edge.train.experiments.saved import SavedRun
+from mote_edge.train.experiments.scoring import branches_of, score_row
+from mote_edge.train.experiments.settings import METHODS, Settings
+from mote_edge.train.trainer import Trainer, TrainOptions, training
+
+log = logging.getLogger(__name__)
+
+_TIMED_CALLS = 7
+
+
+def run_experiment(
+    settings: Settings, out: Path, device: str = "auto", micro_batch: int | None = None
+) -> None:
+    """Train and score whatever `out` still lacks of the settings' methods and seeds."""
+    protocol, datasets = settings.protocol, read_datasets(settings.protocol)
+    stages = {seed: cut_into_stages(datasets, protocol, seed) for seed in settings.seeds}
+    some_stages = stages[settings.seeds[0]]
+    if settings.limits and "mote" not in settings.methods:
+        raise MoteError("--limits is for adapter-limited MoTE. Add mote to --methods, or leave --limits out.")
+    limits = sorted({limit for limit in settings.limits if limit < len(some_stages)})
+    with writing(out):
+        if not (out / DESCRIPTION).exists() and any(out.glob("[!.]*")):
+            raise MoteError(f"{out} holds other files than an experiment's. Give another --out.")
+        shared = {**asdict(protocol), "data": [each.name for each in datasets], "photos": _census(datasets)}
+        if not any(out.glob("seed-*/*/*.npz")) and not any(out.glob("seed-*/*/model/*")):
+            (out / DESCRIPTION).unlink(missing_ok=True)  # a start that failed binds nothing
+        agree(out / DESCRIPTION, shared)
+        shape = [{"data": stage.dataset, "classes": len(stage.train)} for stage in some_stages]
+        more = {"cut": protocol.cut, "stages": shape} | (
+            {"quoted": settings.quoted} if settings.quoted else {}
+        )
+        write_json(out / DESCRIPTION, read_json(out / DESCRIPTION) | more)
+        for seed in settings.seeds:
+            for name in dict.fromkeys(METHODS[method] for method in settings.methods):
+                options = TrainOptions(
+                    backbone=protocol.backbone,
+                    size=protocol.size,
+                    seed=seed,
+                    device=device,
+                    micro_batch=micro_batch,
+                    recipe=RUNS[name].recipe,
+                    changes=({} if name == "frozen" else settings.changes) | RUNS[name].fixed,
+                )
+                rows = rows_of(name, limits, ridge="ridge" in settings.methods)
+                _complete(RunFolder(out, seed, name), options, stages[seed], rows, settings.projection)
+
+
+def _census(datasets: Sequence[Dataset]) -> str:
+    """Identify the classes and their numbers of photos, wherever the folders lie."""
+    counts = [(name, len(each.train[name]), len(each.test[name])) for each in datasets for name in each.train]
+    digest = hashlib.sha256(json.dumps(counts).encode()).hexdigest()[:8]
+    return f"{sum(each[1] for each in counts)} + {sum(each[2] for each in counts)} ({digest})"
+
+
+def _complete(
+    folder: RunFolder, options: TrainOptions, stages: list[Stage], rows: list[Row], projection: int
+) -> None:
+    if not any(folder.path.glob("*.npz")) and not folder.model.exists():
+        (folder.path / "recipe.json").unlink(missing_ok=True)
+    recipe = replace(RECIPES[str(options.recipe)], **options.recipe_changes)
+    agree(folder.path / "recipe.json", asdict(recipe))
+    if any(row.decide == "ridge" for row in rows):
+        agree(folder.path / "ridge.json", {"projection": projection})
+    missing = [row for row in rows if row.name not in folder.read("rows.json")]
+    if not missing and folder.has("timing.json"):
+        return
+    log.info("seed %d: %s", folder.seed, folder.name)
+    with training(folder.model, options) as trainer:
+        run = _Run(folder, trainer, stages)
+        run.train()
+        run.extract(max((row.limit for row in rows if row.limit is not None), default=None))
+        saved = SavedRun(folder)
+        run.time({branches_of(row, saved) for row in rows})
+    for row in missing:
+        folder.update("rows.json", {row.name: score_row(row, saved)})
+
+
+class _Run:
+    def __init__(self, folder: RunFolder, trainer: Trainer, stages: list[Stage]) -> None:
+        self._folder, self._trainer, self._stages = folder, trainer, stages
+        self._recipe = trainer.model.recipe
+
+    def train(self) -> None:
+        trainer = self._trainer
+        lessons = [as_one_stage(self._stages)] if RUNS[self._folder.name].joint else self._stages
+        left = [stage.train for stage in lessons[len(trainer.model.tasks) :]]
+        with progress("training", sum(map(trainer.work, left, range(len(left))))) as advance:
+            for index, stage in enumerate(lessons):
+                if index == len(trainer.model.tasks):
+                    trainer.add(stage.train, None, advance)
+                if self._recipe.alignment_epochs is not None:
+                    self._folder.keep(f"head-{index + 1}.npz", partial(self._head, index + 1))
+
+    def _head(self, tasks: int) -> Arrays:
+        model = self._trainer.model
+        return {"head": np.asarray(model.knowledge(model.tasks[:tasks]).head)}
+
+    def extract(self, limit: int | None) -> None:
+        """Save the test photos' features, and the training photos' that limits up to `limit` need."""
+        model, backbone = self._trainer.model, self._trainer.backbone
+        experts, jobs = model.branches(model.tasks, backbone), {}
+        universal = [
+            model.branches(model.tasks[:tasks], backbone).universal()
+            for tasks in range(1, len(model.tasks) + 1)
+            if self._recipe.rule.universal and not RUNS[self._folder.name].joint
+        ]
+        for index, stage in enumerate(self._stages):
+            jobs[f"test-{index + 1}.npz"] = stage.test, Adapters.stack([experts, *universal[index:]])
+            seen = None if limit is None else min(limit, index)
+            if seen or limit == 0:
+                first = Adapters(*(tensor[: seen or 1] for tensor in experts))
+                name = f"train-{index + 1}.npz"
+                if self._folder.has(name) and self._folder.arrays(name)["experts"].shape[1] < first.experts:
+                    (self._folder.path / name).unlink()
+                jobs[name] = stage.train, first
+        jobs = {name: job for name, job in jobs.items() if not self._folder.has(name)}
+        passes = self._trainer._passes
+        work = sum(
+            sum(map(len, photos.values())) * passes(adapters.experts) for photos, adapters in jobs.values()
+        )
+        with progress("saving features", work) as advance:
+            for name, (photos, adapters) in jobs.items():
+                self._folder.keep(name, partial(self._features, photos, adapters, advance))
+
+    def _features(self, classes: ClassFolders, adapters: Adapters, advance: Advance) -> Arrays:
+        features = self._trainer.features(
+            [path for each in classes.values() for path in each], adapters, advance
+        )
+        return {**features._asdict(), "counts": np.array(list(map(len, classes.values())))}
+
+    @torch.no_grad()
+    def time(self, branch_counts: set[int]) -> None:
+        """Time PyTorch on one image, for each number of experts that some row reads."""
+        model, backbone, compute = self._trainer.model, self._trainer.backbone, self._trainer.compute
+        view = View(next(iter(self._stages[0].test.values()))[0])
+        (pixels,) = pixel_batches([view], backbone.preprocessing, compute)
+        branches, times = model.branches(model.tasks, backbone, universal=True).to(compute.device), {}
+        for experts in sorted(branch_counts):
+            adapters, seconds = Adapters(*(tensor[: max(1, experts)] for tensor in branches)), []
+            for _ in range(_TIMED_CALLS):
+                start = time.perf_counter()
+                if not experts:
+                    backbone.run(pixels).class_tokens.cpu()
+                elif (
+                    self._recipe.experts == "full" and self._folder.name != "default"
+                ):  # no frozen feature is read
+                    full_experts(backbone, pixels, adapters, self._recipe.placement).cpu()
+                else:
+                    extract_features(backbone, self._recipe.experts, adapters, pixels, self._recipe.placement)
+                seconds.append(time.perf_counter() - start)
+            times[str(experts)] = 1000 * statistics.median(seconds)
+        self._folder.update("timing.json", {"device": _device_name(compute), **times})
+
+
+def _device_name(compute: Compute) -> str:
+    if compute.device.type == "cuda":
+        return torch.cuda.get_device_name(compute.device)
+    return f"{count(torch.get_num_threads(), 'thread')} of an {platform.machine()} CPU"

@@ -1,0 +1,136 @@
+"""The quick half of an experiment: one row's answers after each task, from saved features."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from mote_edge.runtime.arrays import Floats, Integers, Mask
+from mote_edge.runtime.bundle.catalogue import with_experts
+from mote_edge.runtime.bundle.store import Json
+from mote_edge.runtime.decisions.features import Features, dot, unit
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.rules import Rule, Scorer, own_scorer
+from mote_edge.runtime.errors import MoteError
+from mote_edge.train.experiments.methods import Row
+from mote_edge.train.experiments.saved import SavedRun
+from mote_edge.train.sequence import answer_all
+
+_FLOAT_BYTES = 4
+
+
+class _Decision(NamedTuple):
+    stage: int
+    score: Scorer
+    values: int
+    """How many numbers it needs stored for the classes."""
+
+
+def score_row(row: Row, saved: SavedRun) -> Json:
+    """Give a row's results for one seed. A stage that was not measured has null."""
+    accuracy: list[float | None] = [None] * saved.stages
+    matrix: list[list[float] | None] = [None] * saved.stages
+    for stage, score, values in _decisions(row, saved):  # noqa: B007 (the last stage's are read below)
+        features, labels = saved.test(stage, row.limit)
+        start = time.perf_counter()
+        answers, kept = answer_all(score, features)
+        seconds, true_stage = time.perf_counter() - start, saved.stage_of_class[labels]
+        accuracy[stage - 1] = float((answers == labels).mean())
+        matrix[stage - 1] = _by_stage(answers == labels, true_stage)
+    experts = min(branches_of(row, saved), len(with_experts(saved.tasks(saved.stages, row.limit))))
+    adapter = saved.model.adapters(with_experts(saved.model.tasks)[:1])
+    parameters = 0 if adapter is None or not experts else sum(tensor.numel() for tensor in adapter)
+    return {
+        "title": row.title,
+        "group": row.group,
+        "accuracy": accuracy,
+        "matrix": matrix,
+        "task_identification": float((saved.stage_of_class[answers] == true_stage).mean()),
+        "firing": _by_stage(kept, true_stage) if kept.any() and experts > 1 else None,
+        "adapters": experts,
+        "branches": branches_of(row, saved),
+        "trainable_parameters": parameters,
+        "adapter_bytes": branches_of(row, saved) * parameters * _FLOAT_BYTES,
+        "class_bytes": values * _FLOAT_BYTES,
+        "decision_ms": 1000 * seconds / len(labels),
+    }
+
+
+def branches_of(row: Row, saved: SavedRun) -> int:
+    """Count the adapters that a row runs on each image."""
+    rule = _rule(row, saved)
+    if row.decide == "latest adapter":
+        return 1
+    if row.decide == "frozen score" or (rule and rule.name == "class-means"):
+        return 0
+    return len(with_experts(saved.tasks(saved.stages, row.limit))) + (
+        rule.universal if rule else saved.has_universal
+    )
+
+
+def forgetting(matrix: list[list[float]]) -> float:
+    """MoTE's Eq. 14 and 15: the mean fall of each earlier task, from its best to the end."""
+    falls = [
+        max(after[task] for after in matrix[task:-1]) - matrix[-1][task] for task in range(len(matrix) - 1)
+    ]
+    return math.fsum(falls) / len(falls)
+
+
+def _by_stage(marks: Mask, stages: Integers) -> list[float]:
+    return [marks[stages == stage].mean(axis=0).tolist() for stage in range(stages.max() + 1)]
+
+
+def _rule(row: Row, saved: SavedRun) -> Rule | None:
+    own = saved.model.recipe.rule
+    if isinstance(row.decide, Rule):
+        return row.decide
+    return (
+        own
+        if row.decide == "own"
+        else replace(own, expert_weight=0)
+        if row.decide == "frozen score"
+        else None
+    )
+
+
+def _decisions(row: Row, saved: SavedRun) -> Iterator[_Decision]:
+    if row.decide == "ridge":
+        yield from _ridge_decisions(saved)
+        return
+    rule = _rule(row, saved)
+    if rule and rule.universal and not saved.has_universal:
+        raise MoteError(f"the run {saved.folder.name} has no universal adapter. Try --rule tuna-select.")
+    for stage in [saved.stages] if saved.joint else range(1, saved.stages + 1):
+        knowledge = saved.knowledge(stage, row.limit)
+        if rule:
+            score = rule.scorer(knowledge)
+        else:
+            score = own_scorer(row.decide if callable(row.decide) else _latest_adapter, knowledge)
+        yield _Decision(stage, score, _stored_values(rule, knowledge))
+
+
+def _latest_adapter(features: Features, knowledge: Knowledge) -> Floats:
+    """Plain fine-tuning: the adapter as it now is, and each class's row of the head as it was trained."""
+    return dot(unit(features.experts[:, knowledge.experts - 1]), unit(knowledge.statistics.training["head"]))
+
+
+def _stored_values(rule: Rule | None, knowledge: Knowledge) -> int:
+    if rule is None or rule.name.startswith(("mote", "tuna", "class-means")):
+        return knowledge.prototypes.size
+    return (
+        sum(array.nbytes for array in replace(knowledge.statistics, training={}).to_arrays().values())
+        // _FLOAT_BYTES
+    )
+
+
+def _ridge_decisions(saved: SavedRun) -> Iterator[_Decision]:
+    from mote_edge.train.experiments.ridge import RidgeHead
+
+    width, projection = saved.knowledge(1).prototypes.shape[1], saved.folder.read("ridge.json")["projection"]
+    head = RidgeHead(width, projection, saved.folder.seed)
+    for stage in range(1, saved.stages + 1):
+        head.learn(*saved.photos("train", stage))
+        yield _Decision(stage, head.score, head.weights.size + width * projection)
