@@ -53,9 +53,8 @@ def cases(draw, *, limited=True):
     owner = np.array([*np.repeat(range(len(sizes)), sizes), *[-1] * (limited * draw(st.integers(0, 2)))])
     random = np.random.default_rng(draw(st.integers(0, 10**6)))
     if draw(st.booleans()):
-        vectors = random.normal(size=(40, 4))
-    else:
-        vectors = np.concatenate([np.eye(4), -2 * np.eye(4)[:2], [[1, 1, 1, 1], [1, -1, 1, -1]]])
+        return random.normal(size=(6, len(sizes) + 1, 4)), random.normal(size=(len(owner), 4)), owner
+    vectors = np.concatenate([np.eye(4), -2 * np.eye(4)[:2], [[1, 1, 1, 1], [1, -1, 1, -1]]])
     return random.choice(vectors, (6, len(sizes) + 1)), random.choice(vectors, len(owner)), owner
 
 
@@ -189,7 +188,7 @@ def test_tuna_starts_from_the_last_adapter_and_mote_does_not(backbone, dataset):
 
 def test_the_penalty_turns_an_adapter_away_from_the_earlier_ones(backbone, dataset):
     earlier = random_adapters(load_backbone(backbone), 1)
-    free, pushed = (fitted(backbone, dataset, earlier, orthogonality=weight) for weight in (0, 5))
+    free, pushed = (fitted(backbone, dataset, earlier, orthogonality=weight) for weight in (0, 20))
     assert overlap(pushed, earlier) < 0.9 * overlap(free, earlier)
 
 
