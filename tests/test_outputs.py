@@ -252,3 +252,20 @@ def test_a_window_without_a_screen_names_the_alternative(cli, bundle, tmp_path, 
         monkeypatch.delenv(name, raising=False)
     video = write_video(tmp_path / "a.mp4", ["red"])
     cli("stream", "--source", video, "--bundle", bundle, "--window").refused("no screen", "--http")
+
+
+def test_a_window_shows_frames_until_q_is_pressed(cli, bundle, camera, monkeypatch):
+    """With a stand-in for the screen, as the OpenCV of the `cpu` extra is headless."""
+    shown, closed = [], []
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(returncode=0))
+    screen = {
+        "namedWindow": lambda *_: None,
+        "imshow": lambda title, image: shown.append((title, image.shape)),
+        "getWindowProperty": lambda *_: 1,
+        "waitKey": lambda _: ord("q") if len(shown) == 3 else -1,
+        "destroyAllWindows": lambda: closed.append(True),
+    }
+    for name, stand_in in screen.items():
+        monkeypatch.setattr(cv2, name, stand_in)
+    result = cli("stream", "--source", camera.url, "--bundle", bundle, "--window", "--max-frames", 2000)
+    assert (result.status, shown, closed) == (0, [(camera.url, (48, 64, 3))] * 3, [True])

@@ -6,18 +6,27 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+)
 from prometheus_client import generate_latest as render
 
 from mote_edge.runtime.events import Event
 from mote_edge.runtime.outputs.board import Board
-from mote_edge.runtime.outputs.output import Labelled
+from mote_edge.runtime.outputs.output import Labelled, as_utf_8
 
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
 
 
 class Metrics:
     def __init__(self, boards: Sequence[Board]) -> None:
+        disable_created_metrics()
         registry = self._registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         counter = partial(Counter, namespace="mote", registry=registry)
@@ -33,14 +42,14 @@ class Metrics:
         self._failing = gauge("output_failing", "1 while an output fails", ["output"])
         self._bundle = Info("mote_bundle", "The bundle that labelled the last frame", registry=registry)
         up = gauge("source_up", "1 while a source's frames are being labelled", ["source"])
-        self._feeds = {_text(board.feed.name): board.feed for board in boards}
+        self._feeds = {as_utf_8(board.feed.name): board.feed for board in boards}
         self._counted = dict.fromkeys(self._feeds, 0)
         for source, board in zip(self._feeds, boards, strict=True):
             up.labels(source).set_function(partial(_is_up, board))
             self._dropped.labels(source)
 
     def write(self, labelled: Labelled) -> None:
-        source = _text(labelled.source)
+        source = as_utf_8(labelled.source)
         self._frames.labels(source, labelled.prediction.state).inc()
         if labelled.still:
             self._still.labels(source).inc()
@@ -56,9 +65,11 @@ class Metrics:
         kind = happened["event"]
         self._events.labels(kind).inc()
         if kind == "label_changed":
-            self._labels.labels(_text(happened["source"]), happened["state"], happened["label"] or "").inc()
+            self._labels.labels(
+                as_utf_8(happened["source"]), happened["state"], happened["label"] or ""
+            ).inc()
         elif kind in ("output_failed", "output_restored"):
-            self._failing.labels(_text(happened["output"])).set(kind == "output_failed")
+            self._failing.labels(as_utf_8(happened["output"])).set(kind == "output_failed")
 
     def render(self) -> bytes:
         return render(self._registry)
@@ -66,8 +77,3 @@ class Metrics:
 
 def _is_up(board: Board) -> float:
     return board.labelled is not None
-
-
-def _text(name: str) -> str:
-    """A file's name need not be UTF-8, and a metric's label must."""
-    return name.encode(errors="backslashreplace").decode()

@@ -45,6 +45,11 @@ def answer_fields(prediction: Prediction) -> dict[str, Any]:
     return {name: getattr(prediction, name) for name in ("label", "state", "class_id", "confidence", "task")}
 
 
+def as_utf_8(name: str) -> str:
+    """A file's name need not be UTF-8, and a window's title or a metric's label must."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 class Output:
     """Its methods are called on the thread that labels frames, so none may keep a live source waiting."""
 

@@ -12,7 +12,7 @@ from mote_edge.runtime.arrays import Picture
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.events import Event
 from mote_edge.runtime.outputs.drawing import annotated
-from mote_edge.runtime.outputs.output import Labelled, Output, StreamEndedError
+from mote_edge.runtime.outputs.output import Labelled, Output, StreamEndedError, as_utf_8
 
 _LONGEST_SIDE = 1280
 _QUIT = (ord("q"), 27)
@@ -50,7 +50,7 @@ class Windows(Output):
             if source in self._shown:
                 blank = self._shown[source] * 0
                 cv2.putText(blank, "source lost", (10, 25), cv2.FONT_HERSHEY_SIMPLEX, 0.65, (255, 255, 255))
-                cv2.imshow(source, blank)
+                self._show(source, blank)
 
     def poll(self) -> None:
         start = time.monotonic()
@@ -58,17 +58,22 @@ class Windows(Output):
             return
         for source in self._shown:
             # GTK has no answer, and gives -1, until a window is closed as well as after.
-            if cv2.getWindowProperty(source, cv2.WND_PROP_VISIBLE) >= 1:
+            if cv2.getWindowProperty(as_utf_8(source), cv2.WND_PROP_VISIBLE) >= 1:
                 self._seen.add(source)
             elif source in self._seen:
                 raise StreamEndedError
         while self._fresh:
             source, labelled = self._fresh.popitem()
-            self._shown[source] = annotated(labelled, _LONGEST_SIDE)
-            cv2.imshow(source, self._shown[source])
+            self._show(source, annotated(labelled, _LONGEST_SIDE))
         if self._shown and cv2.waitKey(1) in _QUIT:
             raise StreamEndedError
         self._rest_until = start + (1 + _REST) * (time.monotonic() - start)
 
     def close(self) -> None:
         cv2.destroyAllWindows()
+
+    def _show(self, source: str, picture: Picture) -> None:
+        if source not in self._shown:
+            cv2.namedWindow(as_utf_8(source), cv2.WINDOW_AUTOSIZE | cv2.WINDOW_GUI_NORMAL)
+        self._shown[source] = picture
+        cv2.imshow(as_utf_8(source), picture)

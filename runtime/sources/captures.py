@@ -77,11 +77,10 @@ class NetworkStream:
         os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
 
     def open(self) -> cv2.VideoCapture:
+        # Each further thread of the decoder would hold a frame back. Debian 12's OpenCV has no such setting.
+        threads = [cv2.CAP_PROP_N_THREADS, 2] if hasattr(cv2, "CAP_PROP_N_THREADS") else []
         # FFmpeg by name: the backends that OpenCV would try next print the address, password and all.
-        # Each further thread of the decoder would hold a frame back.
-        return cv2.VideoCapture(
-            self._url, cv2.CAP_FFMPEG, [*_deadlines(self._timeout), cv2.CAP_PROP_N_THREADS, 2]
-        )
+        return cv2.VideoCapture(self._url, cv2.CAP_FFMPEG, _deadlines(self._timeout) + threads)
 
 
 class GStreamerPipeline:
