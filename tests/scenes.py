@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
+from mote_edge.runtime.likeness import near_duplicates, signature
+
 _SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -39,6 +41,12 @@ def shot_again(picture, seed=0):
 
 def blurred(picture):
     return cv2.GaussianBlur(picture, (0, 0), min(picture.shape[:2]) / 30)
+
+
+def shown(pictures, seeds):
+    """Tell which scene each picture shows."""
+    scenes = np.stack([signature(scene(seed)) for seed in seeds])
+    return [seeds[np.flatnonzero(near_duplicates(signature(each), scenes))[0]] for each in pictures]
 
 
 def write_clip(path, pictures):

@@ -3,24 +3,16 @@ import struct
 from pathlib import Path
 
 import cv2
-import numpy as np
 import pytest
 
 from mote_edge import MoteError, read_image
 from mote_edge.runtime import clips
 from mote_edge.runtime.clips import MOST_FRAMES, photos_of_clip
 from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.likeness import near_duplicates, signature
 from mote_edge.train.data import keep_readable
 from tests.conftest import process
 from tests.miniatures import contents, manifest, picture, write_classes
-from tests.scenes import blurred, scene, shot_again, write_clip
-
-
-def shown(pictures, seeds):
-    """Tell which scene each picture shows."""
-    scenes = np.stack([signature(scene(seed)) for seed in seeds])
-    return [seeds[np.flatnonzero(near_duplicates(signature(each), scenes))[0]] for each in pictures]
+from tests.scenes import blurred, scene, shot_again, shown, write_clip
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "12:30 茶 %d.MOV", "a.mkv", "a.avi", os.fsdecode(b"caf\xe9.mp4")])

@@ -82,7 +82,8 @@ def _run(arguments: Namespace) -> None:
     with suppress(KeyboardInterrupt), closing(Feeds(sources)) as feeds:
         plan = _plan(arguments, feeds.live)
         layout = "{n} kept" + f" of {plan.count}" * (plan.count < _MOST_PHOTOS) + " in {elapsed}{postfix}"
-        with tqdm(bar_format=layout, disable=None, leave=False, miniters=0) as line:
+        # Sized here, as a serial console reports no size, and tqdm then shows nothing.
+        with tqdm(bar_format=layout, disable=None, leave=False, miniters=0, ncols=79, nrows=24) as line:
             for outcome in capture(feeds, album, plan):
                 outcomes[outcome] += 1
                 line.set_postfix_str(_HINTS[outcome], refresh=False)
