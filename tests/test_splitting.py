@@ -12,7 +12,7 @@ from mote_edge.train import neighbours
 from mote_edge.train.checking import check_photos
 from mote_edge.train.splitting import MOST_HELD_OUT, hold_out, warn_of_photos_in_two_classes
 from tests.miniatures import write_photo
-from tests.scenes import scene, shared, shot_again, write_clip
+from tests.scenes import scene, shared, shot_again, shown, write_clip
 
 
 @pytest.fixture
@@ -78,6 +78,15 @@ def test_a_take_stays_on_one_side(tmp_path, write):
         "clips": [short] * 12,
         "runs": first_run,
     }
+
+
+def test_takes_that_all_start_on_the_empty_scene_are_still_measured(tmp_path):
+    for take, (name, frames) in enumerate(itertools.product("ab", (6, 9)), 1):
+        seeds = [0, *range(100 * take, 100 * take + frames)]
+        write_clip(tmp_path / name / f"{frames}.mp4", map(scene, seeds))
+    split = hold_out(checked(tmp_path), 1)
+    assert (sizes(split.training), sizes(split.held_out)) == ({"a": 10, "b": 10}, {"a": 6, "b": 6})
+    assert shown(map(read_image, split.held_out["a"]), range(200)) == list(range(100, 106))
 
 
 def test_a_live_photo_is_one_take(tmp_path, write):

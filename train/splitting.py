@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Integers
+from mote_edge.runtime.arrays import Integers, Mask
 from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.wording import count
 from mote_edge.train.checking import CheckedPhotos
-from mote_edge.train.neighbours import copies_across, group_near_duplicates
+from mote_edge.train.neighbours import Groups, copies_across, group_near_duplicates
 
 log = logging.getLogger(__name__)
 
@@ -39,25 +39,27 @@ class Split:
 
 
 def hold_out(photos: CheckedPhotos, seed: int) -> Split:
-    """Set a fifth of each class aside, with near-duplicates, and all of one take, on one side."""
+    """Set a fifth of each class aside, with near-duplicates, and all of one take, on one side.
+
+    A frame of a held-out take that another take repeats, such as the empty scene, is on neither side.
+    """
     paths, labels = photos.paths, _labels(photos)
-    joined = group_near_duplicates(photos.signatures)
-    views = joined.of_each()
-    first_of_take: dict[Path, int] = {}
-    for index, path in enumerate(paths):
-        joined.join(index, first_of_take.setdefault(photos.take(path), index))
-    groups = joined.of_each()
-    shared = set(groups[labels != labels[groups]].tolist())  # by two classes: these cannot be marked fairly
+    views = group_near_duplicates(photos.signatures).of_each()
+    groups, bridging = _group(views, list(map(photos.take, paths)))
+    # A group in two classes cannot be marked fairly, and one of bridges alone has nothing to mark.
+    fair = set(groups[~bridging].tolist()) - set(groups[labels != labels[groups]].tolist())
     random = np.random.default_rng(seed)
     ends = list(itertools.accumulate(map(len, photos.classes.values())))
-    chosen = [group for own in np.split(groups, ends[:-1]) for group in _choose(own, shared, random)]
-    held = np.isin(groups, chosen)
+    chosen = [group for own in np.split(groups, ends[:-1]) for group in _choose(own, fair, random)]
+    aside = np.isin(groups, chosen)
+    held = aside & ~bridging
     if len(np.unique(views[held])) < FEWEST_TO_TELL:
         return Split(photos.classes, {})
     names = list(photos.classes)
     split = Split({name: [] for name in names}, {})
-    for path, label, aside in zip(paths, labels, held, strict=True):
-        (split.held_out if aside else split.training).setdefault(names[label], []).append(path)
+    for side, members in ((split.training, ~aside), (split.held_out, held)):
+        for index in np.flatnonzero(members):
+            side.setdefault(names[labels[index]], []).append(paths[index])
     return split
 
 
@@ -75,9 +77,24 @@ def _labels(photos: CheckedPhotos) -> Integers:
     return np.arange(len(photos.classes)).repeat([len(paths) for paths in photos.classes.values()])
 
 
-def _choose(groups: Integers, shared: set[int], random: np.random.Generator) -> list[int]:
+def _group(views: Integers, takes: list[Path]) -> tuple[Integers, Mask]:
+    """Join each view's photos and each take's, and mark the views that would have tied takes together."""
+    sizes = Counter(takes)
+    shown = {(view, take) for view, take in zip(views.tolist(), takes, strict=True) if sizes[take] > 1}
+    bridges = [view for view, times in Counter(view for view, _ in shown).items() if times > 1]
+    bridging = np.isin(views, bridges)
+    groups = Groups(len(takes))
+    first_of_take: dict[Path, int] = {}
+    for index, take in enumerate(takes):
+        groups.join(index, first_of_take.setdefault(take, index))
+        if not bridging[index]:
+            groups.join(index, int(views[index]))
+    return groups.of_each(), bridging
+
+
+def _choose(groups: Integers, fair: set[int], random: np.random.Generator) -> list[int]:
     """Choose whole groups of one class, given each photo's."""
-    sizes = Counter(group for group in groups.tolist() if group not in shared)
+    sizes = Counter(group for group in groups.tolist() if group in fair)
     order: list[int] = random.permutation(list(sizes)).tolist()
     room = min(len(groups) // ONE_IN, MOST_HELD_OUT)
     smallest = min(sizes.values(), default=0)
