@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import json
+import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -22,11 +24,17 @@ from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
 from mote_edge.runtime.bundle.catalogue import Task, with_experts
 from mote_edge.runtime.bundle.format import BUNDLE, Bundle, pack_arrays, prune, refuse_other_folder
+from mote_edge.runtime.bundle.signing import Signer
 from mote_edge.runtime.bundle.staging import Staging, writing
-from mote_edge.runtime.bundle.store import Json
+from mote_edge.runtime.bundle.store import Json, manifest_bytes
 from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.errors import MoteError
+
+log = logging.getLogger(__name__)
+
+_CLASSES_A_FILE = 4
 
 
 @dataclass(frozen=True)
@@ -45,8 +53,13 @@ def export_bundle(
     precision: str = "fp32",
     backbone: str | None = None,
     rule: Rule | None = None,
+    signer: Signer | None = None,
 ) -> Exported:
     """Export a model's first `tasks` tasks, or all. `backbone` is where its weights are, if they moved."""
+    if not model.tasks:
+        raise MoteError(
+            f"the model in {model.folder} has no classes. Teach it some with `mote-edge train add IMAGES`."
+        )
     if tasks is not None and tasks > len(model.tasks):
         raise MoteError(
             f"--tasks {tasks} is more than the {len(model.tasks)} that the model in {model.folder} has. "
@@ -55,22 +68,27 @@ def export_bundle(
     model = replace(model, recipe=replace(model.recipe, rule=rule or model.recipe.rule))
     with writing(folder):
         refuse_other_folder(folder)
+        if signer is None and b'"signature":' in (manifest_bytes(folder) or b""):
+            log.warning("the bundle in %s was signed, and the new one is not: give --sign KEY", folder)
         with Staging(folder, BUNDLE) as staging:
             content = _stage(staging, model, model.load_backbone(backbone), model.tasks[:tasks], precision)
-            files = staging.describe(content)["files"]
-            staged = Bundle.open(staging.path)
+            manifest = json.loads(json.dumps(staging.describe(content)))  # as a reader will see it
+            staged = Bundle.described(staging.path, manifest)
             with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
                 error = self_test(runner, staged, f"the new {precision} graph, which was not saved,")
+            if signer:
+                staging.adopt(manifest := signer.sign(manifest))
             staging.commit()
-        prune(folder, staged.manifest)
-        return Exported(Bundle.open(folder), sum(entry["bytes"] for entry in files.values()), error)
+        prune(folder, manifest)
+    size = sum(entry["bytes"] for entry in manifest["files"].values())
+    return Exported(Bundle.described(folder, manifest), size, error)
 
 
 def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[Task], precision: str) -> Json:
     recipe = model.recipe
     adapters = model.branches(tasks, backbone, universal=recipe.rule.universal)
     bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
-    bank_file = staging.add("adapters", ".data", bank.rows.tobytes())
+    bank_file = staging.add("adapters", ".data", np.ascontiguousarray(bank.rows).data.cast("B"))
     graph = GRAPHS[recipe.experts](backbone, bank, bank_file, precision, recipe.placement)
     weights_file = staging.add("backbone", ".data", graph.backbone_weights)
     graph_file = staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString())
@@ -87,10 +105,9 @@ def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[T
     }
     entries = []
     for task in tasks:
-        arrays = replace(model.statistics([task]), training={}).to_arrays()
-        statistics_file = staging.add("statistics", ".npz", pack_arrays(arrays))
-        entries.append(asdict(replace(task, adapter=digests.get(task.id), statistics=(statistics_file,))))
-    head = model.knowledge(tasks).head
+        files = _stage_statistics(staging, replace(model.statistics([task]), training={}))
+        entries.append(asdict(replace(task, adapter=digests.get(task.id), statistics=files)))
+    head = None if recipe.alignment_epochs is None else model.knowledge(tasks).head
     pixels = probe_pixels(model.size)
     expected = extract_features(backbone, recipe.experts, adapters, pixels, recipe.placement)
     return {
@@ -108,3 +125,10 @@ def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[T
         },
         "tasks": entries,
     }
+
+
+def _stage_statistics(staging: Staging, statistics: Statistics) -> tuple[str, ...]:
+    """Group classes by id, so that a change to one replaces one small file, however large its task."""
+    groups = (statistics.class_ids // _CLASSES_A_FILE).astype(np.int64)
+    parts = (statistics.rows(groups == group) for group in np.unique(groups))
+    return tuple(staging.add("statistics", ".npz", pack_arrays(part.to_arrays())) for part in parts)

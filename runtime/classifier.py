@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,12 @@ from mote_edge.runtime.arrays import Picture
 from mote_edge.runtime.decisions.decider import Choices, Prediction
 from mote_edge.runtime.decisions.rules import OwnRule
 from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.events import Event, describe_event
 from mote_edge.runtime.images import read_image
 from mote_edge.runtime.pipeline import Pipeline, Setup
+from mote_edge.runtime.watching import Watcher
+
+log = logging.getLogger(__name__)
 
 
 class Classifier:
@@ -22,6 +28,10 @@ class Classifier:
 
     >>> with Classifier("mote-bundle") as classifier:
     ...     print(classifier.classify(frame).label)
+
+    With `watch`, a sound bundle that arrives in the folder is loaded in the background, and takes over at
+    the start of a `classify`. That call first gives `on_event` each `model_updated` or `model_rejected`;
+    without it they are logged. With `trust`, one of those public keys must have signed any bundle.
     """
 
     def __init__(
@@ -31,9 +41,20 @@ class Classifier:
         backend: str = "auto",
         threads: int | None = None,
         rule: OwnRule | None = None,
+        watch: bool = False,
+        trust: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+        on_event: Callable[[dict[str, Any]], object] | None = None,
     ) -> None:
-        self._pipeline = Pipeline(Path(bundle), Setup(backend, threads, Choices(rule=rule)))
-        self._closed = False
+        choices = Choices(rule=rule)
+        keys = [trust] if isinstance(trust, str | os.PathLike) else trust or []
+        self._watcher = Watcher(
+            Path(bundle), Setup(backend, threads, choices), watch=watch, trust=[Path(key) for key in keys]
+        )
+        self._on_event, self._closed = on_event or _log, False
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        return self._watcher.pipeline
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -54,17 +75,23 @@ class Classifier:
         if self._closed:
             raise MoteError("this Classifier is closed. Make a new one.")
         picture = read_image(image) if isinstance(image, str | os.PathLike) else _as_picture(image, rgb)
+        for happened in self._watcher.poll():
+            self._on_event(happened)
         return self._pipeline.classify(picture)
 
     def close(self) -> None:
         self._closed = True
-        self._pipeline.close()
+        self._watcher.close()
 
     def __enter__(self) -> Classifier:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _log(happened: Event) -> None:
+    log.log(logging.WARNING if "cause" in happened else logging.INFO, "%s", describe_event(happened))
 
 
 def _as_picture(image: object, rgb: bool) -> Picture:

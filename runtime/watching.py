@@ -40,7 +40,7 @@ class Watcher:
     def __init__(
         self, folder: Path, setup: Setup | None = None, *, watch: bool = False, trust: Sequence[Path] = ()
     ) -> None:
-        self._folder, self._setup = folder, setup or Setup()
+        self._folder, self._setup = folder.absolute() if watch else folder, setup or Setup()
         self._trust = Trust(trust) if trust else None
         self._news: queue.SimpleQueue[tuple[Event, Pipeline | None]] = queue.SimpleQueue()
         self._closed, self._swapped = threading.Event(), threading.Event()

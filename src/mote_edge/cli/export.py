@@ -1,13 +1,14 @@
-"""`mote-edge export build` and `mote-edge export engine`."""
+"""`mote-edge export build`, `update` and `engine`."""
 
 from __future__ import annotations
 
+import gc
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import add_bundle, add_model, next_step, whole_number
+from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
 from mote_edge.cli.recipe_flags import add_rule
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
@@ -34,7 +35,21 @@ def configure(parser: ArgumentParser) -> None:
     build.add_argument(
         "--backbone", metavar="PATH", help="the model's backbone, where it cannot be downloaded"
     )
+    build.add_argument("--sign", type=Path, metavar="KEY", help="sign it with this private Ed25519 key (PEM)")
     build.set_defaults(run=_build)
+    update = commands.add_parser("update", help="pack what differs between two bundles, for `install`")
+    update.add_argument(
+        "--from",
+        dest="old",
+        type=Path,
+        metavar="OLD",
+        help="the device's bundle, or just its manifest.json (default: pack the whole bundle)",
+    )
+    update.add_argument(
+        "--to", type=Path, default=DEFAULT_BUNDLE, metavar="NEW", help="the new bundle (default: %(default)s)"
+    )
+    update.add_argument("--out", type=Path, required=True, metavar="FILE", help="the update to write")
+    update.set_defaults(run=_update)
     engine = commands.add_parser("engine", help="build and check a bundle's TensorRT engine, on the device")
     engine.add_argument("folder", type=Path, nargs="?", metavar="BUNDLE", help="the same as --bundle")
     add_bundle(engine)
@@ -42,9 +57,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _build(arguments: Namespace) -> None:
-    from mote_edge.export.writer import export_bundle
-    from mote_edge.models.folder import Model
     from mote_edge.runtime.bundle.catalogue import with_experts
+    from mote_edge.runtime.bundle.signing import Signer
+
+    signer = arguments.sign and Signer(arguments.sign)
+    # Searching torch's and timm's objects for garbage, as they load and at exit, takes seconds.
+    gc.disable()
+    try:
+        from mote_edge.export.writer import export_bundle
+        from mote_edge.models.folder import Model
+    finally:
+        gc.freeze()
+        gc.enable()
 
     model = Model.open(arguments.model)
     exported = export_bundle(
@@ -54,11 +78,12 @@ def _build(arguments: Namespace) -> None:
         precision=arguments.precision,
         backbone=arguments.backbone,
         rule=model.recipe.rule.changed(arguments.rule, arguments.gamma),
+        signer=signer,
     )
     bundle = exported.bundle
     classes = count(sum(len(task.classes) for task in bundle.tasks), "class")
     experts = count(len(with_experts(bundle.tasks)), f"{bundle.expert_kind} expert")
-    size = f"{exported.bytes / 1e6:.1f} MB"
+    size = f"{exported.bytes / 1e6:.1f} MB{', signed' if signer else ''}"
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")
     if bundle.precision == "int8":
@@ -68,6 +93,18 @@ def _build(arguments: Namespace) -> None:
         command = shlex.join(["mote-edge", "export", "engine", str(bundle.folder)])
         print(f"On an NVIDIA device, copy the bundle over and run: {command}")
     print(next_step("stream --source 0", "--bundle", bundle.folder))
+
+
+def _update(arguments: Namespace) -> None:
+    from mote_edge.export.packing import pack_update
+
+    packed = pack_update(arguments.old, arguments.to, arguments.out)
+    what = f"from bundle {packed.base.id} to" if packed.base else "all of bundle"
+    signed = "signed" if "signature" in packed.bundle.manifest else "not signed"
+    print(f"wrote {arguments.out}: {packed.bytes / 1e6:.2f} MB, {what} {packed.bundle.id}, {signed}")
+    if packed.base and packed.base.manifest == packed.bundle.manifest:
+        print("The two bundles are the same, so it changes nothing.")
+    print(f"Next, on the device: {shlex.join(['mote-edge', 'install', arguments.out.name])} --bundle DIR")
 
 
 def _engine(arguments: Namespace) -> None:

@@ -1,0 +1,127 @@
+"""Killing a piece of work, or filling its disk, at each step by which it changes a folder.
+
+    for ending in at_every_step(lambda: must("install", update, "--bundle", folder), folder, "kill"):
+        assert state(folder) in (before, after)
+
+The folder is put back before each round. The last round is the one in which nothing went wrong.
+"""
+
+import errno
+import io
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+import warnings
+from itertools import count
+from pathlib import Path
+
+FAULTS = ("kill", "full")
+_CHANGES = {"os.rename", "os.link", "os.remove", "os.rmdir", "os.mkdir", "os.truncate", "os.symlink"}
+_NEED_ROOM = {"create", "write", "sync", "os.rename", "os.link", "os.mkdir"}
+_ENDINGS = {-signal.SIGKILL: "killed", 10: "whole", 11: "survived", 12: "failed"}
+
+
+def at_every_step(work, folder, fault):
+    """Run `work` in a forked process with a fault at its first step, then its second, and so on.
+
+    "kill" is SIGKILL, in a write's case halfway through. "full" fails that step, and all later ones that
+    need room. Yields "killed", "failed" (`work` raised OSError or MoteError, or returned a status that is
+    not 0), "survived" (the disk filled up, and it ended well) or "whole".
+    """
+    folder = Path(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = shutil.copytree(folder, Path(scratch, "saved")) if folder.exists() else None
+        for step in count():
+            shutil.rmtree(folder, ignore_errors=True)
+            if saved:
+                shutil.copytree(saved, folder)
+            ending = _fork(work, _Disk(folder, fault, step))
+            assert ending != "whole" or step > 0, "the work changed nothing in the folder"
+            yield ending
+            if ending == "whole":
+                return
+
+
+def _fork(work, disk):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # of threads, which the child does not use
+        child = os.fork()
+    if not child:
+        status = 1
+        try:
+            status = _run(work, disk)
+        except BaseException:
+            traceback.print_exc(file=sys.__stderr__)
+        finally:
+            os._exit(status)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status in _ENDINGS, f"the work crashed at step {disk.step} with status {status}"
+    return _ENDINGS[status]
+
+
+def _run(work, disk):
+    from mote_edge import MoteError
+
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(240)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    disk.attach()
+    try:
+        result = work()
+        failed = isinstance(result, int) and result != 0
+    except (OSError, MoteError):
+        failed = True
+    assert disk.struck or not failed, "the work failed by itself"
+    return 12 if failed else 11 if disk.struck else 10
+
+
+class _Disk:
+    def __init__(self, folder, fault, step):
+        self.step, self.struck = step, False
+        self._folder, self._fault, self._steps = str(folder.absolute()), fault, count()
+
+    def attach(self):
+        disk, real_open = self, io.open
+
+        class File(io.FileIO):
+            def write(self, data):
+                disk.take("write", lambda: io.FileIO.write(self, bytes(data)[: len(data) // 2]))
+                return super().write(data)
+
+        def open_file(file, mode="r", *arguments, **settings):
+            if mode == "wb" and self._inside(file):
+                return io.BufferedWriter(File(file, "w"))
+            return real_open(file, mode, *arguments, **settings)
+
+        def sync(_):
+            self.take("sync")  # and no more, as a real one is slow and a kill cannot tell
+
+        io.open, os.fsync = open_file, sync
+        if accessor := getattr(Path, "_accessor", None):  # Python 3.10 holds on to the original
+            accessor.open = open_file
+        sys.addaudithook(self._hear)
+
+    def take(self, kind, halfway=lambda: None):
+        if self._fault == "full" and kind not in _NEED_ROOM:
+            return
+        if self.struck or next(self._steps) == self.step:
+            self.struck = True
+            halfway()
+            if self._fault == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def _hear(self, name, arguments):
+        if name == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and self._inside(arguments[0]):
+            self.take("create")
+        elif name == "os.remove" and not os.path.lexists(arguments[0]):
+            return  # it changes nothing, and would only make more rounds
+        elif name in _CHANGES and any(map(self._inside, arguments[:2])):
+            self.take(name)
+
+    def _inside(self, path):
+        return isinstance(path, str | os.PathLike) and Path(path).absolute().is_relative_to(self._folder)
