@@ -15,7 +15,7 @@ from mote_edge.runtime.extras import JETSON_RELEASE, fix_for
 
 _DISTRIBUTIONS = (
     *("mote-edge", "numpy", "onnxruntime", "onnxruntime-gpu", "tensorrt", "cuda-bindings"),
-    *("torch", "timm", "onnx"),
+    *("paho-mqtt", "waitress", "cryptography", "torch", "timm", "onnx"),
 )
 
 

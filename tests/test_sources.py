@@ -165,15 +165,30 @@ def test_a_file_gives_every_frame_however_slow_the_model(tmp_path):
     assert [(frame.index, frame.clock) for frame in frames] == [(index, index / 10) for index in range(8)]
 
 
-def test_a_video_on_a_web_server_gives_every_frame_once(cli, bundle, tmp_path):
-    write_video(tmp_path / "a.mkv", list(COLOURS))
+@pytest.fixture
+def web(tmp_path):
+    """The address at which the test's folder is served."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/a.mkv"
-        result = cli("stream", "--source", url, "--bundle", bundle, "--json", "--max-frames", 20)
+        yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def test_a_video_on_a_web_server_gives_every_frame_once(cli, bundle, tmp_path, web):
+    write_video(tmp_path / "a.mkv", list(COLOURS))
+    result = cli("stream", "--source", f"{web}/a.mkv", "--bundle", bundle, "--json", "--max-frames", 20)
     assert labels(result.records) == list(COLOURS)
+
+
+def test_a_snapshot_address_is_asked_again_and_again(tmp_path, web):
+    write_photo(tmp_path / "now.jpg", picture("red"))
+    with closing(open_source(SourceSettings(f"{web}/now.jpg")).frames()) as frames:
+        first = next(frames)
+        write_photo(tmp_path / "now.jpg", picture("blue"))
+        assert [each.picture.mean((0, 1)).argmax() for each in (first, next(frames))] == [2, 0]
+    with closing(Feeds([SourceSettings(f"{web}/now.jpg", frozen_after=0.3)])) as feeds:
+        assert next_event(feeds)["reason"] == "frozen"
 
 
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])

@@ -120,19 +120,22 @@ class Feeds:
             self._threads.append(thread)
 
     def _read(self, feed: Feed) -> None:
-        pause, error = RETRY_S[0], None
+        pause, tried, error = RETRY_S[0], time.monotonic(), None
         try:
             with closing(feed.source), closing(feed.source.frames()) as items:
                 for item in items:
                     placed = self._place_roi(feed, item) if isinstance(item, Frame) else item
                     if isinstance(placed, Frame):
                         self._offer(feed, placed)
-                        pause = RETRY_S[0]
+                        if (
+                            time.monotonic() - tried > RETRY_S[1]
+                        ):  # one that fails again at once has not recovered
+                            pause = RETRY_S[0]
                     else:
                         self._lose(feed, placed)
                     if isinstance(item, Fault):
                         self._stop.wait(pause)
-                        pause = min(2 * pause, RETRY_S[1])
+                        pause, tried = min(2 * pause, RETRY_S[1]), time.monotonic()
                     if self._stop.is_set():
                         break
         except Exception as raised:  # for `take` to raise
