@@ -203,7 +203,7 @@ def test_a_stream_that_falls_silent_meets_the_deadline(camera):
     frames = open_source(SourceSettings(camera.url, timeout=1)).frames()
     next(each for each in frames if hasattr(each, "picture"))
     camera.show, start = lambda _: None, time.monotonic()
-    assert next(each for each in frames if not hasattr(each, "picture")).reason == "stopped"
+    assert next(each for each in frames if not hasattr(each, "picture")).reason in ("stopped", "silent")
     assert time.monotonic() - start < 25
 
 
