@@ -15,6 +15,7 @@ from mote_edge.runtime.wording import count
 
 if TYPE_CHECKING:
     from mote_edge.runtime.backends.runner import UnavailableError
+    from mote_edge.runtime.bundle.format import Bundle
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -88,7 +89,7 @@ def _build(arguments: Namespace) -> None:
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")
     if bundle.precision == "int8":
         print("int8 is for CPUs, and needs no engine.")
-    elif reason := _build_engine(bundle.folder):
+    elif reason := _build_engine(bundle):
         print(f"no engine was built here, as {reason.cause}; a CPU needs none.")
         command = shlex.join(["mote-edge", "export", "engine", str(bundle.folder)])
         print(f"On an NVIDIA device, copy the bundle over and run: {command}")
@@ -108,18 +109,18 @@ def _update(arguments: Namespace) -> None:
 
 
 def _engine(arguments: Namespace) -> None:
-    if reason := _build_engine(arguments.folder or arguments.bundle):
+    from mote_edge.runtime.bundle.format import Bundle
+
+    if reason := _build_engine(Bundle.open(arguments.folder or arguments.bundle)):
         raise MoteError(f"cannot build an engine: {reason}")
 
 
-def _build_engine(folder: Path) -> UnavailableError | None:
+def _build_engine(bundle: Bundle) -> UnavailableError | None:
     """Build a bundle's engine, or give the reason why that is not for this machine."""
     from mote_edge.runtime.backends.choice import TENSORRT
     from mote_edge.runtime.backends.runner import RunnerOptions, UnavailableError
     from mote_edge.runtime.backends.tensorrt_engine import cache_engine
-    from mote_edge.runtime.bundle.format import Bundle
 
-    bundle = Bundle.open(folder)
     try:
         TENSORRT.check(bundle)
     except UnavailableError as reason:
