@@ -40,7 +40,7 @@ def install(paths: Sequence[Path], folder: Path, trust: Sequence[Path] = ()) -> 
     with writing(folder):
         refuse_other_folder(folder)
         current, fault = _current(folder)
-        steps = route(updates, current and current.manifest["id"], last.target)
+        steps = route(updates, current.manifest["id"] if current else None, last.target)
         if steps is None:
             raise _wrong_base(updates, folder, current, fault)
         if current is None or current.manifest != last.manifest:
@@ -51,7 +51,7 @@ def install(paths: Sequence[Path], folder: Path, trust: Sequence[Path] = ()) -> 
                     _set_aside(current, folder / PREVIOUS / last.target)
                 staging.commit()
         _tidy(folder, last.manifest)
-    return Installed(Bundle.described(folder, last.manifest), current and current.id)
+    return Installed(Bundle.described(folder, last.manifest), current.id if current else None)
 
 
 def rollback(folder: Path, trust: Sequence[Path] = ()) -> Installed:
@@ -69,7 +69,7 @@ def rollback(folder: Path, trust: Sequence[Path] = ()) -> Installed:
             staging.commit()
         prune(folder, earlier.manifest)
         shutil.rmtree(folder / PREVIOUS, ignore_errors=True)
-    return Installed(Bundle.described(folder, earlier.manifest), current and current.id)
+    return Installed(Bundle.described(folder, earlier.manifest), current.id if current else None)
 
 
 def _current(folder: Path) -> tuple[Bundle | None, MoteError | None]:
