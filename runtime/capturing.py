@@ -13,7 +13,6 @@ from mote_edge.runtime.album import Album
 from mote_edge.runtime.arrays import Picture
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.events import describe_event
-from mote_edge.runtime.images import Whole
 from mote_edge.runtime.likeness import BLURRED, near_duplicates, sharpness, signature
 from mote_edge.runtime.sources.feeds import Feeds
 from mote_edge.runtime.sources.source import Frame
@@ -50,7 +49,7 @@ def capture(feeds: Feeds, album: Album, plan: Plan) -> Iterator[Outcome]:
         if elapsed < 0:
             yield "waiting"
             continue
-        picture = frame.picture if frame.roi is None else frame.region.view(Whole)
+        picture = frame.region
         if held is not None and _is_settled(held, picture, elapsed, plan.interval):
             yield "kept" if album.add_if_new(held.picture) else "repeated"
             held = None
