@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,3 @@ class Bank:
         parts = (down, down_bias[:, :, None], SCALE * up, SCALE * up_bias[:, :, None])
         rows = torch.cat([part.flatten(2) for part in parts], dim=2).flatten(1)
         return cls(np.asarray(rows.numpy(), dtype), tuple((part.shape[2], part.shape[3]) for part in parts))
-
-    def columns(self, block: int) -> list[tuple[int, int]]:
-        """Give where each of a block's four parts starts and ends in a row."""
-        sizes = [height * width for height, width in self.shapes]
-        edges = (block * sum(sizes) + np.cumsum([0, *sizes])).tolist()
-        return list(pairwise(edges))

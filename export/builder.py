@@ -32,9 +32,9 @@ class GraphBuilder:
         self._nodes.append(helper.make_node(kind, inputs, [output], **attributes))
         return output
 
-    def op_with_outputs(self, kind: str, count: int, *inputs: str) -> list[str]:
+    def op_with_outputs(self, kind: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
         outputs = [f"{kind.lower()}{len(self._nodes)}.{index}" for index in range(count)]
-        self._nodes.append(helper.make_node(kind, inputs, outputs))
+        self._nodes.append(helper.make_node(kind, inputs, outputs, **attributes))
         return outputs
 
     def constant(self, value: Any, dtype: Any = np.int64) -> str:

@@ -39,7 +39,10 @@ class Graph(ABC):
         self._layers = Layers(g, "fp32" if precision == "int8" else precision)
         self._backbone, self._bank = backbone, bank
         self._experts, self._width, self._tokens = len(bank.rows), backbone.width, backbone.tokens
-        self._rows = g.whole_file("adapters", bank.rows, bank_file)
+        # One Split, as ONNX Runtime copies the whole bank for each node that it folds over it.
+        rows = g.whole_file("adapters", bank.rows, bank_file)
+        sizes = [height * width for height, width in bank.shapes] * len(backbone.blocks)
+        self._parts = g.op_with_outputs("Split", len(sizes), rows, g.constant(sizes), axis=1)
         x = self._start(self._embed())
         class_tokens = []
         for index, block in enumerate(backbone.blocks):
@@ -141,8 +144,8 @@ class Graph(ABC):
         """Apply each expert's adapter to [batch, experts, rows, width]. Runtimes fold the bank's slices."""
         g = self._g
         down, down_bias, up, up_bias = (
-            g.reshape(g.slice(self._rows, 1, start, end), 1, self._experts, *shape)
-            for (start, end), shape in zip(self._bank.columns(index), self._bank.shapes, strict=True)
+            g.reshape(part, 1, self._experts, *shape)
+            for part, shape in zip(self._parts[4 * index : 4 * index + 4], self._bank.shapes, strict=True)
         )
         hidden = g.op("Relu", g.op("Add", g.op("MatMul", h, down), down_bias))
         return g.op("Add", g.op("MatMul", hidden, up), up_bias)

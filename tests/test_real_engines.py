@@ -29,6 +29,7 @@ OPS_OF_10_3 = {
         "Reshape",
         "Sigmoid",
         "Slice",
+        "Split",
         "Softmax",
         "Sub",
         "Tanh",
