@@ -56,7 +56,7 @@ def _draw_curves(rows: list[Json], figure: Figure) -> None:
     for row in rows:
         seeds = 100 * np.array([seed["accuracy"] for seed in row["seeds"]], float)
         stages, mean = np.arange(1, seeds.shape[1] + 1), seeds.mean(axis=0)
-        style = (
+        style: Json = (
             {"marker": "o", "markersize": 3}
             if row["avg"]
             else {"marker": "*", "markersize": 12, "linestyle": ""}
