@@ -1,8 +1,11 @@
-"""The model folder: a manifest, and for each task files of its own that are never rewritten."""
+"""The model folder: a manifest, and files that are never rewritten."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -14,12 +17,14 @@ from mote_edge.models.adapters import Adapters
 from mote_edge.models.alignment import extend_head
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.checkpoints import BackboneSpec, fetch_weights, find_backbone, local_weights
+from mote_edge.models.history import Change, Tasks, class_files, ids_of, only, overlay
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.arrays import Floats
 from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of
 from mote_edge.runtime.bundle.staging import Staging
-from mote_edge.runtime.bundle.store import Format, Json, read_manifest, sha256_of
+from mote_edge.runtime.bundle.store import MANIFEST, Format, Json, read_manifest, sha256_of
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.looks import by_class, looks_of
 from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.errors import MoteError
 
@@ -29,6 +34,7 @@ MODEL = Format(
     if_missing="Make one with `mote-edge train add IMAGES`, or name its folder with --model.",
     if_damaged="Restore it from a copy, or train a new one in another folder.",
 )
+_OWN_FILE = re.compile(r"(adapter|statistics|head|backbone)-[0-9a-f]{16}\.(safetensors|bin)")
 
 
 @dataclass(frozen=True)
@@ -39,17 +45,36 @@ class Model:
     backbone: BackboneSpec
     size: int
     recipe: Recipe
-    tasks: tuple[Task, ...] = ()
+    tasks: Tasks = ()
     next_task_id: int = 0
     next_class_id: int = 0
     backbone_file: str | None = None
     """The folder's own copy of weights that the hub does not hold."""
     head: Json | None = None
-    """TUNA's aligned head: its `file`, and the `statistics` files of each task that it was derived from."""
+    """TUNA's aligned head: its `file`, and the `sources` that it was derived from, a hash for each task."""
+    history: tuple[Change, ...] = ()
+    """The changes that can be undone, oldest first."""
     files: Json = field(default_factory=dict)
 
     @classmethod
     def open(cls, folder: Path) -> Model:
+        model = cls._read(folder)
+        if not model.next_task_id:
+            raise MoteError(f"no model in {folder}: its first task was not finished. {MODEL.if_missing}")
+        return model
+
+    @classmethod
+    def find(cls, folder: Path) -> Model | None:
+        """Open the model in a folder, or give None if one may be started there."""
+        if (folder / MANIFEST).exists():
+            model = cls._read(folder)
+            return model if model.next_task_id else None
+        if _own_files(folder):
+            raise MODEL.damaged(folder, f"{MANIFEST} is missing")
+        return None
+
+    @classmethod
+    def _read(cls, folder: Path) -> Model:
         manifest = read_manifest(folder, MODEL)
         with MODEL.parsing(folder):
             return cls(
@@ -57,11 +82,12 @@ class Model:
                 backbone=BackboneSpec.from_json(manifest["backbone"]),
                 size=manifest["size"],
                 recipe=Recipe.from_json(manifest["recipe"]),
-                tasks=tuple(map(Task.from_json, manifest["tasks"])),
+                tasks=tuple(map(_task_from_json, manifest["tasks"])),
                 next_task_id=manifest["next_task_id"],
                 next_class_id=manifest["next_class_id"],
                 backbone_file=manifest["backbone_file"],
                 head=manifest.get("head"),
+                history=tuple(map(Change.from_json, manifest.get("history", ()))),
                 files=manifest["files"],
             )
 
@@ -94,27 +120,33 @@ class Model:
         return Adapters.stack([adapters, adapters.universal()]) if universal else adapters
 
     def statistics(self, tasks: Sequence[Task]) -> Statistics:
-        loaded = (
-            safetensors.numpy.load_file(self.folder / name) for task in tasks for name in task.statistics
-        )
-        return Statistics.join([Statistics.from_arrays(arrays) for arrays in loaded])
+        """Give a row for each look of the tasks' classes, class by class."""
+        return _gather(tasks, self.stored_statistics)
+
+    def stored_statistics(self, file: str) -> Statistics:
+        """Give all rows of a file, those since removed or replaced too."""
+        return _read_statistics(self.folder / file)
 
     def knowledge(self, tasks: Sequence[Task]) -> Knowledge:
-        statistics = self.statistics(tasks)
-        return Knowledge.of(tasks, statistics, self._aligned_head(tasks, statistics))
-
-    def _aligned_head(self, tasks: Sequence[Task], statistics: Statistics) -> Floats | None:
-        """Align the head task after task, going on from the stored one where that is of the same tasks."""
+        knowledge = Knowledge.of(tasks, self.statistics(tasks))
         if self.recipe.alignment_epochs is None:
-            return None
+            return knowledge
+        return replace(knowledge, head=self._aligned_head(tasks, knowledge.statistics))
+
+    def _aligned_head(self, tasks: Sequence[Task], classes: Statistics) -> Floats:
+        """Align the head task after task, going on from the stored one where that is of the same tasks."""
         head, done = None, 0
-        if self.head and self.head["statistics"] == _sources(tasks[: len(self.head["statistics"])]):
-            head = safetensors.numpy.load_file(self.folder / self.head["file"])["head"]
-            done = len(self.head["statistics"])
+        if self.head and (stored := self.head.get("sources")) and stored == _sources(tasks[: len(stored)]):
+            head, done = safetensors.numpy.load_file(self.folder / self.head["file"])["head"], len(stored)
         for count in range(done + 1, len(tasks) + 1):
-            so_far = statistics.rows(slice(len(classes_of(tasks[:count]))))
-            head = extend_head(head, so_far, self.recipe.alignment_epochs)
-        return head
+            so_far = classes.rows(slice(len(classes_of(tasks[:count]))))
+            head = extend_head(head, so_far, self.recipe.alignment_epochs or 0)
+        return np.asarray(head)
+
+    @property
+    def remembered(self) -> Tasks:
+        """The tasks, and the parts of tasks that the history holds."""
+        return (*self.tasks, *(task for change in self.history for task in change.tasks))
 
     def with_task(
         self,
@@ -124,9 +156,13 @@ class Model:
         statistics: Statistics,
         weights: Path,
     ) -> Model:
-        """Commit one more task, and give the new state. Call it inside `writing(folder)`."""
+        """Commit one more task, and give the new state."""
+        if not self.next_task_id:
+            # With a manifest there first, files that have none can only be a model that lost it.
+            with Staging(self.folder, MODEL) as staging:
+                self.commit(staging)
         with Staging(self.folder, MODEL) as staging:
-            backbone_file, adapter_file, head = self.backbone_file, None, None
+            backbone_file, adapter_file = self.backbone_file, None
             if backbone_file is None and self.backbone.repository is None:
                 suffix = Path(self.backbone.filename).suffix
                 backbone_file = staging.add("backbone", suffix, weights.read_bytes())
@@ -134,27 +170,83 @@ class Model:
                 adapter_file = staging.add(
                     "adapter", ".safetensors", safetensors.torch.save(adapter._asdict())
                 )
-            statistics_data = safetensors.numpy.save(statistics.to_arrays())
-            statistics_file = staging.add("statistics", ".safetensors", statistics_data)
-            task = Task(self.next_task_id, name, tuple(classes), adapter_file, (statistics_file,))
-            tasks = (*self.tasks, task)
-            if self.recipe.alignment_epochs is not None:
-                everything = Statistics.join([*(self.statistics([each]) for each in self.tasks), statistics])
-                data = safetensors.numpy.save({"head": np.asarray(self._aligned_head(tasks, everything))})
-                head = {"file": staging.add("head", ".safetensors", data), "statistics": _sources(tasks)}
-            model = replace(
-                self,
-                tasks=tasks,
+            files = (stage_statistics(staging, statistics),) * len(classes)
+            task = Task(self.next_task_id, name, tuple(classes), adapter_file, files)
+            return replace(
+                self.after(Change("add", (task,)), (*self.tasks, task)),
                 next_task_id=task.id + 1,
                 next_class_id=max(known.id for known in classes) + 1,
                 backbone_file=backbone_file,
-                head=head,
-            )
-            content = {key: value for key, value in asdict(model).items() if key not in ("folder", "files")}
-            manifest = staging.describe(content, kept_files=self.files)
-            staging.commit()
-        return replace(model, files=manifest["files"])
+            ).commit(staging)
+
+    def with_looks(self, looks: Statistics) -> Model:
+        """Commit rows that take the place of all earlier rows of their classes, and give the new state."""
+        before = only(self.tasks, looks.class_ids.tolist())
+        with Staging(self.folder, MODEL) as staging:
+            file = stage_statistics(staging, looks)
+            parts = tuple(replace(task, statistics=(file,) * len(task.classes)) for task in before)
+            return self.after(Change("extend", before), overlay(self.tasks, parts)).commit(staging)
+
+    def after(self, change: Change, tasks: Tasks) -> Model:
+        """Give the state that a change leads to, not yet committed."""
+        return replace(self, tasks=tasks, history=(*self.history, change))
+
+    def commit(self, staging: Staging) -> Model:
+        """Make this state the folder's, and delete files that it does not need. Call it inside `writing`."""
+        model = replace(self, head=self._staged_head(staging))
+        needed = {model.backbone_file, model.head["file"] if model.head else None}
+        needed.update(file for task in model.remembered for file in (task.adapter, *task.statistics))
+        content = {key: value for key, value in asdict(model).items() if key not in ("folder", "files")}
+        kept = {file: entry for file, entry in self.files.items() if file in needed}
+        files = staging.describe(content, kept_files=kept)["files"]
+        staging.commit()
+        for path in _own_files(self.folder):
+            if path.name not in files:
+                path.unlink()
+        return replace(model, files=files)
+
+    def _staged_head(self, staging: Staging) -> Json | None:
+        if self.recipe.alignment_epochs is None or not self.tasks:
+            return None
+        if self.head and self.head.get("sources") == _sources(self.tasks):
+            return self.head
+
+        def read(file: str) -> Statistics:
+            return _read_statistics((staging.path if (staging.path / file).exists() else self.folder) / file)
+
+        head = self._aligned_head(self.tasks, by_class(_gather(self.tasks, read)))
+        file = staging.add("head", ".safetensors", safetensors.numpy.save({"head": head}))
+        return {"file": file, "sources": _sources(self.tasks)}
 
 
-def _sources(tasks: Sequence[Task]) -> list[list[str]]:
-    return [list(task.statistics) for task in tasks]
+def stage_statistics(staging: Staging, statistics: Statistics) -> str:
+    return staging.add("statistics", ".safetensors", safetensors.numpy.save(statistics.to_arrays()))
+
+
+def _read_statistics(path: Path) -> Statistics:
+    return Statistics.from_arrays(safetensors.numpy.load_file(path))
+
+
+def _gather(tasks: Sequence[Task], read: Callable[[str], Statistics]) -> Statistics:
+    wanted: dict[str, list[int]] = {}
+    for task in tasks:
+        for known, file in class_files(task):
+            wanted.setdefault(file, []).append(known.id)
+    parts = [looks_of(read(file), class_ids) for file, class_ids in wanted.items()]
+    return looks_of(Statistics.join(parts), ids_of(tasks))
+
+
+def _sources(tasks: Sequence[Task]) -> list[str]:
+    """Hash where each task's rows are. Names play no part, so a head outlives a renaming."""
+    places = (json.dumps([ids_of([task]), task.statistics]) for task in tasks)
+    return [hashlib.sha256(each.encode()).hexdigest()[:16] for each in places]
+
+
+def _task_from_json(entry: Json) -> Task:
+    """Version 1 named a task's one file once."""
+    task = Task.from_json(entry)
+    return replace(task, statistics=task.statistics * (len(task.classes) // len(task.statistics)))
+
+
+def _own_files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name)]

@@ -18,6 +18,13 @@ class KnownClass:
     name: str
     background: bool = False
     """It stands for "nothing here": the empty belt, a hand."""
+    former_names: tuple[str, ...] = ()
+    """What it was called before `train rename`, oldest first."""
+
+    @classmethod
+    def from_json(cls, entry: Json) -> KnownClass:
+        former = tuple(entry.get("former_names", ()))
+        return cls(entry["id"], entry["name"], entry.get("background", False), former)
 
 
 @dataclass(frozen=True)
@@ -28,14 +35,11 @@ class Task:
     adapter: str | None
     """The name of the adapter's file in a model; its SHA-256 in a bundle. None if the task has no expert."""
     statistics: tuple[str, ...]
-    """The files that hold its classes' prototypes and statistics."""
+    """The files that hold its classes' prototypes and statistics. A model names one for each class."""
 
     @classmethod
     def from_json(cls, entry: Json) -> Task:
-        classes = tuple(
-            KnownClass(known["id"], known["name"], known.get("background", False))
-            for known in entry["classes"]
-        )
+        classes = tuple(map(KnownClass.from_json, entry["classes"]))
         return cls(entry["id"], entry["name"], classes, entry["adapter"], tuple(entry["statistics"]))
 
 
