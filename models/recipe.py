@@ -26,6 +26,15 @@ class Recipe:
     """Later tasks get prototypes alone."""
     warm_start: bool = False
     """Start each adapter from the one before."""
+    least_photos: int = 0
+    """A task gets an expert only if two of its classes have this many photos. 0 gives every task one."""
+    most_photos: int | None = None
+    """An expert sees each class equally often, and a class brings no more work than this many photos do.
+    None draws every photo equally often."""
+    held_out: bool = False
+    """Keep some of each class's photos from the expert, to measure on. Prototypes use them all."""
+    photos_at_once: int | None = None
+    """Summarise a larger class in parts, so that memory does not grow with it."""
 
     epochs: int = 12
     views: int = 2
@@ -69,7 +78,7 @@ _BOTH_PAPERS: Json = {
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("default"),
+        Recipe("default", least_photos=3, most_photos=200, held_out=True, photos_at_once=512),
         Recipe(
             "mote-paper",
             rank=64,

@@ -14,13 +14,15 @@ from mote_edge.runtime.arrays import Picture
 from mote_edge.runtime.clips import is_video
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders, PhotoReader
-from mote_edge.runtime.images import as_jpeg, shrink
+from mote_edge.runtime.images import as_jpeg, read_image, shrink
 from mote_edge.runtime.likeness import SIDE, Signature, signature
 from mote_edge.runtime.progress import progress
 from mote_edge.runtime.wording import some
 from mote_edge.train.scratch import scratch_folder
 
 _FRAME_SIDE = 1080  # above the largest --size
+_SEEN: dict[Path, tuple[bytes, Path]] = {}
+"""Each checked photo's signature, and the file that it came from."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,12 @@ def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = Fal
     """Decode what was found in `folder`, and keep what can be read."""
     reader = PhotoReader(videos=True)
     readable: ClassFolders = {name: [] for name in classes}
-    signatures = bytearray()
-    videos: dict[Path, Path] = {}
     with progress(f"checking {folder}", sum(map(len, classes.values()))) as advance:
         for name, files in classes.items():
             for file in files:
                 for photo, picture in _photos_of(file, reader):
                     readable[name].append(photo)
-                    signatures += signature(picture).tobytes()
-                    if photo != file:
-                        videos[photo] = file
+                    _SEEN[photo] = signature(picture).tobytes(), file
                 advance(1)
     reader.report()
     empty = [name for name, paths in readable.items() if not paths]
@@ -69,7 +67,18 @@ def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = Fal
             f"{folder} has no readable photo for {some(empty)}. Put photos (JPEG, PNG, WebP, HEIC "
             "and the like) or a video in each class's folder, or take the folder away."
         )
-    return CheckedPhotos(readable, np.frombuffer(signatures, np.uint8).reshape(-1, SIDE, SIDE, 3), videos)
+    return recall(readable)
+
+
+def recall(classes: ClassFolders) -> CheckedPhotos:
+    """Give what checking found of any choice of its photos. Only those never checked are decoded."""
+    paths = [path for photos in classes.values() for path in photos]
+    for path in paths:
+        if path not in _SEEN:
+            _SEEN[path] = signature(read_image(path)).tobytes(), path
+    signatures = np.frombuffer(b"".join(_SEEN[path][0] for path in paths), np.uint8)
+    videos = {path: _SEEN[path][1] for path in paths if _SEEN[path][1] != path}
+    return CheckedPhotos(classes, signatures.reshape(-1, SIDE, SIDE, 3), videos)
 
 
 def _photos_of(file: Path, reader: PhotoReader) -> Iterator[tuple[Path, Picture]]:

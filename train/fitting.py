@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,14 @@ class Fitted(NamedTuple):
     """[classes, width]"""
 
 
+def photos_drawn(recipe: Recipe, classes: Collection[Sequence[Path]]) -> int:
+    """Count the photos in one round of a task's training."""
+    if recipe.most_photos is None:
+        return sum(map(len, classes))
+    capped = sum(min(len(photos), recipe.most_photos) for photos in classes)
+    return len(classes) * math.ceil(capped / len(classes))
+
+
 def fitting_work(backbone: Backbone, recipe: Recipe, photos: int) -> float:
     """Estimate what `fit_adapter` will report as done, in frozen passes."""
     if recipe.experts == "full":
@@ -64,7 +72,7 @@ def fit_adapter(backbone: Backbone, lesson: Lesson, compute: Compute, advance: A
         torch.manual_seed(lesson.seed)
         student = _student(backbone, lesson)
         if len(lesson.classes) == 1 or lesson.recipe.epochs == 0:  # a softmax over one class has no gradient
-            advance(fitting_work(backbone, lesson.recipe, sum(map(len, lesson.classes))))
+            advance(fitting_work(backbone, lesson.recipe, photos_drawn(lesson.recipe, lesson.classes)))
         else:
             _Fitting(backbone, lesson, student, compute, advance).run()
     return Fitted(student.adapter.to(torch.device("cpu")), student.head.detach().cpu().numpy())
@@ -102,7 +110,11 @@ class _Fitting:
 
     def _shuffled(self, classes: Sequence[Sequence[Path]], each: int) -> tuple[list[View], Tensor]:
         photos = [(path, label) for label, paths in enumerate(classes) for path in paths]
-        order = self._draw(len(photos), len(photos) * each).tolist()
+        count = photos_drawn(self._recipe, classes) * each
+        if self._recipe.most_photos is None:
+            order = self._draw(len(photos), count).tolist()
+        else:
+            order = self._draw_evenly(list(map(len, classes)), count // len(classes)).tolist()
         seeds = torch.randint(2**62, (len(order),), generator=self._order).tolist()
         crop = Augmentation(self._recipe.least_crop_area, self._recipe.stretch)
         views = [View(photos[index][0], seed, crop) for index, seed in zip(order, seeds, strict=True)]
@@ -112,6 +124,12 @@ class _Fitting:
         """Draw `count` numbers below `items`, going through all of them before any comes again."""
         rounds = [torch.randperm(items, generator=self._order) for _ in range(math.ceil(count / items))]
         return torch.cat(rounds)[:count]
+
+    def _draw_evenly(self, sizes: Sequence[int], count: int) -> Tensor:
+        """Draw `count` photos of each class, numbered class after class, and shuffle them all."""
+        spans = zip(accumulate(sizes, initial=0), sizes, strict=False)
+        drawn = torch.cat([start + self._draw(size, count) for start, size in spans])
+        return drawn[torch.randperm(len(drawn), generator=self._order)]
 
     def _mine(self, numbers: Tensor) -> Tensor:
         return numbers[numbers % self._ranks == self._rank]

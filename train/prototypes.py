@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +14,33 @@ from mote_edge.runtime.arrays import Floats
 from mote_edge.runtime.decisions.features import Features, unit
 from mote_edge.runtime.decisions.fusion import merging_weights
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.looks import pool
 from mote_edge.runtime.decisions.statistics import Statistics
+
+See = Callable[[Sequence[Path]], Features]
+"""Gives some photos' features under one expert."""
+
+
+def summarise_class(
+    class_id: int,
+    photos: Sequence[Path],
+    see: See,
+    recipe: Recipe,
+    held_out: Sequence[Path] = (),
+    head_row: Floats | None = None,
+) -> tuple[Statistics, Statistics]:
+    """Give the row of all of a class's photos, and the row of those not held out, from one pass."""
+    step, aside = recipe.photos_at_once or len(photos), set(held_out)
+    whole, spared = [], []
+    for start in range(0, len(photos), step):
+        features = see(photos[start : start + step])
+        whole.append(summarise(class_id, features, recipe, head_row))
+        kept = np.array([photo not in aside for photo in photos[start : start + step]])
+        if kept.all():
+            spared.append(whole[-1])
+        elif kept.any():
+            spared.append(summarise(class_id, Features(*(part[kept] for part in features)), recipe, head_row))
+    return pool(Statistics.join(whole)), pool(Statistics.join(spared))
 
 
 def summarise(class_id: int, features: Features, recipe: Recipe, head_row: Floats | None) -> Statistics:

@@ -1,4 +1,4 @@
-"""Adding tasks to a model folder."""
+"""Adding tasks, and more photos of known classes, to a model folder."""
 
 from __future__ import annotations
 
@@ -16,23 +16,29 @@ import torch
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.models.editing import classes_named
 from mote_edge.models.experts import ExpertKind, extract_features
-from mote_edge.models.folder import MODEL, Model
+from mote_edge.models.folder import Model
 from mote_edge.models.recipe import RECIPES
+from mote_edge.runtime.arrays import Floats
 from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of, with_experts
 from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.bundle.store import MANIFEST, Json
+from mote_edge.runtime.bundle.store import Json
 from mote_edge.runtime.decisions.features import Features, join_features
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.looks import looks_of
 from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.progress import Advance
-from mote_edge.runtime.wording import some
+from mote_edge.runtime.wording import count, some
+from mote_edge.train.checking import recall
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import View, pixel_batches
-from mote_edge.train.fitting import Lesson, fitting_work
-from mote_edge.train.prototypes import merge_experts, summarise
+from mote_edge.train.fitting import Lesson, fitting_work, photos_drawn
+from mote_edge.train.prototypes import See, merge_experts, summarise_class
+from mote_edge.train.resemblance import with_look
+from mote_edge.train.splitting import Split, hold_out
 from mote_edge.train.team import fit_together
 
 log = logging.getLogger(__name__)
@@ -59,6 +65,18 @@ class TrainOptions:
         return {key: value for key, value in changes.items() if value is not None}
 
 
+@dataclass(frozen=True)
+class Learned:
+    """What a change from photos leaves for its report."""
+
+    classes: ClassFolders
+    held_out: ClassFolders
+    spared: Statistics
+    """The classes' looks as they would be without the held-out photos."""
+    no_expert: str | None = None
+    """Why a new task has prototypes alone."""
+
+
 @contextmanager
 def training(folder: Path, options: TrainOptions) -> Iterator[Trainer]:
     """Open or start the model in a folder, as its only writer."""
@@ -73,11 +91,9 @@ class Trainer:
     def __init__(self, folder: Path, options: TrainOptions, compute: Compute) -> None:
         self._options, self.compute = options, compute
         self._new_weights: Path | None = None
-        if (folder / MANIFEST).exists():
-            self.model = Model.open(folder)
+        if found := Model.find(folder):
+            self.model = found
             _refuse_changes(self.model, options)
-        elif any(folder.glob("statistics-*.safetensors")):
-            raise MODEL.damaged(folder, f"{MANIFEST} is missing")
         else:
             spec, self._new_weights = find_backbone(options.backbone or DEFAULT_BACKBONE)
             recipe = replace(RECIPES[options.recipe or "default"], **options.recipe_changes)
@@ -95,56 +111,88 @@ class Trainer:
             return self.model.load_backbone(self._options.backbone).to(self.compute.device)
         return Backbone(self.model.backbone, self._new_weights, self.model.size).to(self.compute.device)
 
-    def check(self, classes: ClassFolders, name: str | None = None) -> None:
+    def check(self, classes: ClassFolders, name: str | None = None, background: Collection[str] = ()) -> None:
         """Refuse a task whose name or classes the model has already."""
         known = classes_of(self.model.tasks)
         clashes = [f'{each.name} (task "{task.name}")' for each, task in known if each.name in classes]
         if clashes:
             raise MoteError(
-                f"the model in {self.model.folder} already knows {some(clashes, 5)}. "
-                "Take those folders out or rename them, or start another --model."
+                f"the model in {self.model.folder} already knows {some(clashes, 5)}. Add photos to a known "
+                "class with `mote-edge train extend`, or take those folders out or rename them."
             )
         if any(task.name == name for task in self.model.tasks):
             raise MoteError(f'the model already has a task called "{name}". Give another with --task.')
+        if strangers := sorted(set(background) - set(classes)):
+            raise MoteError(
+                f'--background "{strangers[0]}" is not one of the class folders: {some(list(classes))}.'
+            )
 
     def work(self, classes: ClassFolders, ahead: int = 0) -> float:
         """Estimate what `add` will report as done, in frozen passes, if `ahead` other tasks come first."""
         photos, experts = sum(map(len, classes.values())), len(with_experts(self.model.tasks)) + ahead
-        if self._has_room(experts):
-            return fitting_work(self.backbone, self._recipe, photos) + photos * self._passes(1)
-        return photos * self._passes(self._recipe.max_experts or 1)
+        if self._why_no_expert(classes, experts):
+            return photos * self.passes(max(1, min(experts, self._recipe.max_experts or experts)))
+        return self._fitting_work(classes) + photos * self.passes(1)
 
-    def add(
-        self, classes: ClassFolders, name: str | None, advance: Advance, background: Collection[str] = ()
-    ) -> Task:
+    def add(self, classes: ClassFolders, name: str | None, advance: Advance) -> Task:
         """Learn one task from its photos alone, and commit it."""
-        self.check(classes, name)
-        model, recipe = self.model, self._recipe
-        if strangers := sorted(set(background) - set(classes)):
-            raise MoteError(
-                f"--background {strangers[0]} is not one of this task's class folders: {some(list(classes))}."
-            )
-        known = [KnownClass(*each, each[1] in background) for each in enumerate(classes, model.next_class_id)]
-        adapter, rows = None, []
-        if self._has_room(len(with_experts(model.tasks))):
-            seed = int(np.random.SeedSequence([self._options.seed, len(model.tasks)]).generate_state(1)[0])
-            lesson = Lesson(recipe, list(classes.values()), seed, model.adapters(model.tasks))
-            adapter, head = fit_together(self.backbone, lesson, self.compute, advance)
-            for each, row in zip(known, head, strict=True):
-                rows.append(
-                    summarise(each.id, self.features(classes[each.name], adapter, advance), recipe, row)
-                )
-        else:
-            experts = model.branches(model.tasks, self.backbone)
-            earlier = Knowledge.of(model.tasks, model.statistics(model.tasks)) if model.tasks else None
-            for each in known:
-                merged = merge_experts(self.features(classes[each.name], experts, advance), earlier)
-                rows.append(summarise(each.id, merged, recipe, None))
-        statistics = Statistics.join(rows)
-        self.model = model.with_task(
-            name or self._free_name(), known, adapter, statistics, self.backbone.weights
-        )
+        self.learn(classes, name, (), advance, measured=False)
         return self.model.tasks[-1]
+
+    def learn(
+        self,
+        classes: ClassFolders,
+        name: str | None,
+        background: Collection[str],
+        advance: Advance,
+        *,
+        measured: bool,
+    ) -> Learned:
+        """Do what `add` does. If `measured`, also prepare for a report, which leaves the model the same."""
+        self.check(classes, name, background)
+        model = self.model
+        known = [KnownClass(*each, each[1] in background) for each in enumerate(classes, model.next_class_id)]
+        no_expert = self._why_no_expert(classes, len(with_experts(model.tasks)))
+        split = self._split(classes) if measured or not no_expert else Split(classes, {})
+        held_out = split.held_out if measured else {}
+        adapter, head = (None, {}) if no_expert else self._fit(classes, split.training, advance)
+        see = self._seer(adapter, advance)
+        summaries = [
+            summarise_class(
+                each.id,
+                classes[each.name],
+                see,
+                self._recipe,
+                held_out.get(each.name, ()),
+                head.get(each.name),
+            )
+            for each in known
+        ]
+        whole, spared = map(Statistics.join, zip(*summaries, strict=True))
+        self.model = model.with_task(name or self._free_name(), known, adapter, whole, self.backbone.weights)
+        return Learned(classes, held_out, spared, no_expert)
+
+    def extending_work(self, classes: ClassFolders) -> float:
+        """Estimate what `extend` will report as done."""
+        tasks = classes_named(self.model, list(classes))
+        every = max(1, len(with_experts(self.model.tasks)))
+        return sum(
+            len(classes[known.name]) * self.passes(1 if task.adapter else every)
+            for known, task in classes_of(tasks)
+        )
+
+    def extend(self, classes: ClassFolders, advance: Advance) -> Learned:
+        """Give known classes a look from more photos, and commit it. No expert changes."""
+        model, held_out, summaries = self.model, self._split(classes).held_out, []
+        for task in classes_named(model, list(classes)):
+            see, stored = self._seer(model.adapters([task]), advance), model.statistics([task])
+            for known in task.classes:
+                photos, aside = classes[known.name], held_out.get(known.name, ())
+                new = summarise_class(known.id, photos, see, self._recipe, aside)
+                summaries.append([with_look(looks_of(stored, [known.id]), each) for each in new])
+        whole, spared = map(Statistics.join, zip(*summaries, strict=True))
+        self.model = model.with_looks(whole)
+        return Learned(classes, held_out, spared)
 
     def features(self, photos: Sequence[Path], adapters: Adapters, advance: Advance) -> Features:
         """Run un-augmented photos through the backbone and some experts."""
@@ -155,7 +203,7 @@ class Trainer:
             batches.append(
                 extract_features(self.backbone, recipe.experts, adapters, pixels, recipe.placement)
             )
-            advance(len(pixels) * self._passes(adapters.experts))
+            advance(len(pixels) * self.passes(adapters.experts))
         features = join_features(batches)
         if not all(np.isfinite(part).all() for part in features):
             raise MoteError(
@@ -164,11 +212,53 @@ class Trainer:
             )
         return features
 
-    def _has_room(self, experts: int) -> bool:
-        return self._recipe.max_experts is None or experts < self._recipe.max_experts
-
-    def _passes(self, experts: int) -> int:
+    def passes(self, experts: int) -> int:
+        """Count the backbone's passes that `features` makes of one photo."""
         return 1 if self._recipe.experts == "token" else 1 + experts
+
+    def _why_no_expert(self, classes: ClassFolders, experts: int) -> str | None:
+        """Say why a task that comes after so many experts gets prototypes alone, if it does."""
+        recipe = self._recipe
+        if recipe.max_experts is not None and experts >= recipe.max_experts:
+            return "the model is at its limit of experts"
+        if not recipe.least_photos or not recipe.epochs:  # no epochs is a wish for an untrained expert
+            return None
+        if len(classes) == 1:
+            return "an expert learns to tell a task's classes apart, and this one has one class"
+        if sum(len(photos) >= recipe.least_photos for photos in classes.values()) < 2:
+            return f"an expert needs two classes of at least {count(recipe.least_photos, 'photo')}"
+        return None
+
+    def _split(self, classes: ClassFolders) -> Split:
+        """Choose the photos to measure on. The classes are sorted, so that their order changes no expert."""
+        if not self._recipe.held_out:
+            return Split(classes, {})
+        return hold_out(recall(dict(sorted(classes.items()))), self._options.seed)
+
+    def _fit(
+        self, classes: ClassFolders, training: ClassFolders, advance: Advance
+    ) -> tuple[Adapters, dict[str, Floats]]:
+        """Train an expert on the `training` part of a task. Give it, and its head's row for each class."""
+        tasks = self.model.tasks
+        seed = int(np.random.SeedSequence([self._options.seed, len(tasks)]).generate_state(1)[0])
+        lesson = Lesson(self._recipe, list(training.values()), seed, self.model.adapters(tasks))
+        promised = self._fitting_work(classes) / (self._fitting_work(training) or 1)
+        adapter, head = fit_together(
+            self.backbone, lesson, self.compute, lambda done: advance(done * promised)
+        )
+        return adapter, dict(zip(training, head, strict=True))
+
+    def _seer(self, adapter: Adapters | None, advance: Advance) -> See:
+        """Look through a task's own expert or, if it has none, through a blend of the model's."""
+        if adapter is not None:
+            return lambda photos: self.features(photos, adapter, advance)
+        model = self.model
+        experts = model.branches(model.tasks, self.backbone)
+        earlier = Knowledge.of(model.tasks, model.statistics(model.tasks)) if model.tasks else None
+        return lambda photos: merge_experts(self.features(photos, experts, advance), earlier)
+
+    def _fitting_work(self, classes: ClassFolders) -> float:
+        return fitting_work(self.backbone, self._recipe, photos_drawn(self._recipe, classes.values()))
 
     def _free_name(self) -> str:
         taken = {task.name for task in self.model.tasks}

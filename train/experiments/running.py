@@ -146,7 +146,7 @@ class _Run:
                     (self._folder.path / name).unlink()
                 jobs[name] = stage.train, first
         jobs = {name: job for name, job in jobs.items() if not self._folder.has(name)}
-        passes = self._trainer._passes
+        passes = self._trainer.passes
         work = sum(
             sum(map(len, photos.values())) * passes(adapters.experts) for photos, adapters in jobs.values()
         )

@@ -1,0 +1,106 @@
+"""What a change from photos did: accuracy on the photos held out, and the classes likely to be confused."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mote_edge.models.folder import Model
+from mote_edge.models.history import ids_of
+from mote_edge.runtime.bundle.catalogue import classes_of
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.looks import looks_of
+from mote_edge.runtime.decisions.statistics import Statistics
+from mote_edge.runtime.progress import progress
+from mote_edge.runtime.wording import count, some
+from mote_edge.train.resemblance import likely_confusions
+from mote_edge.train.trainer import Learned, Trainer
+
+_SCORED_AT_ONCE = 256
+_MOST_LINES = 10
+_TOO_FEW = "too few to tell. Give more varied photos, or a second video or `capture` run of each class."
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `add` or `extend` did. Print it for the command line's words."""
+
+    photos: dict[str, int]
+    """How many each class was given."""
+    accuracy: float | None
+    """The share of held-out photos whose best class, of all in the model, is right. None if not measured."""
+    per_class: dict[str, float]
+    """The same, for each class that could spare photos."""
+    confusions: dict[str, tuple[str, ...]]
+    """For those of the classes that have any: the model's other classes that it may be confused with."""
+    _lines: tuple[str, ...] = field(repr=False)
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines)
+
+
+def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
+    """Measure the change that took the trainer's model from `before` to where it is."""
+    model = trainer.model
+    change, looks = model.history[-1], model.statistics(model.tasks)
+    photos = {name: len(paths) for name, paths in learned.classes.items()}
+    given, names = count(sum(photos.values()), "photo"), some(list(photos))
+    if change.action == "add":
+        lines = [f"learned {change.tasks[0].name} from {given}: {names}"]
+        if learned.no_expert:
+            lines.append(f"{change.tasks[0].name} has prototypes alone: {learned.no_expert}")
+    else:
+        lines = [f"extended {names} with {given}"]
+
+    accuracy, per_class = None, {}
+    if unmeasured := _why_unmeasured(model, learned):
+        lines.append(f"accuracy on held-out photos: {unmeasured}")
+    else:
+        others = looks_of(looks, sorted(set(ids_of(model.tasks)) - set(ids_of(change.tasks))))
+        states = [Knowledge.of(model.tasks, Statistics.join([others, learned.spared]))]
+        states += [before.knowledge(before.tasks)] if change.action == "extend" else []
+        right = _count_right(trainer, learned, states)
+        totals = {name: len(paths) for name, paths in learned.held_out.items()}
+        accuracy, *earlier = (sum(each.values()) / sum(totals.values()) for each in right)
+        per_class = {name: right[0][name] / total for name, total in totals.items()}
+        was = "".join(f" ({each:.1%} before)" for each in earlier)
+        lines.append(f"accuracy on {count(sum(totals.values()), 'held-out photo')}: {accuracy:.1%}{was}")
+        weak = sorted((name for name in totals if per_class[name] < 1), key=per_class.__getitem__)
+        if tallies := [f"{name} {right[0][name]} of {totals[name]}" for name in weak]:
+            lines.append(f"  weakest: {some(tallies, 5)}")
+        if skipped := [name for name in photos if name not in totals]:
+            lines.append(f"  too few to tell for {some(skipped)}")
+
+    confusions = likely_confusions(Knowledge.of(model.tasks, looks), ids_of(change.tasks))
+    pairs = [f"{name} may be confused with {' or '.join(near)}" for name, near in confusions.items()]
+    lines += pairs[:_MOST_LINES]
+    if more := list(confusions)[_MOST_LINES:]:
+        lines.append(f"so may {some(more)}, with others")
+    if not pairs and len(ids_of(model.tasks)) > len(photos):
+        lines.append("no other class of the model lies close to these")
+    return Report(photos, accuracy, per_class, confusions, tuple(lines))
+
+
+def _why_unmeasured(model: Model, learned: Learned) -> str | None:
+    if not model.recipe.held_out:
+        return "none, as this model's recipe trains on every photo. Measure with `mote-edge eval`."
+    if len(classes_of(model.tasks)) == 1:
+        return "nothing to tell apart yet, as the model has one class."
+    return None if learned.held_out else _TOO_FEW
+
+
+def _count_right(trainer: Trainer, learned: Learned, states: list[Knowledge]) -> list[dict[str, int]]:
+    """Count each class's held-out photos that each state of knowledge gets right."""
+    model, columns = trainer.model, {name: column for column, name in enumerate(states[0].labels)}
+    rule, scorers = model.recipe.rule, [model.recipe.rule.scorer(state) for state in states]
+    experts = model.branches(model.tasks, trainer.backbone, universal=rule.universal)
+    right = [dict.fromkeys(learned.held_out, 0) for _ in states]
+    with progress("measuring", sum(map(len, learned.held_out.values()))) as advance:
+        for name, photos in learned.held_out.items():
+            for start in range(0, len(photos), _SCORED_AT_ONCE):
+                features = trainer.features(photos[start : start + _SCORED_AT_ONCE], experts, lambda _: None)
+                for tally, score in zip(right, scorers, strict=True):
+                    tally[name] += int(np.sum(score(features).scores.argmax(axis=1) == columns[name]))
+                advance(len(features.experts))
+    return right
