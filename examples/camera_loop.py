@@ -1,4 +1,7 @@
-"""Use the classifier in your own loop: python examples/camera_loop.py BUNDLE [VIDEO]"""
+"""Use the classifier in your own loop: python examples/camera_loop.py BUNDLE [VIDEO]
+
+A new bundle that is installed in BUNDLE meanwhile takes over between two frames.
+"""
 
 import sys
 
@@ -7,11 +10,12 @@ import cv2
 from mote_edge import Classifier
 
 camera = cv2.VideoCapture(sys.argv[2] if len(sys.argv) > 2 else 0)
-with Classifier(sys.argv[1]) as classifier:
+with Classifier(sys.argv[1], watch=True, on_event=print) as classifier:
     previous = None
     while (frame := camera.read()[1]) is not None:
         prediction = classifier.classify(frame)
-        if prediction.label != previous:
-            print(f"{prediction.label} ({prediction.confidence:.0%})")
-        previous = prediction.label
+        answer = prediction.label or prediction.state  # "unknown" and "empty" have no label
+        if answer != previous:
+            print(f"{answer} ({prediction.confidence:.0%})")
+        previous = answer
 camera.release()

@@ -57,9 +57,9 @@ def assert_broken_files_are_reported(messages):
     assert "skipped 4 unreadable photos" in messages
 
 
-def test_training_names_the_broken_files_before_it_starts(cli, folder, tmp_path):
-    result = cli("train", "add", folder, "--model", tmp_path / "model", "--backbone", tmp_path / "missing")
-    result.refused("missing")
+def test_training_names_the_broken_files_before_it_starts(cli, folder, backbone, tmp_path):
+    result = cli("train", "add", folder, "--model", tmp_path / "model", "--backbone", backbone, "--size", 33)
+    result.refused("--size")
     assert_broken_files_are_reported(result.err)
 
 

@@ -15,7 +15,6 @@ from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.events import Event
 from mote_edge.runtime.outputs.output import Labelled, Output, StreamEndedError
 from mote_edge.runtime.outputs.relay import Relay
-from mote_edge.runtime.wording import spreadsheet_cell
 
 ROOM = 1000
 _COLUMNS = (
@@ -112,5 +111,10 @@ class Csv(Lines):
 
     def _line(self, record: dict[str, Any]) -> str:
         line = io.StringIO()
-        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in _COLUMNS)
+        csv.writer(line).writerow(_as_text(record.get(column)) for column in _COLUMNS)
         return line.getvalue()
+
+
+def _as_text(cell: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -9,18 +9,46 @@ from typing import TYPE_CHECKING
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.extras import missing_extra
 
-__all__ = ["Candidate", "Classifier", "MoteError", "Prediction", "read_image"]
+__all__ = [
+    "Candidate",
+    "Classifier",
+    "Features",
+    "Knowledge",
+    "ModelFolder",
+    "ModelInfo",
+    "MoteError",
+    "Prediction",
+    "Report",
+    "install",
+    "pack_update",
+    "read_image",
+    "rollback",
+]
 _HOMES = {
     "Candidate": "runtime.decisions.decider",
     "Classifier": "runtime.classifier",
+    "Features": "runtime.decisions.features",
+    "Knowledge": "runtime.decisions.knowledge",
+    "ModelFolder": "model_folder",
+    "ModelInfo": "models.description",
     "Prediction": "runtime.decisions.decider",
+    "Report": "train.report",
+    "install": "updates",
+    "pack_update": "updates",
     "read_image": "runtime.images",
+    "rollback": "updates",
 }
 
 if TYPE_CHECKING:
+    from mote_edge.model_folder import ModelFolder
+    from mote_edge.models.description import ModelInfo
     from mote_edge.runtime.classifier import Classifier
     from mote_edge.runtime.decisions.decider import Candidate, Prediction
+    from mote_edge.runtime.decisions.features import Features
+    from mote_edge.runtime.decisions.knowledge import Knowledge
     from mote_edge.runtime.images import read_image
+    from mote_edge.train.report import Report
+    from mote_edge.updates import install, pack_update, rollback
 else:
 
     def __getattr__(name: str) -> object:

@@ -5,17 +5,55 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from pathlib import Path
 
-from mote_edge.cli.options import add_json
-from mote_edge.runtime.wording import count
+from mote_edge.cli.options import DEFAULT_MODEL, add_json
+from mote_edge.runtime.wording import count, some
 
 
 def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        type=Path,
+        nargs="?",
+        const=DEFAULT_MODEL,
+        metavar="DIR",
+        help="show a model's tasks, classes and history instead (DIR's default: %(const)s)",
+    )
     add_json(parser)
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: Namespace) -> None:
+    (_show_machine if arguments.model is None else _show_model)(arguments)
+
+
+def _show_model(arguments: Namespace) -> None:
+    from mote_edge.models.description import describe
+    from mote_edge.models.folder import Model
+
+    model = describe(Model.open(arguments.model))
+    if arguments.json:
+        print(json.dumps(asdict(model)))
+        return
+    classes = count(sum(len(task.classes) for task in model.tasks), "class")
+    print(f"{arguments.model}: {classes} in {count(len(model.tasks), 'task')}, {model.bytes / 1e6:.1f} MB")
+    print(f"{model.backbone} at {model.size} px, recipe {model.recipe}")
+    for task in model.tasks:
+        print(f"\n{task.name} ({'with an expert' if task.expert else 'prototypes alone'})")
+        for known in task.classes:
+            notes = [count(known.photos, "photo") + f" in {known.looks} looks" * (known.looks > 1)]
+            notes += ["background"] * known.background + [f"was {name}" for name in known.former_names]
+            print(f"{known.id:>6}  {known.name}: {', '.join(notes)}")
+    if model.history:
+        print("\nhistory, of which `train undo` takes back the last")
+    for number, change in enumerate(model.history, 1):
+        print(f"{number:>6}  {change.text}")
+    if model.removed:
+        print(f"\nremoved, and kept until `train purge`: {some(model.removed)}")
+
+
+def _show_machine(arguments: Namespace) -> None:
     from mote_edge.runtime.machine import inspect_machine
 
     machine = inspect_machine()

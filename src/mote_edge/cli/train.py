@@ -1,4 +1,4 @@
-"""`mote-edge train add` and `mote-edge train sequence`."""
+"""`mote-edge train`: the commands that learn from photos."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from mote_edge.cli.change_options import add_change, add_moved_backbone, then_export
 from mote_edge.cli.options import add_model, next_step, whole_number
-from mote_edge.cli.recipe_flags import RECIPE_NAMES, add_training, as_team, recipe_changes
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.progress import progress, say
-from mote_edge.runtime.wording import count, some
+from mote_edge.cli.recipe_flags import RECIPE_NAMES, add_compute, add_training, as_team, recipe_changes
+from mote_edge.cli.train_edits import add_edits
+from mote_edge.runtime.progress import say
 
 if TYPE_CHECKING:
+    from mote_edge.models.folder import Model
     from mote_edge.train.trainer import TrainOptions
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,8 @@ def configure(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="this class folder shows nothing to label, such as the empty belt (repeatable)",
     )
-    add.set_defaults(run=as_team(_add))
+    add_change(add)
+    add.set_defaults(run=as_team(then_export(_add)))
     sequence = commands.add_parser("sequence", help="cut a data set into tasks, and learn them in turn")
     sequence.add_argument(
         "dataset", type=Path, metavar="DATASET", help="a folder with train/ and perhaps test/"
@@ -46,9 +48,18 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="how many tasks (default: %(default)s)",
     )
+    add_model(sequence)
     sequence.set_defaults(run=as_team(_sequence))
+    extend = commands.add_parser("extend", help="give known classes more photos, such as of a new packaging")
+    extend.add_argument(
+        "images", type=Path, metavar="IMAGES", help="a folder with a folder for each such class"
+    )
+    add_change(extend)
+    add_moved_backbone(extend)
+    add_compute(extend)
+    extend.set_defaults(run=as_team(then_export(_extend)))
+    add_edits(commands.add_parser)
     for command in (add, sequence):
-        add_model(command)
         command.add_argument("--recipe", choices=RECIPE_NAMES, help="ours (default), or a paper's own")
         command.add_argument(
             "--max-experts",
@@ -57,6 +68,7 @@ def configure(parser: ArgumentParser) -> None:
             help="later tasks get prototypes alone",
         )
         add_training(command)
+    for command in (add, sequence, extend):
         command.add_argument(
             "--seed",
             type=whole_number(0, 2**32 - 1),
@@ -80,26 +92,25 @@ def _options(arguments: Namespace) -> TrainOptions:
     )
 
 
-def _add(arguments: Namespace) -> None:
-    from mote_edge.runtime.folders import clean_name, find_classes
-    from mote_edge.train.data import keep_readable
-    from mote_edge.train.trainer import training
+def _add(arguments: Namespace) -> Model:
+    from mote_edge.train.teaching import add_task
 
-    name = None if arguments.task is None else clean_name(arguments.task)
-    if name is not None and not name.strip():
-        raise MoteError("--task is empty. Give the task a name, or leave the flag out.")
-    classes = keep_readable(find_classes(arguments.images), arguments.images)
-    with training(arguments.model, _options(arguments)) as trainer:
-        trainer.check(classes, name)
-        with progress("training", trainer.work(classes)) as advance:
-            task = trainer.add(classes, name, advance, set(map(clean_name, arguments.background)))
-    tasks, photos = trainer.model.tasks, sum(map(len, classes.values()))
-    known = count(sum(len(each.classes) for each in tasks), "class")
-    say(f"learned {task.name} from {count(photos, 'photo')}: {some(list(classes))}")
-    if task.adapter is None:
-        say(f"{task.name} has prototypes alone: the model is at its limit of experts")
-    say(f"{arguments.model} now has {known} in {count(len(tasks), 'task')}")
-    say(next_step("export build", "--model", arguments.model))
+    options = _options(arguments)
+    model, report = add_task(arguments.model, arguments.images, options, arguments.task, arguments.background)
+    say(str(report))
+    return model
+
+
+def _extend(arguments: Namespace) -> Model:
+    from mote_edge.train.teaching import extend_classes
+    from mote_edge.train.trainer import TrainOptions
+
+    options = TrainOptions(
+        arguments.backbone, seed=arguments.seed, device=arguments.device, micro_batch=arguments.micro_batch
+    )
+    model, report = extend_classes(arguments.model, arguments.images, options)
+    say(str(report))
+    return model
 
 
 def _sequence(arguments: Namespace) -> None:

@@ -1,0 +1,79 @@
+"""`mote-edge train remove`, `rename`, `undo` and `purge`, which need no photos."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mote_edge.cli.change_options import add_change, add_moved_backbone, then_export
+from mote_edge.runtime.progress import say
+from mote_edge.runtime.wording import some
+
+if TYPE_CHECKING:
+    from mote_edge.models.folder import Model
+
+
+def add_edits(add_command: Callable[..., ArgumentParser]) -> None:
+    remove = add_command("remove", help="take away classes, or a task")
+    remove.add_argument("classes", nargs="*", metavar="CLASS")
+    remove.add_argument("--task", metavar="NAME", help="all classes of this task")
+    rename = add_command("rename", help="rename a class, which keeps its id")
+    rename.add_argument("old", metavar="OLD")
+    rename.add_argument("new", metavar="NEW")
+    undo = add_command("undo", help="take back the last change; again for the one before")
+    purge = add_command("purge", help="erase removed classes for good")
+    for command, change in ((remove, _remove), (rename, _rename), (undo, _undo), (purge, _purge)):
+        add_change(command)
+        add_moved_backbone(command)
+        command.set_defaults(run=then_export(change))
+
+
+def _remove(arguments: Namespace) -> Model:
+    from mote_edge.models.editing import editing, remove
+
+    with editing(arguments.model) as before:
+        model = remove(before, arguments.classes, arguments.task)
+    say(f"removed {some(model.history[-1].names)}")
+    left = {task.id for task in model.tasks}
+    for task in before.tasks:
+        if task.id not in left:
+            say(f"{task.name} went with its last class{', and so did its expert' if task.adapter else ''}")
+    say("`mote-edge train undo` takes this back, until `mote-edge train purge`")
+    return model
+
+
+def _rename(arguments: Namespace) -> Model:
+    from mote_edge.models.editing import editing, rename
+
+    with editing(arguments.model) as before:
+        model = rename(before, arguments.old, arguments.new)
+    (known,) = model.history[-1].tasks[0].classes
+    say(f"renamed {known.name} to {model.history[-1].new_name}, which keeps class id {known.id}")
+    return model
+
+
+def _undo(arguments: Namespace) -> Model:
+    from mote_edge.models.editing import editing, undo
+
+    with editing(arguments.model) as before:
+        model = undo(before)
+    say(f"took back: {before.history[-1]}")
+    say(
+        f"one more undo would take back: {model.history[-1]}"
+        if model.history
+        else "no earlier change is left"
+    )
+    return model
+
+
+def _purge(arguments: Namespace) -> Model:
+    from mote_edge.models.editing import editing, purge, removed_names
+
+    with editing(arguments.model) as before:
+        model = purge(before)
+    if names := removed_names(before):
+        say(f"erased {some(names)} for good; bundles exported before the removal still hold their own copy")
+    else:
+        say("no removed class was left to erase")
+    return model

@@ -1,0 +1,111 @@
+"""The public class that teaches, changes and exports a model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from mote_edge.models import editing
+from mote_edge.models.description import ModelInfo, describe
+from mote_edge.models.folder import Model
+from mote_edge.models.recipe import RECIPES
+from mote_edge.reexport import Reexport
+from mote_edge.runtime.errors import MoteError
+from mote_edge.train.report import Report
+from mote_edge.train.teaching import add_task, extend_classes
+from mote_edge.train.trainer import TrainOptions
+
+
+class ModelFolder:
+    """A model on disk. Each method does what the `train` command of its name does, and commits at once.
+
+    >>> model = ModelFolder("mote-model")
+    >>> print(model.add("fruit"))
+    >>> model.export("mote-bundle")
+
+    The settings are the flags of `train add`. None leaves one to the model or, for a new one, to the default.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] = "mote-model",
+        *,
+        backbone: str | os.PathLike[str] | None = None,
+        size: int | None = None,
+        recipe: str | None = None,
+        max_experts: int | None = None,
+        epochs: int | None = None,
+        seed: int = 1993,
+        device: str = "auto",
+        micro_batch: int | None = None,
+    ) -> None:
+        if recipe is not None and recipe not in RECIPES:
+            raise MoteError(f'there is no recipe "{recipe}". Give one of {", ".join(RECIPES)}.')
+        for name, value, least, most in (
+            ("size", size, 1, 1024),
+            ("max_experts", max_experts, 1, 10_000),
+            ("epochs", epochs, 0, 1000),
+            ("seed", seed, 0, 2**32 - 1),
+            ("micro_batch", micro_batch, 1, 32),
+        ):
+            if value is not None and not (isinstance(value, int) and least <= value <= most):
+                raise MoteError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
+        self._folder = Path(folder)
+        self._options = TrainOptions(
+            backbone=None if backbone is None else os.fspath(backbone),
+            size=size,
+            recipe=recipe,
+            epochs=epochs,
+            seed=seed,
+            device=device,
+            micro_batch=micro_batch,
+            changes={"max_experts": max_experts},
+        )
+
+    def add(
+        self, images: str | os.PathLike[str], *, task: str | None = None, background: str | Sequence[str] = ()
+    ) -> Report:
+        """Learn one task from `images/<class>/*`. `background` names those folders that show nothing."""
+        names = [background] if isinstance(background, str) else background
+        return add_task(self._folder, Path(images), self._options, task, names)[1]
+
+    def extend(self, images: str | os.PathLike[str]) -> Report:
+        """Give known classes more photos, from `images/<class>/*`."""
+        return extend_classes(self._folder, Path(images), self._options)[1]
+
+    def remove(self, *classes: str, task: str | None = None) -> None:
+        """Take away some classes, or one whole task."""
+        with editing.editing(self._folder) as model:
+            editing.remove(model, classes, task)
+
+    def rename(self, old: str, new: str) -> None:
+        """Rename a class, which keeps its id."""
+        with editing.editing(self._folder) as model:
+            editing.rename(model, old, new)
+
+    def undo(self) -> None:
+        """Take back the last change that is not yet taken back."""
+        with editing.editing(self._folder) as model:
+            editing.undo(model)
+
+    def purge(self) -> None:
+        """Erase the removed classes for good."""
+        with editing.editing(self._folder) as model:
+            editing.purge(model)
+
+    def info(self) -> ModelInfo:
+        return describe(Model.open(self._folder))
+
+    def export(
+        self,
+        bundle: str | os.PathLike[str] = "mote-bundle",
+        *,
+        precision: Literal["fp32", "fp16", "int8"] | None = None,
+        sign: str | os.PathLike[str] | None = None,
+    ) -> str:
+        """Write a bundle, as `--export` does, and give its id. `sign` is a private key's file."""
+        key = None if sign is None else Path(sign)
+        export = Reexport(Path(bundle), precision, key, self._options.backbone)
+        return export.of(Model.open(self._folder)).bundle.id
