@@ -1,0 +1,55 @@
+"""Version 2 of models and bundles, and version 1 of updates. The stored files must never be made again."""
+
+import json
+import shutil
+
+import pytest
+
+from mote_edge import Classifier
+from mote_edge.models.folder import Model
+from tests.conftest import ROOT, must
+from tests.deliveries import id_of
+from tests.miniatures import manifest, write_classes
+
+FORMATS = ROOT / "tests" / "formats"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(FORMATS / "2", tmp_path / "stored")
+
+
+def answers_as_stored(folder, name, **settings):
+    expected = json.loads((FORMATS / "2" / "answers.json").read_text())[name]
+    with Classifier(folder, **settings) as classifier:
+        top = classifier.classify(FORMATS / "1" / "photo.png").top
+    assert {each.label: each.confidence for each in top} == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("prefix", ["", "tuna-"])
+def test_bundles_answer_and_models_export_and_grow(stored, tmp_path, prefix):
+    model = stored / f"{prefix}model"
+    must("export", "build", "--model", model, "--bundle", tmp_path / "again")
+    for folder in (stored / f"{prefix}bundle", tmp_path / "again"):
+        answers_as_stored(folder, f"{prefix}bundle")
+    tasks = len(Model.open(model).tasks)
+    must("train", "add", write_classes(tmp_path / "new", ["pink"]), "--model", model, "--epochs", 1)
+    assert len(Model.open(model).tasks) == tasks + 1
+
+
+def test_every_stored_change_can_be_undone(stored):
+    history = [change["action"] for change in manifest(stored / "model")["history"]]
+    assert history == ["add", "add", "extend", "rename", "remove"]
+    for _ in history[1:]:
+        must("train", "undo", "--model", stored / "model")
+    (task,) = Model.open(stored / "model").tasks
+    assert [known.name for known in task.classes] == ["blue", "green", "red"]
+
+
+def test_the_signed_update_takes_a_version_1_bundle_to_version_2(stored, tmp_path):
+    device, key = shutil.copytree(FORMATS / "1" / "bundle", tmp_path / "device"), stored / "public.pem"
+    must("install", stored / "from-1.update", "--bundle", device, "--trust", key)
+    assert id_of(device) == id_of(stored / "bundle")
+    answers_as_stored(device, "bundle", trust=key)
+    must("install", "--rollback", "--bundle", device)
+    assert id_of(device) == id_of(FORMATS / "1" / "bundle")
