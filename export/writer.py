@@ -6,8 +6,10 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +31,6 @@ from mote_edge.runtime.bundle.staging import Staging, writing
 from mote_edge.runtime.bundle.store import Json, manifest_bytes
 from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.errors import MoteError
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ def export_bundle(
         if signer is None and b'"signature":' in (manifest_bytes(folder) or b""):
             log.warning("the bundle in %s was signed, and the new one is not: give --sign KEY", folder)
         with Staging(folder, BUNDLE) as staging:
-            content = _stage(staging, model, model.load_backbone(backbone), model.tasks[:tasks], precision)
+            content = _stage(staging, model, backbone, model.tasks[:tasks], precision)
             manifest = json.loads(json.dumps(staging.describe(content)))  # as a reader will see it
             staged = Bundle.described(staging.path, manifest)
             with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
@@ -84,7 +85,27 @@ def export_bundle(
     return Exported(Bundle.described(folder, manifest), size, error)
 
 
-def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[Task], precision: str) -> Json:
+def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Task], precision: str) -> Json:
+    with ThreadPoolExecutor(1) as beside:  # loading the backbone and writing its graph use one core
+        statistics = beside.map(partial(_stage_statistics, staging, model), tasks)
+        content = _stage_graph(staging, model, model.load_backbone(given), tasks, precision)
+    slices = zip(with_experts(tasks), content["adapters"]["slices"], strict=False)
+    digests = {task.id: piece["sha256"] for task, piece in slices}
+    head = None if model.recipe.alignment_epochs is None else model.knowledge(tasks).head
+    return {
+        **content,
+        "rule": asdict(model.recipe.rule),
+        "head": None if head is None else staging.add("head", ".npz", pack_arrays({"head": head})),
+        "tasks": [
+            asdict(replace(task, adapter=digests.get(task.id), statistics=files))
+            for task, files in zip(tasks, statistics, strict=True)
+        ],
+    }
+
+
+def _stage_graph(
+    staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[Task], precision: str
+) -> Json:
     recipe = model.recipe
     adapters = model.branches(tasks, backbone, universal=recipe.rule.universal)
     bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
@@ -94,20 +115,12 @@ def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[T
     graph_file = staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString())
     slices = [
         {
-            "sha256": hashlib.sha256(row.tobytes()).hexdigest(),
+            "sha256": hashlib.sha256(row.data).hexdigest(),
             "offset": index * row.nbytes,
             "bytes": row.nbytes,
         }
         for index, row in enumerate(bank.rows)
     ]
-    digests = {
-        task.id: str(piece["sha256"]) for task, piece in zip(with_experts(tasks), slices, strict=False)
-    }
-    entries = []
-    for task in tasks:
-        files = _stage_statistics(staging, replace(model.statistics([task]), training={}))
-        entries.append(asdict(replace(task, adapter=digests.get(task.id), statistics=files)))
-    head = None if recipe.alignment_epochs is None else model.knowledge(tasks).head
     pixels = probe_pixels(model.size)
     expected = extract_features(backbone, recipe.experts, adapters, pixels, recipe.placement)
     return {
@@ -117,18 +130,16 @@ def _stage(staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[T
         "preprocessing": asdict(backbone.preprocessing),
         "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in Features._fields}},
         "adapters": {"file": bank_file, "slices": slices},
-        "rule": asdict(recipe.rule),
-        "head": None if head is None else staging.add("head", ".npz", pack_arrays({"head": head})),
         "probe": {
             "inputs": staging.add("probe-inputs", ".npz", pack_arrays({"pixels": pixels})),
             "outputs": staging.add("probe-outputs", ".npz", pack_arrays(expected._asdict())),
         },
-        "tasks": entries,
     }
 
 
-def _stage_statistics(staging: Staging, statistics: Statistics) -> tuple[str, ...]:
+def _stage_statistics(staging: Staging, model: Model, task: Task) -> tuple[str, ...]:
     """Group classes by id, so that a change to one replaces one small file, however large its task."""
+    statistics = replace(model.statistics([task]), training={})
     groups = (statistics.class_ids // _CLASSES_A_FILE).astype(np.int64)
     parts = (statistics.rows(groups == group) for group in np.unique(groups))
     return tuple(staging.add("statistics", ".npz", pack_arrays(part.to_arrays())) for part in parts)
