@@ -78,7 +78,14 @@ _BOTH_PAPERS: Json = {
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("default", least_photos=3, most_photos=200, held_out=True, photos_at_once=512),
+        Recipe(
+            "default",
+            least_photos=3,
+            most_photos=200,
+            held_out=True,
+            photos_at_once=512,
+            rule=Rule("calibrated"),
+        ),
         Recipe(
             "mote-paper",
             rank=64,

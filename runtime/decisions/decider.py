@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 from typing import Literal
 
@@ -12,15 +13,19 @@ from threadpoolctl import ThreadpoolController
 from mote_edge.runtime.arrays import Floats, Mask
 from mote_edge.runtime.bundle.catalogue import classes_of, with_experts
 from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.decisions.choices import Choices as Choices
+from mote_edge.runtime.decisions.confidence import THRESHOLD, Confidence, Uncalibrated
 from mote_edge.runtime.decisions.features import Features
-from mote_edge.runtime.decisions.rules import OwnRule, own_scorer
+from mote_edge.runtime.decisions.rules import own_scorer
 
 TOP = 5
+_OUT_OF_RANGE = 0.25
+"""The odds of a class outside the device's range. Not 0, or it would pass for its nearest look-alike."""
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A class, and its share of the confidence."""
+    """A class, and the chance that the picture shows it."""
 
     label: str
     confidence: float
@@ -34,6 +39,7 @@ class Prediction:
     state: Literal["known", "unknown", "empty"]
     class_id: int | None
     confidence: float
+    """The chance that the best class is right, whatever the state."""
     task: str | None
     top: tuple[Candidate, ...]
     """The best five classes, or all if there are fewer."""
@@ -41,30 +47,53 @@ class Prediction:
     """The tasks whose experts were kept."""
 
 
-@dataclass(frozen=True)
-class Choices:
-    """What one device may decide otherwise than its bundle."""
-
-    rule: OwnRule | None = None
-
-
 class Decider:
     def __init__(self, bundle: Bundle, choices: Choices) -> None:
         self.classes = classes_of(bundle.tasks)
-        self._rule = bundle.rule
+        self.in_range = choices.in_range([known for known, _ in self.classes])
         self._experts, knowledge = [task.name for task in with_experts(bundle.tasks)], bundle.knowledge()
-        self._score = own_scorer(choices.rule, knowledge) if choices.rule else bundle.rule.scorer(knowledge)
-        self._blas = ThreadpoolController().select(user_api="blas")
+        self._background = knowledge.background & self.in_range
+        self._confidence: Confidence
+        if choices.rule:
+            self._score = own_scorer(choices.rule, knowledge)
+            self._confidence = Uncalibrated(bundle.rule.confidences, knowledge)
+        else:
+            self._score, self._confidence = bundle.rule.scorer(knowledge), bundle.rule.confidence(knowledge)
+        self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
+        # Even a rule that rejects nothing else does not give a class outside the range another's label.
+        self._least_in_range = THRESHOLD if choices.threshold is None else 0
+        self._blas = _blas()
 
     def decide(self, features: Features) -> list[Prediction]:
         # numpy's threads go on spinning after a product, which doubled the next frame's time on two cores.
         with self._blas.limit(limits=1):
             scores, kept = self._score(features)
-        return list(map(self._predict, self._rule.confidences(scores), kept))
+            familiarity = self._confidence.familiarity(features)
+        shares = self._confidence.shares(scores)
+        if not self.in_range.all():
+            shares = shares * np.where(self.in_range, 1, _OUT_OF_RANGE)
+            shares /= shares.sum(axis=-1, keepdims=True)
+        return list(map(self._predict, scores, shares, familiarity, kept))
 
-    def _predict(self, confidences: Floats, kept: Mask) -> Prediction:
-        order = np.argsort(-confidences, kind="stable")[:TOP]
+    def _predict(self, scores: Floats, shares: Floats, familiarity: Floats, kept: Mask) -> Prediction:
+        order = np.argsort(-scores, kind="stable")
+        order = order[self.in_range[order]][:TOP]
+        confidences = shares * familiarity[order[0]]
         top = tuple(Candidate(self.classes[index][0].name, float(confidences[index])) for index in order)
         best, task = self.classes[order[0]]
         experts = tuple(compress(self._experts, kept))
-        return Prediction(best.name, "known", best.id, top[0].confidence, task.name, top, experts)
+        # Which kind of nothing it is does not matter.
+        confidence = (
+            min(float(confidences[self._background].sum()), 1.0) if best.background else top[0].confidence
+        )
+        if confidence < self.threshold or shares[self.in_range].sum() < self._least_in_range:
+            return Prediction(None, "unknown", None, confidence, None, top, experts)
+        if best.background:
+            return Prediction(None, "empty", None, confidence, None, top, experts)
+        return Prediction(best.name, "known", best.id, confidence, task.name, top, experts)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Once a process: the search holds the loader's lock, and can deadlock with another thread's import."""
+    return ThreadpoolController().select(user_api="blas")

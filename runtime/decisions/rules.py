@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mote_edge.runtime.arrays import Floats, Mask
+from mote_edge.runtime.decisions.confidence import Calibrated, Confidence, Uncalibrated
 from mote_edge.runtime.decisions.entropy import predictions, surest_prediction
 from mote_edge.runtime.decisions.features import Features, dot, softmax, unit
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.whitening import Whitening
+from mote_edge.runtime.decisions.whitened import BalancedSum, WhitenedSum
 from mote_edge.runtime.errors import MoteError
 
 
@@ -46,6 +47,7 @@ class Rule:
     shrinkage: float = 0.3
     expert_weight: float = 0.25
     confidence_scale: float = 30.0
+    """Of the softmax over the scores. The rule "calibrated" derives its own."""
     gamma: float | None = None
     """MoTE's fixed gamma. None is the adaptive one."""
 
@@ -74,8 +76,14 @@ class Rule:
         return _RULES[self.name](self, knowledge)
 
     def confidences(self, scores: Floats) -> Floats:
-        """Spread a total of one over the classes."""
+        """Spread a total of one over the classes, with no calibration."""
         return softmax(self.confidence_scale * scores)
+
+    def confidence(self, knowledge: Knowledge) -> Confidence:
+        """Derive what turns the rule's scores into chances."""
+        if self.name == "calibrated":
+            return Calibrated(knowledge, 1 + self.expert_weight)
+        return Uncalibrated(self.confidences, knowledge)
 
 
 def own_scorer(rule: OwnRule, knowledge: Knowledge) -> Scorer:
@@ -129,23 +137,13 @@ def _tuna(rule: Rule, knowledge: Knowledge) -> Scorer:
 
 def _whitened_sum(rule: Rule, knowledge: Knowledge) -> Scorer:
     """The whitened wide frozen feature's cosine, plus a share of MoTE's score on whitened experts."""
-    statistics = knowledge.statistics
-    whiten_wide = Whitening(statistics.wide, statistics.counts, rule.shrinkage)
-    whiten_experts = Whitening(statistics.expert, statistics.counts, rule.shrinkage)
-    wide_prototypes = unit(whiten_wide(statistics.wide.means))
-    expert_prototypes = unit(whiten_experts(statistics.expert.means))
-
-    def score(features: Features) -> Verdict:
-        frozen = dot(unit(whiten_wide(features.wide)), wide_prototypes)
-        experts = whiten_experts(features.experts[:, : knowledge.experts])
-        fused, kept = Fusion().fuse(experts, expert_prototypes, knowledge.owner)
-        return Verdict(frozen + rule.expert_weight * dot(unit(fused), expert_prototypes), kept)
-
-    return score
+    kind = BalancedSum if rule.name == "calibrated" else WhitenedSum
+    score = kind(knowledge, rule.shrinkage, rule.expert_weight)
+    return lambda features: Verdict(*score(features))
 
 
 _RULES = {
-    "whitened-sum": _whitened_sum,
+    **dict.fromkeys(("calibrated", "whitened-sum"), _whitened_sum),
     "class-means": _class_means,
     **dict.fromkeys(FUSIONS, _mote),
     **dict.fromkeys(("tuna-select", "tuna"), _tuna),

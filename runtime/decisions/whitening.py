@@ -19,10 +19,13 @@ class Whitening:
     here rather than stored: it is 15 MB for the default backbone, and every new task changes it.
     """
 
-    def __init__(self, moments: Moments, counts: Integers, shrinkage: float) -> None:
+    def __init__(
+        self, moments: Moments, counts: Integers | Floats, shrinkage: float, centre: Floats | None = None
+    ) -> None:
+        """`counts` weighs the rows, in the covariance and in the centre unless that is given."""
         shares = (counts / counts.sum()).astype(np.float32)
         width = moments.means.shape[1]
-        self._centre = shares @ moments.means
+        self._centre = shares @ moments.means if centre is None else centre
         covariance = np.zeros((width, width), np.float32)
         mean_eigenvalue = float(shares @ moments.variances) / width
         if mean_eigenvalue > _NO_SPREAD:  # there is none when every class has one photo

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from mote_edge.runtime.errors import MoteError
 
 if TYPE_CHECKING:
     from mote_edge.runtime.pipeline import Setup
@@ -22,6 +25,17 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def share(text: str) -> float:
+    """Read 0.02 or 2%."""
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value <= 1:
+        raise ArgumentTypeError(f'"{text}" is not a number from 0 to 1, such as 0.02, or a share such as 2%')
+    return value
 
 
 def next_step(command: str, flag: str, folder: Path) -> str:
@@ -61,14 +75,46 @@ def add_runtime(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--threads", type=whole_number(1, 1024), metavar="N", help="CPU threads (default: one a core)"
     )
+    parser.add_argument(
+        "--threshold",
+        type=share,
+        metavar="X",
+        help="below this confidence, from 0 to 1, a picture is unknown (default: 0.3; 0 rejects nothing)",
+    )
+    for flag, dest, does in (("--only", "only", "answer only"), ("--except", "exclude", "never answer")):
+        parser.add_argument(
+            flag,
+            dest=dest,
+            action="append",
+            metavar="CLASSES",
+            help=f"{does} these classes: names with commas between, or a file with one a line",
+        )
     add_json(parser)
 
 
 def setup_from(arguments: Namespace) -> Setup:
     """Read the flags of `add_runtime`."""
+    from mote_edge.runtime.decisions.choices import Choices
     from mote_edge.runtime.pipeline import Setup
 
-    return Setup(arguments.backend, arguments.threads)
+    choices = Choices(
+        threshold=arguments.threshold,
+        only=None if arguments.only is None else [_listed(text) for text in arguments.only],
+        exclude=[_listed(text) for text in arguments.exclude or ()],
+        # An update may take a listed class away or bring it, and the stream must start again after either.
+        strict=not getattr(arguments, "watch", False),
+    )
+    return Setup(arguments.backend, arguments.threads, choices)
+
+
+def _listed(text: str) -> str:
+    """Give the text of the file that a list of classes names, or else the list itself."""
+    if not os.path.isfile(text):  # noqa: PTH113 (pathlib raises for a list that is too long to be a name)
+        return text
+    try:
+        return Path(text).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise MoteError(f"{text} is not UTF-8 text. Save it as UTF-8, with one class a line.") from None
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -1,0 +1,91 @@
+"""What one device may decide otherwise than its bundle."""
+
+from __future__ import annotations
+
+import csv
+import difflib
+import logging
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Mask
+from mote_edge.runtime.bundle.catalogue import KnownClass
+from mote_edge.runtime.decisions.rules import OwnRule
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.wording import some
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choices:
+    rule: OwnRule | None = None
+    threshold: float | None = None
+    """Below this confidence, a picture is unknown. None is the rule's own."""
+    only: Sequence[str] | None = None
+    """Each entry is a class's name, or several with commas between. Background classes need no entry."""
+    exclude: Sequence[str] = ()
+    strict: bool = True
+    """Whether a listed name that the bundle lacks is an error, rather than a warning."""
+
+    def __post_init__(self) -> None:
+        threshold: object = self.threshold
+        if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+            raise MoteError(f"the threshold is a confidence from 0 to 1, not {threshold!r}.")
+        if self.only is not None:
+            object.__setattr__(self, "only", _entries(self.only, "only"))
+        object.__setattr__(self, "exclude", _entries(self.exclude or (), "exclude"))
+
+    def in_range(self, classes: Sequence[KnownClass]) -> Mask:
+        """Mark the classes that this device may answer."""
+        background = np.array([known.background for known in classes])
+        allowed = (
+            np.ones_like(background) if self.only is None else self._listed(self.only, classes, "--only")
+        )
+        excluded = self._listed(self.exclude, classes, "--except")
+        if not (allowed & ~excluded).any():
+            raise MoteError("--only and --except leave none of the bundle's classes. Leave at least one.")
+        in_range: Mask = (allowed | background) & ~excluded
+        return in_range
+
+    def _listed(self, entries: Sequence[str], classes: Sequence[KnownClass], flag: str) -> Mask:
+        columns = columns_by_name(classes)
+        names = dict.fromkeys(name for entry in entries for name in _names_in(entry, columns))
+        if missing := [name for name in names if name not in columns]:
+            lacks = (
+                f"{flag} lists {some([repr(name) for name in missing], 5)}, which the bundle does not know"
+            )
+            if self.strict:
+                near = difflib.get_close_matches(missing[0], [known.name for known in classes], 1, 0)[0]
+                raise MoteError(
+                    f"{lacks}. Give class names, such as {near!r}, with commas between, or a file of them."
+                )
+            log.warning("%s", lacks)
+        return np.isin(np.arange(len(classes)), [columns[name] for name in names if name in columns])
+
+
+def columns_by_name(classes: Sequence[KnownClass]) -> dict[str, int]:
+    """Find classes by their names, and by former names that no class has now."""
+    former = {name: column for column, known in enumerate(classes) for name in known.former_names}
+    return former | {known.name: column for column, known in enumerate(classes)}
+
+
+def _entries(given: Sequence[str], setting: str) -> tuple[str, ...]:
+    entries = (given,) if isinstance(given, str) or not hasattr(given, "__iter__") else tuple(given)
+    if not all(isinstance(entry, str) for entry in entries):
+        raise MoteError(f"`{setting}` is a list of class names, not {given!r}.")
+    return tuple(unicodedata.normalize("NFC", str(entry)) for entry in entries)
+
+
+def _names_in(entry: str, known: Mapping[str, int]) -> Iterator[str]:
+    """Split each line at its commas, unless it is a name as it stands. Quotes work as in CSV."""
+    for line in entry.splitlines():
+        if name := next((name for name in (line, line.strip()) if name in known), None):
+            yield name
+        elif not line.lstrip().startswith("#"):
+            cells = next(csv.reader([line[: csv.field_size_limit()]], skipinitialspace=True), [])
+            yield from filter(None, map(str.strip, cells))

@@ -1,0 +1,79 @@
+"""From scores to the chance that each class is the right answer.
+
+The constants were fitted on validation photos of two data sets, for 1 to 100 classes of 1 to 50 photos.
+All else is derived from the looks' statistics, so it follows every change of the model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Floats
+from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos, expected_cosines
+from mote_edge.runtime.decisions.features import Features, dot, softmax, unit
+from mote_edge.runtime.decisions.knowledge import Knowledge
+
+THRESHOLD = 0.3
+"""Below this calibrated confidence, a picture is unknown."""
+
+_SCALE = 34.0
+_PHOTOS_POWER = 0.2
+_TINY_MODEL = 1.5
+_GAP_POWER = 0.8
+"""Below 1, since wide leads are wrong more often than a plain softmax has it."""
+_HALF_FAMILIAR = 0.58
+_FAMILIAR_WIDTH = 0.05
+
+
+class Confidence(Protocol):
+    threshold: float
+    """The default: below it, a picture is unknown."""
+
+    def shares(self, scores: Floats) -> Floats:
+        """Spread a total of one over the classes, as if each picture were sure to show one of them."""
+
+    def familiarity(self, features: Features) -> Floats:
+        """[images, classes]: the chance that a picture which the class wins shows anything taught at all."""
+
+
+class Uncalibrated:
+    """The confidence of the papers' rules and users' own, to which nothing is unknown."""
+
+    threshold = 0.0
+
+    def __init__(self, shares: Callable[[Floats], Floats], knowledge: Knowledge) -> None:
+        self._shares, self._classes = shares, len(knowledge.owner)
+
+    def shares(self, scores: Floats) -> Floats:
+        return self._shares(scores)
+
+    def familiarity(self, features: Features) -> Floats:
+        return np.ones((len(features.experts), self._classes))
+
+
+class Calibrated:
+    threshold = THRESHOLD
+
+    def __init__(self, knowledge: Knowledge, total_weight: float) -> None:
+        """`total_weight` is the sum of the weights of the cosines that make a score."""
+        looks = knowledge.looks
+        expected = expected_cosines(looks)
+        photos = np.minimum(distinct_photos(looks), ENOUGH_PHOTOS)
+        # A lead means more where photos keep close to their prototypes, and where those rest on many.
+        support = np.exp(_PHOTOS_POWER * np.log(photos).mean()) * photos.sum() / (photos.sum() + _TINY_MODEL)
+        self._scale = float(_SCALE * expected.mean() * support / total_weight)
+        self._prototypes = (unit(looks.class_token.means) / expected[:, None]).astype(np.float32)
+        self._best_look = knowledge.best_look
+
+    def shares(self, scores: Floats) -> Floats:
+        gaps = scores.max(axis=-1, keepdims=True) - scores.astype(np.float64)
+        return softmax(-((self._scale * gaps) ** _GAP_POWER))
+
+    def familiarity(self, features: Features) -> Floats:
+        # Neither centred nor whitened: unrelated pictures then score near 0, whatever else has been taught.
+        nearness = self._best_look(dot(unit(features.class_token), self._prototypes)).astype(np.float64)
+        chances: Floats = 1 / (1 + np.exp((_HALF_FAMILIAR - nearness) / _FAMILIAR_WIDTH))
+        return chances

@@ -1,0 +1,83 @@
+"""Scores on whitened features: the frozen backbone's cosine, plus a share of the experts'."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mote_edge.runtime.arrays import Floats, Mask
+from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos
+from mote_edge.runtime.decisions.features import Features, dot, unit
+from mote_edge.runtime.decisions.fusion import Fusion
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.statistics import Moments
+from mote_edge.runtime.decisions.whitening import Whitening
+
+_FEW_PHOTOS_SHRINKAGE = 4.0
+_UNSEEN_LOOKS = 3
+_USUAL_COMMON_PART = 2.5
+"""The mean feature's squared length over the variance about it, in varied photos. A fixed scene has more."""
+_PROTOTYPE_NOISE = 0.5
+_RIDGE = 0.3
+
+
+class WhitenedSum:
+    """Every photo weighs the same in the whitening, and a class scores as its best look."""
+
+    def __init__(self, knowledge: Knowledge, shrinkage: float, expert_weight: float) -> None:
+        looks = knowledge.looks
+        self._knowledge, self._expert_weight = knowledge, expert_weight
+        self._whiten_wide, self._whiten_experts = self._whitenings(shrinkage)
+        self._wide_prototypes = unit(self._whiten_wide(looks.wide.means))
+        self._expert_prototypes = unit(self._whiten_experts(looks.expert.means))
+        self._owner = knowledge.owner[knowledge.class_of_look]
+
+    def __call__(self, features: Features) -> tuple[Floats, Mask]:
+        """Give [images, classes] scores, and the experts that were kept."""
+        frozen = dot(unit(self._whiten_wide(features.wide)), self._wide_prototypes)
+        experts = self._whiten_experts(features.experts[:, : self._knowledge.experts])
+        fused, kept = Fusion().fuse(experts, self._expert_prototypes, self._owner)
+        return self._by_class(frozen + self._expert_weight * dot(unit(fused), self._expert_prototypes)), kept
+
+    def _whitenings(self, shrinkage: float) -> list[Whitening]:
+        looks = self._knowledge.looks
+        return [Whitening(moments, looks.counts, shrinkage) for moments in (looks.wide, looks.expert)]
+
+    def _by_class(self, scores: Floats) -> Floats:
+        return self._knowledge.best_look(scores)
+
+
+class BalancedSum(WhitenedSum):
+    """The same, made fair to classes of few photos. With many photos in every class, little differs."""
+
+    def __init__(self, knowledge: Knowledge, shrinkage: float, expert_weight: float) -> None:
+        photos = distinct_photos(knowledge.looks)
+        self._weights = np.minimum(photos, ENOUGH_PHOTOS)
+        scarcity = 1 / float(self._weights.mean())
+        super().__init__(knowledge, shrinkage + _FEW_PHOTOS_SHRINKAGE * scarcity, expert_weight)
+        # The mean of few photos is longer by their noise, which lowers every cosine to it.
+        self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / photos)
+        # Ridge regression on the prototypes: what classes share counts less, where whitening cannot see it.
+        first = self._wide_prototypes[np.unique(knowledge.class_of_look, return_index=True)[1]]
+        overlap = np.eye(len(first)) + _RIDGE * scarcity * dot(first, first)
+        self._unmixing = np.linalg.inv(overlap).astype(np.float32)
+
+    def _whitenings(self, shrinkage: float) -> list[Whitening]:
+        looks = self._knowledge.looks
+        return [
+            Whitening(moments, self._weights, shrinkage, _centre(moments))
+            for moments in (looks.wide, looks.expert)
+        ]
+
+    def _by_class(self, scores: Floats) -> Floats:
+        return dot(super()._by_class(scores * self._gains), self._unmixing)
+
+
+def _centre(moments: Moments) -> Floats:
+    """Give the looks' mean, drawn toward zero if they are few: it would lie right between two of them."""
+    looks, mean = len(moments.means), moments.means.mean(axis=0)
+    variance = float(moments.variances.mean() + np.square(moments.means - mean).sum() / max(looks - 1, 1))
+    reach = min(1.0, math.sqrt(_USUAL_COMMON_PART * variance / (float(mean @ mean) + 1e-12)))
+    centre: Floats = mean * (1 - reach * _UNSEEN_LOOKS / (looks + _UNSEEN_LOOKS))
+    return centre
