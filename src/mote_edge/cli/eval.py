@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import json
+import logging
 from argparse import ArgumentParser, Namespace
-from contextlib import closing
-from dataclasses import asdict
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import add_bundle, add_runtime, setup_from
-from mote_edge.runtime.wording import count
+from mote_edge.cli.options import add_bundle, add_runtime, setup_from, share
+from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.wording import count, some
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.comparison import Comparison
+    from mote_edge.runtime.evaluation import Evaluation
+
+log = logging.getLogger(__name__)
 
 _WEAKEST = 5
 
@@ -20,25 +29,91 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_bundle(parser)
     add_runtime(parser)
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write a report with charts and photos")
+    parser.add_argument(
+        "--against", type=Path, metavar="OLD_BUNDLE", help="list the classes that got better and worse"
+    )
+    for flag, what in (("--max-drop", "overall"), ("--max-class-drop", "of any one class")):
+        parser.add_argument(
+            flag,
+            type=share,
+            metavar="X",
+            help=f"with --against, fail if accuracy {what} fell by more; 0.02 and 2%% are two points",
+        )
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.evaluation import evaluate
+    from mote_edge.runtime.comparison import compare
+    from mote_edge.runtime.evaluation import examine, summarise
     from mote_edge.runtime.pipeline import Pipeline
 
-    with closing(Pipeline(arguments.bundle, setup_from(arguments))) as pipeline:
-        result = evaluate(pipeline, arguments.images)
+    _check(arguments)
+    if arguments.html:
+        from mote_edge.runtime.evaluation_page import EvaluationPage
+
+    setup, earlier = setup_from(arguments), None
+    with ExitStack() as stack:
+        pipeline = stack.enter_context(closing(Pipeline(arguments.bundle, setup)))
+        if arguments.against:  # which may well lack a listed class
+            lenient = replace(setup, choices=replace(setup.choices, strict=False))
+            earlier = stack.enter_context(closing(Pipeline(arguments.against, lenient)))
+        page = EvaluationPage(pipeline.bundle.preprocessing) if arguments.html else None
+        examination = examine(pipeline, arguments.images, earlier, page.note if page else None)
+    result = summarise(pipeline, examination)
+    comparison = compare(pipeline, earlier, examination) if earlier else None
     if arguments.json:
-        print(json.dumps(asdict(result)))
-        return
+        print(json.dumps(asdict(result) | ({"against": asdict(comparison)} if comparison else {})))
+    else:
+        _print(result)
+        if comparison:
+            _print_comparison(comparison, arguments.against)
+    if page:
+        text = page.render(pipeline.bundle.id, examination.answers, result, comparison)
+        arguments.html.write_text(text, encoding="utf-8", errors="replace")  # a file's name may not be UTF-8
+        log.info("wrote %s", arguments.html)
+    if comparison:
+        comparison.check(arguments.max_drop, arguments.max_class_drop)
+
+
+def _check(arguments: Namespace) -> None:
+    """Refuse now what would otherwise fail after every photo has been classified."""
+    limits = arguments.max_drop, arguments.max_class_drop
+    if limits != (None, None) and not arguments.against:
+        raise MoteError("a drop needs a bundle to compare with. Give --against OLD_BUNDLE.")
+    if 1 in limits:
+        log.warning("a drop of 1 is 100%%, which allows anything. One point is 0.01, or 1%%")
+    if (html := arguments.html) and (html.is_dir() or not html.parent.is_dir()):
+        raise MoteError(f"cannot write {html}. Give --html a file's name, in a folder that exists.")
+
+
+def _print(result: Evaluation) -> None:
     print(f"{count(result.images, 'photo')} of {count(len(result.per_class), 'class')}")
     print(f"accuracy       {result.accuracy:.2%}")
     print(f"task accuracy  {result.task_accuracy:.2%}")
+    print(f"unknown        {result.unknown_rate:.2%}, at threshold {result.threshold:g}")
+    if result.answered_accuracy is not None:
+        print(f"of the rest    {result.answered_accuracy:.2%} right")
+    print(f"calibration    {result.ece:.3f} expected error")
     weakest = sorted((each.accuracy, name) for name, each in result.per_class.items() if each.accuracy < 1)
     if weakest:
         print("weakest classes:")
     for accuracy, name in weakest[:_WEAKEST]:
         print(f"  {accuracy:4.0%} of {result.per_class[name].images:<4} {name}")
-    if result.not_learned:
-        print(f"not learned, and left out: {', '.join(result.not_learned)}")
+    for why, names in (("not learned", result.not_learned), ("out of range", result.out_of_range)):
+        if names:
+            print(f"{why}, and left out: {', '.join(names)}")
+
+
+def _print_comparison(comparison: Comparison, folder: Path) -> None:
+    print(
+        f"against {folder}: {comparison.before:.2%} -> {comparison.after:.2%}, "
+        f"on {count(comparison.images, 'photo')} of classes that both know"
+    )
+    for title, changes in (("worse", comparison.worse), ("better", comparison.better)):
+        print(f"{title}:{'' if changes else ' none'}")
+        for change in changes:
+            print(f"  {change.before:4.0%} -> {change.after:4.0%} of {change.images:<4} {change.label}")
+    for title, names in (("added", comparison.added), ("removed", comparison.removed)):
+        if names:
+            print(f"{title}: {some(names)}")
