@@ -159,6 +159,12 @@ def test_twenty_thousand_photos_beside_five_are_drawn_evenly_and_capped(backbone
     assert sum(work) == pytest.approx(fitting.fitting_work(backbone, recipe, 206))
 
 
+def test_neither_of_a_large_and_a_tiny_class_is_swamped(backbone, tmp_path):
+    model = ModelFolder(tmp_path / "model", backbone=backbone, epochs=1, micro_batch=32)
+    photos = shelf(shelf(tmp_path / "photos", 600, apple="red"), 5, milk="blue")
+    assert model.add(photos).per_class == {"apple": 1, "milk": 1}
+
+
 def test_a_large_class_is_summarised_in_parts_from_all_its_photos():
     features, asked = cloud(0, 20_000), []
 
