@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mote_edge.runtime.arrays import Picture
-from mote_edge.runtime.decisions.decider import Choices, Prediction
+from mote_edge.runtime.decisions.choices import Choices
+from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.decisions.rules import OwnRule
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.events import Event, describe_event
@@ -29,6 +30,8 @@ class Classifier:
     >>> with Classifier("mote-bundle") as classifier:
     ...     print(classifier.classify(frame).label)
 
+    Below the confidence `threshold`, a picture is unknown. `only` and `exclude` list classes by name.
+
     With `watch`, a sound bundle that arrives in the folder is loaded in the background, and takes over at
     the start of a `classify`. That call first gives `on_event` each `model_updated` or `model_rejected`;
     without it they are logged. With `trust`, one of those public keys must have signed any bundle.
@@ -41,12 +44,17 @@ class Classifier:
         backend: str = "auto",
         threads: int | None = None,
         rule: OwnRule | None = None,
+        threshold: float | None = None,
+        only: Sequence[str] | None = None,
+        exclude: Sequence[str] = (),
         watch: bool = False,
         trust: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
         on_event: Callable[[dict[str, Any]], object] | None = None,
     ) -> None:
-        choices = Choices(rule=rule)
+        choices = Choices(rule, threshold, only, exclude, strict=not watch)
         keys = [trust] if isinstance(trust, str | os.PathLike) else trust or []
+        if trust is not None and not keys:
+            raise MoteError("trust lists no key. Give at least one, or None to accept any bundle.")
         self._watcher = Watcher(
             Path(bundle), Setup(backend, threads, choices), watch=watch, trust=[Path(key) for key in keys]
         )

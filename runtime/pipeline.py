@@ -13,7 +13,8 @@ from mote_edge.runtime.backends.choice import open_runner, usable_cores
 from mote_edge.runtime.backends.runner import Runner, RunnerOptions
 from mote_edge.runtime.bundle.format import Bundle
 from mote_edge.runtime.bundle.store import consistently
-from mote_edge.runtime.decisions.decider import Choices, Decider, Prediction
+from mote_edge.runtime.decisions.choices import Choices
+from mote_edge.runtime.decisions.decider import Decider, Prediction
 from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.images import resize_and_crop

@@ -88,7 +88,7 @@ def label(watcher, colour):
 def test_three_tasks_and_a_damaged_bundle_arrive_while_streaming(model, bundles, tmp_path, engine_cache):
     grown = shutil.copytree(model, tmp_path / "model")
     write_photo(tmp_path / "photos" / "grey" / "0.png", np.full((48, 64, 3), 128, np.uint8))
-    must("train", "add", tmp_path / "photos", "--model", grown)
+    must("train", "add", tmp_path / "photos", "--model", grown, "--epochs", 0)
     weeks = [*(bundles(tasks=tasks) for tasks in (1, 2, 3)), tmp_path / "fourth"]
     export_bundle(Model.open(grown), weeks[3])
     device, damaged = (
@@ -309,6 +309,20 @@ def test_a_classifier_follows_installations_and_rollbacks(old, bundle, device):
             assert events.pop()["bundle"] == classifier.bundle_id == id_of(new)
         assert len(classifier.labels) == 4
     assert threading.active_count() <= threads
+
+
+def test_a_listed_class_may_arrive_later(cli, old, bundle, device, tmp_path):
+    with Classifier(old) as before, Classifier(bundle) as after:
+        known, later = before.labels[0], after.labels[-1]
+    with pytest.raises(MoteError, match=later):
+        Classifier(device, only=[known, later])
+    with Classifier(device, only=[known, later], threshold=0, watch=True) as classifier:
+        assert classifier.classify(picture(later)).label == known
+        install([bundle], device)
+        eventually(lambda: classifier.classify(picture(later)).label == later)
+    photo = write_photo(tmp_path / "a.png", picture(later))
+    (record,) = cli("classify", photo, "--bundle", device, "--except", later, "--json").records
+    assert later not in [each["label"] for each in record["top"]]
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from mote_edge.cli.options import add_bundle, add_runtime
+from mote_edge.cli.options import add_bundle, add_runtime, setup_from
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import some
 
@@ -20,19 +21,19 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.classifier import Classifier
     from mote_edge.runtime.folders import PhotoReader, find_photos
     from mote_edge.runtime.outputs.console import describe
+    from mote_edge.runtime.pipeline import Pipeline
 
     # Kept as typed, so that a script finds its own arguments in the output.
     files: list[str] = []
     for name in arguments.files:
         files += map(str, find_photos(Path(name))) if Path(name).is_dir() else [name]
     reader = PhotoReader()
-    with Classifier(arguments.bundle, backend=arguments.backend, threads=arguments.threads) as classifier:
+    with closing(Pipeline(arguments.bundle, setup_from(arguments))) as pipeline:
         for file in files:
             for _, picture in reader.read([Path(file)]):
-                prediction = classifier.classify(picture)
+                prediction = pipeline.classify(picture)
                 record = {"file": file, **asdict(prediction)}
                 print(json.dumps(record) if arguments.json else f"{file}  {describe(prediction)}", flush=True)
     if reader.skipped == len(files):
