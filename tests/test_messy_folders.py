@@ -63,6 +63,15 @@ def test_training_names_the_broken_files_before_it_starts(cli, folder, backbone,
     assert_broken_files_are_reported(result.err)
 
 
+def test_evaluation(cli, folder, learned):
+    result = cli("eval", folder, "--bundle", learned, "--json")
+    (record,) = result.records
+    counts = {name: each["images"] for name, each in record["per_class"].items()}
+    assert (counts, record["accuracy"]) == (dict(zip(NAMES.values(), (4, 2, 1), strict=True)), 1)
+    assert (record["skipped"], record["not_learned"]) == (4, [])
+    assert_broken_files_are_reported(result.err)
+
+
 @pytest.mark.parametrize("command", [("classify",), ("stream", "--source")])
 def test_labelling(cli, folder, learned, command):
     result = cli(*command, folder, "--bundle", learned, "--json")
