@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,9 +17,6 @@ from mote_edge.runtime.evaluation import Answer, Evaluation
 from mote_edge.runtime.images import resize_and_crop
 from mote_edge.runtime.preprocessing import Preprocessing
 from mote_edge.runtime.report import chart, embedded, render
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _WORST_CLASSES = 10
 _PHOTOS_A_CLASS = 6
@@ -101,7 +98,7 @@ def _most_confused(answers: Sequence[Answer]) -> tuple[list[str], int]:
     return sorted(name for name, _ in errors.most_common(_MATRIX_CLASSES)), len(errors)
 
 
-def _draw_curves(answers: Sequence[Answer], result: Evaluation, figure: Figure) -> None:
+def _draw_curves(answers: Sequence[Answer], result: Evaluation, figure: Any) -> None:
     ranked = sorted(answers, key=lambda answer: -answer.confidence)
     confidence, right = np.array([(answer.confidence, answer.right) for answer in ranked]).T
     trade, reliability = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
@@ -119,14 +116,14 @@ def _draw_curves(answers: Sequence[Answer], result: Evaluation, figure: Figure) 
     points = [(confidence[spans == span].mean(), right[spans == span].mean()) for span in np.unique(spans)]
     sizes = 10 + 400 * np.unique(spans, return_counts=True)[1] / len(spans)
     reliability.plot([0, 100], [0, 100], "--", color="grey", label="perfectly calibrated")
-    reliability.scatter(*(100 * np.array(points).T), sizes, color=_BLUE, clip_on=False)
+    reliability.scatter(*(100 * np.array(points).T), s=sizes, color=_BLUE, clip_on=False)
     reliability.set(xlabel="confidence, % (larger dots hold more photos)", ylabel="accuracy, %")
     reliability.legend(loc="upper left")
     for axes in (trade, reliability):
         axes.grid(alpha=0.3)
 
 
-def _draw_matrix(answers: Sequence[Answer], names: list[str], figure: Figure) -> None:
+def _draw_matrix(answers: Sequence[Answer], names: list[str], figure: Any) -> None:
     place, photos = {name: index for index, name in enumerate(names)}, Counter(a.truth for a in answers)
     percent = np.zeros((len(names), len(names)))
     for answer in answers:

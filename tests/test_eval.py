@@ -12,7 +12,7 @@ import pytest
 
 from mote_edge.cli.options import add_runtime, setup_from
 from mote_edge.runtime.evaluation import calibration_error
-from tests.conftest import must
+from tests.conftest import ROOT, must
 from tests.miniatures import COLOURS, picture, write_classes, write_photo
 
 ODD = '<b>x&$a$ "乳'
@@ -76,6 +76,20 @@ def test_a_watching_stream_starts_though_its_list_is_out_of_date(flags, strict):
     add_runtime(parser)
     parser.add_argument("--watch", action="store_true")
     assert setup_from(parser.parse_args(flags)).choices.strict is strict
+
+
+def test_a_model_of_format_1_gets_the_present_rule_by_a_flag(cli, tmp_path):
+    stored = shutil.copytree(ROOT / "tests" / "formats" / "1", tmp_path / "stored")
+    must("export", "build", "--model", stored / "model", "--bundle", tmp_path / "new", "--rule", "calibrated")
+    photos = write_classes(tmp_path / "photos", COLOURS, photos=1)
+    (old,), (new,) = (
+        cli("eval", photos, "--bundle", each, "--json").records
+        for each in (stored / "bundle", tmp_path / "new")
+    )
+    assert [(each["threshold"], each["accuracy"], each["unknown_rate"]) for each in (old, new)] == [
+        (0, 1, 0),
+        (0.3, 1, 0),
+    ]
 
 
 def test_against_follows_renames_and_gates_a_release(cli, releases):
