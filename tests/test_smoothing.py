@@ -1,14 +1,17 @@
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mote_edge import Candidate
 from mote_edge.runtime.decisions.smoothing import Smoother
 from tests.streaming import answer
 
 APPLE, PEAR, EMPTY, UNKNOWN = map(answer, ("apple", "pear", "empty", "unknown"))
 MOSTLY_APPLE, MOSTLY_PEAR = answer("apple", pear=0.45), answer("pear", apple=0.45)
+NOTHING_LIKE_IT = replace(UNKNOWN, confidence=0.01, top=(Candidate("apple", 0.01),))
 
 
 def changes(predictions, fps=10, seconds=0.3):
@@ -25,6 +28,7 @@ def changes(predictions, fps=10, seconds=0.3):
     [
         ([EMPTY] * 10 + [APPLE] * 10 + [EMPTY] * 10, "empty apple empty"),
         ([APPLE] * 10 + [EMPTY] * 4 + [APPLE] * 10, "apple empty apple"),
+        ([APPLE] * 10 + [NOTHING_LIKE_IT] * 4 + [APPLE] * 10, "apple unknown apple"),
         ([APPLE] * 10 + [PEAR] * 10, "apple pear"),
         ([APPLE] * 10 + [UNKNOWN] * 10 + [EMPTY] * 10, "apple unknown empty"),
         ([APPLE] * 10 + [PEAR, EMPTY, UNKNOWN] + [APPLE] * 10, "apple"),

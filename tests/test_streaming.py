@@ -5,13 +5,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from mote_edge import read_image
 from mote_edge.runtime.pipeline import Pipeline
 from mote_edge.runtime.sources.feeds import Feeds
 from mote_edge.runtime.sources.settings import SourceSettings
 from mote_edge.runtime.stillness import StillGate
 from mote_edge.runtime.streaming import Stream, StreamSettings, Unchanging
-from tests.conftest import process, without
-from tests.miniatures import write_video
+from tests.conftest import must, process, without
+from tests.miniatures import write_classes, write_video
 from tests.servers import eventually
 from tests.streaming import Collected
 
@@ -22,7 +23,7 @@ ITEMS = ["red"] * 8 + ["blue"] + ["red"] * 3 + ["green"] * 6 + ["red"] * 6
 
 def test_events_come_among_the_frames_or_alone(cli, bundle, tmp_path):
     video = write_video(tmp_path / "a.mp4", ITEMS)
-    flags = ("stream", "--source", video, "--bundle", bundle)
+    flags = ("stream", "--source", video, "--bundle", bundle, "--steady", 0.25)
     records = cli(*flags, "--json").records
     assert [each["label"] for each in records if "event" not in each] == ITEMS
     events = cli(*flags, "--json", "--events-only").records
@@ -59,7 +60,8 @@ def test_sources_share_a_batch_and_keep_their_own_answers(bundle, tmp_path, monk
 
 def test_the_gate_spares_the_engine_and_changes_no_event(cli, bundle, tmp_path):
     video = write_video(tmp_path / "a.mp4", ["red"] * 25 + ["blue"] * 5)
-    records = cli("stream", "--source", video, "--bundle", bundle, "--json", "--skip-still").records
+    flags = ("--source", video, "--bundle", bundle, "--steady", 0.25)
+    records = cli("stream", *flags, "--json", "--skip-still").records
     frames = [each for each in records if "event" not in each]
     assert [each["frame"] for each in frames if not each.get("still")] == [0, 20, 25]
     assert [each["label"] for each in frames] == ["red"] * 25 + ["blue"] * 5
@@ -152,3 +154,29 @@ def test_an_outputs_missing_extra_is_named_and_the_base_needs_none(bundle, tmp_p
     assert process(*bare, "--json").records[0]["label"] == "red"
     process(*bare, "--http", 0).refused('pip install ".[http]"')
     process(*bare, "--mqtt", f"127.0.0.1:{refusing_port}").refused('pip install ".[mqtt]"')
+
+
+def test_empty_and_unknown_scenes_are_states_and_only_the_unknown_is_saved(cli, backbone, tmp_path):
+    model, bundle, scenes = tmp_path / "model", tmp_path / "bundle", ["green", "red", "green", "red", "blue"]
+    training = ("--model", model, "--backbone", backbone, "--epochs", 1, "--device", "cpu")
+    must("train", "add", write_classes(tmp_path / "items", ["red", "blue"]), *training)
+    must("train", "add", write_classes(tmp_path / "counter", ["green"]), "--background=green", *training)
+    must("export", "build", "--model", model, "--bundle", bundle)
+    video = write_video(tmp_path / "a.mp4", [scene for scene in scenes for _ in range(10)])
+    (tmp_path / "a.toml").write_text(f"except = ['blue']\nsave-unknown = '{tmp_path / 'unsure'}'")
+    flags = (
+        "--source",
+        video,
+        "--bundle",
+        bundle,
+        "--json",
+        "--events-only",
+        "--config",
+        tmp_path / "a.toml",
+    )
+    assert [(each["state"], each["label"]) for each in cli("stream", *flags).records] == [
+        *[("empty", None), ("known", "red")] * 2,
+        ("unknown", None),
+    ]
+    (saved,) = (tmp_path / "unsure").iterdir()
+    assert read_image(saved).mean((0, 1)).argmax() == 0  # blue

@@ -13,7 +13,7 @@ _UNKNOWN: Answer = ("unknown", None)
 _MARGIN = 0.3
 """The hysteresis: a rival gains only by support that exceeds the steady answer's by more than this."""
 _DOUBT = 0.5
-"""The support that an unknown frame gives its nearest class, and that any class gives "unknown"."""
+"""The most support that an unknown frame gives a class, and the support that any class gives "unknown"."""
 _MOST_A_FRAME = 0.5
 """So that one frame never changes the answer, however slow the model."""
 
@@ -21,7 +21,8 @@ _MOST_A_FRAME = 0.5
 class Smoother:
     """A cumulative-sum test for each rival of the steady answer.
 
-    Each frame supports its own answer by 1, and other classes by their confidence relative to the best.
+    Each frame supports its own answer by 1, and other classes by their confidence, relative to the best
+    if that is known.
     A rival sums its lead over the steady answer through time, never going below zero. A plain change wins
     in `seconds`, a narrow one takes longer, and look-alikes that take turns never win.
     """
@@ -71,9 +72,10 @@ def _answer(prediction: Prediction) -> Answer:
 
 
 def _support(prediction: Prediction) -> dict[Answer, float]:
-    share = {"known": 1, "unknown": _DOUBT, "empty": 0}[prediction.state]
-    best = prediction.top[0].confidence if prediction.top else 0
-    classes: dict[Answer, float] = {
-        ("known", each.label): share * each.confidence / best for each in prediction.top if best
-    }
+    classes: dict[Answer, float] = {}
+    for each in prediction.top:
+        if prediction.state == "unknown":
+            classes["known", each.label] = min(each.confidence, _DOUBT)
+        elif prediction.state == "known" and each.confidence:
+            classes["known", each.label] = each.confidence / prediction.top[0].confidence
     return {**classes, _answer(prediction): 1}
