@@ -33,5 +33,5 @@ bench: .venv/.all
 	touch $@ .venv/.all
 
 .venv-gpu/.test: pyproject.toml | .venv-gpu/bin/python
-	.venv-gpu/bin/python -m pip install --editable ".[gpu,train,test]"
+	.venv-gpu/bin/python -m pip install --editable ".[gpu,experiment,sign,mqtt,http,test]"
 	touch $@

@@ -94,6 +94,8 @@ def _create(spec: BackboneSpec, size: int) -> VisionTransformer:
     if not 0 < size <= LARGEST_SIZE:
         raise MoteError(f"--size {size} is outside 1 to {LARGEST_SIZE}. Try --size {spec.default_size}.")
     arguments = {**spec.arguments, "img_size": size, "num_classes": 0, "dynamic_img_size": False}
+    if spec.architecture.startswith("vit_"):
+        arguments["weight_init"] = "skip"  # drawing weights only to replace them takes half a second
     try:
         vit = timm.create_model(spec.architecture, pretrained=False, **arguments)
     except (RuntimeError, TypeError, AssertionError) as error:

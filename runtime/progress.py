@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -23,7 +24,17 @@ def progress(title: str, total: float) -> Iterator[Advance]:
     if not sys.stderr.isatty():
         yield _LogLines(title, total).advance
         return
-    with tqdm(desc=title, total=total, bar_format=_FORMAT, miniters=0, smoothing=0, leave=False) as bar:
+    columns, rows = shutil.get_terminal_size()  # a serial console reports none, and tqdm would show nothing
+    with tqdm(
+        desc=title,
+        total=total,
+        bar_format=_FORMAT,
+        ncols=columns - 1,
+        nrows=rows,
+        miniters=0,
+        smoothing=0,
+        leave=False,
+    ) as bar:
 
         def advance(amount: float) -> None:
             bar.update(min(amount, total - bar.n))

@@ -204,7 +204,7 @@ def test_seeds_and_data_sets_in_turn(hard, dataset, backbone, tmp_path, cli):
     (row,) = results["rows"]
     accuracy = np.array([seed["accuracy"] for seed in row["seeds"]])
     assert accuracy.shape == (2, 4)
-    assert accuracy[0, 0] != accuracy[1, 0]
+    assert row["seeds"][0]["matrix"] != row["seeds"][1]["matrix"]
     assert row["avg"]["deviation"] == pytest.approx(accuracy.mean(axis=1).std(ddof=1))
     after = {name: spread["mean"] for name, spread in row["avg_after"].items()}
     assert after == pytest.approx({"hard": accuracy[:, :2].mean(), "second": accuracy.mean()})

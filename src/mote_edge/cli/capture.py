@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from mote_edge.cli.options import whole_number
-from mote_edge.cli.source_options import add_sources, number, sources_from
+from mote_edge.cli.options import number, whole_number
+from mote_edge.cli.source_options import add_sources, sources_from
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
 

@@ -6,6 +6,7 @@ import os
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,16 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = Path("mote-model")
 DEFAULT_BUNDLE = Path("mote-bundle")
+
+
+def number(least: float, most: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if least <= float(text) <= most:
+                return float(text)
+        raise ArgumentTypeError(f'"{text}" is not a number from {least:g} to {most:,g}')
+
+    return parse
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:

@@ -2,24 +2,13 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from mote_edge.cli.options import whole_number
+from mote_edge.cli.options import number, whole_number
 
 RECIPE_NAMES = ("default", "mote-paper", "tuna-paper")
-
-
-def number(least: float, most: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with suppress(ValueError):
-            if least <= float(text) <= most:
-                return float(text)
-        raise ArgumentTypeError(f'"{text}" is not a number from {least:g} to {most:g}')
-
-    return parse
 
 
 RECIPE_FLAGS: dict[str, dict[str, Any]] = {
@@ -74,7 +63,7 @@ def add_rule(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--rule",
         metavar="NAME",
-        help="another decision rule than the recipe's: whitened-sum, class-means, mote, mote-average, "
+        help="another decision rule than the recipe's: calibrated, whitened-sum, class-means, mote, mote-average, "
         "mote-filter, mote-confidence, mote-scs, tuna or tuna-select",
     )
     parser.add_argument("--gamma", type=number(0, 1000), metavar="X", help="a fixed gamma for the rule mote")

@@ -4,23 +4,12 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
-from contextlib import suppress
 
+from mote_edge.cli.options import number
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.sources.region import Roi
 from mote_edge.runtime.sources.settings import CameraMode, SourceSettings
 from mote_edge.runtime.wording import count
-
-
-def number(least: float, most: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with suppress(ValueError):
-            if least <= float(text) <= most:
-                return float(text)
-        raise ArgumentTypeError(f'"{text}" is not a number from {least:g} to {most:,g}')
-
-    return parse
 
 
 def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:

@@ -10,9 +10,9 @@ from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
-from mote_edge.cli.options import add_bundle, add_runtime, setup_from, whole_number
+from mote_edge.cli.options import add_bundle, add_runtime, number, setup_from, whole_number
 from mote_edge.cli.settings_file import apply_settings
-from mote_edge.cli.source_options import add_sources, number, sources_from
+from mote_edge.cli.source_options import add_sources, sources_from
 
 
 def configure(parser: ArgumentParser) -> None:
