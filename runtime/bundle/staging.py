@@ -72,7 +72,7 @@ class Staging:
     def describe(self, content: Json, kept_files: Json | None = None) -> Json:
         """Stage the manifest, which lists the staged files and those kept from before."""
         manifest = {"format": self._kind.name, "version": self._kind.version, "id": None, **content}
-        manifest["files"] = {**(kept_files or {}), **dict(sorted(self._files.items()))}
+        manifest["files"] = dict(sorted({**(kept_files or {}), **self._files}.items()))
         manifest["id"] = manifest_id(manifest)
         self.adopt(manifest)
         return manifest
