@@ -13,7 +13,7 @@ def showing(colour):
 def answer(name, **others):
     """A prediction of a class, "unknown" or "empty", with the confidences of other classes."""
     known = name not in ("unknown", "empty")
-    shares = {name if known else "nearest": 1 - sum(others.values()), **others}
+    shares = {{"unknown": "nearest", "empty": "nothing"}.get(name, name): 1 - sum(others.values()), **others}
     top = tuple(Candidate(*each) for each in sorted(shares.items(), key=lambda each: -each[1]))
     if known:
         return Prediction(name, "known", 0, top[0].confidence, "task", top)

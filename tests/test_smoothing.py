@@ -12,6 +12,8 @@ from tests.streaming import answer
 APPLE, PEAR, EMPTY, UNKNOWN = map(answer, ("apple", "pear", "empty", "unknown"))
 MOSTLY_APPLE, MOSTLY_PEAR = answer("apple", pear=0.45), answer("pear", apple=0.45)
 NOTHING_LIKE_IT = replace(UNKNOWN, confidence=0.01, top=(Candidate("apple", 0.01),))
+BARELY_EMPTY, BARELY_APPLE = answer("empty", apple=0.45), answer("apple", nothing=0.45)
+NEARLY_EMPTY = replace(UNKNOWN, confidence=0.29, top=(Candidate("nothing", 0.29),))
 
 
 def changes(predictions, fps=10, seconds=0.3):
@@ -39,6 +41,12 @@ def changes(predictions, fps=10, seconds=0.3):
         ([APPLE] * 10 + [answer("pear", apple=0.3)] * 20, "apple pear"),
         ([APPLE] * 10 + [answer("unknown", apple=0.9)] * 20, "apple unknown"),
         ([APPLE] * 10 + [answer(str(number)) for number in range(30)], "apple unknown"),
+        ([APPLE] * 10 + [answer(str(number), pear=0.45) for number in range(30)], "apple unknown"),
+        ([APPLE] * 10 + [answer(str(n), pear=0.45) for n in range(300)] + [EMPTY] * 4, "apple unknown empty"),
+        ([APPLE] * 10 + ([BARELY_EMPTY] * 5 + [BARELY_APPLE] * 5) * 10, "apple"),
+        ([EMPTY] * 10 + ([BARELY_APPLE] * 5 + [BARELY_EMPTY] * 5) * 10, "empty"),
+        ([EMPTY] * 10 + [BARELY_APPLE] * 12 + [BARELY_EMPTY] * 12, "empty apple empty"),
+        ([EMPTY] * 10 + ([NEARLY_EMPTY] * 4 + [EMPTY] * 6) * 10, "empty"),
         ([answer("apple", **dict.fromkeys("abcd", 0.19))] * 5, "apple"),
     ],
 )

@@ -10,10 +10,11 @@ Answer = tuple[str, str | None]
 """A state, and the label if it is "known"."""
 
 _UNKNOWN: Answer = ("unknown", None)
+_EMPTY: Answer = ("empty", None)
 _MARGIN = 0.3
 """The hysteresis: a rival gains only by support that exceeds the steady answer's by more than this."""
 _DOUBT = 0.5
-"""The most support that an unknown frame gives a class, and the support that any class gives "unknown"."""
+"""The most support that a frame gives an answer in another state, and what any class gives "unknown"."""
 _MOST_A_FRAME = 0.5
 """So that one frame never changes the answer, however slow the model."""
 
@@ -21,8 +22,8 @@ _MOST_A_FRAME = 0.5
 class Smoother:
     """A cumulative-sum test for each rival of the steady answer.
 
-    Each frame supports its own answer by 1, and other classes by their confidence, relative to the best
-    if that is known.
+    Each frame supports its own answer by 1, and others by their confidence, relative to its own unless
+    it is unknown.
     A rival sums its lead over the steady answer through time, never going below zero. A plain change wins
     in `seconds`, a narrow one takes longer, and look-alikes that take turns never win.
     """
@@ -42,7 +43,7 @@ class Smoother:
             self.steady = prediction
         elif not self._seconds:
             return self._settle(prediction)
-        support = _support(prediction)
+        support = _support(prediction, self.steady)
         bar = _MARGIN + (support.get(held, 0) if held else 0)
         if prediction.state == "known":  # so that a scene whose label never settles is not left with the last
             support[_UNKNOWN] = _DOUBT
@@ -53,12 +54,10 @@ class Smoother:
             if rival != held
             and (lead := self._leads.get(rival, 0) + weight * (support.get(rival, 0) - bar)) > 0
         }
-        best = max(self._leads, key=self._leads.__getitem__, default=None)
-        if best is None or self._leads[best] < 1 - 1e-6:
-            return False
-        if best == answer:
+        ripe = {rival for rival, lead in self._leads.items() if lead >= 1 - 1e-6}
+        if answer in ripe:
             return self._settle(prediction)
-        if best == _UNKNOWN and prediction.state == "known":
+        if _UNKNOWN in ripe and prediction.state == "known":
             return self._settle(replace(prediction, state="unknown", label=None, class_id=None, task=None))
         return False
 
@@ -71,11 +70,12 @@ def _answer(prediction: Prediction) -> Answer:
     return prediction.state, prediction.label
 
 
-def _support(prediction: Prediction) -> dict[Answer, float]:
-    classes: dict[Answer, float] = {}
+def _support(prediction: Prediction, steady: Prediction | None) -> dict[Answer, float]:
+    backgrounds = {each.top[0].label for each in (prediction, steady) if each and each.state == "empty"}
+    scale = 1 if prediction.state == "unknown" else prediction.confidence or 1
+    support: dict[Answer, float] = {}
     for each in prediction.top:
-        if prediction.state == "unknown":
-            classes["known", each.label] = min(each.confidence, _DOUBT)
-        elif prediction.state == "known" and each.confidence:
-            classes["known", each.label] = each.confidence / prediction.top[0].confidence
-    return {**classes, _answer(prediction): 1}
+        answer = _EMPTY if each.label in backgrounds else ("known", each.label)
+        most = 1 if answer[0] == prediction.state else _DOUBT
+        support.setdefault(answer, min(each.confidence / scale, most))
+    return {**support, _answer(prediction): 1}
