@@ -2,7 +2,9 @@
 
 import getpass
 import json
+import os
 import signal
+import socket
 import subprocess
 from contextlib import closing
 
@@ -165,3 +167,19 @@ def test_mqtt_flags_that_are_wrong(publish, refusing_port, flags, phrase):
     result = publish(flags[0].format(f"127.0.0.1:{refusing_port}"), *flags[1:])
     result.refused(phrase)
     assert "s3cret" not in result.err
+
+
+def test_a_connection_that_the_broker_still_holds_does_not_leave_its_will_after_the_next(broker, listen):
+    server = broker()
+    heard = listen(server)
+    with closing(Mqtt(server.url, events_only=False, ca=None, certificate=None)) as output:
+        eventually(lambda: heard["status"] == ["online"])
+        # As when a router restarts: the device sees the connection break, and the broker does not.
+        with output._client.socket().dup() as half_open, socket.socket() as broken:
+            os.dup2(broken.fileno(), output._client.socket().fileno())
+            eventually(lambda: heard["status"].count("online") == 2)
+            half_open.shutdown(socket.SHUT_RDWR)
+        output.announce({"event": "label_changed"})
+        eventually(lambda: heard["events"])
+        late = listen(server)
+        assert eventually(lambda: late["status"]) == ["online"]

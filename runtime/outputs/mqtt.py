@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import secrets
 import socket
 import ssl
 import sys
@@ -39,7 +40,8 @@ class Mqtt(Output):
         self._slow = Trouble()
         self._backlog = 0
         self._tried = threading.Event()
-        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        # Named, so that the broker ends a broken connection at once: its will must not follow "online".
+        client = self._client = Client(CallbackAPIVersion.VERSION2, f"mote{secrets.token_hex(8)}")
         if secure:
             client.tls_set_context(_tls(ca, certificate))
         elif ca or certificate:
