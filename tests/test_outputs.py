@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -74,6 +75,22 @@ def test_names_stay_text_in_csv_and_its_header_returns_after_rotation(tmp_path):
     assert [row["label"] for row in rows_of(tmp_path / "a.csv")] == [
         f"'{name}" for name in names[:4]
     ] + names[4:]
+
+
+@pytest.mark.parametrize("take", ["moved", "replaced", "deleted with its folder"])
+def test_a_file_that_is_taken_away_is_begun_again(tmp_path, take):
+    path = tmp_path / "logs" / "a.csv"
+    with closing(Csv(path, events_only=False, live=False)) as output:
+        output.write(labelled("red"))
+        old = path.rename(tmp_path / "old.csv")
+        if take == "replaced":
+            path.touch()
+        elif take != "moved":
+            path.parent.rmdir()
+        output.write(labelled("blue"))
+        assert output.poll() is None
+    rows = (csv.DictReader(file.read_text().splitlines()) for file in (old, path))
+    assert [[row["label"] for row in each] for each in rows] == [["red"], ["blue"]]
 
 
 def test_an_output_never_spoils_a_users_file(cli, bundle, tmp_path):
@@ -217,6 +234,15 @@ def test_unknown_frames_are_kept_once_each_even_across_a_restart(tmp_path):
     assert [cv2.absdiff(image, scene(seed)).mean() < 8 for seed, image in enumerate(kept)] == [True] * 3
 
 
+def test_an_unknown_item_that_comes_to_rest_is_kept_though_the_gate_skips_it(tmp_path):
+    with closing(UnknownFrames(tmp_path, 10**9, live=False)) as output:
+        output.write(labelled("unknown", blurred(scene(0)), 0, fps=None))
+        output.write(labelled("unknown", scene(0), 1, fps=None))  # too soon to be looked at
+        output.write(replace(labelled("unknown", scene(0), 5, fps=None), still=True))
+    (path,) = tmp_path.iterdir()
+    assert cv2.absdiff(read_image(path), scene(0)).mean() < 8
+
+
 def test_an_unknown_frame_is_cut_to_its_region(tmp_path):
     save(tmp_path, [scene(0)], roi=Box(10, 20, 130, 60))
     (path,) = tmp_path.iterdir()
@@ -232,12 +258,13 @@ def test_the_quota_takes_the_oldest_and_nothing_of_the_users(tmp_path):
     mine = [
         sorted_away.rename(tmp_path / "kiwi" / sorted_away.name),
         write_photo(tmp_path / "a.jpg", scene(0)),
+        write_photo(oldest.with_suffix(".kiwi.jpg"), scene(0)),
     ]
     assert save(tmp_path, map(scene, range(2, 14)), quota, first=2) is None
-    kept = sorted(tmp_path.glob("unknown-*"))
+    kept = sorted(tmp_path.glob("unknown-*Z.jpg"))
     assert quota / 3 < sum(path.stat().st_size for path in kept) <= quota
     assert cv2.absdiff(read_image(kept[-1]), scene(13)).mean() < 8
-    assert [path.exists() for path in (oldest, *mine)] == [False, True, True]
+    assert [path.exists() for path in (oldest, *mine)] == [False, True, True, True]
     assert "larger than --save-quota" in save(tmp_path, [scene(20)], quota=100)
 
 

@@ -15,6 +15,7 @@ from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.events import Event
 from mote_edge.runtime.outputs.output import Labelled, Output, StreamEndedError
 from mote_edge.runtime.outputs.relay import Relay
+from mote_edge.runtime.wording import spreadsheet_cell
 
 ROOM = 1000
 _COLUMNS = (
@@ -33,28 +34,26 @@ class LineFile:
         self.name = "standard output" if path is None else str(path)
         self._header, self._unwritten = header.encode(), b""
         self._file: io.FileIO | None = None
+        self._regular: Path | None = None
         if path is None:
             with suppress(io.UnsupportedOperation):  # a program that calls `main` may have replaced it
                 self._file = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_file() and path.stat().st_size:
-            with path.open("rb") as earlier:
-                earlier.seek(-1, os.SEEK_END)
-                self._unwritten = b"" if earlier.read() == b"\n" else b"\n"  # the power went in mid-line
-        self._file = io.FileIO(path, "a")
-        self._regular = path.is_file()
+        else:
+            self._file = self._open(path)
 
     def write(self, text: str) -> None:
         if self._file is None:
             print(text, end="", flush=True)
             return
+        if self._regular and (self._file.closed or not _is_at(self._regular, self._file)):
+            self.close()  # first, as it may have been deleted to make room
+            self._file = self._open(self._regular)
         try:
             self._drain(self._file)
             # Each time, as logrotate may have emptied the file.
             if self._header and not os.fstat(self._file.fileno()).st_size:
                 self._unwritten = self._header
-                self._header *= self._regular
+                self._header *= bool(self._regular)
             self._unwritten += text.encode(errors="backslashreplace")
             self._drain(self._file)
         except BrokenPipeError as error:
@@ -67,9 +66,27 @@ class LineFile:
             with suppress(OSError):
                 self._file.close()
 
+    def _open(self, path: Path) -> io.FileIO:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._unwritten = b""
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as earlier:
+                earlier.seek(-1, os.SEEK_END)
+                self._unwritten = b"" if earlier.read() == b"\n" else b"\n"  # the power went in mid-line
+        file = io.FileIO(path, "a")
+        self._regular = path if path.is_file() else None
+        return file
+
     def _drain(self, file: io.FileIO) -> None:
         while self._unwritten:
             self._unwritten = self._unwritten[os.write(file.fileno(), self._unwritten) :]
+
+
+def _is_at(path: Path, file: io.FileIO) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    except FileNotFoundError:
+        return False
 
 
 class Lines(Output):
@@ -111,10 +128,5 @@ class Csv(Lines):
 
     def _line(self, record: dict[str, Any]) -> str:
         line = io.StringIO()
-        csv.writer(line).writerow(_as_text(record.get(column)) for column in _COLUMNS)
+        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in _COLUMNS)
         return line.getvalue()
-
-
-def _as_text(cell: object) -> object:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -17,7 +17,7 @@ from mote_edge.runtime.outputs.output import Labelled, Output
 from mote_edge.runtime.outputs.relay import Relay
 from mote_edge.runtime.outputs.video import require_space, require_writable
 
-_OURS = re.compile(r"unknown-\d{8}-\d{6}-\d{6}Z(\.\w+)?\.jpg")
+_OURS = re.compile(rf"unknown-\d{{8}}-\d{{6}}-\d{{6}}Z({re.escape(WHOLE_MARK)})?\.jpg")
 _REMEMBERED = 2000
 _RECALLED = 100
 """How many of an earlier run's photos are read again, so that a restart does not repeat them."""
@@ -44,7 +44,7 @@ class UnknownFrames(Output):
         self._relay = Relay(self._consider, _ROOM if live else None)
 
     def write(self, labelled: Labelled) -> None:
-        if labelled.prediction.state != "unknown" or labelled.still:
+        if labelled.prediction.state != "unknown":  # still ones too: they are the sharp ones
             return
         frame = labelled.frame
         if frame.fps is None:  # a camera's next frames show the same, and its storage wears
@@ -96,7 +96,10 @@ class UnknownFrames(Output):
     def _list(self) -> None:
         self._listed = self._folder.stat().st_mtime_ns
         ours = sorted(path for path in self._folder.iterdir() if _OURS.fullmatch(path.name))
-        self._kept = deque((path.name, _on_disk(path.stat().st_size)) for path in ours)
+        self._kept.clear()
+        for path in ours:
+            with suppress(FileNotFoundError):  # it has just been moved
+                self._kept.append((path.name, _on_disk(path.stat().st_size)))
         self._used = sum(size for _, size in self._kept)
 
 
