@@ -119,6 +119,14 @@ def test_settings_come_from_a_file_and_typed_flags_win(cli, bundle, tmp_path):
     assert events("--steady=0.3", "--config", settings, "--source", red) == [("red", 3)]  # 0.3 is the default
 
 
+def test_a_tilde_in_the_settings_is_the_home_folder(cli, bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_video(tmp_path / "a.mp4", ["red"])
+    (tmp_path / "a.toml").write_text("source = '~/a.mp4'\njsonl = '~/a.jsonl'")
+    assert cli("stream", "--bundle", bundle, "--config", tmp_path / "a.toml").status == 0
+    assert '"red"' in (tmp_path / "a.jsonl").read_text()
+
+
 @pytest.mark.parametrize(
     ("text", "phrases"),
     [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
@@ -61,8 +62,9 @@ def _apply(action: Action, value: object, parser: ArgumentParser, arguments: Nam
 def _convert(action: Action, value: object) -> Any:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ArgumentTypeError("it must be text in quotes, or a number")
+    text = os.path.expanduser(str(value))  # noqa: PTH111, as a shell would; a Path would spoil an address
     try:
-        converted = action.type(str(value)) if callable(action.type) else str(value)
+        converted = action.type(text) if callable(action.type) else text
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from error
     if action.choices and converted not in action.choices:
