@@ -74,6 +74,7 @@ def _is_settled(held: _Candidate, latest: Picture, now: float, interval: float) 
 def _timed_frames(feeds: Feeds, plan: Plan) -> Iterator[tuple[Frame, float]]:
     """Give each frame with the seconds since the delay ended. A lost camera does not stop the clock."""
     start: float | None = None
+    deadline = math.inf
     while not feeds.ended:
         events, frames = feeds.take(patience=0.2)
         for happened in events:
@@ -84,6 +85,8 @@ def _timed_frames(feeds: Feeds, plan: Plan) -> Iterator[tuple[Frame, float]]:
             start = frame.clock + plan.delay if start is None else start
             if frame.clock - start >= plan.seconds:
                 return
+            if frame.fps is None:  # a video keeps its own time, even on a web server
+                deadline = start + plan.seconds
             yield frame, frame.clock - start
-        if feeds.live and start is not None and time.monotonic() - start >= plan.seconds:
+        if time.monotonic() >= deadline:
             return

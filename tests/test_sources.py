@@ -181,6 +181,13 @@ def test_a_video_on_a_web_server_gives_every_frame_once(cli, bundle, tmp_path, w
     assert labels(result.records) == list(COLOURS)
 
 
+def test_capture_times_a_video_on_a_web_server_by_its_own_clock(cli, tmp_path, web):
+    write_video(tmp_path / "a.mkv", list(COLOURS))
+    flags = ("--out", tmp_path, "--delay", 0, "--interval", 0, "--seconds", 5, "--keep-blurred")
+    assert cli("capture", "cup", "--source", f"{web}/a.mkv", *flags).status == 0
+    assert len(list((tmp_path / "cup").iterdir())) == len(COLOURS)
+
+
 def test_a_snapshot_address_is_asked_again_and_again(tmp_path, web):
     write_photo(tmp_path / "now.jpg", picture("red"))
     with closing(open_source(SourceSettings(f"{web}/now.jpg")).frames()) as frames:
