@@ -139,7 +139,7 @@ def test_a_camera_that_gives_nothing_is_an_error_without_its_password(capture):
     with closing(HttpCamera(scene)) as camera:
         camera.plugged = False
         result = capture(camera.url.replace("//", "//user:secret@"))
-    result.refused("user:***@", "gives no frame")
+    result.refused("user:***@", "gives no frame", "# as %23")
     assert "secret" not in result.err
 
 

@@ -122,6 +122,7 @@ def test_metrics_count_drops_and_keep_names_as_text(server):
     assert metric(server.page, "mote_dropped_frames_total") == 5
     assert metric(server.page, "mote_label_changes_total", label=MARKUP) == 1
     assert metric(server.page, "mote_output_failing") == 1
+    assert metric(server.page, "mote_events_total", event="source_lost") == 0
 
 
 def test_requests_that_are_wrong(server, cli, tmp_path):

@@ -22,6 +22,7 @@ from mote_edge.runtime.outputs.board import Board
 from mote_edge.runtime.outputs.output import Labelled, as_utf_8
 
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
+_FAULTS = ("source_lost", "output_failed", "model_rejected")
 
 
 class Metrics:
@@ -47,6 +48,8 @@ class Metrics:
         for source, board in zip(self._feeds, boards, strict=True):
             up.labels(source).set_function(partial(_is_up, board))
             self._dropped.labels(source)
+        for kind in _FAULTS:  # an alert on an increase misses the first of a series that starts at 1
+            self._events.labels(kind)
 
     def write(self, labelled: Labelled) -> None:
         source = as_utf_8(labelled.source)

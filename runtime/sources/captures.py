@@ -72,6 +72,8 @@ class NetworkStream:
                 "Give --source a GStreamer pipeline, or `pip install opencv-python-headless`."
             )
         scheme, _, rest = settings.address.partition("://")
+        if "@" in rest:
+            self.advice += " In a password, write # as %23, ? as %3F, / as %2F and % as %25."
         self._url, self._timeout = f"{scheme.lower()}://{rest}", settings.timeout
         # OpenCV would open one stream at a time, so that a silent camera kept the others waiting.
         os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
