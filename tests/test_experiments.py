@@ -21,10 +21,11 @@ from mote_edge.train.experiments.saved import SavedRun
 from mote_edge.train.experiments.scoring import forgetting
 from mote_edge.train.experiments.settings import METHODS, PUBLISHED, Protocol
 from tests.conftest import must
-from tests.miniatures import COLOURS, contents, write_photo
+from tests.miniatures import COLOURS, contents, save_backbone, write_photo
 
 NAMES = ["=SUM(A1)", "<b>x", "$a_$", "_d", "e", "f"]
-RECIPE = ("--epochs", 2, "--learning-rate", 0.05, "--device", "cpu")
+RECIPE = ("--epochs", 4, "--learning-rate", 2, "--batch-size", 4, "--weight-decay", 0, "--device", "cpu")
+GENTLE = ("--learning-rate", 0.05)  # MoTE's head starts at scale 1, so it alone needs the high rate to move
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,9 @@ def flags(hard, backbone):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, flags):
     out = tmp_path_factory.mktemp("experiment")
-    must("experiment", "run", *flags, "--out", out, "--methods", *METHODS, "--limits", 1, 2, 3)
+    motes = [name for name in METHODS if name.startswith("mote")]
+    must("experiment", "run", *flags, "--out", out, "--methods", *motes, "--limits", 1, 2, 3)
+    must("experiment", "run", *flags, *GENTLE, "--out", out, "--methods", *sorted(set(METHODS) - set(motes)))
     return out
 
 
@@ -118,6 +121,16 @@ def test_the_figures_follow_from_the_matrix(finished):
         assert seed["ms_per_image"] > 0
         if name != "joint":
             assert seed["avg"] == pytest.approx(np.mean([np.mean(line) for line in seed["matrix"]]))
+    told_apart = (
+        "class-means",
+        "mote",
+        "mote-average",
+        "mote-scs",
+        "mote-sequential",
+        "mote-limit-1",
+        "tuna",
+    )
+    assert len({str(every[name]["seeds"][0]["matrix"]) for name in told_apart}) == len(told_apart)
     assert every["joint"]["avg"] is None
     assert every["ridge"]["last"]["mean"] > 0.4
     assert np.all(np.array(every["mote-average"]["seeds"][0]["firing"]) == 1)
@@ -152,7 +165,10 @@ def test_the_report_needs_nothing_else_and_names_stay_text(finished):
 
 
 def test_a_stopped_experiment_goes_on_to_the_same_results(finished, flags, tmp_path, monkeypatch, cli):
-    command, calls = ("experiment", "run", *flags, "--out", tmp_path / "out", "--methods", "tuna"), []
+    command, calls = (
+        ("experiment", "run", *flags, *GENTLE, "--out", tmp_path / "out", "--methods", "tuna"),
+        [],
+    )
 
     add = running.Trainer.add
 
@@ -176,12 +192,39 @@ def test_a_stopped_experiment_goes_on_to_the_same_results(finished, flags, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [(("--increment", 3), "increment 2, not 3"), (("--epochs", 3), "epochs 2, not 3")]
+    ("change", "cause"),
+    [
+        (("--increment", 3), "increment 2, not 3"),
+        (("--epochs", 3), "epochs 4, not 3"),
+        (("--epochs", 3, "--seeds", 7), "epochs 4, not 3"),
+        (("--methods", "ridge", "--projection", 9, "--seeds", 7), "projection 200, not 9"),
+    ],
 )
 def test_other_settings_are_not_mixed_in(copy, flags, cli, change, cause):
     before = contents(copy)
     cli("experiment", "run", *flags, "--out", copy, "--methods", "mote", *change).refused(cause, "--out")
     assert contents(copy) == before
+
+
+def test_the_backbone_is_known_by_its_weights(copy, flags, backbone, tmp_path, cli):
+    command = ("experiment", "run", *flags, "--out", copy, "--methods", "class-means", "--backbone")
+    cli(*command, save_backbone(tmp_path / "other", seed=1)).refused("backbone weights")
+    assert cli(*command, shutil.copytree(backbone, tmp_path / "moved"), "--size", 32).status == 0
+
+
+def test_a_deleted_file_is_made_again(copy, flags):
+    lost = copy / "seed-1993" / "mote" / "test-2.npz"
+    before = lost.read_bytes()
+    lost.unlink()
+    must("experiment", "run", *flags, "--out", copy, "--methods", "mote")
+    assert lost.read_bytes() == before
+
+
+def test_a_named_rule_is_scored_on_the_runs_that_it_suits(copy, cli):
+    (results,) = cli("experiment", "score", "--out", copy, "--gamma", 2, "--json").records
+    scored = {row["run"]: row["seeds"][0]["matrix"] for row in results["rows"]}
+    assert list(scored) == ["mote", "mote-sequential"]
+    assert scored["mote"] == rows(copy)["mote-gamma-2"]["seeds"][0]["matrix"]
 
 
 def test_seeds_and_data_sets_in_turn(hard, dataset, backbone, tmp_path, cli):

@@ -22,14 +22,24 @@ from mote_edge.runtime.decisions.rules import FUSIONS, Rule
 from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.folders import find_classes
 from mote_edge.runtime.pipeline import Pipeline
+from mote_edge.runtime.preprocessing import Preprocessing
 from mote_edge.train.augmentation import Augmentation
 from mote_edge.train.compute import Compute
 from mote_edge.train.fitting import Lesson, fit_adapter
+from mote_edge.train.large_photos import picture_to_augment
 from mote_edge.train.learner import Learner, Student, overlap
 from mote_edge.train.prototypes import merge_experts, summarise
 from tests import literal
 from tests.conftest import must
-from tests.miniatures import COLOURS, load_backbone, manifest, random_adapters, random_pixels, write_classes
+from tests.miniatures import (
+    COLOURS,
+    load_backbone,
+    manifest,
+    random_adapters,
+    random_pixels,
+    write_classes,
+    write_photo,
+)
 
 CPU = Compute(torch.device("cpu"))
 
@@ -262,3 +272,10 @@ def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_
 def test_a_model_keeps_its_recipe(model, dataset, cli):
     for flags in (("--recipe", "tuna-paper"), ("--rank", 8), ("--placement", "sequential")):
         cli("train", "add", dataset / "train", "--model", model, *flags).refused(f"started with {flags[0]}")
+
+
+def test_a_large_photo_keeps_enough_pixels_for_the_papers_smallest_crop(tmp_path):
+    photo = write_photo(tmp_path / "large.jpg", np.zeros((1800, 2400, 3), np.uint8))
+    least = RECIPES["tuna-paper"].least_crop_area
+    reduced = picture_to_augment(photo, Preprocessing(224, 0.875, (), ()), least)
+    assert 224 <= len(reduced) * math.sqrt(least) < 230

@@ -81,6 +81,5 @@ def _decoded(views: Sequence[View], preprocessing: Preprocessing, compute: Compu
 def _pixels(view: View, preprocessing: Preprocessing) -> Pixels:
     if view.seed is None:
         return plain_pixels(view.path, preprocessing)
-    return view.augmentation.apply(
-        picture_to_augment(view.path, preprocessing), preprocessing.size, view.seed
-    )
+    picture = picture_to_augment(view.path, preprocessing, view.augmentation.least_area)
+    return view.augmentation.apply(picture, preprocessing.size, view.seed)

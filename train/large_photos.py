@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import shutil
 import threading
 from collections.abc import Hashable
@@ -29,16 +30,18 @@ def plain_pixels(path: Path, preprocessing: Preprocessing) -> Pixels:
     return _crop_and_keep(path, read_image(path), preprocessing)
 
 
-def picture_to_augment(path: Path, preprocessing: Preprocessing) -> Picture:
+def picture_to_augment(path: Path, preprocessing: Preprocessing, least_area: float) -> Picture:
     """Give a small photo as it is, and a large one reduced: the same, whether or not it was kept.
 
+    It stays large enough that a crop of `least_area` has the backbone's size.
     A region of interest is squashed first, so that its views have the shape that the device sees.
     """
-    key = _key(path, preprocessing, "reduced")
+    side = _reduced_side(preprocessing, least_area)
+    key = _key(path, preprocessing, f"reduced to {side}")
     if not (reduced := _shelf.get(key)):
         picture = read_image(path)
-        side, whole = _reduced_side(preprocessing), isinstance(picture, Whole)
-        if not _is_large(picture, preprocessing):
+        whole = isinstance(picture, Whole)
+        if not _is_large(picture, side):
             return squash(picture, min(side, max(picture.shape))) if whole else picture
         reduced = as_jpeg(squash(picture, side) if whole else shrink(picture, side))
         _shelf.put(key, reduced)
@@ -48,18 +51,18 @@ def picture_to_augment(path: Path, preprocessing: Preprocessing) -> Picture:
 
 def _crop_and_keep(path: Path, picture: Picture, preprocessing: Preprocessing) -> Pixels:
     pixels = resize_and_crop(picture, preprocessing.size, preprocessing.crop_fraction)
-    if _is_large(picture, preprocessing):
+    if _is_large(picture, _reduced_side(preprocessing)):
         _shelf.put(_key(path, preprocessing, "plain"), pixels.tobytes())
     return pixels
 
 
-def _reduced_side(preprocessing: Preprocessing) -> int:
-    return max(_LEAST_SIDE, 2 * preprocessing.size)
+def _reduced_side(preprocessing: Preprocessing, least_area: float = 1.0) -> int:
+    return max(_LEAST_SIDE, 2 * preprocessing.size, math.ceil(preprocessing.size / math.sqrt(least_area)))
 
 
-def _is_large(picture: Picture, preprocessing: Preprocessing) -> bool:
+def _is_large(picture: Picture, reduced_side: int) -> bool:
     short, long = sorted(picture.shape[:2])
-    return bool(short > 1.5 * _reduced_side(preprocessing) and long <= _LONGEST_JPEG)
+    return bool(short > 1.5 * reduced_side and long <= _LONGEST_JPEG)
 
 
 def _key(path: Path, preprocessing: Preprocessing, form: str) -> Hashable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,8 @@ from mote_edge.train.experiments.folder import write_json, write_whole
 from mote_edge.train.experiments.methods import RUNS, rows_of
 from mote_edge.train.experiments.results import METRICS, as_csv, collect, percent
 
+log = logging.getLogger(__name__)
+
 _MOST_LABELLED_CELLS = 12
 _HEADLINES = {"ridge", "finetune", *(rows_of(run)[0].name for run in RUNS)}
 
@@ -28,6 +31,8 @@ def write_results(out: Path) -> Json:
     write_json(out / "results.json", results)
     write_whole(out / "results.csv", as_csv(results).encode("utf-8-sig"))
     rows = results["rows"]
+    if len({tuple(seed["seed"] for seed in row["seeds"]) for row in rows}) > 1:
+        log.warning("not all rows have the same seeds, so compare their means with care")
     headlines = [row for row in rows if row["name"] in _HEADLINES or row["group"] == "Rescored"]
     limited = [row for row in rows if row["group"] == "Adapter limits" or row["name"] == "mote"]
     run = embeddable_run(out)
@@ -71,9 +76,14 @@ def _draw_curves(rows: list[Json], figure: Figure) -> None:
 
 def _draw_limits(rows: list[Json], figure: Figure) -> None:
     axes, rows = figure.subplots(), sorted(rows, key=lambda row: row["adapters"])
-    for key in ("avg", "last"):
-        means, deviations = ([100 * (row[key][part] or 0) for row in rows] for part in ("mean", "deviation"))
-        axes.errorbar([row["adapters"] for row in rows], means, deviations, marker="o", label=METRICS[key])
+    shared = set.intersection(*({seed["seed"] for seed in row["seeds"]} for row in rows))
+    for key in ("avg", "last") if shared else ():
+        values = 100 * np.array(
+            [[seed[key] for seed in row["seeds"] if seed["seed"] in shared] for row in rows]
+        )
+        deviations = values.std(axis=1, ddof=1) if len(shared) > 1 else None
+        adapters = [row["adapters"] for row in rows]
+        axes.errorbar(adapters, values.mean(axis=1), deviations, marker="o", label=METRICS[key])
     _finish(axes, "adapters", "accuracy, %")
     axes.legend(frameon=False)
 

@@ -10,7 +10,7 @@ from typing import Any
 from mote_edge.runtime.bundle.staging import writing
 from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.rules import OwnRule
+from mote_edge.runtime.decisions.rules import OwnRule, Rule
 from mote_edge.runtime.errors import MoteError
 from mote_edge.train.experiments.folder import scored_runs
 from mote_edge.train.experiments.methods import Row
@@ -20,7 +20,7 @@ from mote_edge.train.experiments.settings import METHODS
 
 
 def rescore(out: Path, rule: str | None, gamma: float | None, method: str | None) -> list[str]:
-    """Score a named rule, or FILE.py:FUNCTION, on one method's runs or on all that have experts.
+    """Score a named rule, or FILE.py:FUNCTION, on one method's runs or on all that it suits.
 
     The new rows are kept with the others. Gives their names.
     """
@@ -35,18 +35,31 @@ def rescore(out: Path, rule: str | None, gamma: float | None, method: str | None
     own = load_rule(rule) if rule and (":" in rule or rule.endswith(".py")) else None
     if own and gamma is not None:
         raise MoteError("--gamma is for the rule mote. Leave it out.")
-    scored = []
+    scored, refusals = [], []
     with writing(out):
         for run in runs:
             saved = SavedRun(run)
-            decide = own or saved.model.recipe.rule.changed(rule, gamma)
+            try:
+                decide = own or _named_rule(saved, rule, gamma)
+            except MoteError as refusal:  # it may suit another run
+                refusals.append(refusal)
+                continue
             label = Path(str(rule)).name if own else (rule or saved.model.recipe.rule.name)
             label += "" if gamma is None else f", gamma {gamma:g}"
             row = Row(f"{label} on {run.name}", f"{label} on {run.name}", "Rescored", decide)
             scored.append((run, row.name, score_row(row, saved)))
+        if not scored:
+            raise refusals[0]
         for run, name, result in scored:
             run.update("rows.json", {name: result})
     return list(dict.fromkeys(name for _, name, _ in scored))
+
+
+def _named_rule(saved: SavedRun, name: str | None, gamma: float | None) -> Rule:
+    rule = saved.model.recipe.rule.changed(name, gamma)
+    if rule.universal and not saved.has_universal:
+        raise MoteError(f"the run {saved.folder.name} has no universal adapter. Try --rule tuna-select.")
+    return rule
 
 
 def load_rule(name: str) -> OwnRule:

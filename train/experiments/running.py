@@ -17,9 +17,11 @@ import numpy as np
 import torch
 
 from mote_edge.models.adapters import Adapters
+from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
 from mote_edge.models.experts import extract_features, full_experts
 from mote_edge.models.recipe import RECIPES
 from mote_edge.runtime.bundle.staging import writing
+from mote_edge.runtime.bundle.store import MANIFEST
 from mote_edge.runtime.decisions.statistics import Arrays
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders
@@ -44,37 +46,76 @@ def run_experiment(
     settings: Settings, out: Path, device: str = "auto", micro_batch: int | None = None
 ) -> None:
     """Train and score whatever `out` still lacks of the settings' methods and seeds."""
-    protocol, datasets = settings.protocol, read_datasets(settings.protocol)
-    stages = {seed: cut_into_stages(datasets, protocol, seed) for seed in settings.seeds}
-    some_stages = stages[settings.seeds[0]]
     if settings.limits and "mote" not in settings.methods:
         raise MoteError("--limits is for adapter-limited MoTE. Add mote to --methods, or leave --limits out.")
-    limits = sorted({limit for limit in settings.limits if limit < len(some_stages)})
-    with writing(out):
-        if not (out / DESCRIPTION).exists() and any(out.glob("[!.]*")):
-            raise MoteError(f"{out} holds other files than an experiment's. Give another --out.")
-        shared = {**asdict(protocol), "data": [each.name for each in datasets], "photos": _census(datasets)}
-        if not any(out.glob("seed-*/*/*.npz")) and not any(out.glob("seed-*/*/model/*")):
-            (out / DESCRIPTION).unlink(missing_ok=True)  # a start that failed binds nothing
-        agree(out / DESCRIPTION, shared)
-        shape = [{"data": stage.dataset, "classes": len(stage.train)} for stage in some_stages]
-        more = {"cut": protocol.cut, "stages": shape} | (
-            {"quoted": settings.quoted} if settings.quoted else {}
+    protocol, datasets = settings.protocol, read_datasets(settings.protocol)
+    stages = {seed: cut_into_stages(datasets, protocol, seed) for seed in settings.seeds}
+    tasks = len(stages[settings.seeds[0]])
+    limits = sorted({limit for limit in settings.limits if limit < tasks})
+    if len(limits) < len(set(settings.limits)):
+        log.info("with %s, a limit of %d or more is MoTE itself", count(tasks, "task"), tasks)
+    common = TrainOptions(protocol.backbone, protocol.size, device=device, micro_batch=micro_batch)
+    runs = {
+        name: replace(
+            common,
+            recipe=RUNS[name].recipe,
+            changes=({} if name == "frozen" else settings.changes) | RUNS[name].fixed,
         )
-        write_json(out / DESCRIPTION, read_json(out / DESCRIPTION) | more)
+        for name in (METHODS[method] for method in settings.methods)
+    }
+    with writing(out):
+        _describe(out, settings, datasets, stages[settings.seeds[0]])
+        for name, options in runs.items():
+            _bind(out, name, options, settings)
         for seed in settings.seeds:
-            for name in dict.fromkeys(METHODS[method] for method in settings.methods):
-                options = TrainOptions(
-                    backbone=protocol.backbone,
-                    size=protocol.size,
-                    seed=seed,
-                    device=device,
-                    micro_batch=micro_batch,
-                    recipe=RUNS[name].recipe,
-                    changes=({} if name == "frozen" else settings.changes) | RUNS[name].fixed,
-                )
+            for name, options in runs.items():
                 rows = rows_of(name, limits, ridge="ridge" in settings.methods)
-                _complete(RunFolder(out, seed, name), options, stages[seed], rows, settings.projection)
+                _complete(RunFolder(out, seed, name), replace(options, seed=seed), stages[seed], rows)
+
+
+def _describe(out: Path, settings: Settings, datasets: list[Dataset], stages: list[Stage]) -> None:
+    """Record the protocol, or hold the folder to the one that it has."""
+    protocol, path = settings.protocol, out / DESCRIPTION
+    if not path.exists() and any(out.glob("[!.]*")):
+        raise MoteError(f"{out} holds other files than an experiment's. Give another --out.")
+    spec, _ = find_backbone(protocol.backbone or DEFAULT_BACKBONE)
+    if not _started(out, "*"):
+        path.unlink(missing_ok=True)
+    shared = {
+        **{key: value for key, value in asdict(protocol).items() if key != "backbone"},
+        "data": [each.name for each in datasets],
+        "size": protocol.size or spec.default_size,
+        "backbone_weights": spec.sha256[:16],
+        "photos": _census(datasets),
+    }
+    agree(path, shared)
+    description = read_json(path)
+    quoted = description.get("quoted", {})
+    for key, lines in settings.quoted.items():
+        earlier = quoted.get(key, [])
+        quoted[key] = earlier if set(lines) <= set(earlier) else earlier + lines
+    shape = [{"data": stage.dataset, "classes": len(stage.train)} for stage in stages]
+    write_json(path, description | {"cut": protocol.cut, "stages": shape, "quoted": quoted})
+
+
+def _bind(out: Path, name: str, options: TrainOptions, settings: Settings) -> None:
+    """Hold all of a run's seeds to one recipe, those of earlier commands too."""
+    recipe = replace(RECIPES[str(options.recipe)], **options.recipe_changes)
+    wanted = {"recipe.json": asdict(recipe)}
+    if name == "frozen" and "ridge" in settings.methods:
+        wanted["ridge.json"] = {"projection": settings.projection}
+    started = _started(out, name)
+    new = sorted({RunFolder(out, seed, name).path for seed in settings.seeds} - set(started))
+    for folder in started + new:
+        for file, content in wanted.items():
+            if folder in new:
+                (folder / file).unlink(missing_ok=True)
+            agree(folder / file, content)
+
+
+def _started(out: Path, name: str) -> list[Path]:
+    """List the runs that have learned a task. A start that failed before that binds nothing."""
+    return sorted(path.parent.parent for path in out.glob(f"seed-*/{name}/model/{MANIFEST}"))
 
 
 def _census(datasets: Sequence[Dataset]) -> str:
@@ -84,27 +125,18 @@ def _census(datasets: Sequence[Dataset]) -> str:
     return f"{sum(each[1] for each in counts)} + {sum(each[2] for each in counts)} ({digest})"
 
 
-def _complete(
-    folder: RunFolder, options: TrainOptions, stages: list[Stage], rows: list[Row], projection: int
-) -> None:
-    if not any(folder.path.glob("*.npz")) and not folder.model.exists():
-        (folder.path / "recipe.json").unlink(missing_ok=True)
-    recipe = replace(RECIPES[str(options.recipe)], **options.recipe_changes)
-    agree(folder.path / "recipe.json", asdict(recipe))
-    if any(row.decide == "ridge" for row in rows):
-        agree(folder.path / "ridge.json", {"projection": projection})
-    missing = [row for row in rows if row.name not in folder.read("rows.json")]
-    if not missing and folder.has("timing.json"):
-        return
+def _complete(folder: RunFolder, options: TrainOptions, stages: list[Stage], rows: list[Row]) -> None:
     log.info("seed %d: %s", folder.seed, folder.name)
     with training(folder.model, options) as trainer:
         run = _Run(folder, trainer, stages)
         run.train()
         run.extract(max((row.limit for row in rows if row.limit is not None), default=None))
-        saved = SavedRun(folder)
-        run.time({branches_of(row, saved) for row in rows})
-    for row in missing:
-        folder.update("rows.json", {row.name: score_row(row, saved)})
+        saved, timed = SavedRun(folder), folder.read("timing.json")
+        if untimed := {each for row in rows if str(each := branches_of(row, saved)) not in timed}:
+            run.time(untimed)
+    for row in rows:
+        if row.name not in folder.read("rows.json"):
+            folder.update("rows.json", {row.name: score_row(row, saved)})
 
 
 class _Run:

@@ -14,7 +14,6 @@ from mote_edge.runtime.bundle.store import Json
 from mote_edge.runtime.decisions.features import Features, dot, unit
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule, Scorer, own_scorer
-from mote_edge.runtime.errors import MoteError
 from mote_edge.train.experiments.methods import Row
 from mote_edge.train.experiments.saved import SavedRun
 from mote_edge.train.sequence import answer_all
@@ -101,8 +100,6 @@ def _decisions(row: Row, saved: SavedRun) -> Iterator[_Decision]:
         yield from _ridge_decisions(saved)
         return
     rule = _rule(row, saved)
-    if rule and rule.universal and not saved.has_universal:
-        raise MoteError(f"the run {saved.folder.name} has no universal adapter. Try --rule tuna-select.")
     for stage in [saved.stages] if saved.joint else range(1, saved.stages + 1):
         knowledge = saved.knowledge(stage, row.limit)
         if rule:

@@ -15,6 +15,8 @@ from mote_edge.cli.settings_file import apply_settings
 from mote_edge.runtime.errors import MoteError
 from mote_edge.train.experiments.settings import METHODS, PUBLISHED, Protocol, Settings
 
+_OUT = "mote-experiment"
+
 
 def configure(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -34,14 +36,20 @@ def configure(parser: ArgumentParser) -> None:
     add_rule(score)
     score.add_argument("--method", choices=METHODS, help="whose features (default: all that have experts)")
     score.set_defaults(run=_score)
+    run.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help=f"the experiment's folder (default: {_OUT}, or {_OUT}-SETTINGS)",
+    )
+    score.add_argument(
+        "--out",
+        type=Path,
+        default=Path(_OUT),
+        metavar="DIR",
+        help="the experiment's folder (default: %(default)s)",
+    )
     for command in (run, score):
-        command.add_argument(
-            "--out",
-            type=Path,
-            default=Path("mote-experiment"),
-            metavar="DIR",
-            help="the experiment's folder (default: %(default)s)",
-        )
         add_json(command)
     commands.add_parser("list", help="list the settings of the published results").set_defaults(run=_list)
 
@@ -93,8 +101,12 @@ def _add_protocol(run: ArgumentParser) -> None:
 
 def _run(parser: ArgumentParser, arguments: Namespace) -> None:
     typed = {name: getattr(arguments, name) for name in ("base", "increment", "tasks")}
+    out, typed_limits = _OUT, arguments.limits
     if arguments.settings is not None:
-        apply_settings(_settings_file(arguments.settings), parser, arguments)
+        file = _settings_file(arguments.settings)
+        apply_settings(file, parser, arguments)
+        out = f"{_OUT}-{file.stem}"
+    arguments.out = arguments.out or Path(out)
     if typed["tasks"] or (typed["increment"] and arguments.tasks):  # one way of cutting replaces the other
         vars(arguments).update(typed)
     protocol = Protocol(
@@ -110,7 +122,7 @@ def _run(parser: ArgumentParser, arguments: Namespace) -> None:
         protocol,
         methods=tuple(arguments.methods),
         seeds=tuple(dict.fromkeys(arguments.seeds)),
-        limits=tuple(arguments.limits),
+        limits=tuple(arguments.limits if "mote" in arguments.methods else typed_limits),
         projection=arguments.projection,
         changes=recipe_changes(arguments),
         quoted={key: list(lines) for key in ("published", "guessed") if (lines := getattr(arguments, key))},
@@ -144,14 +156,14 @@ def _show(results: dict[str, Any], names: Sequence[str] | None, arguments: Names
         print(json.dumps({**results, "rows": rows}))
         return
     after = results["data"][:-1]
-    table = [["", *METRICS.values(), *(f"Avg after {name}" for name in after)]]
+    table = [["", "Seeds", *METRICS.values(), *(f"Avg after {name}" for name in after)]]
     for row in rows:
         spreads = [*(row[key] for key in METRICS), *(row["avg_after"][name] for name in after)]
-        table.append([row["title"], *map(percent, spreads)])
+        table.append([row["title"], str(len(row["seeds"])), *map(percent, spreads)])
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     for title, *cells in table:
         print(title.ljust(first), *map(str.rjust, cells, widths), sep="   ")
-    if names is None and (published := results.get("quoted", {}).get("published")):
+    if names is None and (published := results["quoted"].get("published")):
         print("published, not measured here:", *published, sep="\n  ")
     print(f"wrote report.html, results.json and results.csv in {arguments.out}")
 

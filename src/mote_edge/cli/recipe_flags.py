@@ -63,8 +63,8 @@ def add_rule(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--rule",
         metavar="NAME",
-        help="another decision rule than the recipe's: calibrated, whitened-sum, class-means, mote, mote-average, "
-        "mote-filter, mote-confidence, mote-scs, tuna or tuna-select",
+        help="another decision rule than the recipe's: calibrated, whitened-sum, class-means, mote, "
+        "mote-average, mote-filter, mote-confidence, mote-scs, tuna or tuna-select",
     )
     parser.add_argument("--gamma", type=number(0, 1000), metavar="X", help="a fixed gamma for the rule mote")
 
