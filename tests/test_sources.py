@@ -114,6 +114,13 @@ def test_an_unplugged_camera_is_lost_once_and_tried_ever_more_slowly(usb, monkey
     assert usb.open == 0
 
 
+def test_a_folder_named_like_a_camera_gets_its_own_advice(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("mote_edge.runtime.sources.captures.Camera.open", lambda _: cv2.VideoCapture())
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "001").mkdir()
+    cli("stream", "--source", "001").refused("cannot open camera", "give ./001")
+
+
 def test_a_camera_that_opens_and_never_yields(usb):
     usb.show = lambda _: None
     with closing(Feeds([SourceSettings("0")])) as feeds:

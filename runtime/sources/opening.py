@@ -62,4 +62,5 @@ def _require(camera: Camera, address: str) -> None:
     opened = capture.isOpened()
     capture.release()
     if not opened:
-        raise MoteError(f"cannot open camera {address}. {camera.advice}")
+        hint = f" For the folder of that name, give ./{address}" if Path(address).is_dir() else ""
+        raise MoteError(f"cannot open camera {address}. {camera.advice}{hint}")
