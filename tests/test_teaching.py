@@ -60,12 +60,14 @@ def test_a_look_alike_that_comes_alone_is_named_and_measured_against_the_old_cla
     model.add(shelf(tmp_path / "first", 40, apple="red", milk="blue"))
     distinct = model.add(shelf(tmp_path / "second", 60, lime="green"))
     assert (distinct.accuracy, distinct.confusions) == (1, {})
-    assert "no other class of the model lies close" in str(distinct)
+    assert "point to no confusion, but can miss one" in str(distinct)
     twin = model.add(shelf(tmp_path / "third", 100, seed=500, tomato="red"))
     assert twin.confusions == {"tomato": ("apple",)}
     assert twin.accuracy == twin.per_class["tomato"] < 1
     assert "tomato may be confused with apple" in str(twin)
     assert f"weakest: tomato {round(20 * twin.accuracy)} of 20" in str(twin)
+    together = model.extend(shelf(tmp_path / "fourth", 9, seed=900, apple="red", tomato="red", milk="blue"))
+    assert together.confusions == {"apple": ("tomato",), "tomato": ("apple",)}
 
 
 def test_extending_says_what_the_new_look_gained(train, tmp_path):
@@ -78,7 +80,7 @@ def test_few_photos_are_too_few_to_tell_and_one_in_two_classes_is_pointed_out(tr
     photos = shelf(tmp_path / "photos", 6, apple="red", milk="blue")
     shutil.copy(photos / "apple" / "0.png", photos / "milk" / "stray.png")
     result = train("add", photos)
-    assert "too few to tell" in result.out
+    assert "too few to tell. That takes about 50 different photos" in result.out
     assert f"in two classes: {photos / 'apple' / '0.png'} and {photos / 'milk' / 'stray.png'}" in result.err
 
 

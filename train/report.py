@@ -15,11 +15,16 @@ from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.progress import progress
 from mote_edge.runtime.wording import count, some
 from mote_edge.train.resemblance import likely_confusions
+from mote_edge.train.splitting import FEWEST_TO_TELL, ONE_IN
 from mote_edge.train.trainer import Learned, Trainer
 
 _SCORED_AT_ONCE = 256
 _MOST_LINES = 10
-_TOO_FEW = "too few to tell. Give more varied photos, or a second video or `capture` run of each class."
+_TOO_FEW = (
+    f"too few to tell. That takes about {ONE_IN * FEWEST_TO_TELL} different photos in all, "
+    "or a second video or `capture` run of each class."
+)
+_NONE_CLOSE = "the stored statistics point to no confusion, but can miss one: `mote-edge eval` measures it"
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Report:
     per_class: dict[str, float]
     """The same, for each class that could spare photos."""
     confusions: dict[str, tuple[str, ...]]
-    """For those of the classes that have any: the model's other classes that it may be confused with."""
+    """For those of the classes that have any: the classes known before that it may be confused with."""
     _lines: tuple[str, ...] = field(repr=False)
 
     def __str__(self) -> str:
@@ -72,13 +77,14 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
         if skipped := [name for name in photos if name not in totals]:
             lines.append(f"  too few to tell for {some(skipped)}")
 
-    confusions = likely_confusions(Knowledge.of(model.tasks, looks), ids_of(change.tasks))
+    changed, old = ids_of(change.tasks), ids_of(before.tasks)
+    confusions = likely_confusions(Knowledge.of(model.tasks, looks), changed, old)
     pairs = [f"{name} may be confused with {' or '.join(near)}" for name, near in confusions.items()]
     lines += pairs[:_MOST_LINES]
     if more := list(confusions)[_MOST_LINES:]:
         lines.append(f"so may {some(more)}, with others")
-    if not pairs and len(ids_of(model.tasks)) > len(photos):
-        lines.append("no other class of the model lies close to these")
+    if not pairs and old and len(ids_of(model.tasks)) > 1:
+        lines.append(_NONE_CLOSE)
     return Report(photos, accuracy, per_class, confusions, tuple(lines))
 
 
