@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +34,8 @@ def classes_named(model: Model, names: Sequence[str], advice: str = "") -> Tasks
     ids = {known.name: known.id for known, _ in classes_of(model.tasks)}
     names = list(map(clean_name, names))
     if strangers := [name for name in names if name not in ids]:
+        if renamed := renamings(model, strangers):
+            raise MoteError(f"the model in {model.folder} has renamed {renamed}. Use the present name.")
         if any(task.name == strangers[0] for task in model.tasks):
             hint = f'"{strangers[0]}" is a task.'
         else:
@@ -41,6 +43,13 @@ def classes_named(model: Model, names: Sequence[str], advice: str = "") -> Tasks
         quoted = some([f'"{name}"' for name in strangers], 5)
         raise MoteError(f"the model in {model.folder} has no class {quoted}. {hint} {advice}".strip())
     return only(model.tasks, [ids[name] for name in names])
+
+
+def renamings(model: Model, names: Collection[str]) -> str:
+    """Say what the classes that once had these names are called now, if there are any."""
+    classes = [known for known, _ in classes_of(model.tasks)]
+    pairs = [(name, known.name) for known in classes for name in known.former_names if name in names]
+    return some([f'"{old}" to "{new}"' for old, new in pairs], 5) if pairs else ""
 
 
 def remove(model: Model, classes: Sequence[str] = (), task: str | None = None) -> Model:

@@ -260,6 +260,31 @@ def test_bad_changes_are_refused_and_change_nothing(shop, train, cli, tmp_path):
     assert not (tmp_path / "no").exists()
 
 
+def test_a_former_name_leads_to_the_present_one(shop, train, tmp_path):
+    train("rename", "milk", "cream")
+    photos = shelf(tmp_path / "more", milk="blue")
+    for words in (("extend", photos), ("remove", "milk"), ("rename", "milk", "other")):
+        result = train(*words)
+        result.refused('renamed "milk" to "cream"')
+        assert "train add" not in result.err
+    added = train("add", photos)
+    assert (added.status, 'warning: the model has renamed "milk" to "cream"' in added.err) == (0, True)
+
+
+def test_export_build_warns_of_a_precision_or_rule_that_it_does_not_keep(shop, cli, tmp_path):
+    def warnings(*flags):
+        result = cli("export", "build", "--model", shop, "--bundle", tmp_path / "bundle", *flags)
+        assert result.status == 0
+        return [line.rpartition("give ")[2] for line in result.err.splitlines() if "warning" in line]
+
+    assert warnings("--precision", "int8", "--rule", "mote") == []
+    assert warnings() == ["--precision int8 to keep it", "--rule mote to keep it"]
+    assert warnings("--precision", "int8", "--rule", "mote", "--gamma", 2) == []
+    assert warnings("--precision", "fp32", "--rule", "mote") == ["--gamma 2.0 to keep it"]
+    assert warnings() == ["--rule mote to keep it"]
+    assert warnings() == []
+
+
 def test_a_model_of_the_first_format_takes_every_change(train, tmp_path):
     model = shutil.copytree(ROOT / "tests" / "formats" / "1" / "model", tmp_path / "model")
     before = state(model)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mote_edge.models.editing import classes_named
+from mote_edge.models.editing import classes_named, renamings
 from mote_edge.models.folder import Model
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.folders import ClassFolders, clean_name, find_classes
@@ -14,6 +15,8 @@ from mote_edge.train.checking import check_photos
 from mote_edge.train.report import Report, make_report
 from mote_edge.train.splitting import warn_of_photos_in_two_classes
 from mote_edge.train.trainer import TrainOptions, training
+
+log = logging.getLogger(__name__)
 
 
 def add_task(
@@ -27,6 +30,13 @@ def add_task(
     with training(folder, options) as trainer:
         before = trainer.model
         trainer.check(found, name, marked)
+        if renamed := renamings(before, found):
+            log.warning(
+                "the model has renamed %s. A folder of the old name becomes another class, which takes that "
+                "name's place in --only and --except. If it is the same product, `train undo`, rename the "
+                "folder, and `train extend`",
+                renamed,
+            )
         classes = _checked(found, images)
         with progress("training", trainer.work(classes)) as advance:
             learned = trainer.learn(classes, name, marked, advance, measured=True)

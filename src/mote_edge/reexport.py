@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 
 from mote_edge.export.writer import Exported, export_bundle
 from mote_edge.models.folder import Model
 from mote_edge.runtime.bundle.format import BUNDLE, refuse_other_folder
 from mote_edge.runtime.bundle.signing import Signer
-from mote_edge.runtime.bundle.store import DamagedError, read_manifest_alone
+from mote_edge.runtime.bundle.store import Json, read_manifest_alone
 from mote_edge.runtime.errors import MoteError
 
 PRECISIONS = ("fp32", "fp16", "int8")
+
+
+def settings_of(folder: Path) -> Json:
+    """Give the precision, rule and gamma that a folder's bundle was exported with, if it can be read."""
+    try:
+        manifest = read_manifest_alone(folder, BUNDLE)
+    except MoteError:
+        return {}
+    rule = manifest["rule"]
+    return {"precision": manifest["precision"], "rule": rule["name"], "gamma": rule.get("gamma")}
 
 
 class Reexport:
@@ -29,16 +38,12 @@ class Reexport:
 
     def of(self, model: Model) -> Exported:
         """Keep the decision rule of the bundle that is there and, unless one was given, its precision."""
-        precision, rule = self._precision, model.recipe.rule
-        with suppress(DamagedError):
-            earlier = read_manifest_alone(self._folder, BUNDLE)
-            precision = precision or earlier["precision"]
-            rule = rule.changed(earlier["rule"]["name"], earlier["rule"].get("gamma"))
+        earlier = settings_of(self._folder)
         return export_bundle(
             model,
             self._folder,
-            precision=precision or "fp32",
+            precision=self._precision or earlier.get("precision", "fp32"),
             backbone=self._backbone,
-            rule=rule,
+            rule=model.recipe.rule.changed(earlier.get("rule"), earlier.get("gamma")),
             signer=self._signer,
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import logging
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -16,6 +17,9 @@ from mote_edge.runtime.wording import count
 if TYPE_CHECKING:
     from mote_edge.runtime.backends.runner import UnavailableError
     from mote_edge.runtime.bundle.format import Bundle
+    from mote_edge.runtime.bundle.store import Json
+
+log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,8 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     build.add_argument(
         "--precision",
         choices=("fp32", "fp16", "int8"),
-        default="fp32",
-        help="int8 is for CPUs and fp16 for GPUs (default: %(default)s)",
+        help="int8 is for CPUs and fp16 for GPUs (default: fp32)",
     )
     add_rule(build)
     add_model(build)
@@ -67,21 +70,23 @@ def _build(arguments: Namespace) -> None:
     try:
         from mote_edge.export.writer import export_bundle
         from mote_edge.models.folder import Model
+        from mote_edge.reexport import settings_of
     finally:
         gc.freeze()
         gc.enable()
 
-    model = Model.open(arguments.model)
+    model, earlier = Model.open(arguments.model), settings_of(arguments.bundle)
     exported = export_bundle(
         model,
         arguments.bundle,
         tasks=arguments.tasks,
-        precision=arguments.precision,
+        precision=arguments.precision or "fp32",
         backbone=arguments.backbone,
         rule=model.recipe.rule.changed(arguments.rule, arguments.gamma),
         signer=signer,
     )
     bundle = exported.bundle
+    _warn_of_settings_lost(arguments, earlier, settings_of(bundle.folder))
     classes = count(sum(len(task.classes) for task in bundle.tasks), "class")
     experts = count(len(with_experts(bundle.tasks)), f"{bundle.expert_kind} expert")
     size = f"{exported.bytes / 1e6:.1f} MB{', signed' if signer else ''}"
@@ -94,6 +99,16 @@ def _build(arguments: Namespace) -> None:
         command = shlex.join(["mote-edge", "export", "engine", str(bundle.folder)])
         print(f"On an NVIDIA device, copy the bundle over and run: {command}")
     print(next_step("stream --source 0", "--bundle", bundle.folder))
+
+
+def _warn_of_settings_lost(arguments: Namespace, earlier: Json, now: Json) -> None:
+    for flag, was in earlier.items():
+        if getattr(arguments, flag) is not None or was in (None, now[flag]):
+            continue
+        if flag != "gamma" or earlier["rule"] == now["rule"]:
+            log.warning(
+                "the bundle that this replaced had another %s: give --%s %s to keep it", flag, flag, was
+            )
 
 
 def _update(arguments: Namespace) -> None:
