@@ -58,6 +58,11 @@ def pack_update(old: Path | None, new: Path, out: Path) -> Packed:
 def _open_base(path: Path) -> Bundle:
     if not path.is_file():
         return Bundle.open(path)
+    if zipfile.is_zipfile(path):
+        raise MoteError(
+            f"{path} is an update or an archive, not a bundle. "
+            f"Give --from the folder of the bundle that the device has, or its {MANIFEST}."
+        )
     with path.open("rb") as file:
         return Bundle.described(path.parent, parse_manifest(file.read(LARGEST_MANIFEST + 1), path, BUNDLE))
 

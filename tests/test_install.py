@@ -205,7 +205,8 @@ def test_what_is_no_update_is_refused(cli, model, weeks, updates, device, tmp_pa
     for path, phrase in [
         (tmp_path / "none", "no file or folder"),
         (archive, "unpack it"),
-        (device / "manifest.json", "no update at all"),
+        (device / "manifest.json", "Give the bundle's folder"),
+        (min(device.glob("graph-*")), "no update at all"),
         (updates[1], "unknown method"),
         (model, "not a bundle"),
         (unreadable, "cannot be read"),
@@ -215,6 +216,9 @@ def test_what_is_no_update_is_refused(cli, model, weeks, updates, device, tmp_pa
     cli("install", updates[0], "--rollback", "--bundle", device).refused("either")
     cli("install", weeks[1], "--bundle", model).refused("not a bundle's")
     cli("export", "update", "--to", device, "--out", device / "manifest.json").refused("--out")
+    cli("export", "update", "--from", updates[0], "--to", device, "--out", tmp_path / "out").refused("--from")
+    cli("install", "--rollback", "--bundle", tmp_path / "no" / "such").refused("no folder", "--bundle")
+    assert not (tmp_path / "no").exists()
     with writing(device):
         cli("install", updates[0], "--bundle", device).refused("another command is writing")
     assert contents(device) == contents(weeks[0])

@@ -57,6 +57,8 @@ def install(paths: Sequence[Path], folder: Path, trust: Sequence[Path] = ()) -> 
 def rollback(folder: Path, trust: Sequence[Path] = ()) -> Installed:
     """Return to the bundle that the last installation replaced."""
     keys = Trust(trust) if trust else None
+    if not folder.exists():
+        raise MoteError(f"there is no folder {folder}. Name the device's bundle with --bundle.")
     with writing(folder):
         current, _ = _current(folder)
         earlier = _earlier(folder, current)

@@ -53,6 +53,8 @@ class Update:
             return cls(path, None, manifest, whole)
         if not path.is_file():
             raise MoteError(f"there is no file or folder {path}. Give an update, or a bundle's folder.")
+        if path.name == MANIFEST:
+            raise MoteError(f"{path} is one file of a bundle. Give the bundle's folder, or an update.")
         with _reading(path), zipfile.ZipFile(path) as archive:
             _check_members(path, archive)
             index = json.loads(archive.open(INDEX).read(LARGEST_MANIFEST))
