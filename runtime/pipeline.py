@@ -48,6 +48,7 @@ class Pipeline:
         # Before the runner, so that the scratch memory of the two does not add up.
         self.decider = Decider(self.bundle, setup.choices)
         self.classes = self.decider.classes
+        self.probe_features = bundle.arrays(bundle.probe_files[1])
         options = RunnerOptions(self.threads)
         opened = (like.backend, like.runner) if like else open_runner(bundle, setup.backend, options)
         self.backend: str = opened[0]

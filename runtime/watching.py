@@ -13,6 +13,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from mote_edge.runtime.backends.cache import EngineCache
 from mote_edge.runtime.backends.choice import may_use_gpu
 from mote_edge.runtime.backends.trial import try_apart
@@ -146,7 +148,7 @@ class Watcher:
         setup, like = self._setup, None
         if serving and serving.bundle.precision == bundle.precision:
             setup = replace(setup, backend=serving.backend)  # a bad engine must not move us to the CPU
-            like = serving if _engine_of(serving.bundle) == _engine_of(bundle) else None
+            like = serving if _passed_already(serving, bundle) else None
         with keeping(bundle, self._kept) as copy, ExitStack() as on_failure:
             if serving and not like and may_use_gpu(copy, setup.backend):
                 try_apart(copy, setup.backend, self._closed)
@@ -170,13 +172,25 @@ class Watcher:
             self._news.put((event("model_rejected", cause=cause, serving=serving.bundle.id), None))
 
 
+def _passed_already(serving: Pipeline, bundle: Bundle) -> bool:
+    """Tell whether the running engine is this bundle's too, and its self-test the same but for rounding."""
+    if _engine_of(serving.bundle) != _engine_of(bundle):
+        return False
+    passed, asked = serving.probe_features, bundle.arrays(bundle.probe_files[1])
+    return all(
+        asked[name].shape == features.shape and np.allclose(asked[name], features, rtol=1e-3, atol=1e-3)
+        for name, features in passed.items()
+    )
+
+
 def _engine_of(bundle: Bundle) -> object:
-    return bundle.graph.name, bundle.input_name, bundle.output_names, bundle.preprocessing.size
+    size, probes = bundle.preprocessing.size, bundle.probe_files[0]
+    return bundle.graph.name, bundle.input_name, bundle.output_names, size, probes
 
 
 def _check_decisions(pipeline: Pipeline) -> None:
     """The self-test ends at the features. This takes the probes' on to their answers."""
-    features = Features(**pipeline.bundle.arrays(pipeline.bundle.probe_files[1]))
+    features = Features(**pipeline.probe_features)
     if not all(math.isfinite(answer.confidence) for answer in pipeline.decide(features)):
         raise MoteError("the bundle's scores are not numbers. Export it again from a sound model.")
 

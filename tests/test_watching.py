@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import os
 import re
@@ -159,6 +160,36 @@ def test_three_tasks_and_a_damaged_bundle_arrive_while_streaming(model, bundles,
     assert contents(kept) == contents(weeks[3])
 
 
+def heap_in_use():
+    """The bytes that malloc has given out, to ONNX Runtime too. A busy machine does not change them."""
+
+    class Heap(ctypes.Structure):
+        _fields_ = [("figures", ctypes.c_size_t * 10)]
+
+    if not (inspect := getattr(ctypes.CDLL(None), "mallinfo2", None)):
+        pytest.skip("this C library has no mallinfo2")
+    inspect.restype = Heap
+    gc.collect()
+    figures = inspect().figures
+    return figures[4] + figures[7]  # hblkhd and uordblks
+
+
+def test_memory_returns_to_its_level_after_each_swap(watch, old, bundle, device, tmp_path):
+    watcher, levels = watch(), []
+    faulty = FAULTY["self-test"](bundle, tmp_path / "faulty")
+    for _ in range(4):
+        for each in (bundle, faulty, old):
+            arrive(each, device)
+            assert news(watcher)["event"] == ("model_rejected" if each == faulty else "model_updated")
+            label(watcher, "red")
+        levels.append(heap_in_use())
+    with closing(Pipeline(old, Setup("onnxruntime", 1))) as another:
+        another.classify(picture("red"))
+        one_model = heap_in_use() - levels[-1]
+    # A leak shows in every round. Python's own tables grow in one now and then.
+    assert np.diff(levels).min() < one_model / 20
+
+
 def test_the_command_swaps_refuses_and_comes_back_after_a_restart(start, camera, old, bundle, tmp_path):
     private, public = key_pair(tmp_path)
     device = signed(old, tmp_path / "signed", private)
@@ -265,6 +296,7 @@ def test_prototypes_and_names_alone_keep_the_runner(watch, old, device, tmp_path
     watcher = watch()
     runner, first = watcher.pipeline.runner, watcher.pipeline.classes[0][0].name
     moved = with_array(old, tmp_path / "moved", "statistics", "wide.means", lambda means: means * 1.01)
+    moved = with_array(moved, tmp_path / "rounded", "probe-outputs", "experts", lambda each: each * 1.00001)
     arrive(
         edited(moved, tmp_path / "named", lambda m: m["tasks"][0]["classes"][0].update(name="new")), device
     )
@@ -273,6 +305,13 @@ def test_prototypes_and_names_alone_keep_the_runner(watch, old, device, tmp_path
         runner,
         "new",
     )
+
+
+def test_the_running_graph_is_no_way_round_the_self_test(watch, old, device, tmp_path):
+    watcher = watch()
+    arrive(FAULTY["self-test"](old, tmp_path / "faulty"), device)
+    assert "self-test" in news(watcher)["cause"]
+    assert watch().pipeline.bundle.id == id_of(old)
 
 
 def test_a_link_that_is_pointed_at_a_read_only_release(watch, old, bundle, device, tmp_path):
