@@ -12,6 +12,7 @@ from mote_edge.runtime.bundle.install import install
 from tests.conftest import must
 from tests.deliveries import own_files, update
 from tests.miniatures import manifest, picture, write_photo
+from tests.shelves import shelf
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +54,16 @@ def test_a_change_ships_only_what_it_touched(large, tmp_path, monkeypatch, chang
         assert new.graph.name == manifest(device)["graph"]["file"]
     install([tmp_path / "update"], device)
     assert own_files(device) == own_files(new.folder)
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_a_task_of_ten_classes_on_the_default_backbone_is_under_3_mb(tmp_path):
+    """The pictures' size changes the backbone's file and the probes' pixels, and no update holds those."""
+    flags = ("--model", tmp_path / "model", "--size", 28, "--epochs", 1)
+    must("train", "add", shelf(tmp_path / "first", 1, milk="blue"), *flags, "--export", tmp_path / "old")
+    # Unused directions are zeros, which would shrink, so the classes have enough photos to fill them.
+    for index in range(10):
+        photos = shelf(tmp_path / "second", 18, 100 * index, **{f"item-{index}": "red"})
+    must("train", "add", photos, *flags, "--export", tmp_path / "new")
+    assert manifest(tmp_path / "new")["tasks"][1]["adapter"]
+    assert 1e6 < update(tmp_path / "old", tmp_path / "new", tmp_path / "update").stat().st_size < 3e6
