@@ -6,7 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mote_edge.cli.options import add_bundle, add_json
+from mote_edge.cli.options import add_bundle, add_json, add_trust
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
 
@@ -16,14 +16,7 @@ def configure(parser: ArgumentParser) -> None:
         "files", type=Path, nargs="*", metavar="FILE", help="updates in any order, or a whole bundle's folder"
     )
     parser.add_argument("--rollback", action="store_true", help="return to the previous bundle")
-    parser.add_argument(
-        "--trust",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="accept only a bundle signed for this public key; may be repeated",
-    )
+    add_trust(parser)
     add_bundle(parser)
     add_json(parser)
     parser.set_defaults(run=_run)

@@ -128,6 +128,17 @@ def _listed(text: str) -> str:
         raise MoteError(f"{text} is not UTF-8 text. Save it as UTF-8, with one class a line.") from None
 
 
+def add_trust(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="accept only bundles signed for this public key; repeat it for more",
+    )
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print JSON, and nothing else, on standard output"

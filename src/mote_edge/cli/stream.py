@@ -10,7 +10,7 @@ from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
-from mote_edge.cli.options import add_bundle, add_runtime, number, setup_from, whole_number
+from mote_edge.cli.options import add_bundle, add_runtime, add_trust, number, setup_from, whole_number
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.cli.source_options import add_sources, sources_from
 
@@ -26,14 +26,7 @@ def configure(parser: ArgumentParser) -> None:
         action="store_true",
         help="change to each sound bundle that arrives in --bundle, without stopping",
     )
-    parser.add_argument(
-        "--trust",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="run only bundles signed for this public key; repeat it for more",
-    )
+    add_trust(parser)
     add_runtime(parser)
     add_sources(parser)
     _add_decisions(parser)
