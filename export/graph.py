@@ -62,9 +62,9 @@ class Graph(ABC):
             g.op("Identity", self._layers.norm_in_float32(rows, backbone.norm), name=name)
 
     @property
-    def backbone_weights(self) -> bytes:
+    def backbone_weights(self) -> memoryview:
         """The content of the backbone's file, which owes nothing to the experts."""
-        return bytes(self._g.weights)
+        return memoryview(self._g.weights)
 
     def finish(self, weights_file: str) -> onnx.ModelProto:
         size, blocks = self._backbone.preprocessing.size, min(WIDE_BLOCKS, len(self._backbone.blocks))
