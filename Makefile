@@ -7,7 +7,7 @@ demo: .venv/.all
 	.venv/bin/mote-edge demo $(if $(DATA),--data "$(DATA)")
 
 test: .venv/.test
-	.venv/bin/python -m pytest
+	OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.test
 	.venv/bin/ruff check .
