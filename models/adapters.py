@@ -44,7 +44,10 @@ class Adapters(NamedTuple):
         return len(self.down)
 
     def expert(self, index: int) -> Adapters:
-        return Adapters(*(tensor[index : index + 1] for tensor in self))
+        return self.part(index, index + 1)
+
+    def part(self, start: int, end: int | None = None) -> Adapters:
+        return Adapters(*(tensor[start:end] for tensor in self))
 
     def universal(self) -> Adapters:
         """Merge the experts as TUNA does: each value is the largest of those that have their sum's sign."""

@@ -77,7 +77,7 @@ class HeldOut:
             if cached:
                 context = frozen.context.half()
                 self._keep(batch, context)
-        new = Adapters(*(tensor[batch.features.experts.shape[1] :] for tensor in adapters))
+        new = adapters.part(batch.features.experts.shape[1])
         if not new.experts:
             return batch.features
         if cached:

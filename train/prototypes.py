@@ -11,7 +11,7 @@ import numpy as np
 from mote_edge.models.alignment import alignment_rows
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.arrays import Floats
-from mote_edge.runtime.decisions.features import Features, unit
+from mote_edge.runtime.decisions.features import Features, some_images, unit
 from mote_edge.runtime.decisions.fusion import merging_weights
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.looks import pool
@@ -39,7 +39,7 @@ def summarise_class(
         if kept.all():
             spared.append(whole[-1])
         elif kept.any():
-            spared.append(summarise(class_id, Features(*(part[kept] for part in features)), recipe, head_row))
+            spared.append(summarise(class_id, some_images(features, kept), recipe, head_row))
     return pool(Statistics.join(whole)), pool(Statistics.join(spared))
 
 

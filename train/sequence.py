@@ -13,7 +13,7 @@ import numpy as np
 from mote_edge.models.folder import Model
 from mote_edge.runtime.arrays import Integers, Mask
 from mote_edge.runtime.bundle.catalogue import Task, classes_of, with_experts
-from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.decisions.features import Features, some_images
 from mote_edge.runtime.decisions.rules import Rule, Scorer
 from mote_edge.runtime.folders import ClassFolders
 from mote_edge.runtime.progress import progress
@@ -95,7 +95,7 @@ def answer_all(score: Scorer, features: Features) -> tuple[Integers, Mask]:
     """Give the best class of any number of images, and the experts that were kept for each."""
     answers, kept = [], []
     for start in range(0, len(features.experts), _SCORED_AT_ONCE):
-        verdict = score(Features(*(part[start : start + _SCORED_AT_ONCE] for part in features)))
+        verdict = score(some_images(features, slice(start, start + _SCORED_AT_ONCE)))
         answers.append(verdict.scores.argmax(axis=1))
         kept.append(verdict.kept)
     return np.concatenate(answers), np.concatenate(kept)

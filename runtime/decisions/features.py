@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats
+from mote_edge.runtime.arrays import Floats, Mask
 
 
 class Features(NamedTuple):
@@ -34,6 +34,10 @@ class Features(NamedTuple):
 
 def join_features(batches: Sequence[Features]) -> Features:
     return Features(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def some_images(features: Features, index: slice | Mask) -> Features:
+    return Features(*(part[index] for part in features))
 
 
 def unit(vectors: Floats) -> Floats:

@@ -172,7 +172,7 @@ class _Run:
             jobs[f"test-{index + 1}.npz"] = stage.test, Adapters.stack([experts, *universal[index:]])
             seen = None if limit is None else min(limit, index)
             if seen or limit == 0:
-                first = Adapters(*(tensor[: seen or 1] for tensor in experts))
+                first = experts.part(0, seen or 1)
                 name = f"train-{index + 1}.npz"
                 if self._folder.has(name) and self._folder.arrays(name)["experts"].shape[1] < first.experts:
                     (self._folder.path / name).unlink()
@@ -200,7 +200,7 @@ class _Run:
         (pixels,) = pixel_batches([view], backbone.preprocessing, compute)
         branches, times = model.branches(model.tasks, backbone, universal=True).to(compute.device), {}
         for experts in sorted(branch_counts):
-            adapters, seconds = Adapters(*(tensor[: max(1, experts)] for tensor in branches)), []
+            adapters, seconds = branches.part(0, max(1, experts)), []
             for _ in range(_TIMED_CALLS):
                 start = time.perf_counter()
                 if not experts:

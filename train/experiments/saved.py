@@ -11,7 +11,7 @@ import numpy as np
 from mote_edge.models.folder import Model
 from mote_edge.runtime.arrays import Integers
 from mote_edge.runtime.bundle.catalogue import Task, with_experts
-from mote_edge.runtime.decisions.features import Features, join_features
+from mote_edge.runtime.decisions.features import Features, join_features, some_images
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, read_json
@@ -76,7 +76,7 @@ class SavedRun:
             (features, labels), earlier, rows = self.photos("train", stage), self.knowledge(limit), []
             features = features._replace(experts=features.experts[:, :limit])
             for known, label in zip(self.model.tasks[stage - 1].classes, np.unique(labels), strict=True):
-                own = Features(*(part[labels == label] for part in features))
+                own = some_images(features, labels == label)
                 rows.append(summarise(known.id, merge_experts(own, earlier), self.model.recipe, None))
             self._merged[stage, limit] = Statistics.join(rows)
         return self._merged[stage, limit]
