@@ -16,6 +16,7 @@ from torch import nn
 from mote_edge.export.bank import Bank
 from mote_edge.export.builder import GraphBuilder
 from mote_edge.export.layers import Layers
+from mote_edge.models.adapters import SCALE
 from mote_edge.models.backbone import WIDE_BLOCKS, Backbone
 from mote_edge.models.experts import Placement
 
@@ -41,16 +42,21 @@ class Graph(ABC):
         self._experts, self._width, self._tokens = len(bank.rows), backbone.width, backbone.tokens
         # One Split, as ONNX Runtime copies the whole bank for each node that it folds over it.
         rows = g.whole_file("adapters", bank.rows, bank_file)
-        sizes = [height * width for height, width in bank.shapes] * len(backbone.blocks)
+        sizes = [height * width for height, width in bank.shapes] * bank.blocks
         self._parts = g.op_with_outputs("Split", len(sizes), rows, g.constant(sizes), axis=1)
-        x = self._start(self._embed())
-        class_tokens = []
+        x, class_tokens, centres = self._start(self._embed()), [], []
         for index, block in enumerate(backbone.blocks):
             last = block is backbone.blocks[-1]
-            if last:
+            if backbone.thinning and index == backbone.thinning.block:
+                x, self._tokens = self._keep(x, backbone.thinning.kept.tolist()), backbone.tokens_in(index)
+            if last or index in backbone.centre_blocks:
                 patches = g.slice(self._frozen(x), 1, backbone.vit.num_prefix_tokens)
                 normed = self._layers.norm_in_float32(patches, backbone.norm)
-                g.op("ReduceMean", normed, axes=[1], keepdims=0, name="patch_mean")
+                if index in backbone.centre_blocks:
+                    centres.append(self._mean(index, normed, centred=True))
+                if last:
+                    mean = self._mean(index, normed, centred=False)
+                    g.op("Reshape", mean, g.constant([-1, self._width]), name="patch_mean")
             x = self._block(x, index, block, last)
             self._layers = Layers(g, precision)
             if index >= len(backbone.blocks) - WIDE_BLOCKS:
@@ -60,6 +66,9 @@ class Graph(ABC):
             ("experts", self._read(x)),
         ):
             g.op("Identity", self._layers.norm_in_float32(rows, backbone.norm), name=name)
+        self._outputs = {"class_tokens": [len(class_tokens)], "patch_mean": [], "experts": [self._experts]}
+        if centres:
+            self._outputs[g.op("Concat", *centres, axis=1, name="centre_means")] = [len(centres)]
 
     @property
     def backbone_weights(self) -> memoryview:
@@ -67,17 +76,21 @@ class Graph(ABC):
         return memoryview(self._g.weights)
 
     def finish(self, weights_file: str) -> onnx.ModelProto:
-        size, blocks = self._backbone.preprocessing.size, min(WIDE_BLOCKS, len(self._backbone.blocks))
+        size = self._backbone.preprocessing.size
         pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])
         outputs = [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *rows, self._width])
-            for name, rows in (("class_tokens", [blocks]), ("patch_mean", []), ("experts", [self._experts]))
+            for name, rows in self._outputs.items()
         ]
         return self._g.finish([pixels], outputs, weights_file)
 
     @abstractmethod
     def _start(self, tokens: str) -> str:
         """Turn [batch, tokens, width] into what the first block takes."""
+
+    @abstractmethod
+    def _keep(self, x: str, places: list[int]) -> str:
+        """Drop all but some of the backbone's tokens."""
 
     @abstractmethod
     def _block(self, x: str, index: int, block: Any, last: bool) -> str:
@@ -111,9 +124,14 @@ class Graph(ABC):
         x = g.op("Add", x, layers.weight(self._backbone.token_table()[None]))
         return layers.norm(x, vit.norm_pre) if isinstance(vit.norm_pre, nn.LayerNorm) else x
 
-    def _attention(self, block: Any, queries: str, query_rows: int, tokens: str) -> str:
+    def _mean(self, index: int, patches: str, *, centred: bool) -> str:
+        weights = self._backbone.patch_weights(index, centred=centred)
+        return self._g.op("MatMul", self._g.constant(weights[None, None].numpy(), np.float32), patches)
+
+    def _attention(self, index: int, queries: str, query_rows: int, tokens: str) -> str:
         """Attend from [batch, query_rows, width] over the backbone's tokens, in a form TensorRT fuses."""
-        g, attention = self._g, block.attn
+        g, block = self._g, self._backbone.blocks[index]
+        attention = block.attn
         weights = attention.qkv.weight.chunk(3)
         biases = (None,) * 3 if attention.qkv.bias is None else attention.qkv.bias.chunk(3)
 
@@ -127,56 +145,76 @@ class Graph(ABC):
         )
         key = heads(self._layers.linear(tokens, weights[1], biases[1]), self._tokens, [0, 2, 3, 1])
         value = heads(self._layers.linear(tokens, weights[2], biases[2]), self._tokens, [0, 2, 1, 3])
-        mixed = g.op("MatMul", g.op("Softmax", g.op("MatMul", query, key), axis=-1), value)
+        logits = g.op("MatMul", query, key)
+        if (bias := self._backbone.key_bias(index)) is not None:
+            logits = g.op("Add", logits, g.constant(bias[None, None].numpy(), self._layers.dtype))
+        mixed = g.op("MatMul", g.op("Softmax", logits, axis=-1), value)
         mixed = g.reshape(g.op("Transpose", mixed, perm=[0, 2, 1, 3]), -1, query_rows, self._width)
         return self._layers.linear(mixed, attention.proj.weight, attention.proj.bias, _gain(block.ls1))
 
-    def _with_mlp(self, block: Any, h: str) -> str:
-        layers, first, second = self._layers, block.mlp.fc1, block.mlp.fc2
+    def _with_mlp(self, index: int, h: str) -> str:
+        g, layers, block = self._g, self._layers, self._backbone.blocks[index]
+        first, second = block.mlp.fc1, block.mlp.fc2
         hidden = layers.activation(
             layers.linear(layers.norm(h, block.norm2), first.weight, first.bias), block.mlp.act
         )
-        return self._g.op(
+        out = g.op(
             "Add", h, layers.linear(hidden, second.weight, second.bias, _gain(block.ls2), after_gelu=True)
         )
+        if self._backbone.shared is None:
+            return out
+        down, down_bias, up, up_bias = (part[0, index] for part in self._backbone.shared)
+        exact = Layers(g, "fp16" if layers.dtype == np.float16 else "fp32")
+        hidden = g.op("Relu", exact.linear(h, down.T, down_bias))
+        return g.op("Add", out, exact.linear(hidden, up.T, up_bias, SCALE))
 
     def _adapter(self, index: int, h: str) -> str:
         """Apply each expert's adapter to [batch, experts, rows, width]. Runtimes fold the bank's slices."""
-        g = self._g
+        g, start = self._g, 4 * (index - len(self._backbone.blocks) + self._bank.blocks)
         down, down_bias, up, up_bias = (
             g.reshape(part, 1, self._experts, *shape)
-            for part, shape in zip(self._parts[4 * index : 4 * index + 4], self._bank.shapes, strict=True)
+            for part, shape in zip(self._parts[start : start + 4], self._bank.shapes, strict=True)
         )
         hidden = g.op("Relu", g.op("Add", g.op("MatMul", h, down), down_bias))
         return g.op("Add", g.op("MatMul", hidden, up), up_bias)
 
 
 class TokenGraph(Graph):
-    """One stream of [batch, experts + tokens, width]: the experts' rows, the class token, the rest."""
+    """One stream of [batch, rows, width]: the experts' once they branch off, the class token, the rest."""
+
+    _rows = 0
+    """Of the experts, so far."""
 
     def _start(self, tokens: str) -> str:
-        g = self._g
-        copies = g.op("Expand", g.slice(tokens, 1, 0, 1), g.constant([1, self._experts, 1]))
-        return g.op("Concat", copies, tokens, axis=1)
+        return tokens
+
+    def _keep(self, x: str, places: list[int]) -> str:
+        rows = [*range(self._rows), *(self._rows + place for place in places)]
+        return self._g.op("Gather", x, self._g.constant(rows), axis=1)
 
     def _block(self, x: str, index: int, block: Any, last: bool) -> str:
-        g, experts = self._g, self._experts
+        g = self._g
+        if index == self._backbone.expert_blocks.start:
+            copies = g.op("Expand", g.slice(x, 1, 0, 1), g.constant([1, self._experts, 1]))
+            x, self._rows = g.op("Concat", copies, x, axis=1), self._experts
         queries = normed = self._layers.norm(x, block.norm1)
-        others = 1 if last else self._tokens
+        experts, others = self._rows, 1 if last else self._tokens
         if last:
             x, queries = (g.slice(each, 1, 0, experts + 1) for each in (x, normed))
-        h = g.op("Add", x, self._attention(block, queries, experts + others, self._frozen(normed)))
-        out = self._with_mlp(block, h)
+        h = g.op("Add", x, self._attention(index, queries, experts + others, self._frozen(normed)))
+        out = self._with_mlp(index, h)
+        if not experts:
+            return out
         read = self._read(h if self._parallel else out)
         change = self._adapter(index, g.reshape(read, -1, experts, 1, self._width))
         change = g.pad(g.reshape(change, -1, experts, self._width), rank=3, axis=1, after=others)
         return g.op("Add", out, change)
 
     def _frozen(self, x: str) -> str:
-        return self._g.slice(x, 1, self._experts)
+        return self._g.slice(x, 1, self._rows) if self._rows else x
 
     def _class_token(self, x: str) -> str:
-        return self._g.slice(x, 1, self._experts, self._experts + 1)
+        return self._g.slice(x, 1, self._rows, self._rows + 1)
 
     def _read(self, x: str) -> str:
         return self._g.slice(x, 1, 0, self._experts)
@@ -188,14 +226,17 @@ class FullGraph(Graph):
     def _start(self, tokens: str) -> str:
         return self._g.reshape(tokens, -1, 1, self._tokens, self._width)
 
+    def _keep(self, x: str, places: list[int]) -> str:
+        return self._g.op("Gather", x, self._g.constant(places), axis=2)
+
     def _block(self, x: str, index: int, block: Any, last: bool) -> str:
         g, streams, rows = self._g, 1 + self._experts if index else 1, 1 if last else self._tokens
         x = g.reshape(x, -1, self._tokens, self._width)
         queries = normed = self._layers.norm(x, block.norm1)
         if last:
             x, queries = (g.slice(each, 1, 0, 1) for each in (x, normed))
-        h = g.op("Add", x, self._attention(block, queries, rows, normed))
-        h, out = (g.reshape(each, -1, streams, rows, self._width) for each in (h, self._with_mlp(block, h)))
+        h = g.op("Add", x, self._attention(index, queries, rows, normed))
+        h, out = (g.reshape(each, -1, streams, rows, self._width) for each in (h, self._with_mlp(index, h)))
         read = h if self._parallel else out
         change = self._adapter(index, g.slice(read, 1, 1) if index else read)
         return g.op("Add", out, g.pad(change, rank=4, axis=1, before=1))

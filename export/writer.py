@@ -29,7 +29,6 @@ from mote_edge.runtime.bundle.format import BUNDLE, Bundle, pack_arrays, prune, 
 from mote_edge.runtime.bundle.signing import Signer
 from mote_edge.runtime.bundle.staging import Staging, writing
 from mote_edge.runtime.bundle.store import Json, manifest_bytes
-from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.errors import MoteError
 
@@ -97,7 +96,7 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
         "rule": asdict(model.recipe.rule),
         "head": None if head is None else staging.add("head", ".npz", pack_arrays({"head": head})),
         "tasks": [
-            asdict(replace(task, adapter=digests.get(task.id), statistics=files))
+            asdict(replace(task, adapter=digests.get(task.id), statistics=files, shared_adapter=None))
             for task, files in zip(tasks, statistics, strict=True)
         ],
     }
@@ -122,17 +121,17 @@ def _stage_graph(
         for index, row in enumerate(bank.rows)
     ]
     pixels = probe_pixels(model.size)
-    expected = extract_features(backbone, recipe.experts, adapters, pixels, recipe.placement)
+    expected = extract_features(backbone, recipe.experts, adapters, pixels, recipe.placement).arrays()
     return {
         "precision": precision,
         "experts": recipe.experts,
         "backbone": {"name": model.backbone.name, "sha256": model.backbone.sha256, "file": weights_file},
         "preprocessing": asdict(backbone.preprocessing),
-        "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in Features._fields}},
+        "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in expected}},
         "adapters": {"file": bank_file, "slices": slices},
         "probe": {
             "inputs": staging.add("probe-inputs", ".npz", pack_arrays({"pixels": pixels})),
-            "outputs": staging.add("probe-outputs", ".npz", pack_arrays(expected._asdict())),
+            "outputs": staging.add("probe-outputs", ".npz", pack_arrays(expected)),
         },
     }
 

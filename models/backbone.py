@@ -5,6 +5,7 @@ Axis letters, here and in `experts`: B images, L blocks, N tokens, D width, H he
 
 from __future__ import annotations
 
+import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +17,11 @@ from timm.models.vision_transformer import Block, VisionTransformer, checkpoint_
 from torch import Tensor, nn
 
 from mote_edge.models import transformers_layout
+from mote_edge.models.adapters import Adapters
 from mote_edge.models.checkpoints import DEFAULT_BACKBONE, BackboneSpec
+from mote_edge.models.reading import Reading, Thinning, centre_blocks, centre_weights, thinning_of
 from mote_edge.runtime.arrays import Pixels
+from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.preprocessing import Preprocessing
 
@@ -31,24 +35,41 @@ class FrozenPass(NamedTuple):
     """[B, WIDE_BLOCKS, D]"""
     patch_mean: Tensor
     """[B, D]"""
+    centre_means: Tensor | None
+    """[B, depths, D]"""
     context: Tensor
-    """[B, L, N, D]: the normed tokens that each block's attention reads. Token experts need no more."""
+    """[B, rows, D], which is all that token experts need: the class token from which they branch off, and
+    then the normed tokens that the attention of each of their blocks reads."""
+
+    def features(self, experts: Tensor) -> Features:
+        parts = (part.cpu().numpy() for part in (self.class_tokens, self.patch_mean, experts))
+        centres = None if self.centre_means is None else self.centre_means.cpu().numpy()
+        return Features(*parts)._replace(centre_means=centres)
 
 
 class Backbone:
     """A timm ViT at one input size, with its preprocessing."""
 
-    def __init__(self, spec: BackboneSpec, weights: Path, size: int) -> None:
+    def __init__(self, spec: BackboneSpec, weights: Path, size: int, reading: Reading | None = None) -> None:
         self.spec, self.weights = spec, weights
+        self.reading = reading = reading or Reading()
+        self.shared: Adapters | None = None
+        """One adapter on every token, which all experts build on."""
         self.preprocessing = Preprocessing(size, spec.crop_fraction, spec.mean, spec.std)
         self.vit: Any = _create(spec, size)
-        _load(self.vit, weights)
+        _load(self.vit, weights, spec.default_size if reading.smooth_positions else size)
         self.vit.eval().requires_grad_(False)
         self.blocks: list[Any] = list(self.vit.blocks)
         # Models that pool by averaging keep their final norm under another name.
         self.norm: Any = self.vit.fc_norm if isinstance(self.vit.norm, nn.Identity) else self.vit.norm
         self.width: int = self.vit.embed_dim
-        self.tokens: int = self.vit.num_prefix_tokens + self.vit.patch_embed.num_patches
+        prefix, side, depth = self.vit.num_prefix_tokens, self.vit.patch_embed.grid_size[0], len(self.blocks)
+        self.tokens: int = prefix + side * side
+        self.thinning = thinning_of(side, prefix, depth) if reading.thinning else None
+        self.centre_blocks = centre_blocks(depth) if reading.centre_means else []
+        self.expert_blocks = range(depth)[-(reading.expert_blocks or depth) :]
+        """Those that token experts run in."""
+        self._centre = centre_weights(side)
 
     @property
     def device(self) -> torch.device:
@@ -56,7 +77,36 @@ class Backbone:
 
     def to(self, device: torch.device) -> Backbone:
         self.vit.to(device)
+        self.shared = self.shared and self.shared.to(device)
         return self
+
+    def sharing(self, adapter: Adapters | None) -> Backbone:
+        """Give the same weights with another shared adapter."""
+        other = copy.copy(self)
+        other.shared = adapter and adapter.to(self.device)
+        return other
+
+    def _thinning_in(self, index: int) -> Thinning | None:
+        return self.thinning if self.thinning and index >= self.thinning.block else None
+
+    def tokens_in(self, index: int) -> int:
+        return len(thinning.kept) if (thinning := self._thinning_in(index)) else self.tokens
+
+    @property
+    def context_rows(self) -> list[int]:
+        """How many rows each part of a pass's context has."""
+        return [1, *map(self.tokens_in, self.expert_blocks)]
+
+    def key_bias(self, index: int) -> Tensor | None:
+        return thinning.key_bias.to(self.device) if (thinning := self._thinning_in(index)) else None
+
+    def patch_weights(self, index: int, *, centred: bool) -> Tensor:
+        """Give the weights of a mean of the image tokens that enter a block."""
+        weights = self._centre if centred else torch.ones_like(self._centre)
+        if thinning := self._thinning_in(index):
+            prefix = self.vit.num_prefix_tokens
+            weights = weights[thinning.kept[prefix:] - prefix]
+        return (weights / weights.sum()).to(self.device)
 
     def token_table(self) -> Tensor:
         """[N, D]: what is added to the embedded patches, which are zero at the class token and registers."""
@@ -73,21 +123,46 @@ class Backbone:
         )
         return tokens
 
+    def entering(self, index: int, x: Tensor) -> Tensor:
+        """Give those of the previous block's tokens that a block takes."""
+        return x[:, self.thinning.kept.to(x.device)] if self.thinning and index == self.thinning.block else x
+
+    def with_attention(self, index: int, x: Tensor, normed: Tensor) -> Tensor:
+        """Run a block's first half. The last block keeps the class token alone."""
+        block, bias = self.blocks[index], self.key_bias(index)
+        mask = {} if bias is None else {"attn_mask": bias}
+        h: Tensor = x + block.ls1(block.attn(normed, **mask))
+        return h[:, :1] if block is self.blocks[-1] else h
+
+    def with_mlp(self, index: int, h: Tensor) -> Tensor:
+        """Run a block's second half."""
+        block = self.blocks[index]
+        out: Tensor = h + block.ls2(block.mlp(block.norm2(h)))
+        return out if self.shared is None else out + self.shared.apply(index, h)
+
     @torch.no_grad()
     def run(self, pixels: Pixels | Tensor) -> FrozenPass:
-        x = self.embed(pixels)
-        context = x.new_empty(len(x), len(self.blocks), self.tokens, self.width)
-        class_tokens = []
+        x, class_tokens, centres = self.embed(pixels), [], []
+        context: list[Tensor] = []
         for index, block in enumerate(self.blocks):
-            entering = x
-            context[:, index] = normed = block.norm1(x)
-            x = x + block.ls1(block.attn(normed))
-            if block is self.blocks[-1]:
-                x = x[:, :1]
-            x = x + block.ls2(block.mlp(block.norm2(x)))
+            x = entering = self.entering(index, x)
+            if index in self.centre_blocks:
+                centres.append(self._mean(index, x, centred=True))
+            normed = block.norm1(x)
+            if index in self.expert_blocks:
+                context += [normed] if context else [x[:, :1], normed]
+            x = self.with_mlp(index, self.with_attention(index, x, normed))
             class_tokens.append(x[:, 0].clone())
-        patch_mean = self.norm(entering[:, self.vit.num_prefix_tokens :]).mean(dim=1)
-        return FrozenPass(self.norm(torch.stack(class_tokens[-WIDE_BLOCKS:], dim=1)), patch_mean, context)
+        return FrozenPass(
+            self.norm(torch.stack(class_tokens[-WIDE_BLOCKS:], dim=1)),
+            self._mean(index, entering, centred=False),
+            torch.stack(centres, dim=1) if centres else None,
+            torch.cat(context, dim=1),
+        )
+
+    def _mean(self, index: int, x: Tensor, *, centred: bool) -> Tensor:
+        patches: Tensor = self.norm(x[:, self.vit.num_prefix_tokens :])
+        return self.patch_weights(index, centred=centred) @ patches
 
 
 def _create(spec: BackboneSpec, size: int) -> VisionTransformer:
@@ -130,15 +205,17 @@ def _unsupported(vit: Any) -> str | None:
     return None
 
 
-def _load(vit: Any, weights: Path) -> None:
+def _load(vit: Any, weights: Path, smooth_from: int) -> None:
+    """Below `smooth_from` pixels, positions are averaged down from that size's grid."""
+    grid = list(vit.patch_embed.grid_size)
+    finer = [max(grid[0], smooth_from // vit.patch_embed.patch_size[0])] * 2
     try:
         state = load_state_dict(str(weights))
         if transformers_layout.matches(state):
             state = transformers_layout.to_timm(state)
-            # timm would antialias, which these weights were not trained with.
-            state["pos_embed"] = resample_abs_pos_embed(
-                state["pos_embed"], list(vit.patch_embed.grid_size), antialias=False
-            )
+            # timm would antialias from the stored grid, which these weights were not trained with.
+            positions = resample_abs_pos_embed(state["pos_embed"], finer, antialias=False)
+            state["pos_embed"] = resample_abs_pos_embed(positions, grid)
         else:
             state = checkpoint_filter_fn(state, vit, adapt_layer_scale=True)
         vit.load_state_dict({key: value for key, value in state.items() if not key.startswith("head.")})

@@ -25,18 +25,19 @@ def token_experts(
     dropout: float = 0.0,
 ) -> Tensor:
     """Run each expert as one more class token, which reads the frozen tokens and is read by none."""
-    start = backbone.vit.norm_pre(backbone.token_table()[0])
-    x = start.expand(len(context), adapters.experts, -1)
-    for index, block in enumerate(backbone.blocks):
-        x = x + block.ls1(_read(block.attn, block.norm1(x), context[:, index].to(x.device, x.dtype)))
-        out = x + block.ls2(block.mlp(block.norm2(x)))
+    start, *tokens = context.to(backbone.device, torch.float32).split(backbone.context_rows, dim=1)
+    x = start.expand(-1, adapters.experts, -1)
+    for place, index in enumerate(backbone.expert_blocks):
+        block = backbone.blocks[index]
+        x = x + block.ls1(_read(block.attn, block.norm1(x), tokens[place], backbone.key_bias(index)))
+        out = backbone.with_mlp(index, x)
         read = x if placement == "parallel" else out
-        x = out + adapters.apply(index, read.transpose(0, 1), dropout).transpose(0, 1)
+        x = out + adapters.apply(place, read.transpose(0, 1), dropout).transpose(0, 1)
     features: Tensor = backbone.norm(x)
     return features
 
 
-def _read(attention: Any, rows: Tensor, tokens: Tensor) -> Tensor:
+def _read(attention: Any, rows: Tensor, tokens: Tensor, key_bias: Tensor | None) -> Tensor:
     """Attend from [B, E, D] rows over [B, N, D] tokens, without making the tokens' keys and values.
 
     The key weights are applied to the few queries, and the value weights to the few results. So a cache
@@ -48,7 +49,8 @@ def _read(attention: Any, rows: Tensor, tokens: Tensor) -> Tensor:
     query_bias, _, value_bias = bias.reshape(3, heads, -1)  # the softmax cancels the keys' bias
     queries = (torch.einsum("bed,hcd->behc", rows, to_query) + query_bias) * attention.scale
     probes = torch.einsum("behc,hcd->behd", queries, to_key)
-    mixed = (probes.flatten(1, 2) @ tokens.transpose(1, 2)).softmax(dim=-1) @ tokens
+    logits = probes.flatten(1, 2) @ tokens.transpose(1, 2)
+    mixed = (logits if key_bias is None else logits + key_bias).softmax(dim=-1) @ tokens
     values = torch.einsum("behd,hcd->behc", mixed.reshape(probes.shape), to_value) + value_bias
     result: Tensor = attention.proj(values.flatten(2))
     return result
@@ -67,14 +69,18 @@ def full_experts(
     for adapter in map(adapters.expert, range(adapters.experts)):
         x = embedded
         for index, block in enumerate(backbone.blocks):
-            x = x + block.ls1(block.attn(block.norm1(x)))
-            if block is backbone.blocks[-1]:
-                x = x[:, :1]
-            out = x + block.ls2(block.mlp(block.norm2(x)))
+            x = backbone.entering(index, x)
+            x = backbone.with_attention(index, x, block.norm1(x))
+            out = backbone.with_mlp(index, x)
             read = x if placement == "parallel" else out
             x = out + adapter.apply(index, read.flatten(0, 1)[None], dropout).reshape(x.shape)
         features.append(backbone.norm(x[:, 0]))
     return torch.stack(features, dim=1)
+
+
+def untrained_expert(backbone: Backbone, kind: ExpertKind, rank: int) -> Adapters:
+    blocks = backbone.expert_blocks if kind == "token" else backbone.blocks
+    return Adapters.untrained(len(blocks), backbone.width, rank)
 
 
 @torch.no_grad()
@@ -92,4 +98,4 @@ def extract_features(
         experts = token_experts(backbone, frozen.context, adapters, placement)
     else:
         experts = full_experts(backbone, pixels, adapters, placement)
-    return Features(*(part.cpu().numpy() for part in (frozen.class_tokens, frozen.patch_mean, experts)))
+    return frozen.features(experts)

@@ -12,12 +12,15 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
+import torch
 
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.alignment import extend_head
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.checkpoints import BackboneSpec, fetch_weights, find_backbone, local_weights
+from mote_edge.models.experts import untrained_expert
 from mote_edge.models.history import Change, Tasks, class_files, ids_of, only, overlay
+from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.arrays import Floats
 from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of
@@ -30,7 +33,7 @@ from mote_edge.runtime.errors import MoteError
 
 MODEL = Format(
     noun="model",
-    version=2,
+    version=3,
     if_missing="Make one with `mote-edge train add IMAGES`, or name its folder with --model.",
     if_damaged="Restore it from a copy, or train a new one in another folder.",
 )
@@ -55,6 +58,8 @@ class Model:
     history: tuple[Change, ...] = ()
     """The changes that can be undone, oldest first."""
     files: Json = field(default_factory=dict)
+    precision: str = "fp32"
+    """Of an export that names none. A preset sets it."""
 
     @classmethod
     def open(cls, folder: Path) -> Model:
@@ -89,7 +94,18 @@ class Model:
                 head=manifest.get("head"),
                 history=tuple(map(Change.from_json, manifest.get("history", ()))),
                 files=manifest["files"],
+                precision=manifest.get("precision", "fp32"),
             )
+
+    def with_preset(self, name: str) -> Model:
+        """Take a preset's precision. Its size must be the model's, since that cannot change."""
+        preset = preset_named(name)
+        if preset.size != self.size:
+            raise MoteError(
+                f"--preset {name} is for {preset.size} px, and the model in {self.folder} was started at "
+                f"{self.size}. Leave --preset out, or start another --model with `train add --preset {name}`."
+            )
+        return replace(self, precision=preset.precision)
 
     def load_backbone(self, given: str | None = None) -> Backbone:
         """Load the weights that the model was trained on. `given` is `--backbone`, which must be those."""
@@ -104,18 +120,27 @@ class Model:
             weights = self.folder / self.backbone_file
         else:
             weights = fetch_weights(self.backbone)
-        return Backbone(self.backbone, weights, self.size)
+        shared = self.shared_adapter and self._adapter(self.shared_adapter)
+        return Backbone(self.backbone, weights, self.size, self.recipe.reading).sharing(shared or None)
+
+    @property
+    def shared_adapter(self) -> str | None:
+        """The file of the adapter that the first task trained for all, which goes with the last of them."""
+        return self.tasks[0].shared_adapter if self.tasks else None
+
+    def _adapter(self, file: str) -> Adapters:
+        return Adapters(**safetensors.torch.load_file(self.folder / file))
 
     def adapters(self, tasks: Sequence[Task]) -> Adapters | None:
         """Stack the experts of those of `tasks` that have one."""
-        loaded = [safetensors.torch.load_file(self.folder / task.adapter) for task in tasks if task.adapter]
-        return Adapters.stack([Adapters(**tensors) for tensors in loaded]) if loaded else None
+        loaded = [self._adapter(task.adapter) for task in tasks if task.adapter]
+        return Adapters.stack(loaded) if loaded else None
 
     def branches(self, tasks: Sequence[Task], backbone: Backbone, *, universal: bool = False) -> Adapters:
         """Give the rows of the expert axis: the experts, or one that changes nothing; then their merger."""
         adapters = self.adapters(tasks)
         if adapters is None:
-            blank = Adapters.untrained(len(backbone.blocks), backbone.width, self.recipe.rank)
+            blank = untrained_expert(backbone, self.recipe.experts, self.recipe.rank)
             adapters = blank._replace(down=0 * blank.down.abs())
         return Adapters.stack([adapters, adapters.universal()]) if universal else adapters
 
@@ -154,24 +179,21 @@ class Model:
         classes: Sequence[KnownClass],
         adapter: Adapters | None,
         statistics: Statistics,
-        weights: Path,
+        backbone: Backbone,
     ) -> Model:
-        """Commit one more task, and give the new state."""
+        """Commit one more task, which was learned on `backbone`, and give the new state."""
         if not self.next_task_id:
             # With a manifest there first, files that have none can only be a model that lost it.
             with Staging(self.folder, MODEL) as staging:
                 self.commit(staging)
         with Staging(self.folder, MODEL) as staging:
-            backbone_file, adapter_file = self.backbone_file, None
+            backbone_file = self.backbone_file
             if backbone_file is None and self.backbone.repository is None:
                 suffix = Path(self.backbone.filename).suffix
-                backbone_file = staging.add("backbone", suffix, weights.read_bytes())
-            if adapter is not None:
-                adapter_file = staging.add(
-                    "adapter", ".safetensors", safetensors.torch.save(adapter._asdict())
-                )
-            files = (stage_statistics(staging, statistics),) * len(classes)
-            task = Task(self.next_task_id, name, tuple(classes), adapter_file, files)
+                backbone_file = staging.add("backbone", suffix, backbone.weights.read_bytes())
+            own, files = _stage_adapter(staging, adapter), (stage_statistics(staging, statistics),)
+            shared = self.shared_adapter or _stage_adapter(staging, backbone.shared)
+            task = Task(self.next_task_id, name, tuple(classes), own, files * len(classes), shared)
             return replace(
                 self.after(Change("add", (task,)), (*self.tasks, task)),
                 next_task_id=task.id + 1,
@@ -195,7 +217,8 @@ class Model:
         """Make this state the folder's, and delete files that it does not need. Call it inside `writing`."""
         model = replace(self, head=self._staged_head(staging))
         needed = {model.backbone_file, model.head["file"] if model.head else None}
-        needed.update(file for task in model.remembered for file in (task.adapter, *task.statistics))
+        for task in model.remembered:
+            needed.update((task.adapter, task.shared_adapter, *task.statistics))
         content = {key: value for key, value in asdict(model).items() if key not in ("folder", "files")}
         kept = {file: entry for file, entry in self.files.items() if file in needed}
         files = staging.describe(content, kept_files=kept)["files"]
@@ -217,6 +240,13 @@ class Model:
         head = self._aligned_head(self.tasks, by_class(_gather(self.tasks, read)))
         file = staging.add("head", ".safetensors", safetensors.numpy.save({"head": head}))
         return {"file": file, "sources": _sources(self.tasks)}
+
+
+def _stage_adapter(staging: Staging, adapter: Adapters | None) -> str | None:
+    if adapter is None:
+        return None
+    tensors = adapter.to(torch.device("cpu"))._asdict()
+    return staging.add("adapter", ".safetensors", safetensors.torch.save(tensors))
 
 
 def stage_statistics(staging: Staging, statistics: Statistics) -> str:

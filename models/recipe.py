@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mote_edge.models.experts import ExpertKind, Placement
+from mote_edge.models.reading import Reading
 from mote_edge.runtime.bundle.store import Json
 from mote_edge.runtime.decisions.rules import Rule
 
@@ -36,6 +37,15 @@ class Recipe:
     photos_at_once: int | None = None
     """Summarise a larger class in parts, so that memory does not grow with it."""
 
+    shared_epochs: int = 0
+    """Of the adapter that the first task trains for all tasks. 0 trains none."""
+
+    # See `Reading`.
+    smooth_positions: bool = False
+    centre_means: bool = False
+    thinning: bool = False
+    expert_blocks: int | None = None
+
     epochs: int = 12
     views: int = 2
     """Augmented views of each photo that a token expert trains on. A full expert gets one each epoch."""
@@ -62,6 +72,10 @@ class Recipe:
     """Directions of each class's covariance that are stored."""
     rule: Rule = field(default_factory=Rule)
 
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.smooth_positions, self.centre_means, self.thinning, self.expert_blocks)
+
     @classmethod
     def from_json(cls, entry: Json) -> Recipe:
         return cls(**{**entry, "rule": Rule.from_json(entry["rule"])})
@@ -84,7 +98,13 @@ RECIPES = {
             most_photos=200,
             held_out=True,
             photos_at_once=512,
-            rule=Rule("calibrated"),
+            shared_epochs=3,
+            smooth_positions=True,
+            centre_means=True,
+            thinning=True,
+            expert_blocks=4,
+            views=1,
+            rule=Rule("calibrated", expert_weight=0.1),
         ),
         Recipe(
             "mote-paper",

@@ -6,17 +6,17 @@ import importlib
 import platform
 from dataclasses import dataclass
 from importlib import metadata
+from typing import Any
 
 from mote_edge.runtime.backends.cache import EngineCache
 from mote_edge.runtime.backends.choice import BACKENDS, Backend, usable_cores
 from mote_edge.runtime.backends.cuda import Cuda
 from mote_edge.runtime.backends.runner import UnavailableError
 from mote_edge.runtime.extras import JETSON_RELEASE, fix_for
+from mote_edge.runtime.hardware import power_mode, processor
 
-_DISTRIBUTIONS = (
-    *("mote-edge", "numpy", "onnxruntime", "onnxruntime-gpu", "tensorrt", "cuda-bindings"),
-    *("paho-mqtt", "waitress", "cryptography", "torch", "timm", "onnx"),
-)
+_RUNTIMES = ("mote-edge", "numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "tensorrt", "cuda-bindings")
+_OTHERS = ("paho-mqtt", "waitress", "cryptography", "torch", "timm", "onnx")
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,14 @@ class Machine:
 
 
 def inspect_machine() -> Machine:
-    versions = {name: found.version for name in _DISTRIBUTIONS for found in metadata.distributions(name=name)}
-    gpu = _gpu()
+    versions, gpu = _versions(*_RUNTIMES, *_OTHERS), _gpu()
     opencv, video = _opencv()
     lacking = [name for name in ("torch", "timm", "onnx") if name not in versions]
     return Machine(
         system=platform.platform(),
         python=platform.python_version(),
         cores=usable_cores(),
-        jetson=JETSON_RELEASE.read_text().partition("\n")[0].strip("# ") if JETSON_RELEASE.exists() else None,
+        jetson=_jetson(),
         versions=versions,
         gpu=gpu,
         backends={name: _backend(backend, gpu) for name, backend in BACKENDS.items()},
@@ -61,6 +60,29 @@ def inspect_machine() -> Machine:
         else Finding(True, "installed"),
         engine_cache=str(EngineCache().folder),
     )
+
+
+def speed_facts() -> dict[str, Any]:
+    """Describe the machine as a benchmark's reader needs it."""
+    gpu, opencv = _gpu(), _opencv()[0]
+    return {
+        "cpu": processor(),
+        "cores": usable_cores(),
+        "gpu": gpu.detail if gpu.available else None,
+        "jetson": _jetson(),
+        "power_mode": power_mode(),
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "versions": {**_versions(*_RUNTIMES), "opencv": opencv.detail},
+    }
+
+
+def _versions(*names: str) -> dict[str, str]:
+    return {name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+def _jetson() -> str | None:
+    return JETSON_RELEASE.read_text().partition("\n")[0].strip("# ") if JETSON_RELEASE.exists() else None
 
 
 def _gpu() -> Finding:

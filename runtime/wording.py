@@ -14,6 +14,12 @@ def some(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Line up columns: the first on the left, and the others on the right."""
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("   ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows)
+
+
 def spreadsheet_cell(cell: object) -> object:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

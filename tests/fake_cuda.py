@@ -46,6 +46,7 @@ class Gpu:
         self.live = {}
         """Each handle or address that has not been freed, with its kind and content."""
         self.capturing = None
+        self.steps = 0
         self.handles = itertools.count(1)
 
     def record(self, name):
@@ -147,6 +148,7 @@ class Runtime:
         queue = self._gpu.get("stream", stream)
         while queue:
             queue.pop(0)()
+            self._gpu.steps += 1
 
     @call(0)
     def cudaMemcpyAsync(self, dst, src, count, kind, stream):
@@ -157,6 +159,25 @@ class Runtime:
             ctypes.memmove(dst, src, count)
 
         self._gpu.enqueue(stream, copy)
+
+    @call(1)
+    def cudaEventCreate(self):
+        return self._gpu.create("event", [])
+
+    @call(0)
+    def cudaEventRecord(self, event, stream):
+        assert self._gpu.capturing is None
+        self._gpu.enqueue(stream, lambda: self._gpu.get("event", event).append(self._gpu.steps))
+
+    @call(1)
+    def cudaEventElapsedTime(self, start, end):
+        """A millisecond for each copy or engine run between the two."""
+        (first,), (last,) = (self._gpu.get("event", event) for event in (start, end))
+        return float(last - first - 1)
+
+    @call(0)
+    def cudaEventDestroy(self, event):
+        self._gpu.free("event", event)
 
     @call(0)
     def cudaStreamBeginCapture(self, stream, mode):

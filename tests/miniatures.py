@@ -12,6 +12,7 @@ import torch
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.checkpoints import find_backbone
+from mote_edge.models.experts import untrained_expert
 from mote_edge.runtime.outputs.video import open_video
 
 SIZE = 32
@@ -40,14 +41,14 @@ def save_backbone(folder, seed=0, **changes):
     return folder
 
 
-def load_backbone(name, size=SIZE):
-    return Backbone(*find_backbone(str(name)), size)
+def load_backbone(name, size=SIZE, reading=None):
+    return Backbone(*find_backbone(str(name)), size, reading)
 
 
-def random_adapters(backbone, experts, rank=4, spread=0.3):
+def random_adapters(backbone, experts, rank=4, spread=0.3, kind="full"):
     """Adapters that move the features far, as trained ones of a few steps would not."""
     torch.manual_seed(1)
-    blank = Adapters.untrained(len(backbone.blocks), backbone.width, rank)
+    blank = untrained_expert(backbone, kind, rank)
     return Adapters(*(spread * torch.randn(experts, *tensor.shape[1:]) for tensor in blank))
 
 

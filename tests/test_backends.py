@@ -39,7 +39,7 @@ def test_the_real_bindings_with_no_gpu_give_an_error_and_no_crash(bundle):
 
 
 def test_info_names_what_to_install_even_with_nothing_installed():
-    (machine,) = process(*without("cv2", "onnxruntime", "cuda"), "info", "--json").records
+    (machine,) = process(*without("cv2", "onnxruntime", "openvino", "cuda"), "info", "--json").records
     assert '".[cpu]"' in machine["opencv"]["fix"]
     assert '".[gpu]"' in machine["gpu"]["fix"]
     assert not any(backend["available"] for backend in machine["backends"].values())

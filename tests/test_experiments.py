@@ -83,6 +83,7 @@ def deployed_accuracy(bundle, hard, **options):
         ("joint", ("--rule", "tuna-select")),
         ("class-means", ("--rule", "class-means")),
         ("default", ()),
+        ("default-untrained", ()),
     ],
 )
 def test_a_row_is_what_its_exported_model_scores(finished, hard, tmp_path, row, export):

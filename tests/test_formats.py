@@ -1,4 +1,4 @@
-"""Version 2 of models and bundles, and version 1 of updates. The stored files must never be made again."""
+"""Versions 2 and 3 of models and bundles, and 1 of updates. The stored files must never be made again."""
 
 import json
 import shutil
@@ -35,6 +35,21 @@ def test_bundles_answer_and_models_export_and_grow(stored, tmp_path, prefix):
     tasks = len(Model.open(model).tasks)
     must("train", "add", write_classes(tmp_path / "new", ["pink"]), "--model", model, "--epochs", 1)
     assert len(Model.open(model).tasks) == tasks + 1
+
+
+def test_version_3_with_a_shared_adapter_and_thinning(tmp_path):
+    stored = shutil.copytree(FORMATS / "3", tmp_path / "stored")
+    expected = json.loads((stored / "answers.json").read_text())
+    must(
+        "export", "build", "--model", stored / "model", "--bundle", tmp_path / "again", "--precision", "fp32"
+    )
+    for folder in (stored / "bundle", tmp_path / "again"):
+        with Classifier(folder) as classifier:
+            top = classifier.classify(FORMATS / "1" / "photo.png").top
+        assert {each.label: each.confidence for each in top} == pytest.approx(expected, abs=1e-3)
+    must("train", "add", write_classes(tmp_path / "new", ["pink"]), "--model", stored / "model")
+    model = Model.open(stored / "model")
+    assert (model.precision, model.tasks[-1].shared_adapter is None) == ("int8", False)
 
 
 def test_every_stored_change_can_be_undone(stored):

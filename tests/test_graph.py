@@ -11,6 +11,7 @@ from mote_edge.export.graph import GRAPHS
 from mote_edge.export.quantisation import quantise_weights
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.experts import extract_features
+from mote_edge.models.reading import Reading
 from mote_edge.runtime.decisions.features import Features
 from tests.miniatures import load_backbone, random_adapters, random_pixels, save_backbone
 
@@ -33,11 +34,12 @@ def run(graph, pixels, **entries):
     for key, value in entries.items():
         options.add_session_config_entry(f"session.{key}", value)
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-    return Features(*session.run(list(Features._fields), {"pixels": pixels}))
+    names = [output.name for output in session.get_outputs()]
+    return Features(**dict(zip(names, session.run(names, {"pixels": pixels}), strict=True)))
 
 
 def assert_close(actual, expected, tolerance):
-    for ours, theirs in zip(actual, expected, strict=True):
+    for ours, theirs in zip(actual.arrays().values(), expected.arrays().values(), strict=True):
         assert (np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)).max() < tolerance
 
 
@@ -68,6 +70,23 @@ def test_other_timm_vits(tmp_path, kind, changes):
     adapters = random_adapters(backbone, 2)
     actual = run(write_graph(tmp_path / "graph", backbone, kind, adapters), pixels)
     assert_close(actual, extract_features(backbone, kind, adapters, pixels), 1e-5)
+
+
+@each_kind
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2), ("int8", 8e-2)])
+@pytest.mark.parametrize(
+    ("expert_blocks", "changes"), [(2, {}), (None, {"reg_tokens": 2, "no_embed_class": True})]
+)
+def test_a_thinned_backbone_with_a_shared_adapter(
+    tmp_path, kind, precision, tolerance, expert_blocks, changes
+):
+    reading = Reading(centre_means=True, thinning=True, expert_blocks=expert_blocks)
+    backbone = load_backbone(save_backbone(tmp_path / "vit", **changes), 128, reading)
+    backbone, pixels = backbone.sharing(random_adapters(backbone, 1, rank=3)), random_pixels(2, 128)
+    adapters = random_adapters(backbone, 3, kind=kind)
+    actual = run(write_graph(tmp_path / "graph", backbone, kind, adapters, precision), pixels)
+    assert actual.centre_means.shape == (2, 4, 64)
+    assert_close(actual, extract_features(backbone, kind, adapters, pixels), tolerance)
 
 
 @each_kind

@@ -87,7 +87,7 @@ def test_a_library_that_does_not_load_is_named(bundle, tmp_path):
 
 
 def test_a_missing_backend_is_named(bundle):
-    process(*without("onnxruntime"), "bench", "--bundle", bundle).refused(
+    process(*without("onnxruntime", "openvino"), "bench", "--bundle", bundle).refused(
         "no backend", 'pip install ".[cpu]"'
     )
 

@@ -263,8 +263,8 @@ def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_
     expected = extract_features(model.load_backbone(), recipe.experts, adapters, pixels, recipe.placement)
     assert expected.experts.shape[1] == len(manifest(tmp_path / "bundle")["adapters"]["slices"]) == branches
     assert np.abs(expected.experts - expected.class_token[:, None]).max(axis=(0, 2)).min() > 1e-3
-    for ours, theirs in zip(pipeline.runner.run(pixels), expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    for name, ours in pipeline.runner.run(pixels).arrays().items():
+        np.testing.assert_allclose(ours, getattr(expected, name), atol=1e-4)
     assert not Bundle.open(tmp_path / "bundle").knowledge().statistics.training  # covariances stay behind
     pipeline.close()
 

@@ -20,7 +20,19 @@ from tests.miniatures import picture, write_photo
 
 # TensorRT for RTX takes more than 10.3 does. Check any new op in onnx-tensorrt's docs/operators.md.
 OPS_OF_10_3 = {
-    *("Add", "Cast", "Concat", "Conv", "Div", "Erf", "Expand", "Identity", "LayerNormalization", "MatMul"),
+    *(
+        "Add",
+        "Cast",
+        "Concat",
+        "Conv",
+        "Div",
+        "Erf",
+        "Expand",
+        "Gather",
+        "Identity",
+        "LayerNormalization",
+        "MatMul",
+    ),
     *(
         "Mul",
         "Pad",

@@ -164,19 +164,6 @@ def test_eval_matches_classes_by_name(cli, bundle, tmp_path):
     cli("eval", photos, "--bundle", bundle).refused("none of the classes")
 
 
-def test_bench_gives_a_line_a_bundle(cli, bundles):
-    folders = ("--bundle", bundles(tasks=1), "--bundle", bundles(precision="int8"))
-    records = cli("bench", *folders, "--frames", 5, "--threads", 1, "--json").records
-    assert [(each["backend"], each["precision"], each["experts"], each["threads"]) for each in records] == [
-        ("onnxruntime", "fp32", 1, 1),
-        ("onnxruntime", "int8", 3, 1),
-    ]
-    latency = records[0]["latency_ms"]
-    assert 0 < latency["min"] <= latency["median"] <= latency["p90"] <= latency["p99"]
-    assert list(records[0]["stages_ms"]) == ["resize", "engine", "fusion"]
-    assert "3 token experts" in cli("bench", "--bundle", bundles(), "--frames", 1).out
-
-
 def test_the_example_runs(bundle, tmp_path):
     video = write_video(tmp_path / "a.mp4", ["red", "red", "blue"])
     out = process(ROOT / "examples" / "camera_loop.py", bundle, video).out

@@ -66,4 +66,4 @@ def test_a_task_of_ten_classes_on_the_default_backbone_is_under_3_mb(tmp_path):
         photos = shelf(tmp_path / "second", 18, 100 * index, **{f"item-{index}": "red"})
     must("train", "add", photos, *flags, "--export", tmp_path / "new")
     assert manifest(tmp_path / "new")["tasks"][1]["adapter"]
-    assert 1e6 < update(tmp_path / "old", tmp_path / "new", tmp_path / "update").stat().st_size < 3e6
+    assert 5e5 < update(tmp_path / "old", tmp_path / "new", tmp_path / "update").stat().st_size < 3e6

@@ -12,6 +12,7 @@ import torch
 from mote_edge import ModelFolder
 from mote_edge.models.folder import Model
 from mote_edge.models.recipe import RECIPES
+from mote_edge.runtime.decisions.features import some_images
 from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.outputs.video import open_video
 from mote_edge.train import fitting, report, trainer
@@ -172,7 +173,7 @@ def test_a_large_class_is_summarised_in_parts_from_all_its_photos():
 
     def see(photos):
         asked.append(len(photos))
-        return type(features)(*(part[photos] for part in features))
+        return some_images(features, photos)
 
     whole, spared = summarise_class(0, list(range(20_000)), see, RECIPES["default"], range(600))
     assert (max(asked), sum(asked)) == (512, 20_000)

@@ -70,10 +70,21 @@ def test_any_batch_gives_the_graphs_features_and_the_caller_keeps_them(install, 
             np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+def test_bench_times_each_stage_by_cuda_events_and_frees_them(cli, gpu, trt, bundle):
+    result = cli("bench", "--bundle", bundle, "--backend", "tensorrt", "--frames", 2, "--json")
+    (record,) = result.records
+    stages = record["stages_ms"]
+    assert (stages["upload"], stages["engine"], stages["download"]) == (1, 1, 4)  # the fake's clock
+    assert record["machine"]["gpu"].startswith("Orin")
+    assert not [kind for kind, _ in gpu.live.values() if kind == "event"]
+    # The second process has no fake GPU.
+    assert (record["start_up_ms"], "start-up is not measured" in result.err) == (None, True)
+
+
 def test_a_steady_frame_is_one_graph_launch(gpu, trt, bundle):
     with start(bundle) as runner:
         runner.run(random_pixels(1))
-        assert gpu.calls.count("cudaMalloc") == gpu.calls.count("cudaMallocHost") == 4
+        assert gpu.calls.count("cudaMalloc") == gpu.calls.count("cudaMallocHost") == 5
         gpu.calls.clear()
         runner.run(random_pixels(1))
         assert gpu.calls == ["cudaGraphLaunch", "cudaStreamSynchronize"]
@@ -94,7 +105,7 @@ def test_a_failed_capture_falls_back_to_plain_calls(gpu, trt, bundle, step):
         assert gpu.calls == [
             "cudaMemcpyAsync",
             "execute_async_v3",
-            *["cudaMemcpyAsync"] * 3,
+            *["cudaMemcpyAsync"] * 4,
             "cudaStreamSynchronize",
         ]
     assert gpu.live == {}

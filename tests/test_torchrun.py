@@ -10,6 +10,7 @@ import torch
 from mote_edge.models.folder import Model
 from mote_edge.models.recipe import RECIPES
 from tests.conftest import must, process
+from tests.miniatures import COLOURS, write_classes
 
 # Without dropout, whose masks differ between processes, one process and two must reach the same adapters.
 PROGRAM = """
@@ -62,6 +63,21 @@ def test_two_processes_give_the_model_of_one(backbone, dataset, tmp_path, monkey
     assert one.up.abs().max() > 1e-3
     torch.testing.assert_close(two, one, atol=1e-5, rtol=1e-3)
     assert not torch.equal(two.up, one.up)  # the sums were made in another order, so the work was shared
+
+
+def test_two_processes_fit_the_shared_adapter_and_an_expert_on_it(backbone, tmp_path, monkeypatch):
+    (program := tmp_path / "program.py").write_text(textwrap.dedent(PROGRAM))
+    photos = write_classes(tmp_path / "photos", COLOURS, photos=10)
+    command = ("train", "add", photos, "--backbone", backbone, "--device", "cpu", "--epochs", 2)
+    together = torchrun(program, *command, "--model", tmp_path / "two")
+    assert together.status == 0, together.err
+    monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], dropout=0.0))
+    must(*command, "--model", tmp_path / "one")
+    one, two = (
+        (model.load_backbone().shared, model.adapters(model.tasks))
+        for model in map(Model.open, (tmp_path / "one", tmp_path / "two"))
+    )
+    torch.testing.assert_close(two, one, atol=1e-4, rtol=1e-2)
 
 
 def test_bad_input_under_torchrun_is_named_once(tmp_path):

@@ -149,16 +149,14 @@ def test_held_out_features_keep_up_with_new_experts(backbone, dataset, monkeypat
     monkeypatch.setattr(held_out, "SCRATCH_BYTES", scratch)
     backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())[:3]
     adapters = random_adapters(backbone, 3)
-    with closing(held_out.HeldOut(backbone, Recipe(experts=kind), CPU)) as photos:
+    with closing(held_out.HeldOut(Recipe(experts=kind), CPU)) as photos:
         for label, paths in enumerate(classes):
             photos.add(paths, label)
-            features = photos.features(
-                type(adapters)(*(each[: label + 1] for each in adapters)), label + 1, lambda _: None
-            )
+            features = photos.features(backbone, adapters.part(0, label + 1), label + 1, lambda _: None)
     expected = extract_features(
         backbone, kind, adapters, pixels_of([path for each in classes for path in each])
     )
-    for ours, theirs in zip(features, expected, strict=True):
+    for ours, theirs in zip(features.arrays().values(), expected.arrays().values(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3)
 
 

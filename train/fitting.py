@@ -15,7 +15,7 @@ from torch import Tensor, distributed
 
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.backbone import Backbone
-from mote_edge.models.experts import full_experts, token_experts
+from mote_edge.models.experts import full_experts, token_experts, untrained_expert
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.arrays import Floats
 from mote_edge.runtime.progress import Advance
@@ -43,6 +43,8 @@ class Lesson:
     seed: int
     earlier: Adapters | None = None
     """The model's experts so far."""
+    head: Floats | None = None
+    """[classes, width]: where the cosine head starts. None is at random."""
 
 
 class Fitted(NamedTuple):
@@ -63,7 +65,11 @@ def fitting_work(backbone: Backbone, recipe: Recipe, photos: int) -> float:
     """Estimate what `fit_adapter` will report as done, in frozen passes."""
     if recipe.experts == "full":
         return photos * recipe.epochs * _FULL_STEP_COST
-    return photos * recipe.views * (1 + recipe.epochs * _TOKEN_STEP_COST / backbone.tokens)
+    return photos * recipe.views * (1 + recipe.epochs * _token_step_cost(backbone))
+
+
+def _token_step_cost(backbone: Backbone) -> float:
+    return _TOKEN_STEP_COST / backbone.tokens * len(backbone.expert_blocks) / len(backbone.blocks)
 
 
 def fit_adapter(backbone: Backbone, lesson: Lesson, compute: Compute, advance: Advance) -> Fitted:
@@ -83,10 +89,13 @@ def _student(backbone: Backbone, lesson: Lesson) -> Student:
     if recipe.warm_start and lesson.earlier is not None:
         adapter = lesson.earlier.expert(lesson.earlier.experts - 1)
     else:
-        adapter = Adapters.untrained(len(backbone.blocks), backbone.width, recipe.rank)
+        adapter = untrained_expert(backbone, recipe.experts, recipe.rank)
     run = token_experts if recipe.experts == "token" else full_experts
     expert = partial(run, backbone, placement=recipe.placement, dropout=recipe.dropout)
-    return Student(expert, adapter, len(lesson.classes), recipe)
+    student = Student(expert, adapter, len(lesson.classes), recipe)
+    if lesson.head is not None:
+        student.head.data = torch.tensor(lesson.head)
+    return student
 
 
 class _Fitting:
@@ -140,7 +149,7 @@ class _Fitting:
     def _fit_token_expert(self) -> None:
         """Train on cached frozen tokens. Views that do not all fit take turns, replacing the oldest."""
         backbone, recipe, compute = self._backbone, self._recipe, self._compute
-        shape = (len(backbone.blocks), backbone.tokens, backbone.width)
+        shape = (sum(backbone.context_rows), backbone.width)
         capacity = min(len(self._views), CACHE_VIEWS, max(1, CACHE_BYTES // (2 * math.prod(shape))))
         # On the host, as a GPU may be small.
         cache = torch.zeros(math.ceil(capacity / self._ranks), *shape, dtype=torch.float16)
@@ -158,7 +167,7 @@ class _Fitting:
                 slots = mine.split(4 * compute.micro_batch)  # a step is much lighter than a pass
                 parts = ((cache.index_select(0, each // self._ranks), labels[each]) for each in slots)
                 self._learner.step(parts if len(mine) else [(cache[:1], _STAND_IN)], len(batch))
-                self._advance(len(batch) * _TOKEN_STEP_COST / backbone.tokens)
+                self._advance(len(batch) * _token_step_cost(backbone))
 
     def _fit_full_expert(self) -> None:
         """Train through every token, a few images at a time: their activations are 80 MB each at 224 px."""

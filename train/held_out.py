@@ -38,8 +38,8 @@ class HeldOut:
     `SCRATCH_BYTES` and a quarter of the free disk; tokens that do not fit are computed again.
     """
 
-    def __init__(self, backbone: Backbone, recipe: Recipe, compute: Compute) -> None:
-        self._backbone, self._recipe, self._compute = backbone, recipe, compute
+    def __init__(self, recipe: Recipe, compute: Compute) -> None:
+        self._recipe, self._compute = recipe, compute
         self._batches: list[_Batch] = []
         self._labels: list[int] = []
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
@@ -60,19 +60,16 @@ class HeldOut:
         self._labels += [label] * len(photos)
 
     @torch.no_grad()
-    def features(self, adapters: Adapters, lasting: int, advance: Advance) -> Features:
-        """Give all photos' features under `adapters`, whose first `lasting` are in every later call."""
-        adapters = adapters.to(self._backbone.device)
+    def features(self, backbone: Backbone, adapters: Adapters, lasting: int, advance: Advance) -> Features:
+        """Give all photos' features. Every later call has this backbone, and the first `lasting` adapters."""
+        self._backbone, adapters = backbone, adapters.to(backbone.device)
         return join_features([self._update(batch, adapters, lasting, advance) for batch in self._batches])
 
     def _update(self, batch: _Batch, adapters: Adapters, lasting: int, advance: Advance) -> Features:
         context, cached = None, self._recipe.experts == "token"
         if batch.features is None:
             frozen = self._backbone.run(self._pixels(batch))
-            no_experts = np.empty((len(batch.views), 0, self._backbone.width), np.float32)
-            batch.features = Features(
-                frozen.class_tokens.cpu().numpy(), frozen.patch_mean.cpu().numpy(), no_experts
-            )
+            batch.features = frozen.features(torch.empty(len(batch.views), 0, self._backbone.width))
             advance(len(batch.views))
             if cached:
                 context = frozen.context.half()

@@ -15,6 +15,7 @@ from mote_edge.runtime.decisions.statistics import Statistics
 from mote_edge.runtime.progress import progress
 from mote_edge.runtime.wording import count, some
 from mote_edge.train.resemblance import likely_confusions
+from mote_edge.train.sharing import LEAST_CLASSES, LEAST_PHOTOS
 from mote_edge.train.splitting import FEWEST_TO_TELL, ONE_IN
 from mote_edge.train.trainer import Learned, Trainer
 
@@ -23,6 +24,11 @@ _MOST_LINES = 10
 _TOO_FEW = (
     f"too few to tell. That takes about {ONE_IN * FEWEST_TO_TELL} different photos in all, "
     "or a second video or `capture` run of each class."
+)
+_SHARED = "as the first task, it also trained the shared adapter, which all later tasks build on"
+_NOT_SHARED = (
+    f"this model has no shared adapter, which only a first task of {LEAST_CLASSES} classes with "
+    f"{LEAST_PHOTOS} photos each trains. Models that have one are more accurate."
 )
 _NONE_CLOSE = "the stored statistics point to no confusion, but can miss one: `mote-edge eval` measures it"
 
@@ -53,6 +59,8 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
     given, names = count(sum(photos.values()), "photo"), some(list(photos))
     if change.action == "add":
         lines = [f"learned {change.tasks[0].name} from {given}: {names}"]
+        if not before.tasks and model.recipe.shared_epochs:
+            lines.append(_SHARED if model.shared_adapter else _NOT_SHARED)
         if learned.no_expert:
             lines.append(f"{change.tasks[0].name} has prototypes alone: {learned.no_expert}")
     else:

@@ -57,7 +57,7 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
     work = sum(map(trainer.work, tasks, range(len(tasks))))
     work += test_passes * sum(len(test.get(name, [])) for name in names)
     with (
-        closing(HeldOut(trainer.backbone, recipe, trainer.compute)) as held_out,
+        closing(HeldOut(recipe, trainer.compute)) as held_out,
         progress("training", work) as advance,
     ):
         seen = 0
@@ -70,7 +70,9 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
             seen, labels, accuracy = known, held_out.labels, {}
             if len(labels):
                 branches = model.branches(model.tasks, trainer.backbone, universal=recipe.rule.universal)
-                features = held_out.features(branches, len(with_experts(model.tasks)), advance)
+                features = held_out.features(
+                    trainer.backbone, branches, len(with_experts(model.tasks)), advance
+                )
                 accuracy = _accuracy(model, features, labels)
             yield Step(task, known, len(labels), accuracy)
 

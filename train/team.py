@@ -13,10 +13,13 @@ from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
 
+import torch
 from torch import distributed
 
+from mote_edge.models.adapters import Adapters
 from mote_edge.models.backbone import Backbone
 from mote_edge.models.checkpoints import BackboneSpec, fetch_weights
+from mote_edge.models.reading import Reading
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.progress import Advance
 from mote_edge.train.compute import Compute
@@ -30,6 +33,7 @@ class _Order:
     spec: BackboneSpec
     weights: Path
     size: int
+    shared: Adapters | None
     lesson: Lesson
 
 
@@ -52,13 +56,17 @@ def run_as_team(command: Callable[[], None], device: str, micro_batch: int | Non
 def fit_together(backbone: Backbone, lesson: Lesson, compute: Compute, advance: Advance) -> Fitted:
     """Fit an adapter, with the other processes if there are any."""
     if distributed.is_initialized():
-        _exchange(_Order(backbone.spec, backbone.weights, backbone.preprocessing.size, lesson))
+        shared = backbone.shared and backbone.shared.to(torch.device("cpu"))
+        _exchange(_Order(backbone.spec, backbone.weights, backbone.preprocessing.size, shared, lesson))
         _agree(None)
     return fit_adapter(backbone, lesson, compute, advance)
 
 
 def _help(compute: Compute) -> None:
-    load = lru_cache(maxsize=1)(lambda weights, size: Backbone(order.spec, weights, size).to(compute.device))
+    @lru_cache(maxsize=1)
+    def load(weights: Path, size: int, reading: Reading) -> Backbone:
+        return Backbone(order.spec, weights, size, reading).to(compute.device)
+
     while (given := _exchange(None)) is not None:
         order, fault = given, None
         try:
@@ -69,7 +77,7 @@ def _help(compute: Compute) -> None:
                 raise MoteError(
                     f"there is no {missing}. Every machine needs the same files at the same paths."
                 )
-            backbone = load(weights, order.size)
+            backbone = load(weights, order.size, order.lesson.recipe.reading).sharing(order.shared)
         except MoteError as error:
             fault = f"in process {distributed.get_rank()}, {error}"
         _agree(fault)

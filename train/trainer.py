@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
+import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,12 +20,13 @@ from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
 from mote_edge.models.editing import classes_named
 from mote_edge.models.experts import ExpertKind, extract_features
 from mote_edge.models.folder import Model
-from mote_edge.models.recipe import RECIPES
+from mote_edge.models.presets import Preset, preset_named
+from mote_edge.models.recipe import RECIPES, Recipe
 from mote_edge.runtime.arrays import Floats
 from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of, with_experts
 from mote_edge.runtime.bundle.staging import writing
 from mote_edge.runtime.bundle.store import Json
-from mote_edge.runtime.decisions.features import Features, join_features
+from mote_edge.runtime.decisions.features import Features, join_features, unit
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.looks import looks_of
 from mote_edge.runtime.decisions.statistics import Statistics
@@ -38,10 +40,13 @@ from mote_edge.train.data import View, pixel_batches
 from mote_edge.train.fitting import Lesson, fitting_work, photos_drawn
 from mote_edge.train.prototypes import See, merge_experts, summarise_class
 from mote_edge.train.resemblance import with_look
+from mote_edge.train.sharing import sharing_recipe
 from mote_edge.train.splitting import Split, hold_out
 from mote_edge.train.team import fit_together
 
 log = logging.getLogger(__name__)
+
+_ROUGH_PHOTOS = 6
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class TrainOptions:
     recipe: str | None = None
     changes: Json = field(default_factory=dict)
     """Other fields of the recipe, by name."""
+    preset: str | None = None
 
     @property
     def recipe_changes(self) -> Json:
@@ -92,13 +98,15 @@ class Trainer:
         self._options, self.compute = options, compute
         self._new_weights: Path | None = None
         if found := Model.find(folder):
-            self.model = found
-            _refuse_changes(self.model, options)
+            _refuse_changes(found, options)
+            self.model = found.with_preset(options.preset) if options.preset and not options.size else found
         else:
-            spec, self._new_weights = find_backbone(options.backbone or DEFAULT_BACKBONE)
+            preset = preset_named(options.preset) if options.preset else Preset(DEFAULT_BACKBONE, 0, "fp32")
+            spec, self._new_weights = find_backbone(options.backbone or preset.backbone)
             recipe = replace(RECIPES[options.recipe or "default"], **options.recipe_changes)
             spec = replace(spec, crop_fraction=recipe.crop_fraction or spec.crop_fraction)
-            self.model = Model(folder, spec, options.size or spec.default_size, recipe)
+            size = options.size or preset.size or spec.default_size
+            self.model = Model(folder, spec, size, recipe, precision=preset.precision)
         self._recipe = replace(self.model.recipe, **options.recipe_changes)
         # A limit stays with the model. Other flags are for this run alone.
         self.model = replace(
@@ -109,7 +117,10 @@ class Trainer:
     def backbone(self) -> Backbone:
         if self._new_weights is None:
             return self.model.load_backbone(self._options.backbone).to(self.compute.device)
-        return Backbone(self.model.backbone, self._new_weights, self.model.size).to(self.compute.device)
+        model = self.model
+        return Backbone(model.backbone, self._new_weights, model.size, model.recipe.reading).to(
+            self.compute.device
+        )
 
     def check(self, classes: ClassFolders, name: str | None = None, background: Collection[str] = ()) -> None:
         """Refuse a task whose name or classes the model has already."""
@@ -130,9 +141,12 @@ class Trainer:
     def work(self, classes: ClassFolders, ahead: int = 0) -> float:
         """Estimate what `add` will report as done, in frozen passes, if `ahead` other tasks come first."""
         photos, experts = sum(map(len, classes.values())), len(with_experts(self.model.tasks)) + ahead
+        work = 0.0
+        if not ahead and (sharing := self._sharing_recipe(classes)):
+            work = self._fitting_work(sharing, classes)
         if self._why_no_expert(classes, experts):
-            return photos * self.passes(max(1, min(experts, self._recipe.max_experts or experts)))
-        return self._fitting_work(classes) + photos * self.passes(1)
+            return work + photos * self.passes(max(1, min(experts, self._recipe.max_experts or experts)))
+        return work + self._fitting_work(self._recipe, classes) + photos * self.passes(1)
 
     def add(self, classes: ClassFolders, name: str | None, advance: Advance) -> Task:
         """Learn one task from its photos alone, and commit it."""
@@ -153,9 +167,15 @@ class Trainer:
         model = self.model
         known = [KnownClass(*each, each[1] in background) for each in enumerate(classes, model.next_class_id)]
         no_expert = self._why_no_expert(classes, len(with_experts(model.tasks)))
-        split = self._split(classes) if measured or not no_expert else Split(classes, {})
+        sharing = self._sharing_recipe(classes)
+        split = self._split(classes) if measured or sharing or not no_expert else Split(classes, {})
         held_out = split.held_out if measured else {}
-        adapter, head = (None, {}) if no_expert else self._fit(classes, split.training, advance)
+        if sharing:
+            shared, _ = self._fit(
+                sharing, classes, split.training, advance, self._rough_means(split.training)
+            )
+            self.backbone = self.backbone.sharing(shared)
+        adapter, head = (None, {}) if no_expert else self._fit(self._recipe, classes, split.training, advance)
         see = self._seer(adapter, advance)
         summaries = [
             summarise_class(
@@ -169,7 +189,7 @@ class Trainer:
             for each in known
         ]
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
-        self.model = model.with_task(name or self._free_name(), known, adapter, whole, self.backbone.weights)
+        self.model = model.with_task(name or self._free_name(), known, adapter, whole, self.backbone)
         return Learned(classes, held_out, spared, no_expert)
 
     def extending_work(self, classes: ClassFolders) -> float:
@@ -205,7 +225,7 @@ class Trainer:
             )
             advance(len(pixels) * self.passes(adapters.experts))
         features = join_features(batches)
-        if not all(np.isfinite(part).all() for part in features):
+        if not all(np.isfinite(part).all() for part in features.arrays().values()):
             raise MoteError(
                 "training gave features that are not numbers. Check the backbone's weights, and any "
                 "--learning-rate."
@@ -235,14 +255,29 @@ class Trainer:
             return Split(classes, {})
         return hold_out(recall(dict(sorted(classes.items()))), self._options.seed)
 
+    def _sharing_recipe(self, classes: ClassFolders) -> Recipe | None:
+        return None if self.model.tasks else sharing_recipe(self._recipe, classes.values())
+
+    def _rough_means(self, classes: ClassFolders) -> Floats:
+        """Give a head to start from, since a random one would pull a shared adapter about."""
+        blank = self.model.branches([], self.backbone)
+        samples = (photos[:: math.ceil(len(photos) / _ROUGH_PHOTOS)] for photos in classes.values())
+        features = (self.features(photos, blank, lambda _: None) for photos in samples)
+        return unit(np.stack([each.class_token.mean(axis=0) for each in features]))
+
     def _fit(
-        self, classes: ClassFolders, training: ClassFolders, advance: Advance
+        self,
+        recipe: Recipe,
+        classes: ClassFolders,
+        training: ClassFolders,
+        advance: Advance,
+        start: Floats | None = None,
     ) -> tuple[Adapters, dict[str, Floats]]:
         """Train an expert on the `training` part of a task. Give it, and its head's row for each class."""
         tasks = self.model.tasks
         seed = int(np.random.SeedSequence([self._options.seed, len(tasks)]).generate_state(1)[0])
-        lesson = Lesson(self._recipe, list(training.values()), seed, self.model.adapters(tasks))
-        promised = self._fitting_work(classes) / (self._fitting_work(training) or 1)
+        lesson = Lesson(recipe, list(training.values()), seed, self.model.adapters(tasks), start)
+        promised = self._fitting_work(recipe, classes) / (self._fitting_work(recipe, training) or 1)
         adapter, head = fit_together(
             self.backbone, lesson, self.compute, lambda done: advance(done * promised)
         )
@@ -257,8 +292,8 @@ class Trainer:
         earlier = Knowledge.of(model.tasks, model.statistics(model.tasks)) if model.tasks else None
         return lambda photos: merge_experts(self.features(photos, experts, advance), earlier)
 
-    def _fitting_work(self, classes: ClassFolders) -> float:
-        return fitting_work(self.backbone, self._recipe, photos_drawn(self._recipe, classes.values()))
+    def _fitting_work(self, recipe: Recipe, classes: ClassFolders) -> float:
+        return fitting_work(self.backbone, recipe, photos_drawn(recipe, classes.values()))
 
     def _free_name(self) -> str:
         taken = {task.name for task in self.model.tasks}

@@ -19,7 +19,7 @@ KEPT = 4
 KEPT_BUNDLES = 8
 """The watched folders, of those used last, that have a copy here."""
 
-ENGINE, TIMING = ".engine", ".timing"
+ENGINE, TIMING, WINNER = ".engine", ".timing", ".winner"
 _PROVIDER, _PARTIAL, _BUNDLE = ".provider", ".partial", ".bundle"
 _ENTRY = "[0-9a-f]" * 16
 _ABANDONED_AFTER_S = 3600

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import metadata
 
-from mote_edge.runtime.backends import onnx_runtime, tensorrt_engine
+from mote_edge.runtime.backends import onnx_runtime, openvino_runner, race, tensorrt_engine
 from mote_edge.runtime.backends.runner import BackendError, Runner, RunnerOptions, UnavailableError
 from mote_edge.runtime.bundle.format import Bundle
 from mote_edge.runtime.errors import MoteError
@@ -47,9 +48,11 @@ BACKENDS = {
             "onnxruntime-cuda", True, partial(onnx_runtime.require, onnx_runtime.CUDA), onnx_runtime.open_cuda
         ),
         Backend("onnxruntime", False, partial(onnx_runtime.require, onnx_runtime.CPU), onnx_runtime.open_cpu),
+        Backend("openvino", False, openvino_runner.require, openvino_runner.open_openvino),
     )
 }
-_AUTOMATIC = ("tensorrt", "onnxruntime-cuda", "onnxruntime")
+_USUAL, _RIVAL = "onnxruntime", "openvino"
+_GPUS = ("tensorrt", "onnxruntime-cuda")
 
 
 def usable_cores() -> int:
@@ -59,7 +62,7 @@ def usable_cores() -> int:
 def may_use_gpu(bundle: Bundle, name: str) -> bool:
     """Tell whether `open_runner` would try a GPU, whose engine can take minutes to build."""
     for backend in BACKENDS.values():
-        if backend.gpu and backend.name in (_AUTOMATIC if name == "auto" else [name]):
+        if backend.gpu and backend.name in (_GPUS if name == "auto" else [name]):
             with suppress(UnavailableError):
                 backend.check(bundle)
                 return True
@@ -67,9 +70,9 @@ def may_use_gpu(bundle: Bundle, name: str) -> bool:
 
 
 def open_runner(bundle: Bundle, name: str, options: RunnerOptions) -> tuple[str, Runner]:
-    """Start the backend that was asked for, and never another. "auto" takes the first that works."""
+    """Start the backend that was asked for, and never another. "auto" takes the fastest that works."""
     if name == "auto":
-        return _first_that_works(bundle, options)
+        return _fastest(bundle, options)
     if name not in BACKENDS:
         raise MoteError(f'there is no backend "{name}". Choose auto, {", ".join(BACKENDS)}.')
     try:
@@ -79,9 +82,47 @@ def open_runner(bundle: Bundle, name: str, options: RunnerOptions) -> tuple[str,
         raise BackendError(f"cannot use the backend {name}: {error}") from error
 
 
-def _first_that_works(bundle: Bundle, options: RunnerOptions) -> tuple[str, Runner]:
+def _fastest(bundle: Bundle, options: RunnerOptions) -> tuple[str, Runner]:
+    """A GPU is taken untimed. The two CPU backends race once, where both are installed."""
+    result = None
+    # OpenVINO takes twice as long over int8's changing scales.
+    if bundle.precision != "int8" and (rival := next(iter(metadata.distributions(name=_RIVAL)), None)):
+        usual = [each.version for each in metadata.distributions(name=_USUAL)]
+        result = race.Result(bundle, options, f"{rival.version} {usual}")
+    known = result and result.recall()
+    order = (_RIVAL, _USUAL) if known == _RIVAL else (_USUAL, _RIVAL)
+    name, runner, why = _first_that_works((*_GPUS, *order), bundle, options)
+    if result and name == known:
+        why.append("the faster on this CPU in an earlier race")
+    elif result and name == _USUAL and race.best_times(bundle, runner)[0] > race.WORTH_A_RACE_S:
+        name, runner, outcome = _race(runner, bundle, options)
+        result.keep(name)
+        why.append(outcome)
+    log.info("backend: %s (%s)", name, "; ".join(why) or "the first choice")
+    return name, runner
+
+
+def _race(usual: Runner, bundle: Bundle, options: RunnerOptions) -> tuple[str, Runner, str]:
+    try:
+        rival = BACKENDS[_RIVAL].open(bundle, options)
+    except BackendError as error:
+        log.warning("not using %s: %s", _RIVAL, error)
+        return _USUAL, usual, f"{_RIVAL}: it failed"
+    ours, theirs = race.best_times(bundle, usual, rival)
+    outcome = f"{_USUAL} took {1000 * ours:.0f} ms and {_RIVAL} {1000 * theirs:.0f}"
+    if theirs < race.CLEAR_LEAD * ours:
+        usual.close()
+        return _RIVAL, rival, outcome
+    rival.close()
+    return _USUAL, usual, outcome
+
+
+def _first_that_works(
+    names: Sequence[str], bundle: Bundle, options: RunnerOptions
+) -> tuple[str, Runner, list[str]]:
+    """Also give the reasons for passing over the others."""
     passed_over: dict[str, BackendError] = {}
-    for name in _AUTOMATIC:
+    for name in names:
         try:
             BACKENDS[name].check(bundle)
             runner = BACKENDS[name].open(bundle, options)
@@ -91,9 +132,11 @@ def _first_that_works(bundle: Bundle, options: RunnerOptions) -> tuple[str, Runn
         for other, fault in passed_over.items():
             if not isinstance(fault, UnavailableError):
                 log.warning("not using %s: %s", other, fault)
-        reasons = (f"{other}: {getattr(fault, 'cause', 'it failed')}" for other, fault in passed_over.items())
-        log.info("backend: %s (%s)", name, "; ".join(reasons) or "the first choice")
-        return name, runner
+        return (
+            name,
+            runner,
+            [f"{other}: {getattr(fault, 'cause', 'it failed')}" for other, fault in passed_over.items()],
+        )
     raise BackendError(
         "no backend can run the bundle."
         + "".join(f"\n  {name}: {fault}" for name, fault in passed_over.items())

@@ -123,7 +123,7 @@ class OnnxRuntimeRunner:
         # image's answer would depend on its neighbours.
         self.max_batch = 1 if wanted == CPU else options.max_batch
         self._input = bundle.input_name
-        self._outputs = [bundle.output_names[field] for field in Features._fields]
+        self._outputs = bundle.outputs
 
     def run(self, pixels: Pixels) -> Features:
         batches = (pixels[start : start + self.max_batch] for start in range(0, len(pixels), self.max_batch))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.decisions.features import Features
@@ -38,3 +38,9 @@ class Runner(Protocol):
 
     def close(self) -> None:
         """Free what the runner holds. It may be called twice."""
+
+
+@runtime_checkable
+class GpuTimed(Protocol):
+    def time_stages(self, pixels: Pixels) -> dict[str, float]:
+        """Run one batch, and give the milliseconds of its upload, engine and download by the GPU's clock."""

@@ -47,7 +47,7 @@ def checked(runner: _R, bundle: Bundle, what: str) -> _R:
 
 def _error(result: Features, expected: Arrays, allowed: float) -> float:
     worst = 0.0
-    for name, actual in result._asdict().items():
+    for name, actual in result.arrays().items():
         reference = expected[name]
         if actual.shape != reference.shape:
             raise ValueError(f"{name} has the shape {actual.shape}, not {reference.shape}")

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import logging
 import math
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -54,9 +56,7 @@ class TensorRtRunner:
             self._held.callback(self._release, "cudaStreamDestroy", self._stream)
             self._set_batch(self.max_batch)
             self._input = self._allocate(bundle.input_name, np.uint8)
-            self._outputs = [
-                self._allocate(bundle.output_names[field], np.float32) for field in Features._fields
-            ]
+            self._outputs = [self._allocate(name, np.float32) for name in bundle.outputs]
             self._held.callback(self._release, "cudaStreamSynchronize", self._stream)
         except BaseException:
             self.close()
@@ -67,6 +67,22 @@ class TensorRtRunner:
             raise BackendError("this runner is closed. Open a new one.")
         starts = range(0, len(pixels), self.max_batch)
         return join_features([self._run_batch(pixels[start : start + self.max_batch]) for start in starts])
+
+    def time_stages(self, pixels: Pixels) -> dict[str, float]:
+        """Events time the plain calls, as they cannot be read from inside a CUDA graph."""
+        call, events = self._cuda.call, []
+        self.run(pixels)
+        with ExitStack() as held:
+
+            def mark() -> None:
+                events.append(call("cudaEventCreate"))
+                held.callback(self._release, "cudaEventDestroy", events[-1])
+                call("cudaEventRecord", events[-1], self._stream)
+
+            self._enqueue(mark)
+            call("cudaStreamSynchronize", self._stream)
+            times = [call("cudaEventElapsedTime", *pair) for pair in pairwise(events)]
+        return dict(zip(("upload", "engine", "download"), times, strict=True))
 
     def close(self) -> None:
         self._closed = True
@@ -120,13 +136,17 @@ class TensorRtRunner:
             self._capture()
         return features
 
-    def _enqueue(self) -> None:
+    def _enqueue(self, mark: Callable[[], None] = lambda: None) -> None:
         kinds = self._cuda.api.cudaMemcpyKind
+        mark()
         self._copy(self._input, self._input.device, self._input.host, kinds.cudaMemcpyHostToDevice)
+        mark()
         if not self._context.execute_async_v3(int(self._stream)):
             raise self._trt.failure("run the engine", _RESTART)
+        mark()
         for buffer in self._outputs:
             self._copy(buffer, buffer.host, buffer.device, kinds.cudaMemcpyDeviceToHost)
+        mark()
 
     def _copy(self, buffer: _Buffer, target: int, origin: int, kind: Any) -> None:
         self._cuda.call(

@@ -36,11 +36,14 @@ class Task:
     """The name of the adapter's file in a model; its SHA-256 in a bundle. None if the task has no expert."""
     statistics: tuple[str, ...]
     """The files that hold its classes' prototypes and statistics. A model names one for each class."""
+    shared_adapter: str | None = None
+    """In a model, the file of the shared adapter that it was learned on. All present tasks name the same."""
 
     @classmethod
     def from_json(cls, entry: Json) -> Task:
         classes = tuple(map(KnownClass.from_json, entry["classes"]))
-        return cls(entry["id"], entry["name"], classes, entry["adapter"], tuple(entry["statistics"]))
+        statistics, shared = tuple(entry["statistics"]), entry.get("shared_adapter")
+        return cls(entry["id"], entry["name"], classes, entry["adapter"], statistics, shared)
 
 
 def classes_of(tasks: Sequence[Task]) -> list[tuple[KnownClass, Task]]:

@@ -22,6 +22,7 @@ from mote_edge.runtime.bundle.store import (
     consistently,
     read_manifest_alone,
 )
+from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.decisions.statistics import Arrays, Statistics
@@ -30,7 +31,7 @@ from mote_edge.runtime.preprocessing import Preprocessing
 
 BUNDLE = Format(
     noun="bundle",
-    version=2,
+    version=3,
     if_missing="Make one with `mote-edge export build`, or name its folder with --bundle.",
     if_damaged="Copy it again, or make it anew with `mote-edge export build`.",
 )
@@ -108,6 +109,11 @@ class Bundle:
                     )
                     raise BUNDLE.damaged(folder, f"{name} {fault}")
         return bundle
+
+    @property
+    def outputs(self) -> list[str]:
+        """The graph's outputs, in the order of the fields of `Features`."""
+        return [self.output_names[name] for name in Features._fields if name in self.output_names]
 
     def arrays(self, name: str) -> Arrays:
         try:

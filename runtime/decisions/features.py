@@ -19,6 +19,8 @@ class Features(NamedTuple):
     """[images, width]: the mean of the frozen image tokens that enter the last block."""
     experts: Floats
     """[images, experts, width]"""
+    centre_means: Floats | None = None
+    """[images, depths, width]: means of the image tokens that favour the centre, if the recipe has any."""
 
     @property
     def class_token(self) -> Floats:
@@ -28,16 +30,30 @@ class Features(NamedTuple):
     @property
     def wide(self) -> Floats:
         """[images, (blocks + 1) * width]: all frozen vectors, each of unit length, end to end."""
-        parts = np.concatenate([self.class_tokens, self.patch_mean[:, None]], axis=1)
-        return unit(parts).reshape(len(parts), -1)
+        return _end_to_end(self.class_tokens, self.patch_mean[:, None])
+
+    @property
+    def descriptor(self) -> Floats:
+        """What is whitened: the class token and the centre means or, without those, the wide feature."""
+        if self.centre_means is None:
+            return self.wide
+        return _end_to_end(self.class_tokens[:, -1:], self.centre_means)
+
+    def arrays(self) -> dict[str, Floats]:
+        return {name: part for name, part in self._asdict().items() if part is not None}
+
+
+def _end_to_end(*parts: Floats) -> Floats:
+    return unit(np.concatenate(parts, axis=1)).reshape(len(parts[0]), -1)
 
 
 def join_features(batches: Sequence[Features]) -> Features:
-    return Features(*map(np.concatenate, zip(*batches, strict=True)))
+    arrays = [batch.arrays() for batch in batches]
+    return Features(**{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
 
 
 def some_images(features: Features, index: slice | Mask) -> Features:
-    return Features(*(part[index] for part in features))
+    return Features(**{name: part[index] for name, part in features.arrays().items()})
 
 
 def unit(vectors: Floats) -> Floats:

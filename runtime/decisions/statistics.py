@@ -46,6 +46,7 @@ class Statistics:
     counts: Integers
     class_token: Moments
     wide: Moments
+    """Of `Features.descriptor`."""
     expert: Moments
     """Under the expert of the class's own task."""
     training: Arrays = field(default_factory=dict)
@@ -58,7 +59,7 @@ class Statistics:
             class_ids=np.array([class_id], np.int64),
             counts=np.array([len(features.experts)], np.int64),
             class_token=Moments.of_class(features.class_token, 0),
-            wide=Moments.of_class(features.wide, directions),
+            wide=Moments.of_class(features.descriptor, directions),
             expert=Moments.of_class(features.experts[:, 0], directions),
         )
 

@@ -35,7 +35,7 @@ class WhitenedSum:
 
     def __call__(self, features: Features) -> tuple[Floats, Mask]:
         """Give [images, classes] scores, and the experts that were kept."""
-        frozen = dot(unit(self._whiten_wide(features.wide)), self._wide_prototypes)
+        frozen = dot(unit(self._whiten_wide(features.descriptor)), self._wide_prototypes)
         experts = self._whiten_experts(features.experts[:, : self._knowledge.experts])
         fused, kept = Fusion().fuse(experts, self._expert_prototypes, self._owner)
         return self._by_class(frozen + self._expert_weight * dot(unit(fused), self._expert_prototypes)), kept

@@ -9,6 +9,7 @@ from mote_edge.runtime.decisions.features import dot
 from mote_edge.runtime.decisions.statistics import Moments
 
 _CLASSES_AT_ONCE = 64
+_STRIP_ROWS = 384
 _NO_SPREAD = 1e-10
 
 
@@ -35,10 +36,14 @@ class Whitening:
                 rows = (moments.directions[chunk] * scales[chunk]).reshape(-1, width)
                 covariance += rows.T @ rows
         covariance[np.diag_indices(width)] += shrinkage
-        self._matrix = _inverse_cholesky(covariance)
+        matrix = _inverse_cholesky(covariance)
+        # It is triangular, and a frame's time goes on reading it. Strips of rows leave most zeros out.
+        ends = range(_STRIP_ROWS, width + _STRIP_ROWS, _STRIP_ROWS)
+        self._strips = [matrix[end - _STRIP_ROWS : end, :end].copy() for end in ends]
 
     def __call__(self, features: Floats) -> Floats:
-        return dot(features - self._centre, self._matrix)
+        centred = features - self._centre
+        return np.concatenate([dot(centred[..., : strip.shape[1]], strip) for strip in self._strips], axis=-1)
 
 
 def _inverse_cholesky(covariance: Floats) -> Floats:

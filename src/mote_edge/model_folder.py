@@ -10,6 +10,7 @@ from typing import Literal
 from mote_edge.models import editing
 from mote_edge.models.description import ModelInfo, describe
 from mote_edge.models.folder import Model
+from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import RECIPES
 from mote_edge.reexport import Reexport
 from mote_edge.runtime.errors import MoteError
@@ -40,7 +41,10 @@ class ModelFolder:
         seed: int = 1993,
         device: str = "auto",
         micro_batch: int | None = None,
+        preset: Literal["fast", "balanced", "accurate"] | None = None,
     ) -> None:
+        if preset is not None:
+            preset_named(preset)
         if recipe is not None and recipe not in RECIPES:
             raise MoteError(f'there is no recipe "{recipe}". Give one of {", ".join(RECIPES)}.')
         for name, value, least, most in (
@@ -57,6 +61,7 @@ class ModelFolder:
             backbone=None if backbone is None else os.fspath(backbone),
             size=size,
             recipe=recipe,
+            preset=preset,
             epochs=epochs,
             seed=seed,
             device=device,

@@ -42,7 +42,7 @@ class Reexport:
         return export_bundle(
             model,
             self._folder,
-            precision=self._precision or earlier.get("precision", "fp32"),
+            precision=self._precision or earlier.get("precision", model.precision),
             backbone=self._backbone,
             rule=model.recipe.rule.changed(earlier.get("rule"), earlier.get("gamma")),
             signer=self._signer,

@@ -12,6 +12,7 @@ from mote_edge.runtime.bundle.catalogue import classes_of, with_experts
 from mote_edge.runtime.decisions.features import unit
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.train.experiments.folder import scored_runs
+from mote_edge.train.experiments.methods import WITHOUT_TASKS_EXPERTS
 from mote_edge.train.experiments.saved import SavedRun
 
 _CLASSES_A_TASK = 5
@@ -20,7 +21,7 @@ _PHOTOS_A_CLASS = 30
 
 def embeddable_run(out: Path) -> SavedRun | None:
     """Find the first run whose first two tasks have experts."""
-    runs = (SavedRun(run) for run in scored_runs(out) if run.name not in ("frozen", "joint"))
+    runs = (SavedRun(run) for run in scored_runs(out) if run.name not in WITHOUT_TASKS_EXPERTS)
     return next((run for run in runs if len(with_experts(run.tasks(2))) == 2), None)
 
 

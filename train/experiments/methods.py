@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -28,8 +28,10 @@ RUNS = {
     "mote-sequential": Run("mote-paper", {"placement": "sequential"}),
     "tuna-no-penalty": Run("tuna-paper", {"orthogonality": 0.0}),
     "tuna": Run("tuna-paper"),
+    "default-untrained": Run("default", {"max_experts": 0, "shared_epochs": 0}),
     "default": Run("default"),
 }
+WITHOUT_TASKS_EXPERTS = ("frozen", "joint", "default-untrained")
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,10 @@ class Row:
     """Only this many tasks have their expert."""
 
 
-def rows_of(run: str, limits: Sequence[int] = (), *, ridge: bool = True) -> list[Row]:
-    """List a run's rows, the method as published first."""
+def rows_of(run: str, limits: Sequence[int] = (), methods: Collection[str] = ()) -> list[Row]:
+    """List a run's rows, the method as published first. The frozen run has those that `methods` names."""
     if run == "frozen":
-        means = Row("class-means", "class means (SimpleCIL)", "Baselines", Rule("class-means"), limit=0)
-        return [means] + [Row("ridge", "random projection and ridge", "Baselines", "ridge", limit=0)] * ridge
+        return [row for row in _ROWS[run] if row.name in ("class-means", *methods)]
     if run == "mote":
         limited = (Row(f"mote-limit-{n}", f"MoTE, adapters: {n}", "Adapter limits", "own", n) for n in limits)
         return _ROWS[run] + list(limited)
@@ -61,6 +62,11 @@ _ABLATIONS = {
     "mote-scs": "#4 filtering and self-confidence",
 }
 _ROWS = {
+    "frozen": [
+        Row("class-means", "class means (SimpleCIL)", "Baselines", Rule("class-means"), limit=0),
+        Row("whitened", "whitened wide feature", "Baselines", Rule("whitened-sum", expert_weight=0), limit=0),
+        Row("ridge", "random projection and ridge", "Baselines", "ridge", limit=0),
+    ],
     "joint": [Row("joint", "one adapter, all tasks at once (ceiling)", "Baselines", Rule("tuna-select"))],
     "mote": [
         Row("mote", "MoTE", "MoTE", "own"),
@@ -80,9 +86,12 @@ _ROWS = {
         Row("tuna", "TUNA", "TUNA", "own"),
         Row("tuna-select", "TUNA without the universal adapter", "TUNA", Rule("tuna-select")),
     ],
+    "default-untrained": [
+        Row("default-untrained", "default recipe with no adapter at all", "Default recipe", "own")
+    ],
     "default": [
         Row("default", "default recipe", "Default recipe", "own"),
-        Row("default-frozen", "default recipe without its experts", "Default recipe", "frozen score"),
+        Row("default-frozen", "default recipe without its token experts", "Default recipe", "frozen score"),
     ],
 }
 GROUPS = ("Baselines", "MoTE", "Adapter limits", "TUNA", "Default recipe", "Rescored")

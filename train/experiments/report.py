@@ -22,7 +22,7 @@ from mote_edge.train.experiments.results import METRICS, as_csv, collect, percen
 log = logging.getLogger(__name__)
 
 _MOST_LABELLED_CELLS = 12
-_HEADLINES = {"ridge", "finetune", *(rows_of(run)[0].name for run in RUNS)}
+_HEADLINES = {"whitened", "ridge", "finetune", *(rows_of(run)[0].name for run in RUNS)}
 
 
 def write_results(out: Path) -> Json:

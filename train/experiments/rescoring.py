@@ -13,7 +13,7 @@ from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import OwnRule, Rule
 from mote_edge.runtime.errors import MoteError
 from mote_edge.train.experiments.folder import scored_runs
-from mote_edge.train.experiments.methods import Row
+from mote_edge.train.experiments.methods import WITHOUT_TASKS_EXPERTS, Row
 from mote_edge.train.experiments.saved import SavedRun
 from mote_edge.train.experiments.scoring import score_row
 from mote_edge.train.experiments.settings import METHODS
@@ -27,7 +27,7 @@ def rescore(out: Path, rule: str | None, gamma: float | None, method: str | None
     runs = [
         run
         for run in scored_runs(out)
-        if (run.name == METHODS[method] if method else run.name not in ("frozen", "joint"))
+        if (run.name == METHODS[method] if method else run.name not in WITHOUT_TASKS_EXPERTS)
     ]
     if not runs:
         wanted = f"of {method}" if method else "that has experts"

@@ -69,7 +69,7 @@ def run_experiment(
             _bind(out, name, options, settings)
         for seed in settings.seeds:
             for name, options in runs.items():
-                rows = rows_of(name, limits, ridge="ridge" in settings.methods)
+                rows = rows_of(name, limits, settings.methods)
                 _complete(RunFolder(out, seed, name), replace(options, seed=seed), stages[seed], rows)
 
 
@@ -190,7 +190,7 @@ class _Run:
         features = self._trainer.features(
             [path for each in classes.values() for path in each], adapters, advance
         )
-        return {**features._asdict(), "counts": np.array(list(map(len, classes.values())))}
+        return {**features.arrays(), "counts": np.array(list(map(len, classes.values())))}
 
     @torch.no_grad()
     def time(self, branch_counts: set[int]) -> None:

@@ -12,10 +12,12 @@ PUBLISHED = Path(__file__).parent / "published"
 
 METHODS = {
     "class-means": "frozen",
+    "whitened": "frozen",
     "ridge": "frozen",
     # With no penalty, each of TUNA's adapters is the one before it, fine-tuned. So the two share a run.
     "finetune": "tuna-no-penalty",
     **{name: name for name in ("joint", "mote", "mote-sequential", "tuna-no-penalty", "tuna", "default")},
+    "default-untrained": "default-untrained",
 }
 """The run that each method needs."""
 

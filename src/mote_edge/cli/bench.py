@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import json
+import logging
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, add_runtime, setup_from, whole_number
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.extras import install_command
+from mote_edge.runtime.wording import count, table
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.bench.timing import Timing
+
+log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,31 +37,84 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="frames to time (default: %(default)s)",
     )
-    add_runtime(parser)
+    parser.add_argument(
+        "--batch",
+        type=whole_number(1, 256),
+        nargs="+",
+        default=(1, 2, 4),
+        metavar="N",
+        help="batch sizes to give frames a second for (default: 1 2 4)",
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write bench.json and bench.png here")
+    add_runtime(parser, several_backends=True)
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.benchmark import benchmark
+    from mote_edge.runtime.bench.timing import benchmark
+    from mote_edge.runtime.machine import speed_facts
     from mote_edge.runtime.pipeline import Pipeline
 
+    if arguments.out:
+        arguments.out.mkdir(parents=True, exist_ok=True)
+    setup = setup_from(arguments)
     with ExitStack() as stack:
         pipelines = [
-            stack.enter_context(closing(Pipeline(folder, setup_from(arguments))))
+            stack.enter_context(closing(Pipeline(folder, replace(setup, backend=backend))))
             for folder in arguments.bundle or [DEFAULT_BUNDLE]
+            for backend in arguments.backends or ["auto"]
         ]
-        timings = benchmark(pipelines, arguments.frames)
-    if arguments.json:
-        print("\n".join(json.dumps(asdict(timing)) for timing in timings))
-        return
-    for timing in timings:
-        experts = count(timing.experts, f"{timing.expert_kind} expert")
-        threads = count(timing.threads, "thread")
-        print(f"{timing.path}: {experts}, {timing.precision}, {timing.backend}, {threads}")
-        print(f"  frame   {_milliseconds(timing.latency_ms)}; {timing.fps:.1f} a second")
-        print(f"  stages  {_milliseconds(timing.stages_ms)}")
-    print(f"peak memory of this process: {timings[-1].peak_memory_mb:.0f} MB")
+        timings = benchmark(pipelines, arguments.frames, arguments.batch)
+    machine = speed_facts()
+    records = [{**asdict(timing), "machine": machine} for timing in timings]
+    print("\n".join(map(json.dumps, records)) if arguments.json else _text(timings, machine))
+    if arguments.out:
+        (arguments.out / "bench.json").write_text(json.dumps(records, indent=1) + "\n")
+        _plot(timings, _hardware(timings[0], machine), arguments.out / "bench.png")
 
 
-def _milliseconds(values: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.1f}" for name, value in values.items()) + " ms"
+def _hardware(timing: Timing, machine: dict[str, Any]) -> str:
+    mode = machine["power_mode"] and f"power mode {machine['power_mode']}"
+    return ", ".join(filter(None, (machine["cpu"], count(timing.threads, "thread"), machine["gpu"], mode)))
+
+
+def _text(timings: Sequence[Timing], machine: dict[str, Any]) -> str:
+    columns = list(map(_column, timings))
+    titles = max(columns, key=len)
+    versions = (f"{name} {version}" for name, version in machine["versions"].items())
+    return "\n".join(
+        (
+            _hardware(timings[0], machine),
+            ", ".join((f"Python {machine['python']}", *versions)),
+            f"{count(timings[0].frames, 'frame')} of 1280 x 720\n",
+            table([[title, *(column.get(title, "-") for column in columns)] for title in titles]),
+            f"\npeak memory of this process: {timings[-1].peak_memory_mb:.0f} MB",
+        )
+    )
+
+
+def _column(timing: Timing) -> dict[str, str]:
+    column = {
+        "bundle": timing.path,
+        "model": count(timing.experts, f"{timing.expert_kind} expert"),
+        "": f"{count(timing.classes, 'class')}, {timing.size} px",
+        "backend": f"{timing.backend}, {timing.precision}",
+        **{f"decoded frame to label, {name}": f"{value:.1f} ms" for name, value in timing.latency_ms.items()},
+        **{f"stage: {name}": f"{value:.1f} ms" for name, value in timing.stages_ms.items()},
+        **{f"frames a second, batch {size}": f"{rate:.1f}" for size, rate in timing.fps_by_batch.items()},
+    }
+    if timing.start_up_ms is not None:
+        column["start-up to the first label"] = f"{timing.start_up_ms / 1000:.2f} s"
+        column["peak memory, alone"] = f"{timing.start_up_memory_mb:.0f} MB"
+    return column
+
+
+def _plot(timings: Sequence[Timing], title: str, path: Path) -> None:
+    try:
+        from mote_edge.runtime.bench.plot import save_plot
+    except ModuleNotFoundError:
+        path.unlink(missing_ok=True)  # it would pass for this run's
+        log.warning("wrote bench.json, but the plot needs matplotlib. %s", install_command("report"))
+    else:
+        save_plot(timings, title, path)
+        log.info("wrote bench.json and %s in %s", path.name, path.parent)

@@ -21,7 +21,9 @@ def add_change(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("exporting in the same command")
     group.add_argument("--export", type=Path, metavar="BUNDLE", help="then write the model's bundle here")
     group.add_argument(
-        "--precision", choices=("fp32", "fp16", "int8"), help="default: that of the bundle there, or fp32"
+        "--precision",
+        choices=("fp32", "fp16", "int8"),
+        help="default: that of the bundle there, of the preset, or fp32",
     )
     group.add_argument("--sign", type=Path, metavar="KEY", help="sign it with this private Ed25519 key (PEM)")
 

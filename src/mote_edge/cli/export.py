@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
-from mote_edge.cli.recipe_flags import add_rule
+from mote_edge.cli.recipe_flags import add_preset, add_rule
 from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.wording import count
 
@@ -31,8 +31,9 @@ def configure(parser: ArgumentParser) -> None:
     build.add_argument(
         "--precision",
         choices=("fp32", "fp16", "int8"),
-        help="int8 is for CPUs and fp16 for GPUs (default: fp32)",
+        help="int8 is for CPUs and fp16 for GPUs (default: fp32, or that of the model's preset)",
     )
+    add_preset(build, "take this preset's precision; the model must have its size")
     add_rule(build)
     add_model(build)
     add_bundle(build)
@@ -76,11 +77,12 @@ def _build(arguments: Namespace) -> None:
         gc.enable()
 
     model, earlier = Model.open(arguments.model), settings_of(arguments.bundle)
+    model = model.with_preset(arguments.preset) if arguments.preset else model
     exported = export_bundle(
         model,
         arguments.bundle,
         tasks=arguments.tasks,
-        precision=arguments.precision or "fp32",
+        precision=arguments.precision or model.precision,
         backbone=arguments.backbone,
         rule=model.recipe.rule.changed(arguments.rule, arguments.gamma),
         signer=signer,
@@ -103,7 +105,11 @@ def _build(arguments: Namespace) -> None:
 
 def _warn_of_settings_lost(arguments: Namespace, earlier: Json, now: Json) -> None:
     for flag, was in earlier.items():
-        if getattr(arguments, flag) is not None or was in (None, now[flag]):
+        if (
+            getattr(arguments, flag) is not None
+            or (flag == "precision" and arguments.preset)
+            or was in (None, now[flag])
+        ):
             continue
         if flag != "gamma" or earlier["rule"] == now["rule"]:
             log.warning(

@@ -76,13 +76,16 @@ def add_bundle(parser: ArgumentParser) -> None:
     )
 
 
-def add_runtime(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--backend",
-        default="auto",
-        metavar="NAME",
-        help="auto (default), tensorrt, onnxruntime, onnxruntime-cuda or onnxruntime-tensorrt",
-    )
+def add_runtime(parser: ArgumentParser, *, several_backends: bool = False) -> None:
+    names = "auto (default), tensorrt, onnxruntime, openvino, onnxruntime-cuda or onnxruntime-tensorrt"
+    parser.set_defaults(backend="auto")
+    if several_backends:
+        described = f"{names}; several take turns"
+        parser.add_argument(
+            "--backend", dest="backends", action="extend", nargs="+", metavar="NAME", help=described
+        )
+    else:
+        parser.add_argument("--backend", metavar="NAME", help=names)
     parser.add_argument(
         "--threads", type=whole_number(1, 1024), metavar="N", help="CPU threads (default: one a core)"
     )

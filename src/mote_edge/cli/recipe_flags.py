@@ -45,6 +45,10 @@ def add_training(parser: ArgumentParser) -> None:
         group.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
+def add_preset(parser: ArgumentParser, does: str) -> None:
+    parser.add_argument("--preset", choices=("fast", "balanced", "accurate"), help=does)
+
+
 def add_compute(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
     parser.add_argument(

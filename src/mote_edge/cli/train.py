@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING
 
 from mote_edge.cli.change_options import add_change, add_moved_backbone, then_export
 from mote_edge.cli.options import add_model, next_step, whole_number
-from mote_edge.cli.recipe_flags import RECIPE_NAMES, add_compute, add_training, as_team, recipe_changes
+from mote_edge.cli.recipe_flags import (
+    RECIPE_NAMES,
+    add_compute,
+    add_preset,
+    add_training,
+    as_team,
+    recipe_changes,
+)
 from mote_edge.cli.train_edits import add_edits
 from mote_edge.runtime.progress import say
 
@@ -67,6 +74,9 @@ def configure(parser: ArgumentParser) -> None:
             metavar="N",
             help="later tasks get prototypes alone",
         )
+        add_preset(
+            command, "set the backbone, the size and the precision of exports; other flags win over it"
+        )
         add_training(command)
     for command in (add, sequence, extend):
         command.add_argument(
@@ -88,6 +98,7 @@ def _options(arguments: Namespace) -> TrainOptions:
         device=arguments.device,
         micro_batch=arguments.micro_batch,
         recipe=arguments.recipe,
+        preset=arguments.preset,
         changes={"max_experts": arguments.max_experts, **recipe_changes(arguments)},
     )
 

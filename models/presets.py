@@ -1,0 +1,27 @@
+"""Named trades of accuracy for speed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mote_edge.models.checkpoints import DEFAULT_BACKBONE
+from mote_edge.runtime.errors import MoteError
+
+
+class Preset(NamedTuple):
+    backbone: str
+    size: int
+    precision: str
+
+
+PRESETS = {
+    "fast": Preset(DEFAULT_BACKBONE, 112, "int8"),
+    "balanced": Preset(DEFAULT_BACKBONE, 224, "int8"),
+    "accurate": Preset(DEFAULT_BACKBONE, 280, "fp32"),
+}
+
+
+def preset_named(name: str) -> Preset:
+    if name not in PRESETS:
+        raise MoteError(f'there is no preset "{name}". Give one of {", ".join(PRESETS)}.')
+    return PRESETS[name]

@@ -1,0 +1,70 @@
+"""How a backbone reads a picture, where that departs from the published network.
+
+Places are on a square grid of patches, row by row.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_CENTRE_SPREAD = 0.17
+"""The standard deviation of the centre means' weights, as a share of the side."""
+_CENTRE_DEPTHS = (4, 7, 9, 11)
+_THINNING_DEPTH = 5
+"""Both in twelfths of the blocks."""
+_WHOLE_RADIUS = 0.25
+"""As a share of the side."""
+_LEAST_THINNED_SIDE = 16
+"""On a coarser grid, a token's neighbours say too little of it."""
+
+
+class Reading(NamedTuple):
+    smooth_positions: bool = False
+    """Below the backbone's own size, average its position embedding down from that size's grid.
+
+    Sampling it as `transformers` does meets entries that DINOv2 never trained.
+    """
+    centre_means: bool = False
+    """At four depths, also give a mean of the image tokens that favours the centre."""
+    thinning: bool = False
+    """In later blocks, keep only a chequerboard of the image tokens away from the centre."""
+    expert_blocks: int | None = None
+    """Token experts branch off for this many last blocks. None is all."""
+
+
+class Thinning(NamedTuple):
+    block: int
+    """The first that reads the thinned tokens."""
+    kept: Tensor
+    """Their places among all tokens."""
+    key_bias: Tensor
+    """[1, kept]: added to attention's logits, so that the image tokens together draw as much as before."""
+
+
+def thinning_of(side: int, prefix_tokens: int, blocks: int) -> Thinning | None:
+    if side < _LEAST_THINNED_SIDE or not (block := blocks * _THINNING_DEPTH // 12):
+        return None
+    places = torch.arange(side * side)
+    dark = (places // side + places % side) % 2 == 0
+    patches = places[dark | (_radii(side) < _WHOLE_RADIUS)]
+    kept = torch.cat([torch.arange(prefix_tokens), prefix_tokens + patches])
+    return Thinning(block, kept, (kept >= prefix_tokens)[None] * math.log(len(places) / len(patches)))
+
+
+def centre_blocks(blocks: int) -> list[int]:
+    """List the blocks whose entering tokens give a centre mean."""
+    return sorted({blocks * depth // 12 for depth in _CENTRE_DEPTHS})
+
+
+def centre_weights(side: int) -> Tensor:
+    """Weigh the patches by a Gaussian about the centre."""
+    return (-0.5 * (_radii(side) / _CENTRE_SPREAD) ** 2).softmax(dim=0).float()
+
+
+def _radii(side: int) -> Tensor:
+    offsets = (torch.arange(side, dtype=torch.float64) + 0.5) / side - 0.5
+    return torch.hypot(offsets[:, None], offsets).flatten()

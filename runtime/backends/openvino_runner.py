@@ -1,0 +1,75 @@
+"""The graph on OpenVINO, on the CPU."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from mote_edge.runtime.arrays import Pixels
+from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
+from mote_edge.runtime.backends.self_test import checked
+from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.decisions.features import Features, join_features
+from mote_edge.runtime.extras import install_command
+
+_CONVERTER = "openvino.tools.ovc"
+
+
+def require() -> Any:
+    """Give the openvino module, without its model converter, which reports each import to Intel."""
+    modules: dict[str, Any] = sys.modules
+    hidden = modules.setdefault(_CONVERTER, None) is None
+    try:
+        import openvino
+    except ImportError as error:
+        raise UnavailableError("openvino is not installed", install_command("openvino")) from error
+    finally:
+        if hidden:
+            del modules[_CONVERTER]
+    return openvino
+
+
+def open_openvino(bundle: Bundle, options: RunnerOptions) -> OpenVinoRunner:
+    return checked(OpenVinoRunner(bundle, options), bundle, "OpenVINO")
+
+
+def cpu_settings(threads: int) -> dict[str, Any]:
+    # Left to itself, it computes in 16 bits on some CPUs, and pins its threads to cores.
+    return {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+
+
+class OpenVinoRunner:
+    max_batch = 1
+
+    def __init__(self, bundle: Bundle, options: RunnerOptions) -> None:
+        openvino, size = require(), bundle.preprocessing.size
+        try:
+            core = openvino.Core()
+            core.set_property({"ENABLE_MMAP": False})  # a bundle's files can be replaced while it serves
+            model = core.read_model(str(bundle.graph))
+            model.reshape([1, size, size, 3])
+            compiled = core.compile_model(model, "CPU", cpu_settings(options.threads))
+        except RuntimeError as error:
+            raise BackendError(
+                f"OpenVINO {openvino.__version__} cannot load {bundle.graph}: {_gist(error)}. "
+                "Upgrade openvino, or use --backend onnxruntime."
+            ) from error
+        self._request = compiled.create_infer_request()
+        self._outputs = bundle.outputs
+
+    def run(self, pixels: Pixels) -> Features:
+        try:
+            results = (self._request.infer([image[None]]) for image in pixels)
+            return join_features([Features(*(result[name] for name in self._outputs)) for result in results])
+        except RuntimeError as error:
+            raise BackendError(
+                f"OpenVINO failed: {_gist(error)}. Check the free memory, and start again."
+            ) from error
+
+    def close(self) -> None:
+        self._request = None
+
+
+def _gist(error: RuntimeError) -> str:
+    """Its errors begin with a line for each source file that they passed."""
+    return str(error).strip().splitlines()[-1]

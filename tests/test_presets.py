@@ -1,0 +1,41 @@
+import pytest
+
+from mote_edge import ModelFolder, MoteError
+from tests.conftest import must
+from tests.miniatures import manifest, write_classes
+
+
+@pytest.fixture
+def fast(tmp_path, backbone, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    must("train", "add", write_classes(tmp_path / "a", ["red"]), "--preset", "fast", "--backbone", backbone)
+
+
+def exported(tmp_path, *flags):
+    must("export", "build", *flags)
+    bundle = manifest(tmp_path / "mote-bundle")
+    return bundle["preprocessing"]["size"], bundle["precision"]
+
+
+@pytest.mark.usefixtures("fast")
+def test_a_preset_sets_the_size_and_every_exports_precision_unless_a_flag_does(tmp_path):
+    assert exported(tmp_path) == (112, "int8")
+    assert exported(tmp_path, "--precision", "fp16") == (112, "fp16")
+    assert exported(tmp_path, "--preset", "fast") == (112, "int8")
+    must("train", "add", write_classes(tmp_path / "b", ["blue"]), "--export", "other")
+    assert manifest(tmp_path / "other")["precision"] == "int8"
+
+
+@pytest.mark.usefixtures("fast")
+def test_a_model_cannot_change_to_a_preset_of_another_size(cli, tmp_path):
+    cli("export", "build", "--preset", "balanced").refused("--preset balanced", "224", "112")
+    cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("112")
+
+
+def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
+    model = ModelFolder(tmp_path / "model", backbone=backbone, preset="balanced", size=32)
+    model.add(write_classes(tmp_path / "a", ["red"]))
+    model.export(tmp_path / "bundle")
+    assert (model.info().size, manifest(tmp_path / "bundle")["precision"]) == (32, "int8")
+    with pytest.raises(MoteError, match="fast, balanced, accurate"):
+        ModelFolder(preset="quick")

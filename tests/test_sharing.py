@@ -1,0 +1,103 @@
+"""The adapter that a model's first task trains for all tasks."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from mote_edge import Classifier, ModelFolder
+from mote_edge.models.folder import Model
+from mote_edge.train.held_out import HeldOut
+from tests.conftest import must
+from tests.miniatures import COLOURS, manifest, picture, write_classes
+
+FIRST = list(COLOURS)[:5]
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    return write_classes(tmp_path_factory.mktemp("first"), FIRST, photos=10)
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory, first, backbone):
+    folder = tmp_path_factory.mktemp("model")
+    must("train", "add", first, "--model", folder, "--backbone", backbone, "--epochs", 2)
+    return folder
+
+
+@pytest.fixture
+def folder(taught, tmp_path):
+    return shutil.copytree(taught, tmp_path / "model")
+
+
+def test_training_and_the_bundle_see_through_the_same_trained_adapter(taught, tmp_path):
+    model, seen = Model.open(taught), []
+    assert model.load_backbone().shared.up.abs().max() > 1e-3
+    ModelFolder(taught).export(tmp_path / "bundle")
+
+    def rule(features, knowledge):
+        seen.append(features.class_token[0])
+        return features.class_token @ knowledge.frozen_prototypes.T
+
+    with Classifier(tmp_path / "bundle", rule=rule) as classifier:
+        for seed in range(10):
+            classifier.classify(picture("blue", seed))
+    prototype = model.knowledge(model.tasks).frozen_prototypes[0]
+    np.testing.assert_allclose(np.mean(seen[-10:], axis=0), prototype, atol=1e-4)
+
+
+@pytest.mark.parametrize(("classes", "photos", "flags"), [(4, 10, ()), (5, 9, ()), (5, 10, ("--epochs", 0))])
+def test_a_small_first_task_trains_none_and_no_later_task_does(
+    cli, backbone, tmp_path, classes, photos, flags
+):
+    small, model = write_classes(tmp_path / "small", FIRST[:classes], photos), ("--model", tmp_path / "model")
+    assert "no shared adapter" in cli("train", "add", small, *model, "--backbone", backbone, *flags).out
+    large = write_classes(tmp_path / "large", FIRST, 10, seed=20)
+    for colour in FIRST:
+        (large / colour).rename(large / f"new {colour}")
+    must("train", "add", large, *model, "--epochs", 1)
+    assert [task.shared_adapter for task in Model.open(tmp_path / "model").tasks] == [None, None]
+
+
+def test_it_outlives_the_first_task_and_later_bundles_keep_their_backbone_file(folder, tmp_path):
+    model, shared = ModelFolder(folder), Model.open(folder).shared_adapter
+    model.export(tmp_path / "before")
+    model.add(write_classes(tmp_path / "pink", ["pink"]))
+    model.remove(task="task-1")
+    model.purge()
+    model.export(tmp_path / "after")
+    assert Model.open(folder).shared_adapter == shared
+    assert manifest(tmp_path / "after")["backbone"] == manifest(tmp_path / "before")["backbone"]
+
+
+def test_it_goes_with_the_last_task_and_comes_back_with_undo(folder, tmp_path):
+    model, shared = ModelFolder(folder), Model.open(folder).shared_adapter
+    model.remove(task="task-1")
+    model.add(write_classes(tmp_path / "pink", ["pink"]))
+    assert Model.open(folder).load_backbone().shared is None
+    model.undo()
+    model.undo()
+    assert Model.open(folder).shared_adapter == shared
+    model.remove(task="task-1")
+    model.purge()
+    assert not (folder / shared).exists()
+
+
+def test_a_sequence_measures_through_it(cli, backbone, tmp_path, monkeypatch):
+    write_classes(tmp_path / "data" / "train", FIRST, 10)
+    write_classes(tmp_path / "data" / "test", FIRST, 1, seed=50)
+    used, features = [], HeldOut.features
+    monkeypatch.setattr(HeldOut, "features", lambda *given: used.append(given[1].shared) or features(*given))
+    must(
+        "train",
+        "sequence",
+        tmp_path / "data",
+        "--tasks",
+        1,
+        "--model",
+        tmp_path / "m",
+        "--backbone",
+        backbone,
+    )
+    assert used[0].up.equal(Model.open(tmp_path / "m").load_backbone().shared.up)

@@ -1,0 +1,33 @@
+"""The shared adapter: a model's first task fits one full expert, on which all later learning builds."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mote_edge.models.recipe import Recipe
+
+LEAST_CLASSES = 5
+LEAST_PHOTOS = 10
+"""In each of those classes. A smaller task would teach the adapter little but itself."""
+
+_PHOTOS_AN_EPOCH = 512
+_LEAST_PHOTOS_AN_EPOCH = 8
+"""Of each class, where there are many."""
+
+
+def sharing_recipe(recipe: Recipe, classes: Collection[Sequence[Path]]) -> Recipe | None:
+    """Give the recipe for a first task's shared adapter, or None if it gets none."""
+    epochs = min(recipe.shared_epochs, recipe.epochs)
+    if not epochs or sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
+        return None
+    return replace(
+        recipe,
+        experts="full",
+        placement="parallel",
+        epochs=epochs,
+        batch_size=max(1, recipe.batch_size // 2),
+        least_crop_area=0.6,
+        most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
+    )
