@@ -18,8 +18,8 @@ lint: .venv/.test
 test-gpu: .venv-gpu/.test
 	.venv-gpu/bin/python -m pytest -m gpu
 
-bench: .venv/.all
-	.venv/bin/python benchmarks/experts.py
+bench: .venv/.openvino
+	.venv/bin/python -m benchmarks.race $(if $(DATA),--data "$(DATA)") $(if $(BUNDLES),--bundles $(BUNDLES))
 
 .venv/bin/python .venv-gpu/bin/python:
 	$(PYTHON) -m venv $(@:/bin/python=)
@@ -27,6 +27,10 @@ bench: .venv/.all
 .venv/.all: pyproject.toml | .venv/bin/python
 	.venv/bin/python -m pip install --editable ".[all]"
 	touch $@
+
+.venv/.openvino: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install --editable ".[all,openvino]"
+	touch $@ .venv/.all
 
 .venv/.test: pyproject.toml | .venv/bin/python
 	.venv/bin/python -m pip install --editable ".[all,test]"

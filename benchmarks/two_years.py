@@ -1,7 +1,6 @@
 """Two years of weekly tasks on one device: 300 classes, then 100 tasks of three, each with an expert.
 
-Time, memory and sizes do not depend on the values, so adapters and statistics are random, with the shapes
-of the default backbone. The device is a process without torch, which watches its folder throughout (Linux).
+Its values are random. The device is a process without torch, which watches its folder throughout (Linux).
 It is brought up to date every few weeks: first to the week before, and then by that one week's update.
 """
 
@@ -21,46 +20,13 @@ import numpy as np
 
 from mote_edge import Classifier
 from mote_edge.export.packing import pack_update
-from mote_edge.runtime.bundle.catalogue import KnownClass
 from mote_edge.runtime.bundle.install import install
-from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.decisions.statistics import Moments, Statistics
 
-FIRST_CLASSES, WEEKLY_CLASSES, DIRECTIONS = 300, 3, 16
+FIRST_CLASSES, WEEKLY_CLASSES = 300, 3
 COLUMNS = (
     *("week", "classes", "update MB", "export s", "export CPU s", "install s", "swap s"),
     *("slowest frame in swap ms", "frame ms", "memory MB", "fresh process MB", "peak MB", "disk MB"),
 )
-
-
-def make_model(folder: Path, weeks: int, size: int) -> None:
-    import torch
-
-    from mote_edge.models.adapters import Adapters
-    from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
-    from mote_edge.models.folder import Model
-    from mote_edge.models.recipe import RECIPES
-
-    spec, weights = find_backbone(DEFAULT_BACKBONE)
-    model, random = Model(folder, spec, size, RECIPES["default"]), np.random.default_rng(0)
-    backbone = model.load_backbone()
-    blank = Adapters.untrained(len(backbone.blocks), backbone.width, model.recipe.rank)
-    torch.manual_seed(0)
-
-    def moments(classes: int, directions: int, width: int) -> Moments:
-        means, spread = (
-            0.02 * random.standard_normal((classes, rows, width), np.float32) for rows in (1, directions)
-        )
-        return Moments(means[:, 0], spread.astype(np.float16), np.full(classes, width * 0.02, np.float32))
-
-    with writing(folder):
-        for week, classes in enumerate([FIRST_CLASSES] + [WEEKLY_CLASSES] * weeks):
-            ids = model.next_class_id + np.arange(classes)
-            kinds = ((0, backbone.width), (DIRECTIONS, 5 * backbone.width), (DIRECTIONS, backbone.width))
-            statistics = Statistics(ids, np.full(classes, 30), *(moments(classes, *kind) for kind in kinds))
-            adapter = Adapters(*(0.02 * torch.randn_like(part) for part in blank))
-            known = [KnownClass(number, f"class {number}") for number in ids.tolist()]
-            model = model.with_task(f"week {week}", known, adapter, statistics, weights)
 
 
 def memory_mb(field: str) -> float:
@@ -132,7 +98,9 @@ def disk_mb(folder: Path) -> float:
 
 def main(root: Path, settings: argparse.Namespace) -> None:
     os.environ["MOTE_EDGE_CACHE"] = str(root / "device" / "cache")
-    make_model(root / "mote-model", settings.weeks[-1], settings.size)
+    from benchmarks.synthetic import make_model  # here, so that the device's process has no torch
+
+    make_model(root / "mote-model", [FIRST_CLASSES] + [WEEKLY_CLASSES] * settings.weeks[-1], settings.size)
     export(root, 0, settings.precision)
     first = deliver(root)[0]
     device = Device(root / "device" / "bundle")

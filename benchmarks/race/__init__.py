@@ -1,0 +1,1 @@
+"""mote-edge beside its peers, in one run: `make bench`."""

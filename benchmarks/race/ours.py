@@ -1,0 +1,69 @@
+"""Our bundles. Each is timed from a decoded frame to its label."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from benchmarks.race.entrant import Entrant
+from benchmarks.synthetic import make_model
+
+from mote_edge.export.writer import export_bundle
+from mote_edge.runtime.backends.choice import BACKENDS
+from mote_edge.runtime.backends.runner import UnavailableError
+from mote_edge.runtime.bench.timing import time_frames
+from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.pipeline import Pipeline, Setup
+
+TOKEN, FULL = "token experts", "full experts"
+CLASSES_A_TASK = 10
+
+
+def bundle_folder(scratch: Path, name: str, precision: str, tasks: int) -> Path:
+    return scratch / f"{name} {precision} {tasks}"
+
+
+def ours(scratch: Path, frame: np.ndarray, tasks: Sequence[int], threads: int) -> Iterator[Entrant]:
+    """Ten token experts run in every precision and backend; the others only where users would run them."""
+    for name, kind in ((TOKEN, "token"), (FULL, "full")):
+        model = make_model(scratch / kind, [CLASSES_A_TASK] * max(tasks), kind=kind)
+        for count in tasks:
+            for precision in ("fp32", "int8", "fp16"):
+                usual = (name, count) != (TOKEN, 10)
+                if backends := [
+                    each for each in _backends(precision) if not usual or _suits(each, precision)
+                ]:
+                    folder = bundle_folder(scratch, name, precision, count)
+                    bundle = export_bundle(model, folder, tasks=count, precision=precision).bundle
+                    yield from (_entrant(name, bundle, each, frame, threads, count) for each in backends)
+
+
+def trained(folders: Sequence[Path], frame: np.ndarray, threads: int) -> Iterator[Entrant]:
+    for folder in folders:
+        bundle = Bundle.open(folder)
+        yield _entrant(f"{folder.name}, {bundle.preprocessing.size} px", bundle, "auto", frame, threads)
+
+
+def _entrant(
+    name: str, bundle: Bundle, backend: str, frame: np.ndarray, threads: int, tasks: int | None = None
+) -> Entrant:
+    pipeline = Pipeline(bundle, Setup(backend, threads))
+    entrant = Entrant(
+        name, bundle.precision, pipeline.backend, partial(time_frames, pipeline, [frame]), tasks
+    )
+    if tasks is None:
+        entrant.label = lambda picture: pipeline.classify(picture).top[0].label
+    return entrant
+
+
+def _backends(precision: str) -> Iterator[str]:
+    for backend in BACKENDS.values():
+        with suppress(UnavailableError):
+            backend.require()
+            if not (backend.gpu and precision == "int8"):
+                yield backend.name
+
+
+def _suits(backend: str, precision: str) -> bool:
+    return BACKENDS[backend].gpu or precision == "fp32" or (backend, precision) == ("onnxruntime", "int8")

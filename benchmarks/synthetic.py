@@ -1,0 +1,48 @@
+"""Models in the default backbone's and recipe's shapes, with random values.
+
+Time, memory and sizes do not depend on the values, and these take seconds to make.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mote_edge.models.adapters import Adapters
+from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.models.experts import ExpertKind, untrained_expert
+from mote_edge.models.folder import Model
+from mote_edge.models.recipe import RECIPES
+from mote_edge.runtime.bundle.catalogue import KnownClass
+from mote_edge.runtime.bundle.staging import writing
+from mote_edge.runtime.decisions.statistics import Moments, Statistics
+
+
+def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: ExpertKind = "token") -> Model:
+    """Every task has an expert, and the model has a shared adapter."""
+    recipe, random = replace(RECIPES["default"], experts=kind), np.random.default_rng(0)
+    model = Model(folder, find_backbone(DEFAULT_BACKBONE)[0], size, recipe)
+    backbone = model.load_backbone()
+    torch.manual_seed(0)
+
+    def adapter(kind: ExpertKind) -> Adapters:
+        blank = untrained_expert(backbone, kind, recipe.rank)
+        return Adapters(*(0.02 * torch.randn_like(part) for part in blank))
+
+    def moments(classes: int, directions: int, width: int) -> Moments:
+        means, spread = (
+            0.02 * random.standard_normal((classes, rows, width), np.float32) for rows in (1, directions)
+        )
+        return Moments(means[:, 0], spread.astype(np.float16), np.full(classes, width * 0.02, np.float32))
+
+    backbone, width = backbone.sharing(adapter("full")), backbone.width
+    shapes = ((0, width), (recipe.directions, 5 * width), (recipe.directions, width))
+    with writing(folder):
+        for task, classes in enumerate(task_sizes):
+            ids = model.next_class_id + np.arange(classes)
+            statistics = Statistics(ids, np.full(classes, 30), *(moments(classes, *each) for each in shapes))
+            known = [KnownClass(number, f"class {number}") for number in ids.tolist()]
+            model = model.with_task(f"task {task}", known, adapter(kind), statistics, backbone)
+    return model
