@@ -15,9 +15,9 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset(DEFAULT_BACKBONE, 112, "int8"),
-    "balanced": Preset(DEFAULT_BACKBONE, 224, "int8"),
-    "accurate": Preset(DEFAULT_BACKBONE, 280, "fp32"),
+    "fast": Preset(DEFAULT_BACKBONE, 84, "int8"),
+    "balanced": Preset(DEFAULT_BACKBONE, 140, "int8"),
+    "accurate": Preset(DEFAULT_BACKBONE, 224, "fp32"),
 }
 
 

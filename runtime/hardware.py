@@ -12,11 +12,14 @@ _MATRIX_INSTRUCTIONS = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8"
 
 
 def processor() -> str:
-    """Name the CPU, with those of its instructions that speed up matrix products."""
+    """Name the CPU, with its generation and the instructions that speed up matrix products."""
     text = CPU_INFO.read_text() if CPU_INFO.exists() else ""
     names = re.findall(r"^(?:model name|Model)\s*: (.+)", text, re.MULTILINE) or [platform.machine()]
+    # A virtual machine may give several generations one name.
+    generation = re.search(r"^cpu family\s*: (\d+)\nmodel\s*: (\d+)", text, re.MULTILINE)
     words = set(text.split())
-    found = [name for name in _MATRIX_INSTRUCTIONS if name in words]
+    found = [f"family {generation[1]} model {generation[2]}"] if generation else []
+    found += [name for name in _MATRIX_INSTRUCTIONS if name in words]
     return f"{names[0]} ({', '.join(found)})" if found else str(names[0])
 
 

@@ -57,8 +57,8 @@ def test_a_jetsons_power_mode_is_reported(cli, bundle, tmp_path, monkeypatch):
     ("text", "name"),
     [
         (
-            "model\t: 190\nmodel name\t: Intel(R) N100\nflags\t: sse avx2 avx_vnni\n",
-            "Intel(R) N100 (avx2, avx_vnni)",
+            "cpu family\t: 6\nmodel\t\t: 190\nmodel name\t: Intel(R) N100\nflags\t: sse avx2 avx_vnni\n",
+            "Intel(R) N100 (family 6 model 190, avx2, avx_vnni)",
         ),
         ("Features\t: fp asimd asimddp\nModel\t\t: Raspberry Pi 5\n", "Raspberry Pi 5 (asimddp)"),
     ],

@@ -19,17 +19,17 @@ def exported(tmp_path, *flags):
 
 @pytest.mark.usefixtures("fast")
 def test_a_preset_sets_the_size_and_every_exports_precision_unless_a_flag_does(tmp_path):
-    assert exported(tmp_path) == (112, "int8")
-    assert exported(tmp_path, "--precision", "fp16") == (112, "fp16")
-    assert exported(tmp_path, "--preset", "fast") == (112, "int8")
+    assert exported(tmp_path) == (84, "int8")
+    assert exported(tmp_path, "--precision", "fp16") == (84, "fp16")
+    assert exported(tmp_path, "--preset", "fast") == (84, "int8")
     must("train", "add", write_classes(tmp_path / "b", ["blue"]), "--export", "other")
     assert manifest(tmp_path / "other")["precision"] == "int8"
 
 
 @pytest.mark.usefixtures("fast")
 def test_a_model_cannot_change_to_a_preset_of_another_size(cli, tmp_path):
-    cli("export", "build", "--preset", "balanced").refused("--preset balanced", "224", "112")
-    cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("112")
+    cli("export", "build", "--preset", "balanced").refused("--preset balanced", "140", "84")
+    cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("84")
 
 
 def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
