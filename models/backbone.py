@@ -165,6 +165,15 @@ class Backbone:
         return self.patch_weights(index, centred=centred) @ patches
 
 
+def nearest_size(spec: BackboneSpec, size: int) -> int:
+    """Round a size to one that the backbone takes."""
+    return _whole_patches(size, _create(spec, spec.default_size).patch_embed.patch_size[0])
+
+
+def _whole_patches(size: int, patch: int) -> int:
+    return max(1, round(size / patch)) * patch
+
+
 def _create(spec: BackboneSpec, size: int) -> VisionTransformer:
     if not 0 < size <= LARGEST_SIZE:
         raise MoteError(f"--size {size} is outside 1 to {LARGEST_SIZE}. Try --size {spec.default_size}.")
@@ -179,8 +188,7 @@ def _create(spec: BackboneSpec, size: int) -> VisionTransformer:
         raise MoteError(f"the backbone {spec.name} {fault}. Use a plain ViT, such as {DEFAULT_BACKBONE}.")
     assert isinstance(vit, VisionTransformer)
     patch = vit.patch_embed.patch_size[0]
-    if size % patch:
-        nearest = max(1, round(size / patch)) * patch
+    if size != (nearest := _whole_patches(size, patch)):
         raise MoteError(f"--size {size} is no multiple of {spec.name}'s {patch} px patch. Try {nearest}.")
     for module in vit.modules():
         if isinstance(module, nn.LayerNorm) and spec.norm_eps is not None:

@@ -47,6 +47,9 @@ class ModelInfo:
     """Oldest first. `undo` takes back the last."""
     removed: tuple[str, ...]
     """The classes that `purge` would erase."""
+    shared_adapter: bool = False
+    precision: str = "fp32"
+    """Of an export that names none."""
 
 
 def describe(model: Model) -> ModelInfo:
@@ -58,6 +61,8 @@ def describe(model: Model) -> ModelInfo:
         tasks=tuple(_describe_task(model, task) for task in model.tasks),
         history=tuple(ChangeInfo(each.action, tuple(each.names), str(each)) for each in model.history),
         removed=tuple(removed_names(model)),
+        shared_adapter=model.shared_adapter is not None,
+        precision=model.precision,
     )
 
 

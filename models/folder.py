@@ -16,7 +16,7 @@ import torch
 
 from mote_edge.models.adapters import Adapters
 from mote_edge.models.alignment import extend_head
-from mote_edge.models.backbone import Backbone
+from mote_edge.models.backbone import Backbone, nearest_size
 from mote_edge.models.checkpoints import BackboneSpec, fetch_weights, find_backbone, local_weights
 from mote_edge.models.experts import untrained_expert
 from mote_edge.models.history import Change, Tasks, class_files, ids_of, only, overlay
@@ -100,10 +100,11 @@ class Model:
     def with_preset(self, name: str) -> Model:
         """Take a preset's precision. Its size must be the model's, since that cannot change."""
         preset = preset_named(name)
-        if preset.size != self.size:
+        if self.size != preset.size and self.size != (size := nearest_size(self.backbone, preset.size)):
             raise MoteError(
-                f"--preset {name} is for {preset.size} px, and the model in {self.folder} was started at "
-                f"{self.size}. Leave --preset out, or start another --model with `train add --preset {name}`."
+                f"--preset {name} is for {size} px, and the model in {self.folder} was started at "
+                f"{self.size}. Leave --preset out and export with --precision {preset.precision}, or start "
+                f"another --model with `train add --preset {name}`."
             )
         return replace(self, precision=preset.precision)
 

@@ -35,6 +35,11 @@ def test_the_table_the_json_and_the_plot(cli, bundle, tmp_path):
     assert read_image(tmp_path / "new" / "bench.png").std() > 10
 
 
+def test_a_file_is_no_place_for_the_results(cli, bundle, tmp_path):
+    (tmp_path / "bench.json").write_text("kept")
+    cli("bench", "--bundle", bundle, "--out", tmp_path / "bench.json").refused("Give --out a folder")
+
+
 def test_a_bare_device_gets_the_json_and_is_told_what_the_plot_needs(bundle, tmp_path):
     (tmp_path / "bench.png").write_text("an earlier run's")
     result = process(

@@ -1,12 +1,14 @@
 import pytest
 
 from mote_edge import ModelFolder, MoteError
+from mote_edge.models.presets import PRESETS
 from tests.conftest import must
 from tests.miniatures import manifest, write_classes
 
 
 @pytest.fixture
 def fast(tmp_path, backbone, monkeypatch):
+    """The miniature's patch is 8 px, so 84 px rounds to 80."""
     monkeypatch.chdir(tmp_path)
     must("train", "add", write_classes(tmp_path / "a", ["red"]), "--preset", "fast", "--backbone", backbone)
 
@@ -19,17 +21,17 @@ def exported(tmp_path, *flags):
 
 @pytest.mark.usefixtures("fast")
 def test_a_preset_sets_the_size_and_every_exports_precision_unless_a_flag_does(tmp_path):
-    assert exported(tmp_path) == (84, "int8")
-    assert exported(tmp_path, "--precision", "fp16") == (84, "fp16")
-    assert exported(tmp_path, "--preset", "fast") == (84, "int8")
+    assert exported(tmp_path) == (80, "int8")
+    assert exported(tmp_path, "--precision", "fp16") == (80, "fp16")
+    assert exported(tmp_path, "--preset", "fast") == (80, "int8")
     must("train", "add", write_classes(tmp_path / "b", ["blue"]), "--export", "other")
     assert manifest(tmp_path / "other")["precision"] == "int8"
 
 
 @pytest.mark.usefixtures("fast")
 def test_a_model_cannot_change_to_a_preset_of_another_size(cli, tmp_path):
-    cli("export", "build", "--preset", "balanced").refused("--preset balanced", "140", "84")
-    cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("84")
+    cli("export", "build", "--preset", "balanced").refused("--preset balanced", "144", "80")
+    cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("80")
 
 
 def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
@@ -39,3 +41,24 @@ def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
     assert (model.info().size, manifest(tmp_path / "bundle")["precision"]) == (32, "int8")
     with pytest.raises(MoteError, match="fast, balanced, accurate"):
         ModelFolder(preset="quick")
+
+
+@pytest.mark.usefixtures("fast")
+def test_info_gives_the_precision_that_exports_take(cli):
+    assert (
+        "at 80 px, recipe default, without a shared adapter, exported in int8" in cli("info", "--model").out
+    )
+
+
+@pytest.mark.usefixtures("fast")
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_an_update_to_another_precision_says_why_it_is_large(cli, precision):
+    must("export", "build", "--bundle", "old")
+    must("export", "build", "--precision", precision)
+    said = cli("export", "update", "--from", "old", "--to", "mote-bundle", "--out", "week.update").out
+    assert ("It is large" in said) == (precision == "fp32")
+
+
+def test_the_help_says_what_each_preset_is(cli):
+    said = " ".join(cli("train", "add", "--help").out.split())
+    assert all(f"{name} is {each.size} px in {each.precision}" in said for name, each in PRESETS.items())

@@ -60,12 +60,13 @@ def test_a_small_first_task_trains_none_and_no_later_task_does(
     assert [task.shared_adapter for task in Model.open(tmp_path / "model").tasks] == [None, None]
 
 
-def test_it_outlives_the_first_task_and_later_bundles_keep_their_backbone_file(folder, tmp_path):
+def test_it_outlives_the_first_task_and_later_bundles_keep_their_backbone_file(cli, folder, tmp_path):
     model, shared = ModelFolder(folder), Model.open(folder).shared_adapter
     model.export(tmp_path / "before")
     model.add(write_classes(tmp_path / "pink", ["pink"]))
-    model.remove(task="task-1")
+    assert "the shared adapter stays" in cli("train", "remove", "--task", "task-1", "--model", folder).out
     model.purge()
+    assert model.info().shared_adapter
     model.export(tmp_path / "after")
     assert Model.open(folder).shared_adapter == shared
     assert manifest(tmp_path / "after")["backbone"] == manifest(tmp_path / "before")["backbone"]

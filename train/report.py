@@ -27,8 +27,8 @@ _TOO_FEW = (
 )
 _SHARED = "as the first task, it also trained the shared adapter, which all later tasks build on"
 _NOT_SHARED = (
-    f"this model has no shared adapter, which only a first task of {LEAST_CLASSES} classes with "
-    f"{LEAST_PHOTOS} photos each trains. Models that have one are more accurate."
+    "this model has no shared adapter, and is the less accurate for it. For one, start a --model with a "
+    f"task of at least {LEAST_CLASSES} classes with {LEAST_PHOTOS} photos each, and at least one epoch."
 )
 _NONE_CLOSE = "the stored statistics point to no confusion, but can miss one: `mote-edge eval` measures it"
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from mote_edge.models.adapters import Adapters
-from mote_edge.models.backbone import Backbone
+from mote_edge.models.backbone import Backbone, nearest_size
 from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
 from mote_edge.models.editing import classes_named
 from mote_edge.models.experts import ExpertKind, extract_features
@@ -105,7 +105,7 @@ class Trainer:
             spec, self._new_weights = find_backbone(options.backbone or preset.backbone)
             recipe = replace(RECIPES[options.recipe or "default"], **options.recipe_changes)
             spec = replace(spec, crop_fraction=recipe.crop_fraction or spec.crop_fraction)
-            size = options.size or preset.size or spec.default_size
+            size = options.size or (nearest_size(spec, preset.size) if preset.size else spec.default_size)
             self.model = Model(folder, spec, size, recipe, precision=preset.precision)
         self._recipe = replace(self.model.recipe, **options.recipe_changes)
         # A limit stays with the model. Other flags are for this run alone.

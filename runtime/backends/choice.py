@@ -93,7 +93,7 @@ def _fastest(bundle: Bundle, options: RunnerOptions) -> tuple[str, Runner]:
     order = (_RIVAL, _USUAL) if known == _RIVAL else (_USUAL, _RIVAL)
     name, runner, why = _first_that_works((*_GPUS, *order), bundle, options)
     if result and name == known:
-        why.append("the faster on this CPU in an earlier race")
+        why.append(f"it won an earlier race with {order[1]} on this CPU")
     elif result and name == _USUAL and race.best_times(bundle, runner)[0] > race.WORTH_A_RACE_S:
         name, runner, outcome = _race(runner, bundle, options)
         result.keep(name)
@@ -132,11 +132,10 @@ def _first_that_works(
         for other, fault in passed_over.items():
             if not isinstance(fault, UnavailableError):
                 log.warning("not using %s: %s", other, fault)
-        return (
-            name,
-            runner,
-            [f"{other}: {getattr(fault, 'cause', 'it failed')}" for other, fault in passed_over.items()],
-        )
+        causes: dict[str, list[str]] = {}
+        for other, fault in passed_over.items():
+            causes.setdefault(getattr(fault, "cause", "it failed"), []).append(other)
+        return name, runner, [f"{', '.join(others)}: {cause}" for cause, others in causes.items()]
     raise BackendError(
         "no backend can run the bundle."
         + "".join(f"\n  {name}: {fault}" for name, fault in passed_over.items())

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, add_runtime, setup_from, whole_number
+from mote_edge.runtime.errors import MoteError
 from mote_edge.runtime.extras import install_command
 from mote_edge.runtime.wording import count, table
 
@@ -56,6 +57,8 @@ def _run(arguments: Namespace) -> None:
     from mote_edge.runtime.pipeline import Pipeline
 
     if arguments.out:
+        if arguments.out.is_file():
+            raise MoteError(f"{arguments.out} is a file. Give --out a folder, for bench.json and bench.png.")
         arguments.out.mkdir(parents=True, exist_ok=True)
     setup = setup_from(arguments)
     with ExitStack() as stack:
@@ -88,7 +91,7 @@ def _text(timings: Sequence[Timing], machine: dict[str, Any]) -> str:
             ", ".join((f"Python {machine['python']}", *versions)),
             f"{count(timings[0].frames, 'frame')} of 1280 x 720\n",
             table([[title, *(column.get(title, "-") for column in columns)] for title in titles]),
-            f"\npeak memory of this process: {timings[-1].peak_memory_mb:.0f} MB",
+            f"\npeak memory of the whole benchmark: {timings[-1].peak_memory_mb:.0f} MB",
         )
     )
 
@@ -100,7 +103,10 @@ def _column(timing: Timing) -> dict[str, str]:
         "": f"{count(timing.classes, 'class')}, {timing.size} px",
         "backend": f"{timing.backend}, {timing.precision}",
         **{f"decoded frame to label, {name}": f"{value:.1f} ms" for name, value in timing.latency_ms.items()},
-        **{f"stage: {name}": f"{value:.1f} ms" for name, value in timing.stages_ms.items()},
+        **{
+            f"{'before that' if name == 'decode' else 'stage'}: {name}": f"{value:.1f} ms"
+            for name, value in timing.stages_ms.items()
+        },
         **{f"frames a second, batch {size}": f"{rate:.1f}" for size, rate in timing.fps_by_batch.items()},
     }
     if timing.start_up_ms is not None:

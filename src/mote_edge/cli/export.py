@@ -126,6 +126,8 @@ def _update(arguments: Namespace) -> None:
     print(f"wrote {arguments.out}: {packed.bytes / 1e6:.2f} MB, {what} {packed.bundle.id}, {signed}")
     if packed.base and packed.base.manifest == packed.bundle.manifest:
         print("The two bundles are the same, so it changes nothing.")
+    if packed.base and packed.base.manifest["backbone"]["file"] != packed.bundle.manifest["backbone"]["file"]:
+        print("It is large because the two bundles differ in their precision or backbone.")
     print(f"Next, on the device: {shlex.join(['mote-edge', 'install', arguments.out.name])} --bundle DIR")
 
 

@@ -38,7 +38,10 @@ def _show_model(arguments: Namespace) -> None:
         return
     classes = count(sum(len(task.classes) for task in model.tasks), "class")
     print(f"{arguments.model}: {classes} in {count(len(model.tasks), 'task')}, {model.bytes / 1e6:.1f} MB")
-    print(f"{model.backbone} at {model.size} px, recipe {model.recipe}")
+    shared = f"{'with' if model.shared_adapter else 'without'} a shared adapter"
+    print(
+        f"{model.backbone} at {model.size} px, recipe {model.recipe}, {shared}, exported in {model.precision}"
+    )
     for task in model.tasks:
         print(f"\n{task.name} ({'with an expert' if task.expert else 'prototypes alone'})")
         for known in task.classes:

@@ -46,7 +46,8 @@ def add_training(parser: ArgumentParser) -> None:
 
 
 def add_preset(parser: ArgumentParser, does: str) -> None:
-    parser.add_argument("--preset", choices=("fast", "balanced", "accurate"), help=does)
+    presets = "fast is 84 px in int8, balanced is 140 px in int8, accurate is 224 px in fp32"
+    parser.add_argument("--preset", choices=("fast", "balanced", "accurate"), help=f"{does} ({presets})")
 
 
 def add_compute(parser: ArgumentParser) -> None:

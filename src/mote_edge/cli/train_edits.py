@@ -39,6 +39,8 @@ def _remove(arguments: Namespace) -> Model:
     for task in before.tasks:
         if task.id not in left:
             say(f"{task.name} went with its last class{', and so did its expert' if task.adapter else ''}")
+    if model.shared_adapter and before.tasks[0].id not in left:
+        say("the shared adapter stays, as all classes rest on it; the model's first photos trained it")
     say("`mote-edge train undo` takes this back, until `mote-edge train purge`")
     return model
 
