@@ -47,8 +47,7 @@ class Graph(ABC):
         x, class_tokens, centres = self._start(self._embed()), [], []
         for index, block in enumerate(backbone.blocks):
             last = block is backbone.blocks[-1]
-            if backbone.thinning and index == backbone.thinning.block:
-                x, self._tokens = self._keep(x, backbone.thinning.kept.tolist()), backbone.tokens_in(index)
+            self._tokens = backbone.tokens_in(index)
             if last or index in backbone.centre_blocks:
                 patches = g.slice(self._frozen(x), 1, backbone.vit.num_prefix_tokens)
                 normed = self._layers.norm_in_float32(patches, backbone.norm)
@@ -57,7 +56,7 @@ class Graph(ABC):
                 if last:
                     mean = self._mean(index, normed, centred=False)
                     g.op("Reshape", mean, g.constant([-1, self._width]), name="patch_mean")
-            x = self._block(x, index, block, last)
+            x = self._block(x, index, block, [0] if last else self._kept_after(index))
             self._layers = Layers(g, precision)
             if index >= len(backbone.blocks) - WIDE_BLOCKS:
                 class_tokens.append(self._class_token(x))
@@ -89,12 +88,8 @@ class Graph(ABC):
         """Turn [batch, tokens, width] into what the first block takes."""
 
     @abstractmethod
-    def _keep(self, x: str, places: list[int]) -> str:
-        """Drop all but some of the backbone's tokens."""
-
-    @abstractmethod
-    def _block(self, x: str, index: int, block: Any, last: bool) -> str:
-        """Run a block. The last computes only the tokens that are read."""
+    def _block(self, x: str, index: int, block: Any, kept: list[int] | None) -> str:
+        """Run a block. With `kept`, all tokens give keys and values, but only those places go on."""
 
     @abstractmethod
     def _frozen(self, x: str) -> str:
@@ -107,6 +102,10 @@ class Graph(ABC):
     @abstractmethod
     def _read(self, x: str) -> str:
         """Take [batch, experts, width] from the last block."""
+
+    def _kept_after(self, index: int) -> list[int] | None:
+        thinning = self._backbone.thinning
+        return thinning.kept.tolist() if thinning and thinning.block == index + 1 else None
 
     def _embed(self) -> str:
         g, layers, vit = self._g, self._layers, self._backbone.vit
@@ -188,19 +187,16 @@ class TokenGraph(Graph):
     def _start(self, tokens: str) -> str:
         return tokens
 
-    def _keep(self, x: str, places: list[int]) -> str:
-        rows = [*range(self._rows), *(self._rows + place for place in places)]
-        return self._g.op("Gather", x, self._g.constant(rows), axis=1)
-
-    def _block(self, x: str, index: int, block: Any, last: bool) -> str:
+    def _block(self, x: str, index: int, block: Any, kept: list[int] | None) -> str:
         g = self._g
         if index == self._backbone.expert_blocks.start:
             copies = g.op("Expand", g.slice(x, 1, 0, 1), g.constant([1, self._experts, 1]))
             x, self._rows = g.op("Concat", copies, x, axis=1), self._experts
         queries = normed = self._layers.norm(x, block.norm1)
-        experts, others = self._rows, 1 if last else self._tokens
-        if last:
-            x, queries = (g.slice(each, 1, 0, experts + 1) for each in (x, normed))
+        experts, others = self._rows, len(kept) if kept else self._tokens
+        if kept:
+            places = g.constant([*range(experts), *(experts + place for place in kept)])
+            x, queries = (g.op("Gather", each, places, axis=1) for each in (x, normed))
         h = g.op("Add", x, self._attention(index, queries, experts + others, self._frozen(normed)))
         out = self._with_mlp(index, h)
         if not experts:
@@ -226,15 +222,12 @@ class FullGraph(Graph):
     def _start(self, tokens: str) -> str:
         return self._g.reshape(tokens, -1, 1, self._tokens, self._width)
 
-    def _keep(self, x: str, places: list[int]) -> str:
-        return self._g.op("Gather", x, self._g.constant(places), axis=2)
-
-    def _block(self, x: str, index: int, block: Any, last: bool) -> str:
-        g, streams, rows = self._g, 1 + self._experts if index else 1, 1 if last else self._tokens
+    def _block(self, x: str, index: int, block: Any, kept: list[int] | None) -> str:
+        g, streams, rows = self._g, 1 + self._experts if index else 1, len(kept) if kept else self._tokens
         x = g.reshape(x, -1, self._tokens, self._width)
         queries = normed = self._layers.norm(x, block.norm1)
-        if last:
-            x, queries = (g.slice(each, 1, 0, 1) for each in (x, normed))
+        if kept:
+            x, queries = (g.op("Gather", each, g.constant(kept), axis=1) for each in (x, normed))
         h = g.op("Add", x, self._attention(index, queries, rows, normed))
         h, out = (g.reshape(each, -1, streams, rows, self._width) for each in (h, self._with_mlp(index, h)))
         read = h if self._parallel else out
