@@ -252,7 +252,8 @@ def test_auto_warns_when_it_gives_up_on_a_gpu(cli, trt, bundle):
 
 def test_int8_names_the_export_that_a_gpu_needs(cli, trt, bundles):
     cli("export", "engine", bundles(precision="int8")).refused("--precision fp16")
-    assert "tensorrt: the bundle is int8" in cli("self-test", "--bundle", bundles(precision="int8")).err
+    said = cli("self-test", "--bundle", bundles(precision="int8")).err
+    assert "(tensorrt, onnxruntime-cuda: the bundle is int8, which is for CPUs)" in said
     assert trt.builds == []
 
 
