@@ -1,4 +1,4 @@
-"""Time mote-edge and its peers on the same frame and threads, taking turns. It takes about ten minutes."""
+"""Time mote-edge and its peers on the same frame and threads, taking turns."""
 
 import json
 import tempfile

@@ -69,12 +69,11 @@ def save_plot(entrants: Sequence[Entrant], title: str, path: Path) -> None:
             speed.axhline(row[None].median, color="black", linestyle=":", label=", ".join(kind))
     speed.set(xscale="log", yscale="log", xlabel="tasks", ylabel="median milliseconds a frame")
     for axes in accuracy:
-        for each in measured:
-            place = (each.median, 100 * each.accuracy)
+        for rank, each in enumerate(sorted(measured, key=lambda each: each.accuracy)):
+            place, offset = (each.median, 100 * each.accuracy), (0, -14 if rank % 2 else 7)
             axes.plot(*place, "ko")
-            axes.annotate(
-                f"{each.name}, {each.precision}", place, (4, -12), textcoords="offset points", size=8
-            )
+            label = f"{each.name}, {each.precision}"
+            axes.annotate(label, place, offset, textcoords="offset points", ha="center", size=8)
         axes.set(xlabel="median milliseconds a frame", ylabel="accuracy, %")
         axes.set_xlim(0, 1.35 * max(each.median for each in measured))
         axes.margins(y=0.1)
