@@ -119,11 +119,21 @@ def squash(picture: Picture, side: int) -> Picture:
 def resize_and_crop(picture: Picture, size: int, crop_fraction: float) -> Pixels:
     """Cut the centre square, `crop_fraction` of the short side, and scale it to `size`. Squash a `Whole`."""
     if isinstance(picture, Whole):
-        return resize(squash(picture, size), size)
+        return resize(squash(_halved(picture, size), size), size)
     height, width = picture.shape[:2]
     side = max(1, round(min(height, width) * crop_fraction))
     top, left = (height - side) // 2, (width - side) // 2
-    return resize(picture[top : top + side, left : left + side], size)
+    return resize(_halved(picture[top : top + side, left : left + side], size), size)
+
+
+def _halved(picture: Picture, size: int) -> Picture:
+    """OpenCV averages 2 x 2 pixels far faster than other areas. Below twice `size`, halving would blur."""
+    while min(picture.shape[:2]) >= 4 * size:
+        height, width = (side // 2 for side in picture.shape[:2])
+        picture = cv2.resize(
+            picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
+        )
+    return picture
 
 
 def resize(picture: Picture, size: int) -> Pixels:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from mote_edge import MoteError, read_image
 from mote_edge.runtime.folders import find_classes, find_photos
-from mote_edge.runtime.images import resize_and_crop
+from mote_edge.runtime.images import Whole, resize_and_crop
 from tests.conftest import process
 from tests.miniatures import picture, write_classes, write_photo
 
@@ -23,6 +23,16 @@ def test_fine_stripes_do_not_alias():
     frame = np.zeros((1080, 1920, 3), np.uint8)
     frame[:, ::2] = 255
     assert np.abs(resize_and_crop(frame, 224, 0.875).astype(int) - 128).max() < 30
+
+
+@pytest.mark.parametrize("side", [895, 896, 945, 1891, 3583])
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_large_frame_gives_the_mean_of_each_pixels_area(side, whole):
+    shapes = np.random.default_rng(0).integers(0, 256, (20, 20, 3), np.uint8)
+    frame = cv2.resize(shapes, (side + 301 * whole, side), interpolation=cv2.INTER_CUBIC)
+    means = cv2.resize(frame, (224, 224), interpolation=cv2.INTER_AREA)[..., ::-1]
+    pixels = resize_and_crop(frame.view(Whole) if whole else frame, 224, 1.0)
+    assert np.abs(pixels.astype(int) - means).mean() < 3
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 500), (500, 2)])
