@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from mote_edge.models.recipe import Recipe
-from mote_edge.train.data import cut_into_tasks, read_dataset
+from mote_edge.train.data.loading import cut_into_tasks, read_dataset
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge import read_image
-from mote_edge.runtime.decisions.features import join_features
-from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.pipeline import Pipeline
+from mote_edge.runtime.classes.features import join_features
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.serving.pipeline import Pipeline
 
 
 def answers(folder: Path, photos: list[Path]) -> list[np.ndarray]:

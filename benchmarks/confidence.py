@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge import read_image
+from mote_edge.evaluation.measuring import calibration_error
+from mote_edge.runtime.classes.features import Features, join_features
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.decider import Decider
-from mote_edge.runtime.decisions.features import Features, join_features
-from mote_edge.runtime.evaluation import calibration_error
-from mote_edge.runtime.folders import find_classes, find_photos
-from mote_edge.runtime.pipeline import Pipeline
-from mote_edge.runtime.sources.video import VideoSource
+from mote_edge.runtime.media.folders import find_classes, find_photos
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.stream.sources.video import VideoSource
 
 FOREIGN_PICTURES = 100
 EVERY_FRAME = 12

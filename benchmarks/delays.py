@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 from benchmarks.soak import BUNDLE, hush_opencv
 
-from mote_edge.runtime.outputs.output import Labelled, Output
-from mote_edge.runtime.pipeline import Pipeline
-from mote_edge.runtime.sources.feeds import Feeds
-from mote_edge.runtime.sources.settings import SourceSettings
-from mote_edge.runtime.streaming import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.stream.outputs.output import Labelled, Output
+from mote_edge.runtime.stream.sources.feeds import Feeds
+from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.servers import HttpCamera, RtspCamera, Running
 
 FRAMES, WARM_UP, RETURNS = 150, 30, 3

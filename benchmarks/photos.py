@@ -15,14 +15,14 @@ from pathlib import Path
 import cv2
 import torch
 
-from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.images import as_jpeg, read_image
-from mote_edge.runtime.preprocessing import Preprocessing
-from mote_edge.train.augmentation import Augmentation
-from mote_edge.train.checking import check_photos
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.media.images import as_jpeg, read_image
+from mote_edge.runtime.media.preprocessing import Preprocessing
 from mote_edge.train.compute import Compute
-from mote_edge.train.data import View, pixel_batches
-from mote_edge.train.splitting import hold_out, warn_of_photos_in_two_classes
+from mote_edge.train.data.augmentation import Augmentation
+from mote_edge.train.data.checking import check_photos
+from mote_edge.train.data.held_out import hold_out, warn_of_photos_in_two_classes
+from mote_edge.train.data.loading import View, pixel_batches
 
 PREPROCESSING = Preprocessing(224, 0.875, (0.5,) * 3, (0.5,) * 3)
 

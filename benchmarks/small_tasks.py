@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.folders import ClassFolders
-from mote_edge.train.data import cut_into_tasks, read_dataset
+from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.train.data.loading import cut_into_tasks, read_dataset
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 

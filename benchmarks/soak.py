@@ -22,8 +22,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mote_edge.runtime.sources.opening import open_source
-from mote_edge.runtime.sources.settings import SourceSettings
+from mote_edge.runtime.stream.sources.opening import open_source
+from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.servers import HttpCamera, Server, free_port, get
 
 BUNDLE = Path(__file__).parents[1] / "tests" / "formats" / "1" / "bundle"

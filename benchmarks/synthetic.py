@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mote_edge.models.adapters import Adapters
-from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.experts import ExpertKind, untrained_expert
-from mote_edge.models.folder import Model
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.models.backbone.experts import ExpertKind, untrained_expert
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.bundle.catalogue import KnownClass
-from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.decisions.statistics import Moments, Statistics
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.catalogue import KnownClass
+from mote_edge.runtime.classes.statistics import Moments, Statistics
+from mote_edge.runtime.store.staging import writing
 
 
 def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: ExpertKind = "token") -> Model:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from mote_edge.models.adapters import SCALE, Adapters
-from mote_edge.runtime.arrays import Floats
+from mote_edge.models.backbone.adapters import SCALE, Adapters
+from mote_edge.runtime.system.types import Floats
 
 
 @dataclass(frozen=True)

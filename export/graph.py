@@ -16,9 +16,9 @@ from torch import nn
 from mote_edge.export.bank import Bank
 from mote_edge.export.builder import GraphBuilder
 from mote_edge.export.layers import Layers
-from mote_edge.models.adapters import SCALE
-from mote_edge.models.backbone import WIDE_BLOCKS, Backbone
-from mote_edge.models.experts import Placement
+from mote_edge.models.backbone.adapters import SCALE
+from mote_edge.models.backbone.experts import Placement
+from mote_edge.models.backbone.network import WIDE_BLOCKS, Backbone
 
 INPUT = "pixels"
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mote_edge.export.builder import GraphBuilder
 from mote_edge.export.quantisation import levelled_product, quantised_product
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.system.errors import MoteError
 
 
 class Layers:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from mote_edge.runtime.bundle.format import BUNDLE, BUNDLE_FILE, Bundle
-from mote_edge.runtime.bundle.staging import encode_manifest, sync_folder
-from mote_edge.runtime.bundle.store import LARGEST_MANIFEST, MANIFEST, Json, file_fault, parse_manifest
-from mote_edge.runtime.bundle.update import INDEX, UPDATE, Piece
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.store.bundle import BUNDLE, BUNDLE_FILE, Bundle
+from mote_edge.runtime.store.manifest import LARGEST_MANIFEST, MANIFEST, Json, file_fault, parse_manifest
+from mote_edge.runtime.store.staging import encode_manifest, sync_folder
+from mote_edge.runtime.store.update import INDEX, UPDATE, Piece
+from mote_edge.runtime.system.errors import MoteError
 
 _BLOCK = 1 << 16
 _Runs = list[tuple[str, Piece]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from mote_edge.runtime.arrays import Pixels
+from mote_edge.runtime.system.types import Pixels
 
 
 def probe_pixels(size: int) -> Pixels:

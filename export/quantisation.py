@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from mote_edge.export.builder import GraphBuilder
-from mote_edge.runtime.arrays import Floats
+from mote_edge.runtime.system.types import Floats
 
 
 def quantise_weights(matrix: Floats) -> tuple[NDArray[np.int8], Floats]:

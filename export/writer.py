@@ -17,20 +17,20 @@ import numpy as np
 from mote_edge.export.bank import Bank
 from mote_edge.export.graph import GRAPHS, INPUT
 from mote_edge.export.probes import probe_pixels
-from mote_edge.models.backbone import Backbone
-from mote_edge.models.experts import extract_features
-from mote_edge.models.folder import Model
+from mote_edge.models.backbone.experts import extract_features
+from mote_edge.models.backbone.network import Backbone
+from mote_edge.models.store.model import Model
 from mote_edge.runtime.backends.choice import usable_cores
 from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
-from mote_edge.runtime.bundle.catalogue import Task, with_experts
-from mote_edge.runtime.bundle.format import BUNDLE, Bundle, pack_arrays, prune, refuse_other_folder
-from mote_edge.runtime.bundle.signing import Signer
-from mote_edge.runtime.bundle.staging import Staging, writing
-from mote_edge.runtime.bundle.store import Json, manifest_bytes
+from mote_edge.runtime.classes.catalogue import Task, with_experts
 from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.store.bundle import BUNDLE, Bundle, pack_arrays, prune, refuse_other_folder
+from mote_edge.runtime.store.manifest import Json, manifest_bytes
+from mote_edge.runtime.store.signing import Signer
+from mote_edge.runtime.store.staging import Staging, writing
+from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
 

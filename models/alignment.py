@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mote_edge.runtime.arrays import Floats
+from mote_edge.runtime.classes.statistics import Arrays, Statistics
 from mote_edge.runtime.decisions.entropy import SCALE
-from mote_edge.runtime.decisions.statistics import Arrays, Statistics
+from mote_edge.runtime.system.types import Floats
 
 _SAMPLES = 256
 """Of each class in an epoch, and the size of a batch."""

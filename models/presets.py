@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mote_edge.models.checkpoints import DEFAULT_BACKBONE
-from mote_edge.runtime.errors import MoteError
+from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE
+from mote_edge.runtime.system.errors import MoteError
 
 
 class Preset(NamedTuple):

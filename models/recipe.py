@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mote_edge.models.experts import ExpertKind, Placement
-from mote_edge.models.reading import Reading
-from mote_edge.runtime.bundle.store import Json
+from mote_edge.models.backbone.experts import ExpertKind, Placement
+from mote_edge.models.backbone.reading import Reading
 from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.store.manifest import Json
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from mote_edge import MoteError
 from mote_edge.cli import main
-from mote_edge.models.checkpoints import find_backbone
+from mote_edge.models.backbone.checkpoints import find_backbone
 from tests.miniatures import COLOURS, save_backbone, write_classes
 
 ROOT = Path(__file__).parents[1]
@@ -142,7 +142,7 @@ def models(tmp_path_factory, backbone, dataset):
 @pytest.fixture(scope="session")
 def bundles(tmp_path_factory, models):
     from mote_edge.export.writer import export_bundle
-    from mote_edge.models.folder import Model
+    from mote_edge.models.store.model import Model
 
     @cache
     def make(kind="token", precision="fp32", tasks=3):

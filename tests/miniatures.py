@@ -9,11 +9,11 @@ import safetensors.torch
 import timm
 import torch
 
-from mote_edge.models.adapters import Adapters
-from mote_edge.models.backbone import Backbone
-from mote_edge.models.checkpoints import find_backbone
-from mote_edge.models.experts import untrained_expert
-from mote_edge.runtime.outputs.video import open_video
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.experts import untrained_expert
+from mote_edge.models.backbone.network import Backbone
+from mote_edge.runtime.stream.outputs.video import open_video
 
 SIZE = 32
 COLOURS = {  # blue, green, red

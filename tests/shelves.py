@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mote_edge.models.folder import Model
+from mote_edge.models.store.model import Model
 from tests.miniatures import COLOURS, write_photo
 from tests.scenes import scene
 

@@ -1,8 +1,8 @@
 """Stand-ins for the tests of streams."""
 
 from mote_edge import Candidate, Prediction
-from mote_edge.runtime.outputs.output import Labelled, Output
-from mote_edge.runtime.sources.source import Frame
+from mote_edge.runtime.stream.outputs.output import Labelled, Output
+from mote_edge.runtime.stream.sources.source import Frame
 from tests.miniatures import picture
 
 

@@ -7,8 +7,8 @@ import torch
 import transformers
 
 from mote_edge import MoteError
-from mote_edge.models import checkpoints
-from mote_edge.models.backbone import Backbone
+from mote_edge.models.backbone import checkpoints
+from mote_edge.models.backbone.network import Backbone
 from tests.conftest import process
 from tests.miniatures import load_backbone, random_pixels, save_backbone
 
@@ -45,7 +45,7 @@ def test_a_saved_transformers_model_equals_itself(tmp_path, family):
 
 
 def test_a_fetched_backbone_needs_no_network(dinov2):
-    code = "from mote_edge.models.checkpoints import *; print(find_backbone('dinov2-small')[1])"
+    code = "from mote_edge.models.backbone.checkpoints import *; print(find_backbone('dinov2-small')[1])"
     assert process("-c", code, HF_HUB_OFFLINE=1).out.strip() == str(dinov2[1])
 
 

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from mote_edge.runtime import hardware
-from mote_edge.runtime.bench.turns import in_turns
-from mote_edge.runtime.images import read_image
+from mote_edge.bench.turns import in_turns
+from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.system import hardware
 from tests.conftest import process, without
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime import album
-from mote_edge.runtime.folders import find_classes, find_photos
-from mote_edge.runtime.images import Whole, resize, resize_and_crop
-from mote_edge.runtime.likeness import sharpness
-from mote_edge.train.checking import check_photos
+from mote_edge.capture import saving as album
+from mote_edge.runtime.media.duplicates import sharpness
+from mote_edge.runtime.media.folders import find_classes, find_photos
+from mote_edge.runtime.media.images import Whole, resize, resize_and_crop
+from mote_edge.train.data.checking import check_photos
 from tests.conftest import process, without
 from tests.miniatures import contents, write_photo
 from tests.scenes import blurred, scene, shot_again, shown, write_clip

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from mote_edge import ModelFolder, MoteError
-from mote_edge.models.folder import Model
+from mote_edge.models.store.model import Model
 from tests.faults import FAULTS, at_every_step
 from tests.shelves import assert_tidy, shelf, state
 

@@ -6,9 +6,9 @@ import pytest
 import safetensors.numpy
 
 from mote_edge import Classifier, ModelFolder
-from mote_edge.models.folder import Model
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.bundle.staging import writing
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.store.staging import writing
 from tests.conftest import ROOT, must
 from tests.miniatures import COLOURS, contents, manifest
 from tests.shelves import assert_tidy, product, shelf, state

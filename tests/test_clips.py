@@ -6,10 +6,10 @@ import cv2
 import pytest
 
 from mote_edge import MoteError, read_image
-from mote_edge.runtime import clips
-from mote_edge.runtime.clips import MOST_FRAMES, photos_of_clip
-from mote_edge.runtime.folders import find_classes
-from mote_edge.train.data import keep_readable
+from mote_edge.runtime.media import videos as clips
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.media.videos import MOST_FRAMES, photos_of_clip
+from mote_edge.train.data.loading import keep_readable
 from tests.conftest import process
 from tests.miniatures import contents, manifest, picture, write_classes
 from tests.scenes import blurred, scene, shot_again, shown, write_clip
@@ -76,7 +76,7 @@ def test_frames_do_not_outlive_the_process(tmp_path):
     write_clip(tmp_path / "photos" / "a" / "a.mp4", [scene(1)])
     (tmp_path / "tmp").mkdir()
     script = (
-        "from pathlib import Path; from mote_edge.train.checking import check_photos;"
+        "from pathlib import Path; from mote_edge.train.data.checking import check_photos;"
         "print(*check_photos({'a': [Path('photos/a/a.mp4')]}, Path()).paths)"
     )
     frame = Path(process("-c", script, cwd=tmp_path, TMPDIR=tmp_path / "tmp").out)

@@ -8,14 +8,14 @@ import pytest
 
 from mote_edge import MoteError
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.bundle.catalogue import KnownClass, Task
+from mote_edge.runtime.classes.catalogue import KnownClass, Task
+from mote_edge.runtime.classes.features import Features, join_features, unit
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.decider import Decider
 from mote_edge.runtime.decisions.evidence import distinct_photos, expected_cosines
-from mote_edge.runtime.decisions.features import Features, join_features, unit
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.decisions.statistics import Statistics
 
 WIDTH = 96
 DEFAULT = RECIPES["default"].rule

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.decisions.statistics import Statistics
 from tests.literal import cosine, literal_mote
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from mote_edge import MoteError
 from mote_edge.cli import main
-from mote_edge.runtime.bundle.install import install, rollback
+from mote_edge.runtime.store.install import install, rollback
 from tests.deliveries import id_of, own_files, update
 from tests.faults import FAULTS, at_every_step
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mote_edge.cli.options import add_runtime, setup_from
-from mote_edge.runtime.evaluation import calibration_error
+from mote_edge.evaluation.measuring import calibration_error
 from tests.conftest import ROOT, must
 from tests.miniatures import COLOURS, picture, write_classes, write_photo
 

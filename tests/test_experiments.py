@@ -12,8 +12,8 @@ import pytest
 from mote_edge import Classifier, read_image
 from mote_edge.cli import experiment
 from mote_edge.cli.settings_file import apply_settings
-from mote_edge.models.folder import Model
-from mote_edge.runtime.folders import find_classes
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.media.folders import find_classes
 from mote_edge.train.experiments import running
 from mote_edge.train.experiments.folder import RunFolder
 from mote_edge.train.experiments.protocol import Dataset, cut_into_stages, read_datasets

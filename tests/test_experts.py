@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from mote_edge.models.adapters import Adapters
-from mote_edge.models.experts import extract_features
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.experts import extract_features
 from tests.miniatures import load_backbone, random_adapters, random_pixels
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from mote_edge import Classifier
-from mote_edge.models.folder import Model
+from mote_edge.models.store.model import Model
 from tests.conftest import ROOT, must
 from tests.deliveries import id_of
 from tests.miniatures import manifest, write_classes

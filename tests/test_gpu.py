@@ -8,10 +8,10 @@ import torch
 
 from mote_edge import Classifier
 from mote_edge.runtime.backends.choice import BACKENDS
-from mote_edge.runtime.backends.cuda import Cuda
 from mote_edge.runtime.backends.runner import UnavailableError
 from mote_edge.runtime.backends.self_test import TOLERANCE
-from mote_edge.runtime.pipeline import Pipeline, Setup
+from mote_edge.runtime.backends.tensorrt.cuda import Cuda
+from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from tests.conftest import must, process
 from tests.miniatures import picture, random_pixels
 

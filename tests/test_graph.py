@@ -9,10 +9,10 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from mote_edge.export.bank import Bank
 from mote_edge.export.graph import GRAPHS
 from mote_edge.export.quantisation import quantise_weights
-from mote_edge.models.adapters import Adapters
-from mote_edge.models.experts import extract_features
-from mote_edge.models.reading import Reading
-from mote_edge.runtime.decisions.features import Features
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.experts import extract_features
+from mote_edge.models.backbone.reading import Reading
+from mote_edge.runtime.classes.features import Features
 from tests.miniatures import load_backbone, random_adapters, random_pixels, save_backbone
 
 each_kind = pytest.mark.parametrize("kind", ["token", "full"])

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from mote_edge import MoteError, read_image
-from mote_edge.runtime import images
-from mote_edge.runtime.folders import find_photos
-from mote_edge.runtime.image_headers import declared_pixels, is_cut_jpeg, missed_turn
+from mote_edge.runtime.media import images
+from mote_edge.runtime.media.folders import find_photos
+from mote_edge.runtime.media.image_headers import declared_pixels, is_cut_jpeg, missed_turn
 from tests.scenes import scene, shared
 
 FORMATS = [

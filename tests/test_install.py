@@ -8,12 +8,12 @@ import pytest
 
 from mote_edge import Classifier, MoteError
 from mote_edge.export.writer import export_bundle
-from mote_edge.models.folder import Model
-from mote_edge.runtime.bundle import store
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.bundle.install import install, rollback
-from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.bundle.store import manifest_id
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.store import manifest as store
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.store.install import install, rollback
+from mote_edge.runtime.store.manifest import manifest_id
+from mote_edge.runtime.store.staging import writing
 from tests.conftest import process, without
 from tests.deliveries import edited, flip, id_of, own_files, update, with_file
 from tests.miniatures import contents, manifest, picture

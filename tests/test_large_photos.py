@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from mote_edge import read_image
-from mote_edge.runtime import folders
-from mote_edge.runtime.images import resize_and_crop
-from mote_edge.runtime.preprocessing import Preprocessing
-from mote_edge.train import large_photos
-from mote_edge.train.augmentation import Augmentation
+from mote_edge.runtime.media import folders
+from mote_edge.runtime.media.images import resize_and_crop
+from mote_edge.runtime.media.preprocessing import Preprocessing
 from mote_edge.train.compute import Compute
-from mote_edge.train.data import View, pixel_batches
+from mote_edge.train.data import large_photos
+from mote_edge.train.data.augmentation import Augmentation
+from mote_edge.train.data.loading import View, pixel_batches
 from tests.miniatures import write_photo
 from tests.scenes import scene
 

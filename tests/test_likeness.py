@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.likeness import BLURRED, near_duplicates, sharpness, signature
+from mote_edge.runtime.media.duplicates import BLURRED, near_duplicates, sharpness, signature
 from tests.scenes import blurred, scene, shared, shot_again
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from mote_edge.models.alignment import alignment_rows
-from mote_edge.runtime.bundle.catalogue import KnownClass, Task
-from mote_edge.runtime.decisions.features import Features, join_features
+from mote_edge.runtime.classes.catalogue import KnownClass, Task
+from mote_edge.runtime.classes.features import Features, join_features
+from mote_edge.runtime.classes.looks import pool
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.looks import pool
-from mote_edge.runtime.decisions.statistics import Statistics
 
 
 def cloud(seed, photos, centre=None):

@@ -11,8 +11,8 @@ from contextlib import closing
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from mote_edge.runtime.outputs.lines import ROOM
-from mote_edge.runtime.outputs.mqtt import PASSWORD, USERNAME, Mqtt
+from mote_edge.runtime.stream.outputs.lines import ROOM
+from mote_edge.runtime.stream.outputs.mqtt import PASSWORD, USERNAME, Mqtt
 from tests.miniatures import write_video
 from tests.servers import Server, eventually, free_port, program
 from tests.streaming import labelled, showing

@@ -18,12 +18,12 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.outputs import relay as relaying
-from mote_edge.runtime.outputs.lines import Csv, Lines
-from mote_edge.runtime.outputs.relay import Relay
-from mote_edge.runtime.outputs.unknown import UnknownFrames
-from mote_edge.runtime.outputs.video import AnnotatedVideo
-from mote_edge.runtime.sources.region import Box
+from mote_edge.runtime.stream.outputs import relay as relaying
+from mote_edge.runtime.stream.outputs.lines import Csv, Lines
+from mote_edge.runtime.stream.outputs.relay import Relay
+from mote_edge.runtime.stream.outputs.unknown import UnknownFrames
+from mote_edge.runtime.stream.outputs.video import AnnotatedVideo
+from mote_edge.runtime.stream.sources.region import Box
 from tests.miniatures import contents, picture, write_photo, write_video
 from tests.scenes import blurred, scene, shot_again
 from tests.servers import HttpCamera, eventually

@@ -9,26 +9,26 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mote_edge.models.adapters import Adapters
 from mote_edge.models.alignment import extend_head
-from mote_edge.models.experts import extract_features
-from mote_edge.models.folder import Model
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.experts import extract_features
 from mote_edge.models.recipe import RECIPES, Recipe
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.decisions.features import Features, unit
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.features import Features, unit
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.fusion import Fusion, merging_weights
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import FUSIONS, Rule
-from mote_edge.runtime.decisions.statistics import Statistics
-from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.pipeline import Pipeline
-from mote_edge.runtime.preprocessing import Preprocessing
-from mote_edge.train.augmentation import Augmentation
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.train.compute import Compute
-from mote_edge.train.fitting import Lesson, fit_adapter
-from mote_edge.train.large_photos import picture_to_augment
-from mote_edge.train.learner import Learner, Student, overlap
-from mote_edge.train.prototypes import merge_experts, summarise
+from mote_edge.train.data.augmentation import Augmentation
+from mote_edge.train.data.large_photos import picture_to_augment
+from mote_edge.train.fit.adapter import Lesson, fit_adapter
+from mote_edge.train.fit.optimiser import Learner, Student, overlap
+from mote_edge.train.rows import merge_experts, summarise
 from tests import literal
 from tests.conftest import must
 from tests.miniatures import (

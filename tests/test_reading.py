@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mote_edge.models.backbone import Backbone
-from mote_edge.models.experts import extract_features
-from mote_edge.models.reading import Reading
+from mote_edge.models.backbone.experts import extract_features
+from mote_edge.models.backbone.network import Backbone
+from mote_edge.models.backbone.reading import Reading
 from tests.miniatures import load_backbone, random_adapters, random_pixels
 from tests.test_experts import adapt
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from mote_edge import Classifier, MoteError
-from mote_edge.runtime.pipeline import Pipeline
+from mote_edge.runtime.serving.pipeline import Pipeline
 from tests.conftest import ROOT, process
 from tests.miniatures import COLOURS, picture, random_pixels, write_classes, write_photo, write_video
 

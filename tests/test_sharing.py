@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mote_edge import Classifier, ModelFolder
-from mote_edge.models.folder import Model
-from mote_edge.train.held_out import HeldOut
+from mote_edge.models.store.model import Model
+from mote_edge.train.features import HeldOut
 from tests.conftest import must
 from tests.miniatures import COLOURS, manifest, picture, write_classes
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from mote_edge.export.writer import export_bundle
-from mote_edge.models.folder import Model
-from mote_edge.runtime.bundle.install import install
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.store.install import install
 from tests.conftest import must
 from tests.deliveries import own_files, update
 from tests.miniatures import manifest, picture, write_photo

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mote_edge import Candidate
-from mote_edge.runtime.decisions.smoothing import Smoother
+from mote_edge.runtime.stream.smoothing import Smoother
 from tests.streaming import answer
 
 APPLE, PEAR, EMPTY, UNKNOWN = map(answer, ("apple", "pear", "empty", "unknown"))

@@ -17,12 +17,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mote_edge import Classifier
-from mote_edge.runtime.sources import feeds as feeding
-from mote_edge.runtime.sources.feeds import Feeds
-from mote_edge.runtime.sources.opening import open_source
-from mote_edge.runtime.sources.passwords import hide_passwords
-from mote_edge.runtime.sources.region import Roi
-from mote_edge.runtime.sources.settings import SourceSettings
+from mote_edge.runtime.stream.sources import feeds as feeding
+from mote_edge.runtime.stream.sources.feeds import Feeds
+from mote_edge.runtime.stream.sources.opening import open_source
+from mote_edge.runtime.stream.sources.passwords import hide_passwords
+from mote_edge.runtime.stream.sources.region import Roi
+from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.miniatures import COLOURS, picture, write_photo, write_video
 from tests.servers import RtspCamera, eventually, program
 from tests.streaming import showing
@@ -115,7 +115,7 @@ def test_an_unplugged_camera_is_lost_once_and_tried_ever_more_slowly(usb, monkey
 
 
 def test_a_folder_named_like_a_camera_gets_its_own_advice(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("mote_edge.runtime.sources.captures.Camera.open", lambda _: cv2.VideoCapture())
+    monkeypatch.setattr("mote_edge.runtime.stream.sources.captures.Camera.open", lambda _: cv2.VideoCapture())
     monkeypatch.chdir(tmp_path)
     (tmp_path / "001").mkdir()
     cli("stream", "--source", "001").refused("cannot open camera", "give ./001")

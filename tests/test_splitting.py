@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.likeness import near_duplicates, signature
-from mote_edge.train import neighbours
-from mote_edge.train.checking import check_photos
-from mote_edge.train.splitting import MOST_HELD_OUT, hold_out, warn_of_photos_in_two_classes
+from mote_edge.runtime.media.duplicates import near_duplicates, signature
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.train.data import duplicates as neighbours
+from mote_edge.train.data.checking import check_photos
+from mote_edge.train.data.held_out import MOST_HELD_OUT, hold_out, warn_of_photos_in_two_classes
 from tests.miniatures import write_photo
 from tests.scenes import scene, shared, shot_again, shown, write_clip
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.pipeline import Pipeline
-from mote_edge.runtime.sources.feeds import Feeds
-from mote_edge.runtime.sources.settings import SourceSettings
-from mote_edge.runtime.stillness import StillGate
-from mote_edge.runtime.streaming import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.stream.sources.feeds import Feeds
+from mote_edge.runtime.stream.sources.settings import SourceSettings
+from mote_edge.runtime.stream.stillness import StillGate
 from tests.conftest import must, process, without
 from tests.miniatures import write_classes, write_video
 from tests.servers import eventually

@@ -10,15 +10,16 @@ import pytest
 import torch
 
 from mote_edge import ModelFolder
-from mote_edge.models.folder import Model
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.decisions.features import some_images
-from mote_edge.runtime.decisions.statistics import Statistics
-from mote_edge.runtime.outputs.video import open_video
-from mote_edge.train import fitting, report, trainer
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.features import some_images
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.confusions import MOST_LOOKS, with_look
+from mote_edge.runtime.stream.outputs.video import open_video
+from mote_edge.train import report, trainer
 from mote_edge.train.compute import Compute
-from mote_edge.train.prototypes import summarise_class
-from mote_edge.train.resemblance import MOST_LOOKS, with_look
+from mote_edge.train.fit import adapter as fitting
+from mote_edge.train.rows import summarise_class
 from tests.conftest import must
 from tests.miniatures import load_backbone
 from tests.shelves import product, shelf

@@ -15,7 +15,7 @@ from mote_edge import Classifier, MoteError
 from mote_edge.runtime.backends import cache
 from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.store.bundle import Bundle
 from tests import fake_cuda
 from tests.fake_cuda import cudaError_t
 from tests.fake_tensorrt import make_tensorrt

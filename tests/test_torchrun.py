@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mote_edge.models.folder import Model
 from mote_edge.models.recipe import RECIPES
+from mote_edge.models.store.model import Model
 from tests.conftest import must, process
 from tests.miniatures import COLOURS, write_classes
 

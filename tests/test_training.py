@@ -9,17 +9,18 @@ import pytest
 import torch
 
 from mote_edge import Classifier, MoteError, read_image
-from mote_edge.models.backbone import Backbone
-from mote_edge.models.experts import extract_features
-from mote_edge.models.folder import Model
+from mote_edge.models.backbone.experts import extract_features
+from mote_edge.models.backbone.network import Backbone
 from mote_edge.models.recipe import Recipe
-from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.images import resize_and_crop
-from mote_edge.train import fitting, held_out
-from mote_edge.train.augmentation import Augmentation
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.media.images import resize_and_crop
+from mote_edge.runtime.store.staging import writing
+from mote_edge.train import features as held_out
 from mote_edge.train.compute import Compute
-from mote_edge.train.data import View, cut_into_tasks, pixel_batches
+from mote_edge.train.data.augmentation import Augmentation
+from mote_edge.train.data.loading import View, cut_into_tasks, pixel_batches
+from mote_edge.train.fit import adapter as fitting
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 from tests.conftest import must

@@ -16,16 +16,16 @@ import pytest
 
 from mote_edge import Classifier, MoteError
 from mote_edge.export.writer import export_bundle
-from mote_edge.models.folder import Model
-from mote_edge.runtime import watching
+from mote_edge.models.store.model import Model
 from mote_edge.runtime.backends import cache
-from mote_edge.runtime.bundle.install import install, rollback
-from mote_edge.runtime.outputs.output import Output, StreamEndedError
-from mote_edge.runtime.pipeline import Pipeline, Setup
-from mote_edge.runtime.sources.feeds import Feeds
-from mote_edge.runtime.sources.settings import SourceSettings
-from mote_edge.runtime.streaming import Stream, StreamSettings
-from mote_edge.runtime.watching import Watcher
+from mote_edge.runtime.serving import watching
+from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.serving.watching import Watcher
+from mote_edge.runtime.store.install import install, rollback
+from mote_edge.runtime.stream.loop import Stream, StreamSettings
+from mote_edge.runtime.stream.outputs.output import Output, StreamEndedError
+from mote_edge.runtime.stream.sources.feeds import Feeds
+from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests import fake_cuda
 from tests.conftest import ROOT, must
 from tests.deliveries import edited, flip, id_of, key_pair, signed, update, with_array

@@ -13,9 +13,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from selenium import webdriver
 
-from mote_edge.runtime.outputs.web import WebServer
-from mote_edge.runtime.sources.feeds import Feed
-from mote_edge.runtime.sources.settings import SourceSettings
+from mote_edge.runtime.stream.outputs.web import WebServer
+from mote_edge.runtime.stream.sources.feeds import Feed
+from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.miniatures import write_video
 from tests.servers import eventually, get, program
 from tests.streaming import answer, labelled, showing

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 
 from mote_edge.runtime.backends.choice import usable_cores
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mote_edge.models.folder import Model
-from mote_edge.models.history import ids_of
-from mote_edge.runtime.bundle.catalogue import classes_of
+from mote_edge.models.store.history import ids_of
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.catalogue import classes_of
+from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.confusions import likely_confusions
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.looks import looks_of
-from mote_edge.runtime.decisions.statistics import Statistics
-from mote_edge.runtime.progress import progress
-from mote_edge.runtime.wording import count, some
-from mote_edge.train.resemblance import likely_confusions
-from mote_edge.train.sharing import LEAST_CLASSES, LEAST_PHOTOS
-from mote_edge.train.splitting import FEWEST_TO_TELL, ONE_IN
+from mote_edge.runtime.system.progress import progress
+from mote_edge.runtime.system.wording import count, some
+from mote_edge.train.data.held_out import FEWEST_TO_TELL, ONE_IN
+from mote_edge.train.fit.shared_adapter import LEAST_CLASSES, LEAST_PHOTOS
 from mote_edge.train.trainer import Learned, Trainer
 
 _SCORED_AT_ONCE = 256

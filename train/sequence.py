@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mote_edge.models.folder import Model
-from mote_edge.runtime.arrays import Integers, Mask
-from mote_edge.runtime.bundle.catalogue import Task, classes_of, with_experts
-from mote_edge.runtime.decisions.features import Features, some_images
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.catalogue import Task, classes_of, with_experts
+from mote_edge.runtime.classes.features import Features, some_images
 from mote_edge.runtime.decisions.rules import Rule, Scorer
-from mote_edge.runtime.folders import ClassFolders
-from mote_edge.runtime.progress import progress
-from mote_edge.train.held_out import HeldOut
+from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.runtime.system.progress import progress
+from mote_edge.runtime.system.types import Integers, Mask
+from mote_edge.train.features import HeldOut
 from mote_edge.train.trainer import Trainer
 
 log = logging.getLogger(__name__)

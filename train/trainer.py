@@ -14,35 +14,35 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mote_edge.models.adapters import Adapters
-from mote_edge.models.backbone import Backbone, nearest_size
-from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.editing import classes_named
-from mote_edge.models.experts import ExpertKind, extract_features
-from mote_edge.models.folder import Model
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.models.backbone.experts import ExpertKind, extract_features
+from mote_edge.models.backbone.network import Backbone, nearest_size
 from mote_edge.models.presets import Preset, preset_named
 from mote_edge.models.recipe import RECIPES, Recipe
-from mote_edge.runtime.arrays import Floats
-from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of, with_experts
-from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.bundle.store import Json
-from mote_edge.runtime.decisions.features import Features, join_features, unit
+from mote_edge.models.store.editing import classes_named
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, with_experts
+from mote_edge.runtime.classes.features import Features, join_features, unit
+from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.confusions import with_look
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.looks import looks_of
-from mote_edge.runtime.decisions.statistics import Statistics
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders
-from mote_edge.runtime.progress import Advance
-from mote_edge.runtime.wording import count, some
-from mote_edge.train.checking import recall
+from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.progress import Advance
+from mote_edge.runtime.system.types import Floats
+from mote_edge.runtime.system.wording import count, some
 from mote_edge.train.compute import Compute
-from mote_edge.train.data import View, pixel_batches
-from mote_edge.train.fitting import Lesson, fitting_work, photos_drawn
-from mote_edge.train.prototypes import See, merge_experts, summarise_class
-from mote_edge.train.resemblance import with_look
-from mote_edge.train.sharing import sharing_recipe
-from mote_edge.train.splitting import Split, hold_out
-from mote_edge.train.team import fit_together
+from mote_edge.train.data.checking import recall
+from mote_edge.train.data.held_out import Split, hold_out
+from mote_edge.train.data.loading import View, pixel_batches
+from mote_edge.train.fit.adapter import Lesson, fitting_work, photos_drawn
+from mote_edge.train.fit.distributed import fit_together
+from mote_edge.train.fit.shared_adapter import sharing_recipe
+from mote_edge.train.rows import See, merge_experts, summarise_class
 
 log = logging.getLogger(__name__)
 

@@ -15,11 +15,11 @@ from benchmarks.race.ours import TOKEN, bundle_folder, ours, trained
 from benchmarks.race.peers import peers
 
 from mote_edge import read_image
-from mote_edge.runtime.bench.timing import camera_frame, timed
-from mote_edge.runtime.bench.turns import in_turns
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.machine import speed_facts
+from mote_edge.bench.timing import camera_frame, timed
+from mote_edge.bench.turns import in_turns
+from mote_edge.machine import speed_facts
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.store.bundle import Bundle
 
 _MOST_MS_AN_ENTRANT = 6000
 _LEAST_TURNS = 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mote_edge.runtime.bench.timing import percentiles, timed
+from mote_edge.bench.timing import percentiles, timed
 
 
 @dataclass

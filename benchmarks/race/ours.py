@@ -9,12 +9,12 @@ import numpy as np
 from benchmarks.race.entrant import Entrant
 from benchmarks.synthetic import make_model
 
+from mote_edge.bench.timing import time_frames
 from mote_edge.export.writer import export_bundle
 from mote_edge.runtime.backends.choice import BACKENDS
 from mote_edge.runtime.backends.runner import UnavailableError
-from mote_edge.runtime.bench.timing import time_frames
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.pipeline import Pipeline, Setup
+from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.store.bundle import Bundle
 
 TOKEN, FULL = "token experts", "full experts"
 CLASSES_A_TASK = 10

@@ -14,14 +14,14 @@ from benchmarks.race.entrant import Entrant
 from onnxruntime.quantization import quantize_dynamic
 
 from mote_edge import read_image
-from mote_edge.models.adapters import Adapters
-from mote_edge.models.backbone import Backbone
-from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.experts import full_experts
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.models.backbone.experts import full_experts
+from mote_edge.models.backbone.network import Backbone
 from mote_edge.runtime.backends import openvino_runner
-from mote_edge.runtime.decisions.features import unit
-from mote_edge.runtime.folders import find_classes
-from mote_edge.runtime.images import resize_and_crop
+from mote_edge.runtime.classes.features import unit
+from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.media.images import resize_and_crop
 
 PLAIN, LOOP, CNN = "plain backbone", "one PyTorch pass an expert", "resnet18 with class means"
 SIZE = 224

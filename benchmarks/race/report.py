@@ -11,7 +11,7 @@ from benchmarks.race.ours import TOKEN
 from benchmarks.race.peers import LOOP, PLAIN
 from matplotlib.figure import Figure
 
-from mote_edge.runtime.wording import table
+from mote_edge.runtime.system.wording import table
 
 Kind = tuple[str, str, str]
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.store.bundle import Bundle
 
 VARIABLE = "MOTE_EDGE_CACHE"
 KEPT = 4

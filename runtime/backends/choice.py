@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 
-from mote_edge.runtime.backends import onnx_runtime, openvino_runner, race, tensorrt_engine
+from mote_edge.runtime.backends import onnx_runtime, openvino_runner, race
 from mote_edge.runtime.backends.runner import BackendError, Runner, RunnerOptions, UnavailableError
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.backends.tensorrt import engine as tensorrt_engine
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ import shutil
 import threading
 from typing import Any
 
-from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.backends.cache import EngineCache, engine_key
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
 from mote_edge.runtime.backends.self_test import checked
-from mote_edge.runtime.backends.tensorrt_library import load_tensorrt
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.decisions.features import Features, join_features
-from mote_edge.runtime.extras import install_command, nvidia_extra
+from mote_edge.runtime.backends.tensorrt.library import load_tensorrt
+from mote_edge.runtime.classes.features import Features, join_features
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.extras import install_command, nvidia_extra
+from mote_edge.runtime.system.types import Pixels
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from mote_edge.runtime.arrays import Pixels
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
 from mote_edge.runtime.backends.self_test import checked
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.decisions.features import Features, join_features
-from mote_edge.runtime.extras import install_command
+from mote_edge.runtime.classes.features import Features, join_features
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.extras import install_command
+from mote_edge.runtime.system.types import Pixels
 
 _CONVERTER = "openvino.tools.ovc"
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from mote_edge.runtime.backends.cache import WINNER, EngineCache, key_of
 from mote_edge.runtime.backends.runner import Runner, RunnerOptions
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.hardware import processor
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.hardware import processor
 
 WORTH_A_RACE_S = 0.005
 """A graph that takes less leaves nothing to win."""

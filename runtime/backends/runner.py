@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from mote_edge.runtime.arrays import Pixels
-from mote_edge.runtime.decisions.features import Features
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Pixels
 
 
 class BackendError(MoteError):

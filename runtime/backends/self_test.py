@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from mote_edge.runtime.backends.runner import BackendError, Runner
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.decisions.features import Features, join_features
-from mote_edge.runtime.decisions.statistics import Arrays
+from mote_edge.runtime.classes.features import Features, join_features
+from mote_edge.runtime.classes.statistics import Arrays
+from mote_edge.runtime.store.bundle import Bundle
 
 TOLERANCE = {"fp32": 0.01, "fp16": 0.05, "int8": 0.3}
 """The most that a feature may differ from its reference, as a share of its length. fp32's allows TF32."""

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
-from mote_edge.runtime.bundle.format import Bundle
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.errors import MoteError
 
 LONGEST_S = 2 * 3600
 

@@ -12,11 +12,11 @@ from numbers import Real
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Mask
-from mote_edge.runtime.bundle.catalogue import KnownClass
+from mote_edge.runtime.classes.catalogue import KnownClass
 from mote_edge.runtime.decisions.rules import OwnRule
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.wording import some
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Mask
+from mote_edge.runtime.system.wording import some
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from typing import Protocol
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats
+from mote_edge.runtime.classes.features import Features, dot, softmax, unit
 from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos, expected_cosines
-from mote_edge.runtime.decisions.features import Features, dot, softmax, unit
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.system.types import Floats
 
 THRESHOLD = 0.3
 """Below this calibrated confidence, a picture is unknown."""

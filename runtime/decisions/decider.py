@@ -10,13 +10,13 @@ from typing import Literal
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from mote_edge.runtime.arrays import Floats, Mask
-from mote_edge.runtime.bundle.catalogue import classes_of, with_experts
-from mote_edge.runtime.bundle.format import Bundle
+from mote_edge.runtime.classes.catalogue import classes_of, with_experts
+from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.choices import Choices as Choices
 from mote_edge.runtime.decisions.confidence import THRESHOLD, Confidence, Uncalibrated
-from mote_edge.runtime.decisions.features import Features
 from mote_edge.runtime.decisions.rules import own_scorer
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.types import Floats, Mask
 
 TOP = 5
 _OUT_OF_RANGE = 0.25

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Mask
-from mote_edge.runtime.decisions.features import dot, softmax, unit
+from mote_edge.runtime.classes.features import dot, softmax, unit
+from mote_edge.runtime.system.types import Floats, Mask
 
 SCALE = 20.0
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats
-from mote_edge.runtime.decisions.statistics import Statistics
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.system.types import Floats
 
 ENOUGH_PHOTOS = 50
 """Wherever looks are pooled, none weighs more than this many photos."""

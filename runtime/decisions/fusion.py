@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Integers, Mask
-from mote_edge.runtime.decisions.features import dot, softmax, unit
+from mote_edge.runtime.classes.features import dot, softmax, unit
+from mote_edge.runtime.system.types import Floats, Integers, Mask
 
 _LEAST_WEIGHT = 1e-6
 

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Integers, Mask
-from mote_edge.runtime.bundle.catalogue import KnownClass, Task, classes_of, expert_of_class
-from mote_edge.runtime.decisions.looks import by_class, first_looks, looks_of
-from mote_edge.runtime.decisions.statistics import Statistics
+from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, expert_of_class
+from mote_edge.runtime.classes.looks import by_class, first_looks, looks_of
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.system.types import Floats, Integers, Mask
 
 
 @dataclass(frozen=True)

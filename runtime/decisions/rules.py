@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Mask
+from mote_edge.runtime.classes.features import Features, dot, softmax, unit
 from mote_edge.runtime.decisions.confidence import Calibrated, Confidence, Uncalibrated
 from mote_edge.runtime.decisions.entropy import predictions, surest_prediction
-from mote_edge.runtime.decisions.features import Features, dot, softmax, unit
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.whitened import BalancedSum, WhitenedSum
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Floats, Mask
 
 
 class Verdict(NamedTuple):

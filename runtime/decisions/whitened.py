@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Mask
+from mote_edge.runtime.classes.features import Features, dot, unit
+from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos
-from mote_edge.runtime.decisions.features import Features, dot, unit
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.statistics import Moments
 from mote_edge.runtime.decisions.whitening import Whitening
+from mote_edge.runtime.system.types import Floats, Mask
 
 _FEW_PHOTOS_SHRINKAGE = 4.0
 _UNSEEN_LOOKS = 3

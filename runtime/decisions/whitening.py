@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Integers
-from mote_edge.runtime.decisions.features import dot
-from mote_edge.runtime.decisions.statistics import Moments
+from mote_edge.runtime.classes.features import dot
+from mote_edge.runtime.classes.statistics import Moments
+from mote_edge.runtime.system.types import Floats, Integers
 
 _CLASSES_AT_ONCE = 64
 _STRIP_ROWS = 384

@@ -6,8 +6,8 @@ The names here and the command line are the public interface. The sub-packages a
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.extras import missing_extra
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.extras import missing_extra
 
 __all__ = [
     "Candidate",
@@ -26,27 +26,27 @@ __all__ = [
 ]
 _HOMES = {
     "Candidate": "runtime.decisions.decider",
-    "Classifier": "runtime.classifier",
-    "Features": "runtime.decisions.features",
+    "Classifier": "classifier",
+    "Features": "runtime.classes.features",
     "Knowledge": "runtime.decisions.knowledge",
     "ModelFolder": "model_folder",
-    "ModelInfo": "models.description",
+    "ModelInfo": "models.store.description",
     "Prediction": "runtime.decisions.decider",
     "Report": "train.report",
     "install": "updates",
     "pack_update": "updates",
-    "read_image": "runtime.images",
+    "read_image": "runtime.media.images",
     "rollback": "updates",
 }
 
 if TYPE_CHECKING:
+    from mote_edge.classifier import Classifier
     from mote_edge.model_folder import ModelFolder
-    from mote_edge.models.description import ModelInfo
-    from mote_edge.runtime.classifier import Classifier
+    from mote_edge.models.store.description import ModelInfo
+    from mote_edge.runtime.classes.features import Features
     from mote_edge.runtime.decisions.decider import Candidate, Prediction
-    from mote_edge.runtime.decisions.features import Features
     from mote_edge.runtime.decisions.knowledge import Knowledge
-    from mote_edge.runtime.images import read_image
+    from mote_edge.runtime.media.images import read_image
     from mote_edge.train.report import Report
     from mote_edge.updates import install, pack_update, rollback
 else:

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from mote_edge.models import editing
-from mote_edge.models.description import ModelInfo, describe
-from mote_edge.models.folder import Model
+from mote_edge.export.exporter import Reexport
 from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import RECIPES
-from mote_edge.reexport import Reexport
-from mote_edge.runtime.errors import MoteError
+from mote_edge.models.store import editing
+from mote_edge.models.store.description import ModelInfo, describe
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.train.changes import add_task, extend_classes
 from mote_edge.train.report import Report
-from mote_edge.train.teaching import add_task, extend_classes
 from mote_edge.train.trainer import TrainOptions
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mote_edge.export import packing
-from mote_edge.runtime.bundle import install as installing
+from mote_edge.runtime.store import install as installing
 
 _Place = str | os.PathLike[str]
 

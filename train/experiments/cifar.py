@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.progress import progress
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.progress import progress
 
 CIFAR100 = "torchvision:cifar100"
 _FOLDER = Path("data/cifar100")

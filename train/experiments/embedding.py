@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from mote_edge.runtime.bundle.catalogue import classes_of, with_experts
-from mote_edge.runtime.decisions.features import unit
+from mote_edge.runtime.classes.catalogue import classes_of, with_experts
+from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.train.experiments.folder import scored_runs
 from mote_edge.train.experiments.methods import WITHOUT_TASKS_EXPERTS

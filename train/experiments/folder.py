@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.bundle.format import pack_arrays
-from mote_edge.runtime.bundle.store import Json
-from mote_edge.runtime.decisions.statistics import Arrays
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.classes.statistics import Arrays
+from mote_edge.runtime.store.bundle import pack_arrays
+from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.experiments.methods import RUNS
 
 DESCRIPTION = "experiment.json"

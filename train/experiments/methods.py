@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from mote_edge.runtime.bundle.store import Json
 from mote_edge.runtime.decisions.rules import OwnRule, Rule
+from mote_edge.runtime.store.manifest import Json
 
 GAMMAS = (0.1, 0.5, 1.0, 2.0)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders
-from mote_edge.runtime.wording import some
-from mote_edge.train.data import cut_into_tasks, read_dataset
+from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import some
+from mote_edge.train.data.loading import cut_into_tasks, read_dataset
 from mote_edge.train.experiments.cifar import CIFAR100, cifar100_folders
 from mote_edge.train.experiments.settings import Protocol
 

@@ -12,8 +12,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mote_edge.runtime.bundle.store import Json
-from mote_edge.runtime.report import chart, render
+from mote_edge.reports.rendering import chart, render
+from mote_edge.runtime.store.manifest import Json
 from mote_edge.train.experiments.embedding import draw_embedding, embeddable_run
 from mote_edge.train.experiments.folder import write_json, write_whole
 from mote_edge.train.experiments.methods import RUNS, rows_of

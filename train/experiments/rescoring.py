@@ -7,11 +7,11 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import OwnRule, Rule
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.experiments.folder import scored_runs
 from mote_edge.train.experiments.methods import WITHOUT_TASKS_EXPERTS, Row
 from mote_edge.train.experiments.saved import SavedRun

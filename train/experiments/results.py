@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from mote_edge.runtime.bundle.store import Json
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.wording import spreadsheet_cell
+from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import spreadsheet_cell
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, read_json, scored_runs
 from mote_edge.train.experiments.methods import GROUPS
 from mote_edge.train.experiments.scoring import forgetting

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from sklearn.linear_model import Ridge, RidgeCV
 
-from mote_edge.runtime.arrays import Floats, Integers
-from mote_edge.runtime.decisions.features import Features
+from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.rules import Verdict
+from mote_edge.runtime.system.types import Floats, Integers
 
 _PENALTIES = np.logspace(-4, 2, 7)  # times the mean squared length of a projected feature
 

@@ -16,19 +16,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mote_edge.models.adapters import Adapters
-from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.experts import extract_features, full_experts
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.models.backbone.experts import extract_features, full_experts
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.bundle.staging import writing
-from mote_edge.runtime.bundle.store import MANIFEST
-from mote_edge.runtime.decisions.statistics import Arrays
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders
-from mote_edge.runtime.progress import Advance, progress
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.classes.statistics import Arrays
+from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.runtime.store.manifest import MANIFEST
+from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.progress import Advance, progress
+from mote_edge.runtime.system.wording import count
 from mote_edge.train.compute import Compute
-from mote_edge.train.data import View, pixel_batches
+from mote_edge.train.data.loading import View, pixel_batches
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, agree, read_json, write_json
 from mote_edge.train.experiments.methods import RUNS, Row, rows_of
 from mote_edge.train.experiments.protocol import Dataset, Stage, as_one_stage, cut_into_stages, read_datasets

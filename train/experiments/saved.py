@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.models.folder import Model
-from mote_edge.runtime.arrays import Integers
-from mote_edge.runtime.bundle.catalogue import Task, with_experts
-from mote_edge.runtime.decisions.features import Features, join_features, some_images
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.catalogue import Task, with_experts
+from mote_edge.runtime.classes.features import Features, join_features, some_images
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.statistics import Statistics
+from mote_edge.runtime.system.types import Integers
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, read_json
 from mote_edge.train.experiments.methods import RUNS
-from mote_edge.train.prototypes import merge_experts, summarise
+from mote_edge.train.rows import merge_experts, summarise
 
 
 class Photos(NamedTuple):

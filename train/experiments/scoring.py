@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from mote_edge.runtime.arrays import Floats, Integers, Mask
-from mote_edge.runtime.bundle.catalogue import with_experts
-from mote_edge.runtime.bundle.store import Json
-from mote_edge.runtime.decisions.features import Features, dot, unit
+from mote_edge.runtime.classes.catalogue import with_experts
+from mote_edge.runtime.classes.features import Features, dot, unit
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule, Scorer, own_scorer
+from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.types import Floats, Integers, Mask
 from mote_edge.train.experiments.methods import Row
 from mote_edge.train.experiments.saved import SavedRun
 from mote_edge.train.sequence import answer_all

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mote_edge.runtime.bundle.store import Json
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.errors import MoteError
 
 PUBLISHED = Path(__file__).parent / "published"
 

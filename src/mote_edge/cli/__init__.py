@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.extras import missing_extra
-from mote_edge.runtime.sources.passwords import hide_passwords
+from mote_edge.runtime.stream.sources.passwords import hide_passwords
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.extras import missing_extra
 
 _COMMANDS = {
     "demo": "learn three small tasks, export, and stream a clip",

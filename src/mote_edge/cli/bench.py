@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, add_runtime, setup_from, whole_number
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.extras import install_command
-from mote_edge.runtime.wording import count, table
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.extras import install_command
+from mote_edge.runtime.system.wording import count, table
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.bench.timing import Timing
+    from mote_edge.bench.timing import Timing
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +52,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.bench.timing import benchmark
-    from mote_edge.runtime.machine import speed_facts
-    from mote_edge.runtime.pipeline import Pipeline
+    from mote_edge.bench.timing import benchmark
+    from mote_edge.machine import speed_facts
+    from mote_edge.runtime.serving.pipeline import Pipeline
 
     if arguments.out:
         if arguments.out.is_file():
@@ -117,7 +117,7 @@ def _column(timing: Timing) -> dict[str, str]:
 
 def _plot(timings: Sequence[Timing], title: str, path: Path) -> None:
     try:
-        from mote_edge.runtime.bench.plot import save_plot
+        from mote_edge.bench.plot import save_plot
     except ModuleNotFoundError:
         path.unlink(missing_ok=True)  # it would pass for this run's
         log.warning("wrote bench.json, but the plot needs matplotlib. %s", install_command("report"))

@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from mote_edge.cli.options import number, whole_number
 from mote_edge.cli.source_options import add_sources, sources_from
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import count
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.album import Album
-    from mote_edge.runtime.capturing import Outcome, Plan
+    from mote_edge.capture.choosing import Outcome, Plan
+    from mote_edge.capture.saving import Album
 
 _MOST_PHOTOS = 20_000
 _LIVE_COUNT, _LIVE_SECONDS, _LIVE_DELAY, _LIVE_INTERVAL = 40, 60, 2, 0.5
@@ -70,10 +70,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.album import Album
-    from mote_edge.runtime.capturing import capture
-    from mote_edge.runtime.folders import class_folder
-    from mote_edge.runtime.sources.feeds import Feeds
+    from mote_edge.capture.choosing import capture
+    from mote_edge.capture.saving import Album
+    from mote_edge.runtime.media.folders import class_folder
+    from mote_edge.runtime.stream.sources.feeds import Feeds
 
     sources = sources_from(arguments, several=False)
     album = Album(class_folder(arguments.out, arguments.name))
@@ -92,7 +92,7 @@ def _run(arguments: Namespace) -> None:
 
 
 def _plan(arguments: Namespace, live: bool) -> Plan:
-    from mote_edge.runtime.capturing import Plan
+    from mote_edge.capture.choosing import Plan
 
     most, seconds = arguments.count, arguments.seconds
     if live and most is None and seconds is None:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import add_model, next_step
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.progress import say
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.progress import say
+from mote_edge.runtime.system.wording import count
 
 if TYPE_CHECKING:
-    from mote_edge.models.folder import Model
+    from mote_edge.models.store.model import Model
 
 
 def add_change(parser: ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def then_export(change: Callable[[Namespace], Model]) -> Callable[[Namespace], N
     def run(arguments: Namespace) -> None:
         export = None
         if arguments.export is not None:
-            from mote_edge.reexport import Reexport
+            from mote_edge.export.exporter import Reexport
 
             if arguments.export.resolve() == arguments.model.resolve():
                 raise MoteError("--export names the model's own folder. Give the bundle another.")

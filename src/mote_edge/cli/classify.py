@@ -9,8 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mote_edge.cli.options import add_bundle, add_runtime, setup_from
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.wording import some
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import some
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,9 +21,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.folders import PhotoReader, find_photos
-    from mote_edge.runtime.outputs.console import describe
-    from mote_edge.runtime.pipeline import Pipeline
+    from mote_edge.runtime.media.folders import PhotoReader, find_photos
+    from mote_edge.runtime.serving.pipeline import Pipeline
+    from mote_edge.runtime.stream.outputs.console import describe
 
     # Kept as typed, so that a script finds its own arguments in the output.
     files: list[str] = []

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import add_bundle, add_runtime, setup_from, share
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.wording import count, some
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import count, some
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.comparison import Comparison
-    from mote_edge.runtime.evaluation import Evaluation
+    from mote_edge.evaluation.comparison import Comparison
+    from mote_edge.evaluation.measuring import Evaluation
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +44,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.comparison import compare
-    from mote_edge.runtime.evaluation import examine, summarise
-    from mote_edge.runtime.pipeline import Pipeline
+    from mote_edge.evaluation.comparison import compare
+    from mote_edge.evaluation.measuring import examine, summarise
+    from mote_edge.runtime.serving.pipeline import Pipeline
 
     _check(arguments)
     if arguments.html:
-        from mote_edge.runtime.evaluation_page import EvaluationPage
+        from mote_edge.evaluation.page import EvaluationPage
 
     setup, earlier = setup_from(arguments), None
     with ExitStack() as stack:

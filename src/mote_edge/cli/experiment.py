@@ -12,7 +12,7 @@ from typing import Any
 from mote_edge.cli.options import add_json, whole_number
 from mote_edge.cli.recipe_flags import add_rule, add_training, as_team, recipe_changes
 from mote_edge.cli.settings_file import apply_settings
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.experiments.settings import METHODS, PUBLISHED, Protocol, Settings
 
 _OUT = "mote-experiment"

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
 from mote_edge.cli.recipe_flags import add_preset, add_rule
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import count
 
 if TYPE_CHECKING:
     from mote_edge.runtime.backends.runner import UnavailableError
-    from mote_edge.runtime.bundle.format import Bundle
-    from mote_edge.runtime.bundle.store import Json
+    from mote_edge.runtime.store.bundle import Bundle
+    from mote_edge.runtime.store.manifest import Json
 
 log = logging.getLogger(__name__)
 
@@ -62,16 +62,16 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _build(arguments: Namespace) -> None:
-    from mote_edge.runtime.bundle.catalogue import with_experts
-    from mote_edge.runtime.bundle.signing import Signer
+    from mote_edge.runtime.classes.catalogue import with_experts
+    from mote_edge.runtime.store.signing import Signer
 
     signer = arguments.sign and Signer(arguments.sign)
     # Searching torch's and timm's objects for garbage, as they load and at exit, takes seconds.
     gc.disable()
     try:
+        from mote_edge.export.exporter import settings_of
         from mote_edge.export.writer import export_bundle
-        from mote_edge.models.folder import Model
-        from mote_edge.reexport import settings_of
+        from mote_edge.models.store.model import Model
     finally:
         gc.freeze()
         gc.enable()
@@ -132,7 +132,7 @@ def _update(arguments: Namespace) -> None:
 
 
 def _engine(arguments: Namespace) -> None:
-    from mote_edge.runtime.bundle.format import Bundle
+    from mote_edge.runtime.store.bundle import Bundle
 
     if reason := _build_engine(Bundle.open(arguments.folder or arguments.bundle)):
         raise MoteError(f"cannot build an engine: {reason}")
@@ -142,7 +142,7 @@ def _build_engine(bundle: Bundle) -> UnavailableError | None:
     """Build a bundle's engine, or give the reason why that is not for this machine."""
     from mote_edge.runtime.backends.choice import TENSORRT
     from mote_edge.runtime.backends.runner import RunnerOptions, UnavailableError
-    from mote_edge.runtime.backends.tensorrt_engine import cache_engine
+    from mote_edge.runtime.backends.tensorrt.engine import cache_engine
 
     try:
         TENSORRT.check(bundle)

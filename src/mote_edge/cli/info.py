@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mote_edge.cli.options import DEFAULT_MODEL, add_json
-from mote_edge.runtime.wording import count, some
+from mote_edge.runtime.system.wording import count, some
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,8 +29,8 @@ def _run(arguments: Namespace) -> None:
 
 
 def _show_model(arguments: Namespace) -> None:
-    from mote_edge.models.description import describe
-    from mote_edge.models.folder import Model
+    from mote_edge.models.store.description import describe
+    from mote_edge.models.store.model import Model
 
     model = describe(Model.open(arguments.model))
     if arguments.json:
@@ -57,7 +57,7 @@ def _show_model(arguments: Namespace) -> None:
 
 
 def _show_machine(arguments: Namespace) -> None:
-    from mote_edge.runtime.machine import inspect_machine
+    from mote_edge.machine import inspect_machine
 
     machine = inspect_machine()
     if arguments.json:

@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mote_edge.cli.options import add_bundle, add_json, add_trust
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import count
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,8 +23,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.bundle.catalogue import classes_of
-    from mote_edge.runtime.bundle.install import install, rollback
+    from mote_edge.runtime.classes.catalogue import classes_of
+    from mote_edge.runtime.store.install import install, rollback
 
     if arguments.rollback == bool(arguments.files):
         raise MoteError("give either the updates to install, or --rollback. See `mote-edge install --help`.")

@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.pipeline import Setup
+    from mote_edge.runtime.serving.pipeline import Setup
 
 DEFAULT_MODEL = Path("mote-model")
 DEFAULT_BUNDLE = Path("mote-bundle")
@@ -109,7 +109,7 @@ def add_runtime(parser: ArgumentParser, *, several_backends: bool = False) -> No
 def setup_from(arguments: Namespace) -> Setup:
     """Read the flags of `add_runtime`."""
     from mote_edge.runtime.decisions.choices import Choices
-    from mote_edge.runtime.pipeline import Setup
+    from mote_edge.runtime.serving.pipeline import Setup
 
     choices = Choices(
         threshold=arguments.threshold,

@@ -78,7 +78,7 @@ def as_team(command: Callable[[Namespace], None]) -> Callable[[Namespace], None]
     """Let a command that trains run under torchrun too."""
 
     def run(arguments: Namespace) -> None:
-        from mote_edge.train.team import run_as_team
+        from mote_edge.train.fit.distributed import run_as_team
 
         run_as_team(lambda: command(arguments), arguments.device, arguments.micro_batch)
 

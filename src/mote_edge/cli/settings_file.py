@@ -8,7 +8,7 @@ from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from mote_edge.runtime.errors import MoteError
+from mote_edge.runtime.system.errors import MoteError
 
 
 def apply_settings(path: Path, parser: ArgumentParser, arguments: Namespace) -> None:

@@ -6,10 +6,10 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from mote_edge.cli.options import number
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.sources.region import Roi
-from mote_edge.runtime.sources.settings import CameraMode, SourceSettings
-from mote_edge.runtime.wording import count
+from mote_edge.runtime.stream.sources.region import Roi
+from mote_edge.runtime.stream.sources.settings import CameraMode, SourceSettings
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import count
 
 
 def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:

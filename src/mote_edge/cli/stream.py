@@ -89,10 +89,10 @@ def _run(parser: ArgumentParser, arguments: Namespace) -> None:
         apply_settings(arguments.config, parser, arguments)
     sources = sources_from(arguments)
 
-    from mote_edge.runtime.outputs.opening import OutputSettings, open_outputs
-    from mote_edge.runtime.sources.feeds import Feeds
-    from mote_edge.runtime.streaming import Stream, StreamSettings
-    from mote_edge.runtime.watching import Watcher
+    from mote_edge.runtime.serving.watching import Watcher
+    from mote_edge.runtime.stream.loop import Stream, StreamSettings
+    from mote_edge.runtime.stream.outputs.opening import OutputSettings, open_outputs
+    from mote_edge.runtime.stream.sources.feeds import Feeds
 
     setup = setup_from(arguments)
     wanted = OutputSettings(**{each.name: getattr(arguments, each.name) for each in fields(OutputSettings)})

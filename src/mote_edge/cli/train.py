@@ -19,10 +19,10 @@ from mote_edge.cli.recipe_flags import (
     recipe_changes,
 )
 from mote_edge.cli.train_edits import add_edits
-from mote_edge.runtime.progress import say
+from mote_edge.runtime.system.progress import say
 
 if TYPE_CHECKING:
-    from mote_edge.models.folder import Model
+    from mote_edge.models.store.model import Model
     from mote_edge.train.trainer import TrainOptions
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ def _options(arguments: Namespace) -> TrainOptions:
 
 
 def _add(arguments: Namespace) -> Model:
-    from mote_edge.train.teaching import add_task
+    from mote_edge.train.changes import add_task
 
     options = _options(arguments)
     model, report = add_task(arguments.model, arguments.images, options, arguments.task, arguments.background)
@@ -113,7 +113,7 @@ def _add(arguments: Namespace) -> Model:
 
 
 def _extend(arguments: Namespace) -> Model:
-    from mote_edge.train.teaching import extend_classes
+    from mote_edge.train.changes import extend_classes
     from mote_edge.train.trainer import TrainOptions
 
     options = TrainOptions(
@@ -125,7 +125,7 @@ def _extend(arguments: Namespace) -> Model:
 
 
 def _sequence(arguments: Namespace) -> None:
-    from mote_edge.train.data import cut_into_tasks, read_dataset
+    from mote_edge.train.data.loading import cut_into_tasks, read_dataset
     from mote_edge.train.sequence import RULE_TITLES, learn_sequence
     from mote_edge.train.trainer import training
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.change_options import add_change, add_moved_backbone, then_export
-from mote_edge.runtime.progress import say
-from mote_edge.runtime.wording import some
+from mote_edge.runtime.system.progress import say
+from mote_edge.runtime.system.wording import some
 
 if TYPE_CHECKING:
-    from mote_edge.models.folder import Model
+    from mote_edge.models.store.model import Model
 
 
 def add_edits(add_command: Callable[..., ArgumentParser]) -> None:
@@ -30,7 +30,7 @@ def add_edits(add_command: Callable[..., ArgumentParser]) -> None:
 
 
 def _remove(arguments: Namespace) -> Model:
-    from mote_edge.models.editing import editing, remove
+    from mote_edge.models.store.editing import editing, remove
 
     with editing(arguments.model) as before:
         model = remove(before, arguments.classes, arguments.task)
@@ -46,7 +46,7 @@ def _remove(arguments: Namespace) -> Model:
 
 
 def _rename(arguments: Namespace) -> Model:
-    from mote_edge.models.editing import editing, rename
+    from mote_edge.models.store.editing import editing, rename
 
     with editing(arguments.model) as before:
         model = rename(before, arguments.old, arguments.new)
@@ -56,7 +56,7 @@ def _rename(arguments: Namespace) -> Model:
 
 
 def _undo(arguments: Namespace) -> Model:
-    from mote_edge.models.editing import editing, undo
+    from mote_edge.models.store.editing import editing, undo
 
     with editing(arguments.model) as before:
         model = undo(before)
@@ -70,7 +70,7 @@ def _undo(arguments: Namespace) -> Model:
 
 
 def _purge(arguments: Namespace) -> Model:
-    from mote_edge.models.editing import editing, purge, removed_names
+    from mote_edge.models.store.editing import editing, purge, removed_names
 
     with editing(arguments.model) as before:
         model = purge(before)

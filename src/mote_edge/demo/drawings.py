@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mote_edge.runtime.arrays import Floats, Picture
+from mote_edge.runtime.system.types import Floats, Picture
 
 _SIDE = 256
 

@@ -12,19 +12,19 @@ from mote_edge.demo.drawings import draw_dataset
 from mote_edge.demo.plot import plot_accuracy
 from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
 from mote_edge.export.writer import export_bundle
-from mote_edge.models.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.runtime.bundle.store import MANIFEST
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders
-from mote_edge.runtime.images import read_image, resize_and_crop
-from mote_edge.runtime.outputs.video import AnnotatedVideo, open_video
-from mote_edge.runtime.pipeline import Pipeline
-from mote_edge.runtime.progress import say
-from mote_edge.runtime.sources.feeds import Feeds
-from mote_edge.runtime.sources.settings import SourceSettings
-from mote_edge.runtime.streaming import Stream, StreamSettings, Unchanging
-from mote_edge.runtime.wording import count
-from mote_edge.train.data import cut_into_tasks
+from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
+from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.runtime.media.images import read_image, resize_and_crop
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.store.manifest import MANIFEST
+from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.stream.outputs.video import AnnotatedVideo, open_video
+from mote_edge.runtime.stream.sources.feeds import Feeds
+from mote_edge.runtime.stream.sources.settings import SourceSettings
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.progress import say
+from mote_edge.runtime.system.wording import count
+from mote_edge.train.data.loading import cut_into_tasks
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TypeVar
 
-from mote_edge.runtime.errors import MoteError
-from mote_edge.runtime.folders import ClassFolders, find_classes, find_splits
-from mote_edge.train.data import keep_readable
+from mote_edge.runtime.media.folders import ClassFolders, find_classes, find_splits
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.train.data.loading import keep_readable
 
 MOST_CLASSES = 12
 TRAIN_PHOTOS = 15

@@ -1,0 +1,1 @@
+"""The ViT and its adapters: as arrays, and as a PyTorch module."""

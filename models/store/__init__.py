@@ -1,0 +1,1 @@
+"""The model folder, and the changes to it that need no photos."""

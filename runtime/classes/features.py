@@ -1,0 +1,74 @@
+"""What the backbone and its experts say about a batch of images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mote_edge.runtime.system.types import Floats, Mask
+
+
+class Features(NamedTuple):
+    """The graph's outputs, by name. Every vector has been through the backbone's final norm."""
+
+    class_tokens: Floats
+    """[images, blocks, width]: the frozen class token after each of the last blocks."""
+    patch_mean: Floats
+    """[images, width]: the mean of the frozen image tokens that enter the last block."""
+    experts: Floats
+    """[images, experts, width]"""
+    centre_means: Floats | None = None
+    """[images, depths, width]: means of the image tokens that favour the centre, if the recipe has any."""
+
+    @property
+    def class_token(self) -> Floats:
+        """[images, width]: the frozen backbone's usual feature."""
+        return self.class_tokens[:, -1]
+
+    @property
+    def wide(self) -> Floats:
+        """[images, (blocks + 1) * width]: all frozen vectors, each of unit length, end to end."""
+        return _end_to_end(self.class_tokens, self.patch_mean[:, None])
+
+    @property
+    def descriptor(self) -> Floats:
+        """What is whitened: the class token and the centre means or, without those, the wide feature."""
+        if self.centre_means is None:
+            return self.wide
+        return _end_to_end(self.class_tokens[:, -1:], self.centre_means)
+
+    def arrays(self) -> dict[str, Floats]:
+        return {name: part for name, part in self._asdict().items() if part is not None}
+
+
+def _end_to_end(*parts: Floats) -> Floats:
+    return unit(np.concatenate(parts, axis=1)).reshape(len(parts[0]), -1)
+
+
+def join_features(batches: Sequence[Features]) -> Features:
+    arrays = [batch.arrays() for batch in batches]
+    return Features(**{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
+
+
+def some_images(features: Features, index: slice | Mask) -> Features:
+    return Features(**{name: part[index] for name, part in features.arrays().items()})
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale each vector on the last axis to length one; zero stays zero."""
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+def dot(vectors: Floats, rows: Floats) -> Floats:
+    """Multiply [..., width] vectors by [count, width] rows, giving [..., count]."""
+    product: Floats = vectors @ rows.T
+    return product
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    shares: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    return shares

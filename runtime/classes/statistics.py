@@ -1,0 +1,89 @@
+"""What is remembered of a class in place of its photos."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.system.types import Floats, Integers, Mask
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Moments(NamedTuple):
+    """Each class's mean and spread in one kind of feature."""
+
+    means: Floats
+    """[classes, width]: the prototypes."""
+    directions: Floats
+    """[classes, directions, width]: rows whose outer products sum to the main part of the covariance."""
+    variances: Floats
+    """[classes]: the trace of the whole covariance."""
+
+    @classmethod
+    def of_class(cls, features: Floats, directions: int) -> Moments:
+        """Summarise one class's [photos, width] features."""
+        mean = features.mean(axis=0, dtype=np.float64)
+        deviations = (features - mean) / np.sqrt(len(features))
+        kept = np.zeros((directions, len(mean)), np.float16)
+        if directions:
+            _, lengths, axes = np.linalg.svd(deviations, full_matrices=False)
+            kept[: len(lengths)] = (lengths[:, None] * axes)[:directions]
+        variance = np.array([np.square(deviations).sum()], np.float32)
+        return cls(mean[None].astype(np.float32), kept[None], variance)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """A row for each class. Rows owe nothing to each other, so classes can be added and taken out."""
+
+    class_ids: Integers
+    counts: Integers
+    class_token: Moments
+    wide: Moments
+    """Of `Features.descriptor`."""
+    expert: Moments
+    """Under the expert of the class's own task."""
+    training: Arrays = field(default_factory=dict)
+    """More rows, which only training reads. A bundle has none."""
+
+    @classmethod
+    def of_class(cls, class_id: int, features: Features, directions: int) -> Statistics:
+        """Summarise a class's photos, as seen by its own expert alone."""
+        return cls(
+            class_ids=np.array([class_id], np.int64),
+            counts=np.array([len(features.experts)], np.int64),
+            class_token=Moments.of_class(features.class_token, 0),
+            wide=Moments.of_class(features.descriptor, directions),
+            expert=Moments.of_class(features.experts[:, 0], directions),
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Statistics:
+        moments = (Moments(*(arrays[f"{kind}.{part}"] for part in Moments._fields)) for kind in _KINDS)
+        class_token, wide, expert = moments
+        training = {key.removeprefix(_TRAINING): arrays[key] for key in arrays if key.startswith(_TRAINING)}
+        return cls(arrays["class_ids"], arrays["counts"], class_token, wide, expert, training)
+
+    @classmethod
+    def join(cls, parts: Sequence[Statistics]) -> Statistics:
+        arrays = [part.to_arrays() for part in parts]
+        return cls.from_arrays({key: np.concatenate([part[key] for part in arrays]) for key in arrays[0]})
+
+    def rows(self, index: slice | Integers | Mask) -> Statistics:
+        return self.from_arrays({key: array[index] for key, array in self.to_arrays().items()})
+
+    def to_arrays(self) -> Arrays:
+        arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}
+        for kind in _KINDS:
+            arrays.update({f"{kind}.{part}": array for part, array in getattr(self, kind)._asdict().items()})
+        return arrays | {_TRAINING + key: array for key, array in self.training.items()}
+
+
+_KINDS = ("class_token", "wide", "expert")
+_TRAINING = "training."

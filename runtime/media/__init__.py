@@ -1,0 +1,1 @@
+"""From files and folders to pictures, and from pictures to the backbone's pixels."""

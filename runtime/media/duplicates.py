@@ -1,0 +1,107 @@
+"""Telling whether two pictures show the same view, and how sharp one is."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mote_edge.runtime.media.images import shrink
+from mote_edge.runtime.system.types import Floats, Integers, Mask, Picture
+
+SIDE = 12
+Signature: TypeAlias = NDArray[np.uint8]
+"""[..., SIDE, SIDE, 3]: the mean colour of each cell of a grid over the picture."""
+
+BLURRED = 0.35
+"""The `sharpness` below which a picture is plainly out of focus or smeared. Most photos are above 0.45."""
+
+_NOISE = 10.0  # levels by which any cell may differ
+_SHAKE = 0.5  # and this share of the range of the cells round it, as an edge that moves a little does
+_EXPOSURE = 1.1
+_MOST_MEAN_DIFFERENCE = 24
+_FINE_SIDE = 4 * SIDE  # a step on this grid is 2% of the picture
+_NEAREST = 16
+_SHARPNESS_SIDE = 224
+_FAINT = 0.05  # squared slope, in levels a pixel, that is rounding rather than detail
+
+
+def signature(picture: Picture) -> Signature:
+    """Reduce a picture of any size to 432 bytes."""
+    return np.asarray(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def near_duplicates(first: Signature, second: Signature) -> Mask:
+    """Mark the pairs that differ only by noise, encoding, size, slight shake or a little exposure.
+
+    Leading axes broadcast: `near_duplicates(new, kept).any()` tests one signature against a stack.
+    Every cell must agree, so a small item that changes before a fixed camera makes a new picture.
+    """
+    first, second = np.broadcast_arrays(first, second)
+    pairs = first.shape[:-3]
+    first, second = first.reshape(-1, SIDE, SIDE, 3), second.reshape(-1, SIDE, SIDE, 3)
+    near: Mask = _apart(first, second) <= _MOST_MEAN_DIFFERENCE * SIDE * SIDE * 3
+    near[near] = _agree(first[near].astype(np.float32), second[near].astype(np.float32))
+    return near.reshape(pairs)
+
+
+class SeenViews:
+    """Remembers pictures by their signatures."""
+
+    def __init__(self) -> None:
+        self._signatures = bytearray()
+
+    def add(self, picture: Picture) -> None:
+        self._signatures += signature(picture).tobytes()
+
+    def add_if_new(self, picture: Picture) -> bool:
+        """Add a picture unless it repeats a view, allowing for a hand that is not quite still."""
+        fine = cv2.resize(picture, (_FINE_SIDE, _FINE_SIDE), interpolation=cv2.INTER_AREA)
+        padded, view = np.pad(fine, ((1, 1), (1, 1), (0, 0)), mode="edge"), signature(fine)
+        nudged = [padded[top:, left:][:_FINE_SIDE, :_FINE_SIDE] for top in range(3) for left in range(3)]
+        nearest = self._nearest(view)
+        if near_duplicates(np.stack(list(map(signature, nudged)))[:, None], nearest).any():
+            return False
+        self.add(fine)
+        return True
+
+    def _nearest(self, view: Signature) -> Signature:
+        seen = np.frombuffer(self._signatures, np.uint8).reshape(-1, SIDE, SIDE, 3)
+        return seen[_apart(view, seen).argsort()[:_NEAREST]]
+
+
+def sharpness(picture: Picture) -> float:
+    """Give the share of a picture's detail that a slight blur would take away, from 0 to 1.
+
+    It is measured at a backbone's scale, in the worse direction, and hardly depends on the contrast.
+    A blank picture has nothing to lose by blur, and counts as sharp.
+    """
+    small = shrink(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), _SHARPNESS_SIDE)
+    shares = []
+    for along in (small, small.T):
+        slope = cv2.Sobel(along, cv2.CV_32F, 1, 0, ksize=3, scale=1 / 8)
+        left = np.square(cv2.blur(slope, (5, 1))).mean() / (np.square(slope).mean() + _FAINT)
+        shares.append(1 - float(left))
+    return max(0.0, min(shares))
+
+
+def _apart(first: Signature, second: Signature) -> Integers:
+    difference = np.maximum(first, second) - np.minimum(first, second)
+    return np.asarray(difference.sum(axis=(1, 2, 3), dtype=np.int32))
+
+
+def _agree(first: Floats, second: Floats) -> Mask:
+    cells = (1, 2, 3)
+    gain = (second.mean(cells, keepdims=True) + 1) / (first.mean(cells, keepdims=True) + 1)
+    half_gain = np.sqrt(gain.clip(1 / _EXPOSURE, _EXPOSURE))
+    first, second = first * half_gain, second / half_gain
+    allowed = _NOISE + _SHAKE * np.minimum(_local_range(first), _local_range(second))
+    return np.asarray((np.abs(first - second) <= allowed).all(cells))
+
+
+def _local_range(cells: Floats) -> Floats:
+    padded = np.pad(cells, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
+    spans = [padded[:, row : row + SIDE, column : column + SIDE] for row in range(3) for column in range(3)]
+    return np.asarray(np.ptp(spans, axis=0))

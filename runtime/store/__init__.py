@@ -1,0 +1,1 @@
+"""Folders on disk: manifests, bundles, updates and signatures."""

@@ -1,0 +1,157 @@
+"""A bundle: all that a device needs, in one folder."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.runtime.classes.catalogue import Task
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.classes.statistics import Arrays, Statistics
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.store.manifest import (
+    MANIFEST,
+    Format,
+    Json,
+    check_files,
+    consistently,
+    read_manifest_alone,
+)
+from mote_edge.runtime.store.signing import Trust
+from mote_edge.runtime.system.errors import MoteError
+
+BUNDLE = Format(
+    noun="bundle",
+    version=3,
+    if_missing="Make one with `mote-edge export build`, or name its folder with --bundle.",
+    if_damaged="Copy it again, or make it anew with `mote-edge export build`.",
+)
+BUNDLE_FILE = re.compile(
+    r"(graph|backbone|adapters|statistics|head|probe-inputs|probe-outputs)-(?P<hash>[0-9a-f]{16})\.(onnx|data|npz)"
+)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    id: str
+    precision: str
+    expert_kind: str
+    preprocessing: Preprocessing
+    graph: Path
+    """Its name holds its hash, and it names its weights' files by theirs."""
+    input_name: str
+    output_names: dict[str, str]
+    """The graph's name for each field of `Features`."""
+    rule: Rule
+    tasks: tuple[Task, ...]
+    probe_files: tuple[str, str]
+    head_file: str | None = None
+    manifest: Json = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def open(cls, folder: Path, trust: Trust | None = None) -> Bundle:
+        """Read a bundle, having checked every byte of it and, with `trust`, its signature."""
+
+        def read() -> Bundle:
+            manifest = read_manifest_alone(folder, BUNDLE)
+            if trust:
+                trust.check(manifest, folder)
+            check_files(folder, BUNDLE, manifest)
+            return cls.described(folder, manifest)
+
+        return consistently(folder, read)
+
+    @classmethod
+    def described(cls, folder: Path, manifest: Json) -> Bundle:
+        """Read a manifest, without a look at the files."""
+        with BUNDLE.parsing(folder):
+            graph, probe = manifest["graph"], manifest["probe"]
+            bundle = cls(
+                folder=folder,
+                id=manifest["id"][:16],
+                precision=manifest["precision"],
+                expert_kind=manifest["experts"],
+                preprocessing=Preprocessing(**manifest["preprocessing"]),
+                graph=folder / graph["file"],
+                input_name=graph["input"],
+                output_names=graph["outputs"],
+                rule=Rule.from_json(manifest["rule"]),
+                tasks=tuple(map(Task.from_json, manifest["tasks"])),
+                probe_files=(probe["inputs"], probe["outputs"]),
+                head_file=manifest.get("head"),
+                manifest=manifest,
+            )
+            used = {
+                graph["file"],
+                *bundle.probe_files,
+                *filter(None, [bundle.head_file]),
+                *(name for task in bundle.tasks for name in task.statistics),
+            }
+            if unlisted := used - set(manifest["files"]):
+                raise BUNDLE.damaged(folder, f"{min(unlisted)} has no checksum")
+            for name, entry in manifest["files"].items():
+                named = BUNDLE_FILE.fullmatch(name)
+                if not named or named["hash"] != entry["sha256"][:16]:
+                    fault = (
+                        "is not named after its content"
+                        if Path(name).name == name
+                        else "lies outside the folder"
+                    )
+                    raise BUNDLE.damaged(folder, f"{name} {fault}")
+        return bundle
+
+    @property
+    def outputs(self) -> list[str]:
+        """The graph's outputs, in the order of the fields of `Features`."""
+        return [self.output_names[name] for name in Features._fields if name in self.output_names]
+
+    def arrays(self, name: str) -> Arrays:
+        try:
+            with np.load(self.folder / name, allow_pickle=False) as arrays:
+                if any(member.compress_type != zipfile.ZIP_STORED for member in arrays.zip.infolist()):
+                    raise ValueError("it is compressed")  # and so could unpack to any size
+                return dict(arrays)
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise BUNDLE.damaged(self.folder, f"{name} cannot be read ({error})") from error
+
+    def statistics(self) -> Statistics:
+        names = (name for task in self.tasks for name in task.statistics)
+        return Statistics.join([Statistics.from_arrays(self.arrays(name)) for name in names])
+
+    def knowledge(self) -> Knowledge:
+        head = None if self.head_file is None else self.arrays(self.head_file)["head"]
+        return Knowledge.of(self.tasks, self.statistics(), head)
+
+
+def pack_arrays(arrays: Arrays) -> bytes:
+    """Give the bytes of an .npz file, which depend on the arrays alone."""
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)  # type: ignore[arg-type]
+    return buffer.getvalue()
+
+
+def prune(folder: Path, manifest: Json) -> None:
+    """Delete earlier bundles' files, and nothing else."""
+    for path in sorted(folder.iterdir()):
+        if BUNDLE_FILE.fullmatch(path.name) and path.name not in manifest["files"]:
+            path.unlink()
+
+
+def refuse_other_folder(folder: Path) -> None:
+    """Let a bundle be replaced, a damaged one too, but not a model's manifest or some other program's."""
+    if not (folder / MANIFEST).exists() or any(BUNDLE_FILE.fullmatch(path.name) for path in folder.iterdir()):
+        return
+    with suppress(ValueError, KeyError, TypeError):
+        if json.loads((folder / MANIFEST).read_bytes())["format"] == BUNDLE.name:
+            return
+    raise MoteError(f"{folder} has a {MANIFEST} that is not a bundle's. Give --bundle another folder.")

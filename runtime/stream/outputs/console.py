@@ -1,0 +1,85 @@
+"""Labels and warnings for a person at a terminal."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import sys
+from collections.abc import Sequence
+
+from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.stream.outputs.lines import ROOM, LineFile
+from mote_edge.runtime.stream.outputs.output import Labelled, Output
+from mote_edge.runtime.stream.outputs.rate import Rate
+from mote_edge.runtime.stream.outputs.relay import Relay
+from mote_edge.runtime.system.events import Event, describe_event
+
+log = logging.getLogger(__name__)
+
+
+def describe(prediction: Prediction) -> str:
+    return f"{prediction.label or prediction.state}  {prediction.confidence:.0%}"
+
+
+class LiveLine(Output):
+    """One line that a terminal redraws. Events, photos, and frames that go to a pipe get a line each."""
+
+    def __init__(self, sources: Sequence[str], *, events_only: bool, live: bool) -> None:
+        file = LineFile(None)
+        self.name, self._events_only = file.name, events_only
+        self._relay = Relay(file.write, ROOM if live else None, file.close)
+        self._rates = {source: Rate() for source in sources}
+        self._answers = dict.fromkeys(sources, "waiting")
+        self._terminal = sys.stdout.isatty()
+        self._drawn = False
+
+    def write(self, labelled: Labelled) -> None:
+        if self._events_only:
+            return
+        frame, rate, several = labelled.frame, self._rates[labelled.source], len(self._rates) > 1
+        rate.tick()
+        answer = self._answers[labelled.source] = describe(labelled.prediction)
+        line = f"{frame.file or f'frame {frame.index}  {rate.per_second:.1f} fps'}  {answer}"
+        if frame.file or not self._terminal:
+            self._print(f"{labelled.source}  " * (several and not frame.file) + line)
+            return
+        line = " | ".join(self._answers.values()) if several else line
+        self._relay.put(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
+        self._drawn = True
+
+    def announce(self, happened: Event) -> None:
+        if happened["event"] == "source_lost":
+            self._answers[happened["source"]] = "lost"
+        self._print(describe_event(happened), important=True)
+
+    def poll(self) -> str | None:
+        return self._relay.poll()
+
+    def close(self) -> None:
+        if self._drawn:
+            self._relay.put("\n", important=True)
+        self._relay.close()
+
+    def _print(self, line: str, *, important: bool = False) -> None:
+        self._relay.put("\r\x1b[K" * self._drawn + line + "\n", important=important)
+        self._drawn = False
+
+
+class Warnings(Output):
+    """Faults and recoveries on standard error, for when standard output goes to a program."""
+
+    name = "standard error"
+
+    def __init__(self, *, live: bool) -> None:
+        self._relay = Relay(self._log, ROOM if live else None)
+
+    def announce(self, happened: Event) -> None:
+        if happened["event"] != "label_changed":
+            self._relay.put(happened)
+
+    def close(self) -> None:
+        self._relay.close()
+
+    @staticmethod
+    def _log(happened: Event) -> None:
+        log.log(logging.WARNING if "cause" in happened else logging.INFO, "%s", describe_event(happened))

@@ -1,0 +1,69 @@
+"""What every output is given."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.stream.sources.source import Frame
+from mote_edge.runtime.system.events import Event
+
+
+class StreamEndedError(Exception):
+    """Whoever watched an output has closed it, which is a way to stop a stream."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    source: str
+    frame: Frame
+    bundle: str
+    prediction: Prediction
+    steady: Prediction | None
+    seconds: float
+    """From the decoded frames of its batch to their labels."""
+    still: bool = False
+    """Whether the picture had not changed, so that the prediction is an earlier frame's."""
+
+    def origin(self) -> dict[str, Any]:
+        frame = self.frame
+        file = {"file": str(frame.file)} if frame.file else {}
+        return {
+            "frame": frame.index,
+            "source": self.source,
+            "time": frame.time,
+            "bundle": self.bundle,
+            **file,
+        }
+
+    def record(self) -> dict[str, Any]:
+        return {**self.origin(), **asdict(self.prediction), **({"still": True} if self.still else {})}
+
+
+def answer_fields(prediction: Prediction) -> dict[str, Any]:
+    return {name: getattr(prediction, name) for name in ("label", "state", "class_id", "confidence", "task")}
+
+
+def as_utf_8(name: str) -> str:
+    """A file's name need not be UTF-8, and a window's title or a metric's label must."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+class Output:
+    """Its methods are called on the thread that labels frames, so none may keep a live source waiting."""
+
+    name: str
+
+    def write(self, labelled: Labelled) -> None:
+        """Take a frame's answer."""
+
+    def announce(self, happened: Event) -> None:
+        """Take an event."""
+
+    def poll(self) -> str | None:
+        """Say what is wrong, if anything. Called between frames, and while there are none."""
+        return None
+
+    def close(self) -> None:
+        """Finish, within seconds."""

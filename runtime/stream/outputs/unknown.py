@@ -1,0 +1,107 @@
+"""Keeping the frames that the model did not know, for the next task."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from contextlib import suppress
+from datetime import datetime, timezone
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.runtime.media.duplicates import BLURRED, Signature, near_duplicates, sharpness, signature
+from mote_edge.runtime.media.images import WHOLE_MARK, Whole, as_jpeg, read_image
+from mote_edge.runtime.stream.outputs.output import Labelled, Output
+from mote_edge.runtime.stream.outputs.relay import Relay
+from mote_edge.runtime.stream.outputs.video import require_space, require_writable
+from mote_edge.runtime.system.errors import UnreadableImageError
+
+_OURS = re.compile(rf"unknown-\d{{8}}-\d{{6}}-\d{{6}}Z({re.escape(WHOLE_MARK)})?\.jpg")
+_REMEMBERED = 2000
+_RECALLED = 100
+"""How many of an earlier run's photos are read again, so that a restart does not repeat them."""
+_PAUSE_S = 0.25
+_ROOM = 8
+_BLOCK = 4096
+
+
+class UnknownFrames(Output):
+    """At the quota its oldest photo gives way. A photo that was moved or renamed is no longer its own."""
+
+    def __init__(self, folder: Path, quota: int, *, live: bool) -> None:
+        require_writable(folder)
+        self.name, self._folder, self._quota = str(folder), folder, quota
+        self._kept: deque[tuple[str, int]] = deque()
+        self._used = 0
+        self._listed = -1
+        self._list()
+        self._signatures: deque[Signature] = deque(maxlen=_REMEMBERED)
+        for name, _ in list(self._kept)[-_RECALLED:]:
+            with suppress(UnreadableImageError):
+                self._signatures.append(signature(read_image(folder / name)))
+        self._resume: dict[str, float] = {}
+        self._relay = Relay(self._consider, _ROOM if live else None)
+
+    def write(self, labelled: Labelled) -> None:
+        if labelled.prediction.state != "unknown":  # still ones too: they are the sharp ones
+            return
+        frame = labelled.frame
+        if frame.fps is None:  # a camera's next frames show the same, and its storage wears
+            if frame.clock < self._resume.get(labelled.source, 0):
+                return
+            self._resume[labelled.source] = frame.clock + _PAUSE_S
+        self._relay.put(labelled)
+
+    def poll(self) -> str | None:
+        return self._relay.poll()
+
+    def close(self) -> None:
+        self._relay.close()
+
+    def _consider(self, labelled: Labelled) -> None:
+        frame = labelled.frame
+        self._folder.mkdir(parents=True, exist_ok=True)  # it may have been taken away to be sorted
+        require_space(self._folder)
+        likeness = signature(frame.region)
+        if self._signatures and near_duplicates(likeness, np.array(self._signatures)).any():
+            return
+        if sharpness(frame.region) < BLURRED:
+            return
+        data = as_jpeg(frame.region)
+        self._make_room(_on_disk(len(data)))
+        moment = datetime.fromtimestamp(frame.time, timezone.utc)
+        name = f"unknown-{moment:%Y%m%d-%H%M%S-%f}Z{WHOLE_MARK * isinstance(frame.region, Whole)}.jpg"
+        partial = self._folder / ".unknown.part"
+        try:
+            partial.write_bytes(data)
+            partial.replace(self._folder / name)
+        finally:
+            partial.unlink(missing_ok=True)
+        self._kept.append((name, _on_disk(len(data))))
+        self._used += _on_disk(len(data))
+        self._signatures.append(likeness)
+        self._listed = self._folder.stat().st_mtime_ns
+
+    def _make_room(self, size: int) -> None:
+        if size > self._quota:
+            raise OSError("one frame is larger than --save-quota")
+        if self._folder.stat().st_mtime_ns != self._listed:  # someone has been sorting
+            self._list()
+        while self._used + size > self._quota:
+            name, freed = self._kept.popleft()
+            self._used -= freed
+            (self._folder / name).unlink(missing_ok=True)
+
+    def _list(self) -> None:
+        self._listed = self._folder.stat().st_mtime_ns
+        ours = sorted(path for path in self._folder.iterdir() if _OURS.fullmatch(path.name))
+        self._kept.clear()
+        for path in ours:
+            with suppress(FileNotFoundError):  # it has just been moved
+                self._kept.append((path.name, _on_disk(path.stat().st_size)))
+        self._used = sum(size for _, size in self._kept)
+
+
+def _on_disk(size: int) -> int:
+    return -(-size // _BLOCK) * _BLOCK

@@ -1,0 +1,66 @@
+"""Telling what kind of source a user named."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from mote_edge.runtime.media.images import PHOTO_SUFFIXES
+from mote_edge.runtime.stream.sources.captures import Camera, GStreamerPipeline, NetworkStream
+from mote_edge.runtime.stream.sources.live import LiveSource
+from mote_edge.runtime.stream.sources.passwords import hide_passwords
+from mote_edge.runtime.stream.sources.photos import PhotoSource
+from mote_edge.runtime.stream.sources.settings import CameraMode, SourceSettings
+from mote_edge.runtime.stream.sources.source import Source
+from mote_edge.runtime.stream.sources.video import VideoSource, opencv_takes
+from mote_edge.runtime.system.errors import MoteError
+
+log = logging.getLogger(__name__)
+
+_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
+_KINDS = (
+    "Give --source a camera's number or device, an rtsp:// or http:// address, "
+    "a GStreamer pipeline, a video file, or a folder of photos."
+)
+
+
+def open_source(settings: SourceSettings, *, alone: bool = True) -> Source:
+    """A USB camera that is `alone` must be there now. Other live sources are waited for."""
+    address, path = settings.address, Path(settings.address)
+    exists = os.path.exists(address)  # noqa: PTH110, as Path.exists raises on a pipeline too long for a name
+    if not opencv_takes(address) and (not exists or path.is_char_device()):
+        raise MoteError(f"the source {hide_passwords(address)!a} is not valid UTF-8. Type it again.")
+    if (address.isdecimal() and len(address) <= 3) or (
+        path.is_char_device() if exists else address.startswith("/dev/")
+    ):
+        camera = Camera(settings)
+        if alone:
+            _require(camera, address)
+        return LiveSource(settings, camera)
+    if alone and settings.camera != CameraMode():
+        log.warning("--camera-size, --camera-format and --camera-fps are for USB cameras, and were left out")
+    if exists:
+        return (
+            PhotoSource(path) if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES else VideoSource(path)
+        )
+    if scheme := re.match(r"(\w+)://", address):
+        if scheme[1].lower() not in _SCHEMES:
+            raise MoteError(f"{scheme[0]} is not a kind of stream. {_KINDS}")
+        return LiveSource(settings, NetworkStream(settings))
+    if "!" in hide_passwords(address):
+        return LiveSource(settings, GStreamerPipeline(settings))
+    raise MoteError(
+        f'cannot open the source "{hide_passwords(address)}": there is no such file, folder or device. '
+        + _KINDS
+    )
+
+
+def _require(camera: Camera, address: str) -> None:
+    capture = camera.open()
+    opened = capture.isOpened()
+    capture.release()
+    if not opened:
+        hint = f" For the folder of that name, give ./{address}" if Path(address).is_dir() else ""
+        raise MoteError(f"cannot open camera {address}. {camera.advice}{hint}")

@@ -1,0 +1,28 @@
+"""How a source is to be read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from mote_edge.runtime.stream.sources.region import Roi
+
+
+@dataclass(frozen=True)
+class CameraMode:
+    """What to ask of a USB camera. None leaves its own choice."""
+
+    size: tuple[int, int] | None = None
+    format: str | None = None
+    fps: float | None = None
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    address: str = field(repr=False)
+    """As the user gave it, so it may hold a password."""
+    roi: Roi | None = None
+    camera: CameraMode = field(default_factory=CameraMode)
+    timeout: float = 5.0
+    """Seconds that a live source may take to open, or to give its next frame."""
+    frozen_after: float = 10.0
+    """Seconds of the very same picture after which a live source has hung. Zero allows any."""

@@ -1,0 +1,1 @@
+"""What every part needs: errors, progress, wording, and facts about this machine."""

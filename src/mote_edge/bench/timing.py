@@ -1,0 +1,147 @@
+"""Timing a frame's way to its label."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+
+from mote_edge.bench.start_up import measure_start_up, peak_memory_mb
+from mote_edge.bench.turns import in_turns
+from mote_edge.runtime.backends.runner import GpuTimed
+from mote_edge.runtime.classes.catalogue import with_experts
+from mote_edge.runtime.media.images import as_jpeg
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.system.types import Picture
+
+_T = TypeVar("_T")
+_WARM_UP_FRAMES = 3
+_POINTS = {"min": 0, "median": 50, "p90": 90, "p99": 99}
+_MOST_EXTRA_TURNS = 10
+"""Of decoding, of the GPU's events and of each batch size, which give a median alone."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    bundle: str
+    path: str
+    backend: str
+    precision: str
+    experts: int
+    expert_kind: str
+    tasks: int
+    classes: int
+    size: int
+    threads: int
+    frames: int
+    latency_ms: dict[str, float]
+    """From a decoded frame to its label."""
+    stages_ms: dict[str, float]
+    """Each stage's median. Decoding comes before the latency."""
+    fps: float
+    fps_by_batch: dict[int, float]
+    start_up_ms: float | None
+    start_up_memory_mb: float | None
+    """The peak of a process with this bundle alone."""
+    peak_memory_mb: float
+    """Of the whole process, so of all bundles that were timed together."""
+
+
+class FrameTime(NamedTuple):
+    """In milliseconds."""
+
+    resize: float
+    engine: float
+    fusion: float
+
+
+def benchmark(pipelines: Sequence[Pipeline], frames: int, batches: Sequence[int]) -> list[Timing]:
+    picture, extra = camera_frame(), min(frames, _MOST_EXTRA_TURNS)
+    batches = sorted(set(batches))
+
+    def all_in_turns(title: str, batch: int, turns: int, warm_up: int) -> list[list[FrameTime]]:
+        jobs = [partial(time_frames, pipeline, [picture] * batch) for pipeline in pipelines]
+        return [each[warm_up:] for each in in_turns(title, jobs, [warm_up + turns] * len(jobs))]
+
+    single = all_in_turns("timing", 1, frames, _WARM_UP_FRAMES)
+    by_batch = {
+        batch: single if batch == 1 else all_in_turns(f"batches of {batch}", batch, -(-extra // batch), 1)
+        for batch in batches
+    }
+    decoding = partial(cv2.imdecode, np.frombuffer(as_jpeg(picture), np.uint8), cv2.IMREAD_COLOR)
+    decode = float(np.median([timed(decoding)[1] for _ in range(extra)]))
+    timings = []
+    for place, pipeline in enumerate(pipelines):
+        resize, engine, fusion = np.median(single[place], axis=0).tolist()
+        on_device = _device_stages(pipeline, picture, extra) or {"upload": 0.0, "engine": engine}
+        stages = {"decode": decode, "resize": resize, **on_device, "fusion": fusion}
+        rates = {batch: _rate(times[place], batch) for batch, times in by_batch.items()}
+        timings.append(_summarise(pipeline, single[place], stages, rates))
+    return timings
+
+
+def camera_frame() -> Picture:
+    """Draw a 1280 x 720 frame of soft shapes and grain, which decodes about as fast as a real one."""
+    random = np.random.default_rng(0)
+    shapes = cv2.resize(random.uniform(0, 255, (9, 16, 3)).astype(np.float32), (1280, 720))
+    return np.asarray(
+        np.clip(shapes + 3 * random.standard_normal(shapes.shape, np.float32), 0, 255), np.uint8
+    )
+
+
+def timed(job: Callable[[], _T]) -> tuple[_T, float]:
+    """Give a job's result, and its milliseconds."""
+    start = time.perf_counter()
+    return job(), 1000 * (time.perf_counter() - start)
+
+
+def time_frames(pipeline: Pipeline, pictures: Sequence[Picture]) -> FrameTime:
+    pixels, resize = timed(lambda: pipeline.resize(pictures))
+    features, engine = timed(lambda: pipeline.runner.run(pixels))
+    return FrameTime(resize, engine, timed(lambda: pipeline.decide(features))[1])
+
+
+def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
+    return {name: round(float(np.percentile(milliseconds, point)), 3) for name, point in _POINTS.items()}
+
+
+def _device_stages(pipeline: Pipeline, picture: Picture, turns: int) -> dict[str, float] | None:
+    if not isinstance(pipeline.runner, GpuTimed):
+        return None
+    times = [pipeline.runner.time_stages(pipeline.resize([picture])) for _ in range(turns)]
+    return {stage: float(np.median([each[stage] for each in times])) for stage in times[0]}
+
+
+def _rate(times: Sequence[FrameTime], batch: int) -> float:
+    return round(1000 * batch * len(times) / float(np.sum(times)), 2)
+
+
+def _summarise(
+    pipeline: Pipeline, times: Sequence[FrameTime], stages: dict[str, float], rates: dict[int, float]
+) -> Timing:
+    bundle, start_up = pipeline.bundle, measure_start_up(pipeline)
+    return Timing(
+        bundle=bundle.id,
+        path=str(bundle.folder),
+        backend=pipeline.backend,
+        precision=bundle.precision,
+        experts=len(with_experts(bundle.tasks)),
+        expert_kind=bundle.expert_kind,
+        tasks=len(bundle.tasks),
+        classes=len(pipeline.classes),
+        size=bundle.preprocessing.size,
+        threads=pipeline.threads,
+        frames=len(times),
+        latency_ms=percentiles(list(map(sum, times))),
+        stages_ms={stage: round(value, 3) for stage, value in stages.items()},
+        fps=_rate(times, 1),
+        fps_by_batch=rates,
+        start_up_ms=start_up.milliseconds if start_up else None,
+        start_up_memory_mb=start_up.memory_mb if start_up else None,
+        peak_memory_mb=round(peak_memory_mb(), 1),
+    )

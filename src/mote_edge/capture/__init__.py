@@ -1,0 +1,1 @@
+"""Taking photos of a class with a camera."""

@@ -1,0 +1,114 @@
+"""The public class that labels pictures."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mote_edge.runtime.decisions.choices import Choices
+from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.decisions.rules import OwnRule
+from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.serving.watching import Watcher
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.events import Event, describe_event
+from mote_edge.runtime.system.types import Picture
+
+log = logging.getLogger(__name__)
+
+
+class Classifier:
+    """Labels pictures with a bundle, in your own loop. Use one from one thread at a time.
+
+    >>> with Classifier("mote-bundle") as classifier:
+    ...     print(classifier.classify(frame).label)
+
+    Below the confidence `threshold`, a picture is unknown. `only` and `exclude` list classes by name.
+
+    With `watch`, a sound bundle that arrives in the folder is loaded in the background, and takes over at
+    the start of a `classify`. That call first gives `on_event` each `model_updated` or `model_rejected`;
+    without it they are logged. With `trust`, one of those public keys must have signed any bundle.
+    """
+
+    def __init__(
+        self,
+        bundle: str | os.PathLike[str] = "mote-bundle",
+        *,
+        backend: str = "auto",
+        threads: int | None = None,
+        rule: OwnRule | None = None,
+        threshold: float | None = None,
+        only: Sequence[str] | None = None,
+        exclude: Sequence[str] = (),
+        watch: bool = False,
+        trust: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+        on_event: Callable[[dict[str, Any]], object] | None = None,
+    ) -> None:
+        choices = Choices(rule, threshold, only, exclude, strict=not watch)
+        keys = [trust] if isinstance(trust, str | os.PathLike) else trust or []
+        if trust is not None and not keys:
+            raise MoteError("trust lists no key. Give at least one, or None to accept any bundle.")
+        self._watcher = Watcher(
+            Path(bundle), Setup(backend, threads, choices), watch=watch, trust=[Path(key) for key in keys]
+        )
+        self._on_event, self._closed = on_event or _log, False
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        return self._watcher.pipeline
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of all classes, in the order that they were learned."""
+        return tuple(known.name for known, _ in self._pipeline.classes)
+
+    @property
+    def bundle_id(self) -> str:
+        return self._pipeline.bundle.id
+
+    @property
+    def backend(self) -> str:
+        """The backend in use, which is never "auto"."""
+        return self._pipeline.backend
+
+    def classify(self, image: NDArray[Any] | str | os.PathLike[str], *, rgb: bool = False) -> Prediction:
+        """Label a file, or a uint8 array of any size: grey, or in OpenCV's colour order unless `rgb`."""
+        if self._closed:
+            raise MoteError("this Classifier is closed. Make a new one.")
+        picture = read_image(image) if isinstance(image, str | os.PathLike) else _as_picture(image, rgb)
+        for happened in self._watcher.poll():
+            self._on_event(happened)
+        return self._pipeline.classify(picture)
+
+    def close(self) -> None:
+        self._closed = True
+        self._watcher.close()
+
+    def __enter__(self) -> Classifier:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _log(happened: Event) -> None:
+    log.log(logging.WARNING if "cause" in happened else logging.INFO, "%s", describe_event(happened))
+
+
+def _as_picture(image: object, rgb: bool) -> Picture:
+    wanted = "Give a uint8 array of [height, width] or [height, width, 3 or 4], or a file's path."
+    if not isinstance(image, np.ndarray):
+        raise MoteError(f"cannot classify {type(image).__name__}. {wanted}")
+    channels = image[..., None] if image.ndim == 2 else image
+    if image.dtype != np.uint8 or channels.ndim != 3 or channels.shape[2] not in (1, 3, 4) or not image.size:
+        raise MoteError(f"cannot classify a {image.dtype} array of shape {image.shape}. {wanted}")
+    if channels.shape[2] == 1:
+        return channels.repeat(3, axis=2)
+    return channels[..., 2::-1] if rgb else channels[..., :3]

@@ -1,0 +1,187 @@
+"""Measuring bundles on labelled photos."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mote_edge.runtime.classes.catalogue import KnownClass
+from mote_edge.runtime.decisions.choices import columns_by_name
+from mote_edge.runtime.media.folders import PhotoReader, find_classes
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.progress import progress
+from mote_edge.runtime.system.types import Floats, Mask, Picture
+from mote_edge.runtime.system.wording import some
+
+log = logging.getLogger(__name__)
+
+_BINS = 15
+
+
+class Answer(NamedTuple):
+    """What a bundle made of one photo. Classes have the names that this bundle gives them."""
+
+    truth: str
+    best: str
+    confidence: float
+    unknown: bool
+
+    @property
+    def right(self) -> bool:
+        return self.best == self.truth
+
+
+@dataclass
+class Examination:
+    """One bundle's answers on a folder."""
+
+    answers: list[Answer] = field(default_factory=list)
+    not_learned: list[str] = field(default_factory=list)
+    out_of_range: list[str] = field(default_factory=list)
+    skipped: int = 0
+    earlier: list[Answer] = field(default_factory=list)
+    """Another bundle's answers on the classes that both know. Only `truth` and `right` compare."""
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    images: int
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    images: int
+    accuracy: float
+    """Of the best class, before any rejection."""
+    task_accuracy: float
+    """How often the best class is in the true class's task."""
+    threshold: float
+    unknown_rate: float
+    answered_accuracy: float | None
+    """On the photos that were not unknown, if there were any."""
+    ece: float
+    """The expected calibration error of the best class's confidence."""
+    per_class: dict[str, ClassResult]
+    not_learned: list[str]
+    """Class folders that the bundle does not know. Their photos count for nothing above."""
+    out_of_range: list[str]
+    """Nor do those of the classes that `--only` and `--except` leave out."""
+    skipped: int
+
+
+def examine(
+    pipeline: Pipeline,
+    folder: Path,
+    earlier: Pipeline | None = None,
+    on_answer: Callable[[Answer, Path, Picture], None] | None = None,
+) -> Examination:
+    """Classify `folder/<class>/*`, matching classes by name, a former one included."""
+    result, known = Examination(), [each for each, _ in pipeline.classes]
+    classes = _sort_folders(pipeline, folder, result)
+    before = counterparts(known, earlier) if earlier else {}
+    if earlier and not before.keys() & {each.name for each, _ in classes}:
+        raise MoteError(
+            f"{earlier.bundle.folder} and {pipeline.bundle.folder} have none of the classes in {folder} in "
+            "common. Give --against an earlier bundle of the same model."
+        )
+    reader = PhotoReader(videos=True)
+    with progress("evaluating", sum(len(paths) for _, paths in classes)) as advance:
+        for name, path in ((each.name, path) for each, paths in classes for path in paths):
+            for _, picture in reader.read([path]):
+                result.answers.append(_answer(pipeline, name, picture))
+                if on_answer:
+                    on_answer(result.answers[-1], path, picture)
+                if earlier and name in before:
+                    old = _answer(earlier, before[name], picture)
+                    result.earlier.append(old._replace(truth=name, best=name if old.right else ""))
+            advance(1)
+    reader.report()
+    result.skipped = reader.skipped
+    if not result.answers:
+        raise MoteError(
+            f"{folder} has no readable photo of a learned class. Put photos in its class folders."
+        )
+    if empty := {each.name for each, _ in classes} - {answer.truth for answer in result.answers}:
+        log.warning("no readable photo of %s", ", ".join(sorted(empty)))
+    return result
+
+
+def counterparts(classes: Sequence[KnownClass], earlier: Pipeline) -> dict[str, str]:
+    """Give the names under which another bundle knows these classes, by their present names."""
+    theirs = [known for known, _ in earlier.classes]
+    by_id = {known.id: known for known in theirs}
+    found = {known.name: known.name for known in theirs}
+    for known in classes:  # two models may use one id for different classes, so a name must agree too
+        if (old := by_id.get(known.id)) and {old.name, *old.former_names} & {known.name, *known.former_names}:
+            found[known.name] = old.name
+    return {known.name: found[known.name] for known in classes if known.name in found}
+
+
+def summarise(pipeline: Pipeline, examination: Examination) -> Evaluation:
+    answers, task_of = examination.answers, {known.name: task.id for known, task in pipeline.classes}
+    right = np.array([answer.right for answer in answers])
+    unknown = np.array([answer.unknown for answer in answers])
+    return Evaluation(
+        images=len(answers),
+        accuracy=float(right.mean()),
+        task_accuracy=sum(task_of[answer.best] == task_of[answer.truth] for answer in answers) / len(answers),
+        threshold=pipeline.decider.threshold,
+        unknown_rate=float(unknown.mean()),
+        answered_accuracy=None if unknown.all() else float(right[~unknown].mean()),
+        ece=calibration_error(np.array([answer.confidence for answer in answers]), right),
+        per_class=per_class(answers),
+        not_learned=examination.not_learned,
+        out_of_range=examination.out_of_range,
+        skipped=examination.skipped,
+    )
+
+
+def per_class(answers: Sequence[Answer]) -> dict[str, ClassResult]:
+    images = Counter(answer.truth for answer in answers)
+    right = Counter(answer.truth for answer in answers if answer.right)
+    return {name: ClassResult(count, right[name] / count) for name, count in images.items()}
+
+
+def calibration_error(confidences: Floats, right: Mask) -> float:
+    """The mean gap between confidence and accuracy, over photos sorted into 15 equal spans of confidence."""
+    bins = np.minimum((confidences * _BINS).astype(int), _BINS - 1)
+    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))
+
+
+def _sort_folders(
+    pipeline: Pipeline, folder: Path, result: Examination
+) -> list[tuple[KnownClass, list[Path]]]:
+    """Pair class folders with their classes, and note those that are left out."""
+    found, known = find_classes(folder), [each for each, _ in pipeline.classes]
+    columns, classes = columns_by_name(known), []
+    for name, paths in found.items():
+        if name not in columns:
+            result.not_learned.append(name)
+        elif not pipeline.decider.in_range[columns[name]]:
+            result.out_of_range.append(name)
+        else:
+            classes.append((known[columns[name]], paths))
+    if result.out_of_range and not classes:
+        raise MoteError(
+            f"--only and --except leave out all that {folder} has photos of: {some(result.out_of_range, 5)}. "
+            "Change the lists, or give another folder."
+        )
+    if not classes:
+        raise MoteError(
+            f"the bundle has learned none of the classes in {folder}, such as {next(iter(found))}. "
+            f"Name the folders as its classes are named, such as {known[0].name}."
+        )
+    return classes
+
+
+def _answer(pipeline: Pipeline, truth: str, picture: Picture) -> Answer:
+    prediction = pipeline.classify(picture)
+    return Answer(truth, prediction.top[0].label, prediction.top[0].confidence, prediction.state == "unknown")

@@ -1,0 +1,141 @@
+"""An evaluation as one HTML page. It needs the `report` extra."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from mote_edge.evaluation.comparison import Comparison
+from mote_edge.evaluation.measuring import Answer, Evaluation
+from mote_edge.reports.rendering import chart, embedded, render
+from mote_edge.runtime.media.images import resize_and_crop
+from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.system.types import Picture
+
+_WORST_CLASSES = 10
+_PHOTOS_A_CLASS = 6
+_THUMBNAIL = 144
+_MATRIX_CLASSES = 100
+_LONGEST_NAME = 32
+_THRESHOLDS = (0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+_BLUE, _RED = "#2563c9", "#c2410c"
+
+
+class Mistake(NamedTuple):
+    answer: Answer
+    file: str
+    image: str
+
+
+class Trade(NamedTuple):
+    threshold: float
+    answered: float
+    accuracy: float | None
+
+
+class EvaluationPage:
+    """Give `note` to `examine`, and then call `render`."""
+
+    def __init__(self, preprocessing: Preprocessing) -> None:
+        self._crop_fraction = preprocessing.crop_fraction
+        self._mistakes: defaultdict[str, list[Mistake]] = defaultdict(list)
+
+    def note(self, answer: Answer, path: Path, picture: Picture) -> None:
+        """Keep each class's most confident mistakes, cropped as the model saw them."""
+        if answer.right:
+            return
+        pixels = resize_and_crop(picture, _THUMBNAIL, self._crop_fraction)[..., ::-1]
+        jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+        kept = self._mistakes[answer.truth]
+        kept.append(Mistake(answer, path.name, embedded(jpeg, "image/jpeg")))
+        kept.sort(key=lambda mistake: -mistake.answer.confidence)
+        del kept[_PHOTOS_A_CLASS:]
+
+    def render(
+        self, bundle: str, answers: Sequence[Answer], result: Evaluation, comparison: Comparison | None
+    ) -> str:
+        trades = [_trade(answers, threshold) for threshold in sorted({*_THRESHOLDS, result.threshold})]
+        confusions = Counter((answer.truth, answer.best) for answer in answers if not answer.right)
+        shown, classes = _most_confused(answers)
+        side = 3.2 + 0.125 * max(len(shown), 12)
+        weakest = sorted(result.per_class.items(), key=lambda item: item[1].accuracy)
+        return render(
+            Path(__file__).with_name("evaluation.html"),
+            bundle=bundle,
+            result=result,
+            comparison=comparison,
+            trades=trades,
+            curves=chart(partial(_draw_curves, answers, result), 10, 3.8),
+            matrix=chart(partial(_draw_matrix, answers, shown), side + 0.8, side),
+            matrix_classes=(len(shown), classes),
+            confusions=confusions.most_common(10),
+            worst=[
+                (name, each, self._mistakes[name])
+                for name, each in weakest[:_WORST_CLASSES]
+                if each.accuracy < 1
+            ],
+            classes=weakest,
+        )
+
+
+def _trade(answers: Sequence[Answer], threshold: float) -> Trade:
+    right = [answer.right for answer in answers if answer.confidence >= threshold]
+    return Trade(threshold, len(right) / len(answers), sum(right) / len(right) if right else None)
+
+
+def _most_confused(answers: Sequence[Answer]) -> tuple[list[str], int]:
+    """Choose the classes for the matrix, and count all that it might have had."""
+    errors: Counter[str] = Counter()
+    for answer in answers:
+        errors[answer.truth] += not answer.right
+        errors[answer.best] += not answer.right
+    return sorted(name for name, _ in errors.most_common(_MATRIX_CLASSES)), len(errors)
+
+
+def _draw_curves(answers: Sequence[Answer], result: Evaluation, figure: Any) -> None:
+    ranked = sorted(answers, key=lambda answer: -answer.confidence)
+    confidence, right = np.array([(answer.confidence, answer.right) for answer in ranked]).T
+    trade, reliability = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
+
+    answered = np.arange(1, len(right) + 1)
+    trade.plot(100 * answered / len(right), 100 * right.cumsum() / answered, color=_BLUE)
+    if result.answered_accuracy is not None:
+        now = 100 * (1 - result.unknown_rate), 100 * result.answered_accuracy
+        trade.plot(*now, "o", color=_RED, label=f"threshold {result.threshold:g}")
+        trade.legend(loc="lower left")
+    trade.set(xlabel="photos answered, %", ylabel="accuracy of the answers, %", xlim=(0, 102))
+    trade.set_ylim(top=100.5)
+
+    spans = np.minimum((confidence * 10).astype(int), 9)
+    points = [(confidence[spans == span].mean(), right[spans == span].mean()) for span in np.unique(spans)]
+    sizes = 10 + 400 * np.unique(spans, return_counts=True)[1] / len(spans)
+    reliability.plot([0, 100], [0, 100], "--", color="grey", label="perfectly calibrated")
+    reliability.scatter(*(100 * np.array(points).T), s=sizes, color=_BLUE, clip_on=False)
+    reliability.set(xlabel="confidence, % (larger dots hold more photos)", ylabel="accuracy, %")
+    reliability.legend(loc="upper left")
+    for axes in (trade, reliability):
+        axes.grid(alpha=0.3)
+
+
+def _draw_matrix(answers: Sequence[Answer], names: list[str], figure: Any) -> None:
+    place, photos = {name: index for index, name in enumerate(names)}, Counter(a.truth for a in answers)
+    percent = np.zeros((len(names), len(names)))
+    for answer in answers:
+        if answer.truth in place and answer.best in place:
+            percent[place[answer.truth], place[answer.best]] += 100 / photos[answer.truth]
+    axes = figure.add_subplot()
+    image = axes.imshow(
+        np.ma.masked_equal(percent, 0), cmap="Blues", vmin=-25, vmax=100, interpolation="none"
+    )
+    labels = [name if len(name) <= _LONGEST_NAME else f"{name[:15]}…{name[-16:]}" for name in names]
+    axes.set_xticks(range(len(names)), labels, rotation=90, fontsize=8)
+    axes.set_yticks(range(len(names)), labels, fontsize=8)
+    axes.set(xlabel="best class", ylabel="true class")
+    axes.grid(alpha=0.12)
+    figure.colorbar(image, shrink=0.5, label="% of the true class's photos").ax.set_ylim(0, 100)

@@ -1,0 +1,1 @@
+"""From folders to checked photos, and from those to batches of pixels."""

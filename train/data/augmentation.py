@@ -1,0 +1,42 @@
+"""Random views of a photo."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mote_edge.runtime.media.images import resize
+from mote_edge.runtime.system.types import Picture, Pixels
+
+_TRIES = 10
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """A crop of random size and place, mirrored half of the time."""
+
+    least_area: float = 1.0
+    stretch: float = 1.0
+    """The crop's greatest ratio of sides. At 1 it is a square, and areas are shares of the largest square."""
+
+    def apply(self, picture: Picture, size: int, seed: int) -> Pixels:
+        random = np.random.default_rng(seed)
+        height, width = picture.shape[:2]
+        tall, wide = self._sides(height, width, random)
+        top, left = random.integers(height - tall + 1), random.integers(width - wide + 1)
+        crop = picture[top : top + tall, left : left + wide]
+        return resize(crop[:, ::-1] if random.random() < 0.5 else crop, size)
+
+    def _sides(self, height: int, width: int, random: np.random.Generator) -> tuple[int, int]:
+        if self.stretch == 1:
+            side = max(1, round(min(height, width) * math.sqrt(random.uniform(self.least_area, 1))))
+            return side, side
+        for _ in range(_TRIES):
+            area = height * width * random.uniform(self.least_area, 1)
+            ratio = self.stretch ** random.uniform(-1, 1)
+            tall, wide = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < tall <= height and 0 < wide <= width:
+                return tall, wide
+        return min(height, round(width * self.stretch)), min(width, round(height * self.stretch))

@@ -1,0 +1,60 @@
+"""Summarising a class's photos, once its task's expert is trained or has been gone without."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.models.alignment import alignment_rows
+from mote_edge.models.recipe import Recipe
+from mote_edge.runtime.classes.features import Features, some_images, unit
+from mote_edge.runtime.classes.looks import pool
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.fusion import merging_weights
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.system.types import Floats
+
+See = Callable[[Sequence[Path]], Features]
+"""Gives some photos' features under one expert."""
+
+
+def summarise_class(
+    class_id: int,
+    photos: Sequence[Path],
+    see: See,
+    recipe: Recipe,
+    held_out: Sequence[Path] = (),
+    head_row: Floats | None = None,
+) -> tuple[Statistics, Statistics]:
+    """Give the row of all of a class's photos, and the row of those not held out, from one pass."""
+    step, aside = recipe.photos_at_once or len(photos), set(held_out)
+    whole, spared = [], []
+    for start in range(0, len(photos), step):
+        features = see(photos[start : start + step])
+        whole.append(summarise(class_id, features, recipe, head_row))
+        kept = np.array([photo not in aside for photo in photos[start : start + step]])
+        if kept.all():
+            spared.append(whole[-1])
+        elif kept.any():
+            spared.append(summarise(class_id, some_images(features, kept), recipe, head_row))
+    return pool(Statistics.join(whole)), pool(Statistics.join(spared))
+
+
+def summarise(class_id: int, features: Features, recipe: Recipe, head_row: Floats | None) -> Statistics:
+    """Summarise features that come from one expert. `head_row` is the class's row as trained, if it was."""
+    statistics = Statistics.of_class(class_id, features, recipe.directions)
+    if recipe.alignment_epochs is None:
+        return statistics
+    row = unit(statistics.expert.means[0]) if head_row is None else head_row
+    return replace(statistics, training=alignment_rows(features.experts[:, 0], row))
+
+
+def merge_experts(features: Features, earlier: Knowledge | None) -> Features:
+    """Blend all experts' view of a class that has none of its own into one (MoTE, section 4.4)."""
+    if earlier is None:
+        return features
+    weights = merging_weights(features.experts.mean(axis=0), earlier.prototypes, earlier.owner)
+    return features._replace(experts=np.einsum("e,iew->iw", weights, features.experts)[:, None])
