@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from mote_edge.models.recipe import Recipe
-from mote_edge.train.data.loading import cut_into_tasks, read_dataset
+from mote_edge.train.data.datasets import cut_into_tasks, read_dataset
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 
@@ -18,7 +18,7 @@ if __name__ == "__main__":
     parser.add_argument("--without", nargs="+", choices=PARTS, required=True)
     settings = parser.parse_args()
     options = TrainOptions(
-        size=settings.size, changes={part: getattr(Recipe, part) for part in settings.without}
+        size=settings.size, changes={part: Recipe().to_json()[part] for part in settings.without}
     )
     train, test = read_dataset(settings.dataset)
     with tempfile.TemporaryDirectory() as folder, training(Path(folder), options) as trainer:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge import read_image
-from mote_edge.runtime.classes.features import join_features
+from mote_edge.runtime.classes.features import Features, join_features
 from mote_edge.runtime.media.folders import find_classes
 from mote_edge.runtime.serving.pipeline import Pipeline
 
@@ -20,7 +20,7 @@ def answers(folder: Path, photos: list[Path]) -> list[np.ndarray]:
     """Give the labels with the experts, and without."""
     with closing(Pipeline(folder)) as pipeline:
         features = join_features(
-            [pipeline.runner.run(pipeline.resize([read_image(path)])) for path in photos]
+            [Features.of(pipeline.runner.run(pipeline.resize([read_image(path)]))) for path in photos]
         )
     bundle, names = pipeline.bundle, np.array([known.name for known, _ in pipeline.classes])
     rules = (bundle.rule, replace(bundle.rule, expert_weight=0))

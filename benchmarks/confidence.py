@@ -26,7 +26,9 @@ EVERY_FRAME = 12
 
 
 def extract(pipeline: Pipeline, pictures: Iterable[np.ndarray]) -> Features:
-    return join_features([pipeline.runner.run(pipeline.resize([picture])) for picture in pictures])
+    return join_features(
+        [Features.of(pipeline.runner.run(pipeline.resize([picture]))) for picture in pictures]
+    )
 
 
 def foreign_pictures(path: Path, skipped: list[str]) -> Iterable[np.ndarray]:
@@ -78,7 +80,12 @@ def main() -> None:
     print(" | ".join([*titles, *(f"{path.name} rejected" for path in arguments.foreign)]))
     bundle = pipeline.bundle
     for tasks in range(1, len(bundle.tasks) + 1):
-        decider = Decider(replace(bundle, tasks=bundle.tasks[:tasks]), Choices())
+        decider = Decider(
+            bundle.tasks[:tasks],
+            replace(bundle, tasks=bundle.tasks[:tasks]).knowledge(),
+            bundle.rule,
+            Choices(),
+        )
         print(f"{tasks} | {row(decider, features, np.array(truth), foreign)}")
 
 

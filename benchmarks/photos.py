@@ -22,9 +22,10 @@ from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
 from mote_edge.train.data.checking import check_photos
 from mote_edge.train.data.held_out import hold_out, warn_of_photos_in_two_classes
-from mote_edge.train.data.loading import View, pixel_batches
+from mote_edge.train.data.loading import Loader, View
 
 PREPROCESSING = Preprocessing(224, 0.875, (0.5,) * 3, (0.5,) * 3)
+LOADER = Loader(PREPROCESSING, Compute(torch.device("cpu")))
 
 
 def peak_mb() -> float:
@@ -35,7 +36,7 @@ def epoch(paths: list[Path], seed: int) -> float:
     """Give the milliseconds that an augmented view takes."""
     start = time.perf_counter()
     views = [View(path, seed + index, Augmentation(0.4)) for index, path in enumerate(paths)]
-    for _ in pixel_batches(views, PREPROCESSING, Compute(torch.device("cpu"))):
+    for _ in LOADER.batches(views):
         pass
     return 1000 * (time.perf_counter() - start) / len(views)
 
@@ -46,14 +47,15 @@ def read(folder: Path) -> None:
     peaks["listed"] = peak_mb()
     photos = check_photos(found, folder)
     peaks["checked"] = peak_mb()
-    epoch(photos.paths[::4], 0)
+    paths = [photo.path for each in photos.values() for photo in each]
+    epoch(paths[::4], 0)
     peaks["a quarter viewed"] = peak_mb()
     start = time.perf_counter()
     warn_of_photos_in_two_classes(photos)
     hold_out(photos, 0)
     peaks[f"split (in {time.perf_counter() - start:.1f} s)"] = peak_mb()
     stages = ", ".join(f"{stage} {peak:.0f}" for stage, peak in peaks.items())
-    print(f"{len(photos.paths):,} photos, peak MB: {stages}", flush=True)
+    print(f"{len(paths):,} photos, peak MB: {stages}", flush=True)
 
 
 def main(source: Path, scratch: Path) -> None:

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.media.folders import ClassFolders
-from mote_edge.train.data.loading import cut_into_tasks, read_dataset
+from mote_edge.train.data.checking import ClassPhotos
+from mote_edge.train.data.datasets import cut_into_tasks, read_dataset
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 
 
-def last(folder: Path, size: int, tasks: list[ClassFolders], test: ClassFolders) -> str:
+def last(folder: Path, size: int, tasks: list[ClassPhotos], test: ClassPhotos) -> str:
     with training(folder, TrainOptions(size=size)) as trainer:
         accuracy = list(learn_sequence(trainer, tasks, test))[-1].accuracy
     return f"{accuracy['default']:.1%} (class means {accuracy['class-means']:.1%})"
@@ -26,7 +26,10 @@ def last(folder: Path, size: int, tasks: list[ClassFolders], test: ClassFolders)
 def main(scratch: Path, settings: Namespace) -> None:
     (train, test), random = read_dataset(settings.dataset), np.random.default_rng(0)
     for photos in settings.photos:
-        few = {name: sorted(random.permutation(paths)[:photos]) for name, paths in train.items()}
+        few = {
+            name: [paths[at] for at in sorted(random.permutation(len(paths))[:photos])]
+            for name, paths in train.items()
+        }
         tasks = cut_into_tasks(few, 10, TrainOptions.seed)
         print(f"{photos} a class: {last(scratch / str(photos), settings.size, tasks, test)}", flush=True)
     alike = {name: paths for name, paths in train.items() if settings.alike in name}

@@ -4,32 +4,30 @@ Time, memory and sizes do not depend on the values, and these take seconds to ma
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.backbone.experts import ExpertKind, untrained_expert
+from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import KnownClass
 from mote_edge.runtime.classes.statistics import Moments, Statistics
 from mote_edge.runtime.store.staging import writing
+from mote_edge.train.fit.adapter import untrained_adapter
 
 
 def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: ExpertKind = "token") -> Model:
     """Every task has an expert, and the model has a shared adapter."""
-    recipe, random = replace(RECIPES["default"], experts=kind), np.random.default_rng(0)
+    recipe, random = RECIPES["default"].changed(experts=kind), np.random.default_rng(0)
     model = Model(folder, find_backbone(DEFAULT_BACKBONE)[0], size, recipe)
     backbone = model.load_backbone()
-    torch.manual_seed(0)
 
     def adapter(kind: ExpertKind) -> Adapters:
-        blank = untrained_expert(backbone, kind, recipe.rank)
-        return Adapters(*(0.02 * torch.randn_like(part) for part in blank))
+        blank = untrained_adapter(backbone, kind, recipe.adapters.rank)
+        return Adapters(*(0.02 * random.standard_normal(part.shape, np.float32) for part in blank))
 
     def moments(classes: int, directions: int, width: int) -> Moments:
         means, spread = (
@@ -38,7 +36,7 @@ def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: E
         return Moments(means[:, 0], spread.astype(np.float16), np.full(classes, width * 0.02, np.float32))
 
     backbone, width = backbone.sharing(adapter("full")), backbone.width
-    shapes = ((0, width), (recipe.directions, 5 * width), (recipe.directions, width))
+    shapes = ((0, width), (recipe.rows.directions, 5 * width), (recipe.rows.directions, width))
     with writing(folder):
         for task, classes in enumerate(task_sizes):
             ids = model.next_class_id + np.arange(classes)

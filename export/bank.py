@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from mote_edge.models.backbone.adapters import SCALE, Adapters
 from mote_edge.runtime.system.types import Floats
@@ -28,5 +27,7 @@ class Bank:
     def of(cls, adapters: Adapters, dtype: Any) -> Bank:
         down, down_bias, up, up_bias = adapters
         parts = (down, down_bias[:, :, None], SCALE * up, SCALE * up_bias[:, :, None])
-        rows = torch.cat([part.flatten(2) for part in parts], dim=2).flatten(1)
-        return cls(np.asarray(rows.numpy(), dtype), tuple((part.shape[2], part.shape[3]) for part in parts))
+        rows = np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=2).reshape(
+            len(down), -1
+        )
+        return cls(np.asarray(rows, dtype), tuple((part.shape[2], part.shape[3]) for part in parts))

@@ -1,7 +1,5 @@
 """Writing ONNX nodes by hand, with the weights in an external file."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

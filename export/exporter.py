@@ -1,49 +1,73 @@
-"""Exporting a changed model over its earlier bundle."""
+"""Choosing a bundle's precision and rule, for every command that exports."""
 
-from __future__ import annotations
-
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from mote_edge.export.writer import Exported, export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.store.bundle import BUNDLE, refuse_other_folder
-from mote_edge.runtime.store.manifest import Json, read_manifest_alone
+from mote_edge.runtime.store.bundle import BUNDLE, Bundle, refuse_other_folder
+from mote_edge.runtime.store.manifest import read_manifest_alone
 from mote_edge.runtime.store.signing import Signer
 from mote_edge.runtime.system.errors import MoteError
+
+log = logging.getLogger(__name__)
 
 PRECISIONS = ("fp32", "fp16", "int8")
 
 
-def settings_of(folder: Path) -> Json:
-    """Give the precision, rule and gamma that a folder's bundle was exported with, if it can be read."""
-    try:
-        manifest = read_manifest_alone(folder, BUNDLE)
-    except MoteError:
-        return {}
-    rule = manifest["rule"]
-    return {"precision": manifest["precision"], "rule": rule["name"], "gamma": rule.get("gamma")}
+@dataclass
+class Exporter:
+    """Make one before a long change, so that a wrong folder or key is refused at once.
 
+    A setting is as asked; else, with `keep`, as in the bundle that is replaced; else the model's.
+    """
 
-class Reexport:
-    """Make one before a long change, so that a wrong folder or key is refused at once."""
+    folder: Path
+    precision: str | None = None
+    key: Path | None = None
+    backbone: str | None = None
+    rule: str | None = None
+    gamma: float | None = None
+    keep: bool = True
 
-    def __init__(self, folder: Path, precision: str | None, key: Path | None, backbone: str | None) -> None:
-        if precision not in (None, *PRECISIONS):
-            raise MoteError(f'there is no precision "{precision}". Give one of {", ".join(PRECISIONS)}.')
-        if folder.is_file():
-            raise MoteError(f"{folder} is a file. Give the name of a folder.")
-        refuse_other_folder(folder)
-        self._folder, self._precision, self._backbone = folder, precision, backbone
-        self._signer = Signer(key) if key else None
+    def __post_init__(self) -> None:
+        if self.precision not in (None, *PRECISIONS):
+            raise MoteError(f'there is no precision "{self.precision}". Give one of {", ".join(PRECISIONS)}.')
+        if self.folder.is_file():
+            raise MoteError(f"{self.folder} is a file. Give the name of a folder.")
+        refuse_other_folder(self.folder)
+        self._signer = Signer(self.key) if self.key else None
 
-    def of(self, model: Model) -> Exported:
-        """Keep the decision rule of the bundle that is there and, unless one was given, its precision."""
-        earlier = settings_of(self._folder)
-        return export_bundle(
+    def export(self, model: Model, tasks: int | None = None) -> Exported:
+        precision, rule, earlier = model.precision, model.recipe.rule, None
+        with suppress(MoteError):
+            earlier = Bundle.described(self.folder, read_manifest_alone(self.folder, BUNDLE))
+        if earlier and self.keep:
+            precision, rule = earlier.precision, earlier.rule
+        precision, rule = self.precision or precision, rule.changed(self.rule, self.gamma)
+        exported = export_bundle(
             model,
-            self._folder,
-            precision=self._precision or earlier.get("precision", model.precision),
-            backbone=self._backbone,
-            rule=model.recipe.rule.changed(earlier.get("rule"), earlier.get("gamma")),
+            self.folder,
+            tasks=tasks,
+            precision=precision,
+            backbone=self.backbone,
+            rule=rule,
             signer=self._signer,
         )
+        if earlier:
+            self._warn_of_settings_lost(earlier, exported.bundle)
+        return exported
+
+    def _warn_of_settings_lost(self, earlier: Bundle, new: Bundle) -> None:
+        gamma = earlier.rule.gamma if earlier.rule.name == new.rule.name else None
+        for flag, was, now in (
+            ("precision", earlier.precision, new.precision),
+            ("rule", earlier.rule.name, new.rule.name),
+            ("gamma", gamma, new.rule.gamma),
+        ):
+            if getattr(self, flag) is None and was not in (None, now):
+                log.warning(
+                    "the bundle that this replaced had another %s: give --%s %s to keep it", flag, flag, was
+                )

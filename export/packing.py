@@ -1,7 +1,5 @@
 """Packing what one bundle has and another lacks into an update. It needs no torch."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -11,10 +9,11 @@ from pathlib import Path
 from typing import IO
 
 from mote_edge.runtime.store.bundle import BUNDLE, BUNDLE_FILE, Bundle
-from mote_edge.runtime.store.manifest import LARGEST_MANIFEST, MANIFEST, Json, file_fault, parse_manifest
+from mote_edge.runtime.store.manifest import LARGEST_MANIFEST, MANIFEST, file_fault, parse_manifest
 from mote_edge.runtime.store.staging import encode_manifest, sync_folder
 from mote_edge.runtime.store.update import INDEX, UPDATE, Piece
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
 
 _BLOCK = 1 << 16
 _Runs = list[tuple[str, Piece]]
@@ -73,7 +72,7 @@ def _pieces(name: str, bundle: Bundle, base: Bundle | None) -> list[Piece]:
     The backbone's file is the same for any tasks, but another processor may round a few weights otherwise.
     """
     for role, cut in (("adapters", _slices), ("backbone", _blocks)):
-        if base and name == bundle.manifest[role]["file"]:
+        if base and base.manifest[role] and name.startswith(role):
             known = dict(reversed(cut(base)))
             return _joined([known.get(digest, piece._replace(file=None)) for digest, piece in cut(bundle)])
     return [Piece(None, 0, bundle.manifest["files"][name]["bytes"])]

@@ -1,7 +1,5 @@
 """The pictures on which a graph is compared with its model. They are drawn, as a bundle holds no photos."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

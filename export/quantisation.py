@@ -1,7 +1,5 @@
 """int8 for CPUs: weights rounded here, and each layer's input scaled as it arrives. No images are needed."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto

@@ -1,40 +1,36 @@
 """Writing a bundle, which replaces the previous one only once it has matched the model."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mote_edge.export.bank import Bank
-from mote_edge.export.graph import GRAPHS, INPUT
+from mote_edge.export.graph import INPUT, Branch, Graph
 from mote_edge.export.probes import probe_pixels
-from mote_edge.models.backbone.experts import extract_features
-from mote_edge.models.backbone.network import Backbone
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.backends.choice import usable_cores
 from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
 from mote_edge.runtime.classes.catalogue import Task, with_experts
+from mote_edge.runtime.classes.row_files import write_rows
 from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.store.bundle import BUNDLE, Bundle, pack_arrays, prune, refuse_other_folder
-from mote_edge.runtime.store.manifest import Json, manifest_bytes
+from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
+from mote_edge.runtime.store.manifest import manifest_bytes
 from mote_edge.runtime.store.signing import Signer
 from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.hardware import usable_cores
+from mote_edge.runtime.system.types import Json
 
 log = logging.getLogger(__name__)
-
-_CLASSES_A_FILE = 4
 
 
 @dataclass(frozen=True)
@@ -85,19 +81,21 @@ def export_bundle(
 
 
 def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Task], precision: str) -> Json:
-    with ThreadPoolExecutor(1) as beside:  # loading the backbone and writing its graph use one core
-        statistics = beside.map(partial(_stage_statistics, staging, model), tasks)
-        content = _stage_graph(staging, model, model.load_backbone(given), tasks, precision)
-    slices = zip(with_experts(tasks), content["adapters"]["slices"], strict=False)
+    content = _stage_graph(staging, model, model.load_backbone(given), tasks, precision)
+    slices = zip(
+        with_experts(tasks), content["adapters"]["slices"] if content["adapters"] else (), strict=False
+    )
     digests = {task.id: piece["sha256"] for task, piece in slices}
-    head = None if model.recipe.alignment_epochs is None else model.knowledge(tasks).head
+    head = None if model.recipe.rows.alignment_epochs is None else model.knowledge(tasks).head
+    written = (
+        write_rows(task, replace(model.statistics([task]), training={}), staging.add_arrays) for task in tasks
+    )
     return {
         **content,
         "rule": asdict(model.recipe.rule),
-        "head": None if head is None else staging.add("head", ".npz", pack_arrays({"head": head})),
+        "head": None if head is None else staging.add_arrays("head", {"head": head}),
         "tasks": [
-            asdict(replace(task, adapter=digests.get(task.id), statistics=files, shared_adapter=None))
-            for task, files in zip(tasks, statistics, strict=True)
+            asdict(replace(task, adapter=digests.get(task.id), shared_adapter=None)) for task in written
         ],
     }
 
@@ -105,40 +103,39 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
 def _stage_graph(
     staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[Task], precision: str
 ) -> Json:
-    recipe = model.recipe
-    adapters = model.branches(tasks, backbone, universal=recipe.rule.universal)
-    bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
-    bank_file = staging.add("adapters", ".data", np.ascontiguousarray(bank.rows).data.cast("B"))
-    graph = GRAPHS[recipe.experts](backbone, bank, bank_file, precision, recipe.placement)
+    settings, branch, listed = model.recipe.adapters, None, None
+    if adapters := model.adapters(tasks, universal=model.recipe.rule.method.universal):
+        bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
+        file = staging.add("adapters", ".data", np.ascontiguousarray(bank.rows).data.cast("B"))
+        slices = [
+            {
+                "sha256": hashlib.sha256(row.data).hexdigest(),
+                "offset": index * row.nbytes,
+                "bytes": row.nbytes,
+            }
+            for index, row in enumerate(bank.rows)
+        ]
+        branch, listed = (
+            Branch(bank, file, settings.experts, settings.placement),
+            {"file": file, "slices": slices},
+        )
+    graph = Graph(backbone, precision, branch)
     weights_file = staging.add("backbone", ".data", graph.backbone_weights)
     graph_file = staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString())
-    slices = [
-        {
-            "sha256": hashlib.sha256(row.data).hexdigest(),
-            "offset": index * row.nbytes,
-            "bytes": row.nbytes,
-        }
-        for index, row in enumerate(bank.rows)
-    ]
     pixels = probe_pixels(model.size)
-    expected = extract_features(backbone, recipe.experts, adapters, pixels, recipe.placement).arrays()
+    experts = adapters and Experts(adapters, settings.experts, settings.placement)
+    expected = Network(backbone).features(pixels, experts).arrays()
     return {
         "precision": precision,
-        "experts": recipe.experts,
+        "experts": settings.experts,
         "backbone": {"name": model.backbone.name, "sha256": model.backbone.sha256, "file": weights_file},
         "preprocessing": asdict(backbone.preprocessing),
-        "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in expected}},
-        "adapters": {"file": bank_file, "slices": slices},
+        "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in graph.output_names}},
+        "adapters": listed,
         "probe": {
-            "inputs": staging.add("probe-inputs", ".npz", pack_arrays({"pixels": pixels})),
-            "outputs": staging.add("probe-outputs", ".npz", pack_arrays(expected)),
+            "inputs": staging.add_arrays("probe-inputs", {"pixels": pixels}),
+            "outputs": staging.add_arrays(
+                "probe-outputs", {name: expected[name] for name in graph.output_names}
+            ),
         },
     }
-
-
-def _stage_statistics(staging: Staging, model: Model, task: Task) -> tuple[str, ...]:
-    """Group classes by id, so that a change to one replaces one small file, however large its task."""
-    statistics = replace(model.statistics([task]), training={})
-    groups = (statistics.class_ids // _CLASSES_A_FILE).astype(np.int64)
-    parts = (statistics.rows(groups == group) for group in np.unique(groups))
-    return tuple(staging.add("statistics", ".npz", pack_arrays(part.to_arrays())) for part in parts)

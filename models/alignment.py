@@ -1,14 +1,12 @@
 """TUNA's classifier alignment: retraining the shared head on features drawn from each class's Gaussian."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch.nn import functional
 
-from mote_edge.runtime.classes.statistics import Arrays, Statistics
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.entropy import SCALE
-from mote_edge.runtime.system.types import Floats
+from mote_edge.runtime.system.types import Arrays, Floats
 
 _SAMPLES = 256
 """Of each class in an epoch, and the size of a batch."""

@@ -1,10 +1,8 @@
 """Named trades of accuracy for speed."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
-from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.runtime.system.errors import MoteError
 
 

@@ -2,51 +2,41 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
-from mote_edge.models.backbone.experts import ExpertKind, Placement
+from mote_edge.models.backbone.adapters import ExpertKind, Placement
 from mote_edge.models.backbone.reading import Reading
 from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.types import Json
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A model stores its recipe whole, so that later releases' defaults do not change it.
+class ExpertSettings:
+    """What an expert is, and which tasks get one."""
 
-    A field's default is what a model that was stored without that field did. Improve `RECIPES` instead.
-    """
-
-    name: str = "default"
     experts: ExpertKind = "token"
     placement: Placement = "parallel"
     rank: int = 16
-    dropout: float = 0.1
-    max_experts: int | None = None
-    """Later tasks get prototypes alone."""
     warm_start: bool = False
     """Start each adapter from the one before."""
+    max_experts: int | None = None
+    """Later tasks get prototypes alone."""
     least_photos: int = 0
     """A task gets an expert only if two of its classes have this many photos. 0 gives every task one."""
+    shared_epochs: int = 0
+    """Of the adapter that the first task trains for all tasks. 0 trains none."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Which views of which photos an expert trains on."""
+
     most_photos: int | None = None
     """An expert sees each class equally often, and a class brings no more work than this many photos do.
     None draws every photo equally often."""
     held_out: bool = False
     """Keep some of each class's photos from the expert, to measure on. Prototypes use them all."""
-    photos_at_once: int | None = None
-    """Summarise a larger class in parts, so that memory does not grow with it."""
-
-    shared_epochs: int = 0
-    """Of the adapter that the first task trains for all tasks. 0 trains none."""
-
-    # See `Reading`.
-    smooth_positions: bool = False
-    centre_means: bool = False
-    thinning: bool = False
-    expert_blocks: int | None = None
-
-    epochs: int = 12
     views: int = 2
     """Augmented views of each photo that a token expert trains on. A full expert gets one each epoch."""
     least_crop_area: float = 0.4
@@ -55,32 +45,76 @@ class Recipe:
     crop_fraction: float | None = None
     """The centre crop of photos that are not augmented. None is the backbone's own."""
 
-    optimiser: Literal["adamw", "sgd"] = "adamw"
-    batch_size: int = 32
-    learning_rate: float = 1e-3
-    weight_decay: float = 0.01
+
+@dataclass(frozen=True)
+class LossSettings:
     cosine_scale: float = 16.0
     learn_scale: bool = False
     margin: float = 0.0
-    """Taken from the true class's cosine in the loss."""
+    """Taken from the true class's cosine."""
     orthogonality: float = 0.0
     """The weight of TUNA's penalty, before it decays with the number of earlier experts."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    epochs: int = 12
+    batch_size: int = 32
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.01
+    dropout: float = 0.1
+
+
+@dataclass(frozen=True)
+class RowSettings:
+    """What is stored of a class."""
+
+    directions: int = 16
+    """Of its covariance."""
+    photos_at_once: int | None = None
+    """Summarise a larger class in parts, so that memory does not grow with it."""
     alignment_epochs: int | None = None
     """Keep the cosine head, and align it for this long after each task. None throws each task's head away."""
 
-    directions: int = 16
-    """Directions of each class's covariance that are stored."""
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model stores its recipe whole, so that later releases' defaults do not change it.
+
+    A setting's default is what a model that was stored without it did. Improve `RECIPES` instead.
+    Manifests and flags name a setting without its group.
+    """
+
+    name: str = "default"
+    reading: Reading = field(default_factory=Reading)
+    adapters: ExpertSettings = field(default_factory=ExpertSettings)
+    sampling: Sampling = field(default_factory=Sampling)
+    loss: LossSettings = field(default_factory=LossSettings)
+    schedule: Schedule = field(default_factory=Schedule)
+    rows: RowSettings = field(default_factory=RowSettings)
     rule: Rule = field(default_factory=Rule)
 
-    @property
-    def reading(self) -> Reading:
-        return Reading(self.smooth_positions, self.centre_means, self.thinning, self.expert_blocks)
+    def changed(self, **settings: Any) -> Recipe:
+        groups = {}
+        for name in _GROUPS:
+            group = getattr(self, name)
+            groups[name] = replace(
+                group, **{key: settings.pop(key) for key in asdict(group) if key in settings}
+            )
+        return replace(self, **groups, **settings)
+
+    def to_json(self) -> Json:
+        nested = asdict(self)
+        flat = {key: value for name in _GROUPS for key, value in nested[name].items()}
+        return {"name": self.name, **flat, "rule": nested["rule"]}
 
     @classmethod
     def from_json(cls, entry: Json) -> Recipe:
-        return cls(**{**entry, "rule": Rule.from_json(entry["rule"])})
+        return cls().changed(**{**entry, "rule": Rule.from_json(entry["rule"])})
 
 
+_GROUPS = ("reading", "adapters", "sampling", "loss", "schedule", "rows")
 _BOTH_PAPERS: Json = {
     "experts": "full",
     "least_crop_area": 0.05,
@@ -92,8 +126,7 @@ _BOTH_PAPERS: Json = {
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe(
-            "default",
+        Recipe("default").changed(
             least_photos=3,
             most_photos=200,
             held_out=True,
@@ -104,10 +137,9 @@ RECIPES = {
             thinning=True,
             expert_blocks=4,
             views=1,
-            rule=Rule("calibrated", expert_weight=0.1),
+            rule=Rule.named("calibrated"),
         ),
-        Recipe(
-            "mote-paper",
+        Recipe("mote-paper").changed(
             rank=64,
             epochs=20,
             batch_size=48,
@@ -117,8 +149,7 @@ RECIPES = {
             rule=Rule("mote"),
             **_BOTH_PAPERS,
         ),
-        Recipe(
-            "tuna-paper",
+        Recipe("tuna-paper").changed(
             warm_start=True,
             epochs=15,
             batch_size=16,

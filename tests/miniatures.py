@@ -10,10 +10,12 @@ import timm
 import torch
 
 from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
-from mote_edge.models.backbone.experts import untrained_expert
-from mote_edge.models.backbone.network import Backbone
+from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.runtime.stream.outputs.video import open_video
+from mote_edge.train.data.loading import Loader
+from mote_edge.train.fit.adapter import fit_adapter, untrained_adapter
 
 SIZE = 32
 COLOURS = {  # blue, green, red
@@ -45,11 +47,32 @@ def load_backbone(name, size=SIZE, reading=None):
     return Backbone(*find_backbone(str(name)), size, reading)
 
 
+def timm_tokens(folder, pixels):
+    """Give timm's own network for a saved miniature, and the tokens that enter its first block."""
+    config = json.loads((folder / "config.json").read_text())
+    vit = timm.create_model(
+        config["architecture"], num_classes=0, **config["model_args"], dynamic_img_size=True
+    )
+    vit.load_state_dict(safetensors.torch.load_file(folder / "model.safetensors"))
+    mean, std = (torch.tensor(config["pretrained_cfg"][key]) for key in ("mean", "std"))
+    images = ((torch.from_numpy(pixels) / 255 - mean) / std).permute(0, 3, 1, 2)
+    vit.eval().requires_grad_(False)
+    return vit, vit.norm_pre(vit._pos_embed(vit.patch_embed(images)))
+
+
 def random_adapters(backbone, experts, rank=4, spread=0.3, kind="full"):
     """Adapters that move the features far, as trained ones of a few steps would not."""
     torch.manual_seed(1)
-    blank = untrained_expert(backbone, kind, rank)
-    return Adapters(*(spread * torch.randn(experts, *tensor.shape[1:]) for tensor in blank))
+    blank = untrained_adapter(backbone, kind, rank)
+    return Adapters(*(spread * torch.randn(experts, *part.shape[1:]).numpy() for part in blank))
+
+
+def extract_features(backbone, kind, adapters, pixels, placement="parallel"):
+    return Network(backbone).features(pixels, adapters and Experts(adapters, kind, placement))
+
+
+def fit(backbone, job, compute, advance=lambda _: None):
+    return fit_adapter(Network(backbone), Loader(backbone.preprocessing, compute), job, compute, advance)
 
 
 def random_pixels(images, size=SIZE):

@@ -8,7 +8,8 @@ import transformers
 
 from mote_edge import MoteError
 from mote_edge.models.backbone import checkpoints
-from mote_edge.models.backbone.network import Backbone
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.network import Network
 from tests.conftest import process
 from tests.miniatures import load_backbone, random_pixels, save_backbone
 
@@ -19,7 +20,7 @@ def assert_equals_transformers(ours, theirs, pixels):
         states = theirs.eval()(images.permute(0, 3, 1, 2), output_hidden_states=True)
         patch_mean = theirs.layernorm(states.hidden_states[-2])[:, 1:].mean(dim=1)
         earlier = torch.stack([theirs.layernorm(state)[:, 0] for state in states.hidden_states[-4:-1]], dim=1)
-    frozen = ours.run(pixels)
+    frozen = Network(ours).frozen(pixels).features
     np.testing.assert_allclose(frozen.class_tokens[:, -1], states.last_hidden_state[:, 0], atol=5e-4)
     np.testing.assert_allclose(frozen.class_tokens[:, :-1], earlier, atol=5e-4)
     np.testing.assert_allclose(frozen.patch_mean, patch_mean, atol=5e-4)

@@ -129,3 +129,10 @@ def test_format_1_opens_and_grows(tmp_path):
         )
     must("train", "add", write_classes(tmp_path / "new", ["cyan", "pink"]), "--model", stored / "model")
     assert len(Model.open(stored / "model").tasks) == 3
+
+
+def test_a_models_folder_is_never_taken_for_a_damaged_bundle(cli, model, bundle, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    cli("export", "build", "--model", model, "--bundle", folder).refused("not a bundle's")
+    cli("install", bundle, "--bundle", folder).refused("not a bundle's")
+    assert contents(folder) == contents(model)

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.capture import saving as album
-from mote_edge.runtime.media.duplicates import sharpness
+from mote_edge.capture import saving as saver
 from mote_edge.runtime.media.folders import find_classes, find_photos
-from mote_edge.runtime.media.images import Whole, resize, resize_and_crop
+from mote_edge.runtime.media.resizing import Whole, resize, resize_and_crop
+from mote_edge.runtime.media.sharpness import sharpness
 from mote_edge.train.data.checking import check_photos
 from tests.conftest import process, without
 from tests.miniatures import contents, write_photo
@@ -74,7 +74,7 @@ def test_an_interval_keeps_one_photo_of_each_stretch(capture, cup):
 
 
 def test_another_run_in_the_same_second_adds_only_what_is_new(capture, cup, monkeypatch):
-    monkeypatch.setattr(album.time, "strftime", lambda _: "capture-20260101-190000")
+    monkeypatch.setattr(saver.time, "strftime", lambda _: "capture-20260101-190000")
     capture([scene(1), scene(2)])
     before = contents(cup)
     assert "kept 1 new photo;" in capture([scene(2), scene(3)]).out
@@ -86,9 +86,9 @@ def test_a_region_is_saved_whole_and_a_run_is_one_take(capture, cup, tmp_path):
     for seed in (1, 2):
         write_photo(tmp_path / "frames" / f"{seed}.png", scene(seed))
     assert capture(tmp_path / "frames", "--roi", "10,20,150,50").status == 0
-    photos = check_photos(find_classes(cup.parent), cup.parent)
-    assert (len(photos.paths), len(set(map(photos.take, photos.paths)))) == (2, 1)
-    saved = read_image(photos.paths[0].rename(cup / "renamed.jpg"))
+    (photos,) = check_photos(find_classes(cup.parent), cup.parent).values()
+    assert (len(photos), len({photo.take for photo in photos})) == (2, 1)
+    saved = read_image(photos[0].path.rename(cup / "renamed.jpg"))
     assert (type(saved), saved.shape) == (Whole, (50, 150, 3))
     region = resize(scene(1)[20:70, 10:160], 32)
     assert np.abs(resize_and_crop(saved, 32, 0.875).astype(int) - region).mean() < 4
@@ -130,7 +130,7 @@ def test_a_full_disk_keeps_the_photos_so_far_and_no_half_one(capture, cup, monke
 
 
 def test_a_device_needs_no_torch_and_no_backend(tmp_path):
-    clip, lacking = write_clip(tmp_path / "a.mp4", [scene(1)]), without("torch", "PIL", "onnxruntime")
+    clip, lacking = write_clip(tmp_path / "a.mp4", [scene(1)]), without("torch", "onnxruntime")
     assert process(*lacking, "capture", "cup", "--source", clip, cwd=tmp_path).status == 0
     assert kept(tmp_path / "mote-photos" / "cup") == [1]
 

@@ -8,7 +8,9 @@ import safetensors.numpy
 from mote_edge import Classifier, ModelFolder
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.catalogue import CLASSES_A_FILE
 from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.system.arrays import read_arrays
 from tests.conftest import ROOT, must
 from tests.miniatures import COLOURS, contents, manifest
 from tests.shelves import assert_tidy, product, shelf, state
@@ -139,7 +141,7 @@ def test_purge_leaves_no_trace_and_other_changes_can_still_be_undone(shops, trai
     train("extend", shelf(tmp_path / "more", seed=20, apple="cyan", **{"key-lime": "yellow"}))
     stored = Model.open(model)
     looks = stored.statistics(stored.tasks)
-    traces = [row.tobytes() for row in looks.wide.means[np.isin(looks.class_ids, [1, 3, 4])]]
+    traces = [row.tobytes() for row in looks.descriptor.means[np.isin(looks.class_ids, [1, 3, 4])]]
     traces += [b"lime", b"kefir", b"milk", b"dairy", (model / stored.tasks[1].adapter).read_bytes()]
     train("remove", "key-lime", "kefir")
     train("remove", "--task", "dairy")
@@ -160,7 +162,7 @@ def test_a_hundred_changes_each_cost_only_what_they_touch(backbone, tmp_path):
     model = ModelFolder(folder, backbone=backbone, epochs=0)
     model.add(shelf(tmp_path / "many", 1, **{f"class{index:02}": "red" for index in range(40)}))
     stored, sizes = Model.open(folder), []
-    one_class = stored.files[stored.tasks[0].statistics[0]]["bytes"] / 40
+    one_class = stored.files[stored.tasks[0].statistics[0]]["bytes"] / CLASSES_A_FILE
     for turn in range(100):
         if turn % 2:
             model.rename(f"class{turn % 40:02}" if turn < 40 else f"name{turn - 40}", f"name{turn}")
@@ -310,6 +312,8 @@ def test_stored_files_hold_no_pickles_and_nothing_for_each_photo(shops, backbone
     for folder in (few, tmp_path / "many"):
         assert str(tmp_path) not in json.dumps(json.loads((folder / "manifest.json").read_bytes()))
         for name in Model.open(folder).files:
-            assert safetensors.numpy.load_file(folder / name)  # which holds arrays of numbers and no more
+            assert (safetensors.numpy.load_file if name.startswith("backbone") else read_arrays)(
+                folder / name
+            )
         sizes.append((folder / Model.open(folder).tasks[0].statistics[0]).stat().st_size)
     assert sizes[0] == sizes[1]

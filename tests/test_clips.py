@@ -9,7 +9,7 @@ from mote_edge import MoteError, read_image
 from mote_edge.runtime.media import videos as clips
 from mote_edge.runtime.media.folders import find_classes
 from mote_edge.runtime.media.videos import MOST_FRAMES, photos_of_clip
-from mote_edge.train.data.loading import keep_readable
+from mote_edge.train.data.checking import check_photos
 from tests.conftest import process
 from tests.miniatures import contents, manifest, picture, write_classes
 from tests.scenes import blurred, scene, shot_again, shown, write_clip
@@ -51,7 +51,8 @@ def test_broken_videos_are_named_skipped_and_counted(tmp_path, caplog):
     broken = {"half.mp4": whole[: len(whole) // 2], "empty.mov": b"", "text.avi": b"some text\n" * 99}
     for name, data in broken.items():
         (tmp_path / "a" / name).write_bytes(data)
-    assert shown(map(read_image, keep_readable(find_classes(tmp_path), tmp_path)["a"]), range(3)) == [1, 2]
+    photos = check_photos(find_classes(tmp_path), tmp_path)["a"]
+    assert shown((read_image(photo.path) for photo in photos), range(3)) == [1, 2]
     assert all(f"{name}: it is cut short, or is not a video; skipped" in caplog.text for name in broken)
     assert "skipped 3 unreadable" in caplog.text
 
@@ -60,7 +61,7 @@ def test_no_room_for_frames_names_the_fix(tmp_path, monkeypatch):
     write_clip(tmp_path / "a" / "a.mp4", [scene(1)])
     monkeypatch.setattr(Path, "write_bytes", lambda _, data: Path("/dev/full").write_text("x"))
     with pytest.raises(MoteError, match=r"a\.mp4 .* No space left on device\. Set TMPDIR"):
-        keep_readable(find_classes(tmp_path), tmp_path)
+        check_photos(find_classes(tmp_path), tmp_path)
 
 
 def test_a_class_is_learned_from_a_video_and_its_folder_is_left_as_it_was(cli, backbone, tmp_path):
@@ -77,7 +78,7 @@ def test_frames_do_not_outlive_the_process(tmp_path):
     (tmp_path / "tmp").mkdir()
     script = (
         "from pathlib import Path; from mote_edge.train.data.checking import check_photos;"
-        "print(*check_photos({'a': [Path('photos/a/a.mp4')]}, Path()).paths)"
+        "print(check_photos({'a': [Path('photos/a/a.mp4')]}, Path())['a'][0].path)"
     )
     frame = Path(process("-c", script, cwd=tmp_path, TMPDIR=tmp_path / "tmp").out)
     assert (tmp_path / "tmp" in frame.parents, list((tmp_path / "tmp").iterdir())) == (True, [])

@@ -1,7 +1,6 @@
 """The default rule and its confidence, on features drawn from a known world."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -52,8 +51,7 @@ def decider(statistics, rule=DEFAULT, names=None, background=(), former=None, **
         for index, name in enumerate(names)
     )
     tasks = (Task(0, "task", classes, "adapter", ()),)
-    bundle = SimpleNamespace(tasks=tasks, rule=rule, knowledge=lambda: Knowledge.of(tasks, statistics))
-    return Decider(bundle, Choices(**choices))
+    return Decider(tasks, Knowledge.of(tasks, statistics), rule, Choices(**choices))
 
 
 def taught(world, things, photos=20):
@@ -236,3 +234,9 @@ def test_an_update_that_lacks_a_listed_class_only_warns(caplog, monkeypatch):
     monkeypatch.setattr("logging.Logger.callHandlers", lambda _, record: caplog.handler.emit(record))
     assert in_range(only=["pear,gone"], strict=False) == ["pear"]
     assert "'gone'" in caplog.text
+
+
+def test_near_identical_frames_of_the_only_class_count_as_about_one_photo():
+    frames = np.ones((100, 1, 64), np.float32) + np.random.default_rng(0).normal(0, 0.02, (100, 1, 64))
+    looks = Statistics.of_class(0, Features(frames, frames[:, 0], frames), 4)
+    assert distinct_photos(looks).item() < 1.1

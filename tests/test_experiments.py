@@ -187,9 +187,9 @@ def test_a_stopped_experiment_goes_on_to_the_same_results(finished, flags, tmp_p
         rows(tmp_path / "out")["tuna"]["seeds"][0]["matrix"] == rows(finished)["tuna"]["seeds"][0]["matrix"]
     )
     theirs, ours = (contents(out / "seed-1993" / "tuna") for out in (finished, tmp_path / "out"))
-    assert {name: ours[name] == theirs[name] for name in ours if name.endswith(".npz")} == dict.fromkeys(
-        [f"{kind}-{stage}.npz" for kind in ("head", "test") for stage in (1, 2, 3)], True
-    )
+    assert {
+        name: ours[name] == theirs[name] for name in ours if name.endswith(".npz") and "/" not in name
+    } == dict.fromkeys([f"{kind}-{stage}.npz" for kind in ("head", "test") for stage in (1, 2, 3)], True)
 
 
 @pytest.mark.parametrize(
@@ -330,18 +330,18 @@ def test_cifar100_through_torchvision(tmp_path, monkeypatch):
         (folder / split).write_bytes(pickle.dumps({"data": red_then_blue, "fine_labels": [0, 1]}))
     (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": ["apple", "whale"]}))
     (dataset,) = read_datasets(Protocol(("torchvision:cifar100",), increment=1))
-    colours = {name: read_image(paths[0])[0, 0].tolist() for name, paths in dataset.test.items()}
+    colours = {name: read_image(photos[0].path)[0, 0].tolist() for name, photos in dataset.test.items()}
     assert colours == {"apple": [0, 0, 200], "whale": [200, 0, 0]}
 
 
 def test_every_published_setting_reads_as_flags(cli):
-    parser, files = ArgumentParser(), sorted(PUBLISHED.glob("*.toml"))
+    parser, files = ArgumentParser("experiment"), sorted(PUBLISHED.glob("*.toml"))
     experiment.configure(parser)
     listing = cli("experiment", "list").out
     assert len(files) > 30
     for file in files:
         arguments = parser.parse_args(["run"])
-        arguments.words = []
-        apply_settings(file, arguments.run.args[0], arguments)
+        arguments.words = ["run"]
+        apply_settings(file, arguments.run.args[0], arguments, experiment.LISTS)
         assert (arguments.backbone, arguments.size) == ("vit_base_patch16_224.augreg_in21k", 224)
         assert all([arguments.data, arguments.increment, arguments.guessed, file.stem in listing])

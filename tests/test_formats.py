@@ -68,3 +68,10 @@ def test_the_signed_update_takes_a_version_1_bundle_to_version_2(stored, tmp_pat
     answers_as_stored(device, "bundle", trust=key)
     must("install", "--rollback", "--bundle", device)
     assert id_of(device) == id_of(FORMATS / "1" / "bundle")
+
+
+def test_the_calibrated_rule_has_its_own_weight_on_a_model_from_before_it(tmp_path):
+    model = FORMATS / "1" / "model"
+    assert Model.open(model).recipe.rule.expert_weight == 0.25
+    must("export", "build", "--model", model, "--bundle", tmp_path, "--rule", "calibrated")
+    assert manifest(tmp_path)["rule"]["expert_weight"] == 0.1

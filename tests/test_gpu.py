@@ -41,7 +41,9 @@ def test_a_gpu_gives_the_cpus_features(bundles, backend, kind, precision):
     ):
         for images in (1, 1, 1, 9, 1):
             pixels = random_pixels(images)
-            for ours, theirs in zip(gpu.runner.run(pixels), cpu.runner.run(pixels), strict=True):
+            for ours, theirs in zip(
+                gpu.runner.run(pixels).values(), cpu.runner.run(pixels).values(), strict=True
+            ):
                 assert np.linalg.norm(ours - theirs) < TOLERANCE[precision] * np.linalg.norm(theirs)
 
 

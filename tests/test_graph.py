@@ -7,22 +7,27 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from mote_edge.export.bank import Bank
-from mote_edge.export.graph import GRAPHS
+from mote_edge.export.graph import Branch, Graph
 from mote_edge.export.quantisation import quantise_weights
 from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.experts import extract_features
 from mote_edge.models.backbone.reading import Reading
 from mote_edge.runtime.classes.features import Features
-from tests.miniatures import load_backbone, random_adapters, random_pixels, save_backbone
+from tests.miniatures import (
+    extract_features,
+    load_backbone,
+    random_adapters,
+    random_pixels,
+    save_backbone,
+)
 
 each_kind = pytest.mark.parametrize("kind", ["token", "full"])
 
 
 def write_graph(folder, backbone, kind, adapters, precision="fp32"):
-    bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
-    graph = GRAPHS[kind](backbone, bank, "adapters", precision)
     folder.mkdir()
-    (folder / "adapters").write_bytes(bank.rows.tobytes())
+    if bank := adapters and Bank.of(adapters, np.float16 if precision == "fp16" else np.float32):
+        (folder / "adapters").write_bytes(bank.rows.tobytes())
+    graph = Graph(backbone, precision, bank and Branch(bank, "adapters", kind))
     (folder / "weights").write_bytes(graph.backbone_weights)
     (folder / "graph.onnx").write_bytes(graph.finish("weights").SerializeToString())
     onnx.checker.check_model(folder / "graph.onnx", full_check=True)
@@ -35,7 +40,7 @@ def run(graph, pixels, **entries):
         options.add_session_config_entry(f"session.{key}", value)
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return Features(**dict(zip(names, session.run(names, {"pixels": pixels}), strict=True)))
+    return Features.of(dict(zip(names, session.run(names, {"pixels": pixels}), strict=True)))
 
 
 def assert_close(actual, expected, tolerance):
@@ -50,7 +55,7 @@ def test_each_batched_branch_equals_its_expert_run_alone(tmp_path, backbone, kin
     adapters = random_adapters(backbone, 4)
     batched = run(write_graph(tmp_path / "all", backbone, kind, adapters, precision), pixels)
     for index in range(4):
-        alone = extract_features(backbone, kind, adapters.expert(index), pixels)
+        alone = extract_features(backbone, kind, adapters.part([index]), pixels)
         assert_close(batched._replace(experts=batched.experts[:, index : index + 1]), alone, tolerance)
 
 
@@ -142,3 +147,12 @@ def test_int8_gives_what_exact_integer_kernels_give(tmp_path, backbone):
     backbone, pixels = load_backbone(backbone), random_pixels(1)
     graph = write_graph(tmp_path / "graph", backbone, "token", random_adapters(backbone, 2), "int8")
     assert_close(run(graph, pixels), run(graph, pixels, x64quantprecision="1"), 1e-6)
+
+
+def test_with_no_expert_there_is_no_branch_and_the_weights_are_the_same(tmp_path, backbone):
+    backbone, pixels = load_backbone(backbone), random_pixels(2)
+    bare = write_graph(tmp_path / "bare", backbone, "token", None)
+    branched = write_graph(tmp_path / "branched", backbone, "token", random_adapters(backbone, 2))
+    assert [output.name for output in onnx.load(bare).graph.output] == ["class_tokens", "patch_mean"]
+    assert branched.with_name("weights").read_bytes() == bare.with_name("weights").read_bytes()
+    np.testing.assert_allclose(run(bare, pixels).class_tokens, run(branched, pixels).class_tokens, atol=1e-5)

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from mote_edge import MoteError, read_image
 from mote_edge.runtime.media import images
 from mote_edge.runtime.media.folders import find_photos
-from mote_edge.runtime.media.image_headers import declared_pixels, is_cut_jpeg, missed_turn
+from mote_edge.runtime.media.image_headers import read_header
 from tests.scenes import scene, shared
 
 FORMATS = [
@@ -118,14 +118,17 @@ def test_a_jpegs_thumbnail_does_not_hide_its_size(tmp_path):
 def test_a_damaged_header_raises_nothing(kind, at, damage, cut):
     data = encoded(*kind, 8, 8)
     damaged = data[:at] + damage + (b"" if cut else data[at + len(damage) :])
-    assert (declared_pixels(damaged) >= 0, missed_turn(damaged)) == (True, None)
+    header = read_header(damaged)
+    assert (header.pixels >= 0, header.orientation) == (True, None)
 
 
 @pytest.mark.parametrize("progressive", [False, True])
 def test_a_cut_jpeg_is_known_without_the_decoder(progressive):
     whole = encoded("JPEG", {"progressive": progressive, "exif": b"Exif\0\0" + encoded("JPEG", {}, 8, 8)})
-    assert not is_cut_jpeg(whole + b"a motion photo's video")
-    assert all(is_cut_jpeg(whole[:end]) for end in range(2, len(whole), 37))
+    assert not read_header(whole + b"a motion photo's video").cut_short
+    assert all(
+        read_header(whole[:end]).cut_short for end in range(whole.rindex(b"\xff\xda") + 16, len(whole), 7)
+    )
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF"])

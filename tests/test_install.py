@@ -130,11 +130,11 @@ def test_a_whole_bundle_fits_anywhere_and_updates_follow_it(
 
 
 def test_no_damage_to_an_update_installs_another_bundle(weeks, updates, device):
-    sound, before = updates[0].read_bytes(), contents(device)
-    places = [*range(0, 200, 7), *range(200, len(sound), 2999), *range(len(sound) - 200, len(sound), 3)]
+    intact, before = updates[0].read_bytes(), contents(device)
+    places = [*range(0, 200, 7), *range(200, len(intact), 2999), *range(len(intact) - 200, len(intact), 3)]
     refusals = []
     for place, cut in [*((place, False) for place in places), *((size, True) for size in places[::9])]:
-        updates[0].write_bytes(sound[:place] if cut else sound)
+        updates[0].write_bytes(intact[:place] if cut else intact)
         if not cut:
             flip(updates[0], place)
         try:

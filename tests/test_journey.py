@@ -12,7 +12,16 @@ from tests.conftest import ROOT, must, process, without
 from tests.miniatures import contents, picture, write_photo, write_video
 
 FOLDERS = ("runtime", "models", "train", "export")
-TRAIN_EXTRA = ("torch", "torchvision", "timm", "onnx", "safetensors", "huggingface_hub", "matplotlib", "PIL")
+TRAIN_EXTRA = (
+    "torch",
+    "torchvision",
+    "timm",
+    "onnx",
+    "safetensors",
+    "huggingface_hub",
+    "matplotlib",
+    "scipy",
+)
 
 
 def test_from_photos_to_a_stream(dataset, backbone, tmp_path):

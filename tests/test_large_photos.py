@@ -1,4 +1,3 @@
-import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -8,12 +7,12 @@ import torch
 
 from mote_edge import read_image
 from mote_edge.runtime.media import folders
-from mote_edge.runtime.media.images import resize_and_crop
 from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.train.compute import Compute
-from mote_edge.train.data import large_photos
+from mote_edge.train.data import cache, loading
 from mote_edge.train.data.augmentation import Augmentation
-from mote_edge.train.data.loading import View, pixel_batches
+from mote_edge.train.data.loading import Loader, View
 from tests.miniatures import write_photo
 from tests.scenes import scene
 
@@ -21,18 +20,10 @@ PREPROCESSING = Preprocessing(112, 0.875, (0.5,) * 3, (0.5,) * 3)
 CROP = Augmentation(0.3)
 
 
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    (tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(large_photos, "scratch_folder", lambda: tmp_path / "scratch")
-    monkeypatch.setattr(large_photos, "_shelf", large_photos._Shelf())
-    return tmp_path / "scratch"
-
-
 @pytest.fixture
 def decoded(monkeypatch):
     times = Counter()
-    for module in (large_photos, folders):
+    for module in (loading, folders):
         monkeypatch.setattr(module, "read_image", lambda path: times.update([path]) or read_image(path))
     return times
 
@@ -43,7 +34,7 @@ def large(path, seed=0):
 
 def pixels(views, workers=0):
     compute = Compute(torch.device("cpu"), 2, workers=workers)
-    return torch.cat(list(pixel_batches(views, PREPROCESSING, compute))).numpy()
+    return torch.cat(list(Loader(PREPROCESSING, compute).batches(views))).numpy()
 
 
 def on_the_device(path):
@@ -66,11 +57,10 @@ def test_more_epochs_decode_no_more(cli, backbone, tmp_path, decoded, experts):
     assert all(2 <= decoded[photo] <= 3 for photo in photos)  # the check, plain views and augmented ones
 
 
-def test_a_small_photo_is_augmented_as_it_is(tmp_path, scratch):
+def test_a_small_photo_is_augmented_as_it_is(tmp_path):
     photo = write_photo(tmp_path / "a.png", scene(0, 720, 1280))
     expected = [CROP.apply(read_image(photo), PREPROCESSING.size, 1), on_the_device(photo)]
     np.testing.assert_array_equal(pixels([View(photo, 1, CROP), View(photo)]), expected)
-    assert not list(scratch.iterdir())
 
 
 def test_a_photo_that_was_replaced_is_read_again(tmp_path):
@@ -80,16 +70,15 @@ def test_a_photo_that_was_replaced_is_read_again(tmp_path):
     np.testing.assert_array_equal(pixels([View(photo)])[0], on_the_device(photo))
 
 
-@pytest.mark.parametrize("trouble", ["little room", "full disk", "cleared out"])
-def test_trouble_with_the_scratch_folder_changes_no_pixel(tmp_path, scratch, monkeypatch, trouble):
+@pytest.mark.parametrize("fault", ["little room", "full disk"])
+def test_a_cache_that_cannot_hold_them_changes_no_pixel(tmp_path, monkeypatch, decoded, fault):
     photos = [large(tmp_path / f"{seed}.jpg", seed) for seed in range(3)]
     views = [View(photo, seed, CROP) for seed in (1, None, 2) for photo in photos]
     expected = pixels(views)
-    shutil.rmtree(scratch)
-    scratch.mkdir()
-    if trouble == "little room":
-        monkeypatch.setattr(large_photos, "MOST_BYTES", 150_000)
-    if trouble == "full disk":
-        monkeypatch.setattr(Path, "write_bytes", lambda _, data: Path("/dev/full").write_text("x"))
+    decoded.clear()
+    if fault == "little room":
+        monkeypatch.setattr(cache, "MOST_BYTES", 50_000)
+    else:
+        monkeypatch.setattr(cache.tempfile, "TemporaryFile", lambda: Path("/dev/full").open("wb"))  # noqa: SIM115
     np.testing.assert_array_equal(pixels(views, workers=2), expected)
-    assert sum(file.stat().st_size for file in scratch.iterdir()) <= large_photos.MOST_BYTES
+    assert decoded.total() > len(photos)

@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 
 from mote_edge import read_image
-from mote_edge.runtime.media.images import resize_and_crop
 from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
-from mote_edge.train.data.loading import View, pixel_batches
+from mote_edge.train.data.loading import Loader, View
 from tests.conftest import must
 from tests.miniatures import picture, write_classes, write_photo
 from tests.scenes import write_clip
@@ -115,4 +115,4 @@ def test_every_view_of_a_region_reaches_both_of_its_ends(tmp_path, height):
 def training_pixels(photo):
     views = [View(photo), View(photo, 1, Augmentation(0.8))]
     preprocessing = Preprocessing(224, 0.875, (0.5,) * 3, (0.5,) * 3)
-    return next(pixel_batches(views, preprocessing, Compute(torch.device("cpu")))).numpy()
+    return next(Loader(preprocessing, Compute(torch.device("cpu"))).batches(views)).numpy()

@@ -11,32 +11,36 @@ from hypothesis import strategies as st
 
 from mote_edge.models.alignment import extend_head
 from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.experts import extract_features
+from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import RECIPES, Recipe
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.features import Features, unit
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.fusion import Fusion, merging_weights
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.rules import FUSIONS, Rule
+from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.media.folders import find_classes
 from mote_edge.runtime.media.preprocessing import Preprocessing
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
-from mote_edge.train.data.large_photos import picture_to_augment
-from mote_edge.train.fit.adapter import Lesson, fit_adapter
-from mote_edge.train.fit.optimiser import Learner, Student, overlap
+from mote_edge.train.data.loading import Loader
+from mote_edge.train.fit.adapter import FitJob
+from mote_edge.train.fit.loss import CosineLoss, overlap
+from mote_edge.train.fit.optimiser import Optimiser
 from mote_edge.train.rows import merge_experts, summarise
 from tests import literal
 from tests.conftest import must
 from tests.miniatures import (
     COLOURS,
+    extract_features,
+    fit,
     load_backbone,
     manifest,
     random_adapters,
     random_pixels,
+    timm_tokens,
     write_classes,
     write_photo,
 )
@@ -71,7 +75,9 @@ def cases(draw, *, limited=True):
 @given(cases(), st.sampled_from([(1, None), (2, None), (3, None), (4, None), (5, None), (5, 0.1), (5, 2.0)]))
 def test_mote_follows_the_paper(case, variant):
     (features, prototypes, owner), (row, gamma) = case, variant
-    score = Rule(list(FUSIONS)[row - 1], gamma=gamma).scorer(knowing(prototypes, owner))
+    score = Rule(
+        ("mote-average", "mote-filter", "mote-confidence", "mote-scs", "mote")[row - 1], gamma=gamma
+    ).scorer(knowing(prototypes, owner))
     expected = [literal.literal_mote(image[:-1], prototypes, owner, row, gamma) for image in features]
     np.testing.assert_allclose(score(only_experts(features)).scores, expected, atol=1e-6)
 
@@ -128,7 +134,7 @@ def test_tuna_follows_the_poster(case, universal):
 
 
 def universal(values):
-    return Adapters(*[torch.tensor(values)[:, None]] * 4).universal()
+    return Adapters(*[np.array(values)[:, None]] * 4).universal()
 
 
 @pytest.mark.parametrize(
@@ -145,60 +151,60 @@ def test_the_universal_adapter_follows_the_rule(values):
 
 @pytest.mark.parametrize("kind", ["token", "full"])
 def test_a_sequential_adapter_reads_the_blocks_output(backbone, kind):
-    backbone, pixels = load_backbone(backbone), random_pixels(2)
-    adapter, x = random_adapters(backbone, 1), backbone.embed(pixels)
+    vit, x = timm_tokens(backbone, pixels := random_pixels(2))
+    backbone = load_backbone(backbone)
+    adapter = random_adapters(backbone, 1)
     x = torch.cat([x, x[:, :1]], dim=1) if kind == "token" else x
     mask = torch.zeros(x.shape[1], x.shape[1])
     mask[:, backbone.tokens :] = -math.inf  # a token expert is read by none, itself included
     adapted = slice(-1, None) if kind == "token" else slice(None)
-    for index, block in enumerate(backbone.blocks):
+    for index, block in enumerate(vit.blocks):
         x = block(x, attn_mask=mask)
-        down, down_bias, up, up_bias = (tensor[0, index] for tensor in adapter)
+        down, down_bias, up, up_bias = (torch.from_numpy(part[0, index]) for part in adapter)
         x[:, adapted] += 0.1 * (torch.relu(x[:, adapted] @ down + down_bias) @ up + up_bias)
     features = extract_features(backbone, kind, adapter, pixels, "sequential").experts[:, 0]
-    np.testing.assert_allclose(features, backbone.norm(x[:, adapted][:, 0]), atol=5e-5)
+    np.testing.assert_allclose(features, vit.norm(x[:, adapted][:, 0]), atol=5e-5)
 
 
 def test_a_step_of_tuna_is_sgd_on_its_loss(backbone):
     """Margin, scale, penalty and its decay, over a batch that comes in unequal parts."""
-    backbone, recipe = load_backbone(backbone), replace(RECIPES["tuna-paper"], margin=0.3, orthogonality=0.5)
-    adapters, inputs, labels = random_adapters(backbone, 3), torch.randn(3, 64), torch.tensor([0, 1, 1])
-    earlier = Adapters(*(tensor[:2] for tensor in adapters))
-
-    def expert(inputs, adapter):
-        return sum(adapter.apply(block, inputs[None]) for block in range(5)).transpose(0, 1)
-
-    student = Student(expert, adapters.expert(2), 2, recipe)
-    up, loss = student.adapter.up, 0
-    for feature, label in zip(expert(inputs, student.adapter)[:, 0], labels, strict=True):
+    backbone, recipe = load_backbone(backbone), RECIPES["tuna-paper"].changed(margin=0.3, orthogonality=0.5)
+    adapters, labels = random_adapters(backbone, 3), torch.tensor([0, 1, 1])
+    network, inputs, earlier = Network(backbone), torch.from_numpy(random_pixels(3)), adapters.part(slice(2))
+    trained = CosineLoss(network, Experts(adapters.part([2])), 2, recipe.loss)
+    up, loss = trained.expert.up, 0
+    for feature, label in zip(network(inputs, trained.expert)[:, 0], labels, strict=True):
         logits = [
             20 * (torch.cosine_similarity(feature, row, dim=0) - 0.3 * (c == label))
-            for c, row in enumerate(student.head)
+            for c, row in enumerate(trained.head)
         ]
         loss = loss - torch.log(logits[label].exp() / sum(each.exp() for each in logits)) / 3
-    penalty = sum((up[0, block] @ old[block].T).abs().sum() for old in earlier.up for block in range(5))
+    penalty = sum(
+        (up[0, block] @ old[block].T).abs().sum() for old in torch.tensor(earlier.up) for block in range(5)
+    )
     (gradient,) = torch.autograd.grad(loss + 0.5 * math.exp(-2) * penalty, up)
     expected = (up - 0.01 * (gradient + 5e-4 * up)).detach()
-    Learner(student, earlier, recipe, CPU, 3).step([(inputs[:2], labels[:2]), (inputs[2:], labels[2:])], 3)
-    torch.testing.assert_close(student.adapter.up.detach(), expected)
-    assert student.scale.item() == 20
+    Optimiser(trained, earlier, recipe, CPU, 3).step([(inputs[:2], labels[:2]), (inputs[2:], labels[2:])], 3)
+    torch.testing.assert_close(trained.expert.up.detach(), expected)
+    assert trained.scale.item() == 20
 
 
 def fitted(backbone, dataset, earlier=None, compute=CPU, recipe="tuna-paper", **changes):
     classes = list(find_classes(dataset / "train").values())[:3]
-    lesson = Lesson(replace(RECIPES[recipe], **{"epochs": 2, "rank": 4, **changes}), classes, 0, earlier)
-    return fit_adapter(load_backbone(backbone), lesson, compute, lambda _: None).adapter
+    job = FitJob(RECIPES[recipe].changed(**{"epochs": 2, "rank": 4, **changes}), classes, 0, earlier)
+    return fit(load_backbone(backbone), job, compute).adapter
 
 
 def test_tuna_starts_from_the_last_adapter_and_mote_does_not(backbone, dataset):
     earlier = random_adapters(load_backbone(backbone), 2)
-    assert torch.equal(fitted(backbone, dataset, earlier, epochs=0).up[0], earlier.up[1])
+    assert np.array_equal(fitted(backbone, dataset, earlier, epochs=0).up[0], earlier.up[1])
     assert not fitted(backbone, dataset, earlier, recipe="mote-paper", epochs=0).up.any()
 
 
 def test_the_penalty_turns_an_adapter_away_from_the_earlier_ones(backbone, dataset):
     earlier = random_adapters(load_backbone(backbone), 1)
     free, pushed = (fitted(backbone, dataset, earlier, orthogonality=weight) for weight in (0, 20))
+    free, pushed, earlier = (torch.tensor(each.up) for each in (free, pushed, earlier))
     assert overlap(pushed, earlier) < 0.9 * overlap(free, earlier)
 
 
@@ -207,7 +213,7 @@ def test_the_micro_batch_does_not_change_the_recipes_batch(backbone, dataset):
         fitted(backbone, dataset, compute=replace(CPU, micro_batch=n), dropout=0, batch_size=10)
         for n in (3, 32)
     )
-    assert few.up.abs().max() > 1e-4
+    assert np.abs(few.up).max() > 1e-4
     torch.testing.assert_close(few.up, many.up, atol=1e-6, rtol=1e-3)
 
 
@@ -260,10 +266,12 @@ def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_
     model, pixels, pipeline = Model.open(model), random_pixels(3), Pipeline(tmp_path / "bundle")
     adapters, recipe = model.adapters(model.tasks), model.recipe
     adapters = Adapters.stack([adapters, adapters.universal()]) if recipe.name == "tuna-paper" else adapters
-    expected = extract_features(model.load_backbone(), recipe.experts, adapters, pixels, recipe.placement)
+    expected = extract_features(
+        model.load_backbone(), recipe.adapters.experts, adapters, pixels, recipe.adapters.placement
+    )
     assert expected.experts.shape[1] == len(manifest(tmp_path / "bundle")["adapters"]["slices"]) == branches
     assert np.abs(expected.experts - expected.class_token[:, None]).max(axis=(0, 2)).min() > 1e-3
-    for name, ours in pipeline.runner.run(pixels).arrays().items():
+    for name, ours in pipeline.runner.run(pixels).items():
         np.testing.assert_allclose(ours, getattr(expected, name), atol=1e-4)
     assert not Bundle.open(tmp_path / "bundle").knowledge().statistics.training  # covariances stay behind
     pipeline.close()
@@ -276,6 +284,6 @@ def test_a_model_keeps_its_recipe(model, dataset, cli):
 
 def test_a_large_photo_keeps_enough_pixels_for_the_papers_smallest_crop(tmp_path):
     photo = write_photo(tmp_path / "large.jpg", np.zeros((1800, 2400, 3), np.uint8))
-    least = RECIPES["tuna-paper"].least_crop_area
-    reduced = picture_to_augment(photo, Preprocessing(224, 0.875, (), ()), least)
+    least = RECIPES["tuna-paper"].sampling.least_crop_area
+    reduced = Loader(Preprocessing(224, 0.875, (), ()), CPU).to_augment(photo, least)
     assert 224 <= len(reduced) * math.sqrt(least) < 230

@@ -6,38 +6,38 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mote_edge.models.backbone.experts import extract_features
-from mote_edge.models.backbone.network import Backbone
+from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.reading import Reading
-from tests.miniatures import load_backbone, random_adapters, random_pixels
+from tests.miniatures import extract_features, load_backbone, random_adapters, random_pixels, timm_tokens
 from tests.test_experts import adapt
 
 RADII = [math.hypot(row - 7.5, column - 7.5) / 16 for row in range(16) for column in range(16)]
 
 
 def test_a_thinned_pass_equals_a_whole_one_in_which_dropped_tokens_are_unread(backbone):
+    pixels = random_pixels(2, 128)
+    vit, x = timm_tokens(backbone, pixels)
     backbone = load_backbone(backbone, 128, Reading(centre_means=True, thinning=True, expert_blocks=2))
     shared, expert = random_adapters(backbone, 1, rank=3), random_adapters(backbone, 1, kind="token")
-    pixels = random_pixels(2, 128)
     kept = torch.tensor(
         [radius < 0.25 or sum(divmod(place, 16)) % 2 == 0 for place, radius in enumerate(RADII)]
     )
-    x, centres = backbone.embed(pixels), []
-    for index, block in enumerate(backbone.blocks):
+    centres = []
+    for index, block in enumerate(vit.blocks):
         if index == 3:
             x = torch.cat([x, x[:, :1]], dim=1)
         mask, weights = torch.zeros(1, x.shape[1]), torch.exp(-0.5 * (torch.tensor(RADII) / 0.17) ** 2)
         mask[:, 257:] = -math.inf
         if index >= 2:
             mask[:, 1:257], weights = torch.where(kept, math.log(256 / 154), -math.inf), weights * kept
-        centres.append(weights / weights.sum() @ backbone.norm(x[:, 1:257]))
+        centres.append(weights / weights.sum() @ vit.norm(x[:, 1:257]))
         h = x + block.ls1(block.attn(block.norm1(x), attn_mask=mask))
         x = h + block.ls2(block.mlp(block.norm2(h))) + adapt(shared, index, h)
         if index >= 3:
             x[:, -1] += adapt(expert, index - 3, h[:, -1])
     features = extract_features(backbone.sharing(shared), "token", expert, pixels)
-    np.testing.assert_allclose(features.class_token, backbone.norm(x[:, 0]), atol=3e-5)
-    np.testing.assert_allclose(features.experts[:, 0], backbone.norm(x[:, -1]), atol=3e-5)
+    np.testing.assert_allclose(features.class_token, vit.norm(x[:, 0]), atol=3e-5)
+    np.testing.assert_allclose(features.experts[:, 0], vit.norm(x[:, -1]), atol=3e-5)
     np.testing.assert_allclose(features.centre_means, torch.stack(centres[1:], dim=1), atol=3e-5)
 
 
@@ -47,7 +47,7 @@ def test_a_small_picture_keeps_all_its_tokens(backbone):
 
 def test_smooth_positions_are_averages_of_the_trained_grid(dinov2):
     def grid(size, smooth):
-        table = Backbone(*dinov2, size, Reading(smooth_positions=smooth)).vit.pos_embed[0, 1:]
+        table = torch.tensor(Backbone(*dinov2, size, Reading(smooth_positions=smooth)).weights.table[1:])
         return table.T.reshape(-1, size // 14, size // 14)
 
     trained = grid(224, False)
@@ -57,3 +57,5 @@ def test_smooth_positions_are_averages_of_the_trained_grid(dinov2):
     ]
     assert worst[0] < worst[1] / 2
     assert torch.equal(grid(224, True), trained)
+    antialiased = functional.interpolate(trained[None], 8, mode="bicubic", antialias=True)[0]
+    torch.testing.assert_close(grid(112, True), antialiased)

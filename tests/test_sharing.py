@@ -7,7 +7,7 @@ import pytest
 
 from mote_edge import Classifier, ModelFolder
 from mote_edge.models.store.model import Model
-from mote_edge.train.features import HeldOut
+from mote_edge.train.features import Extractor
 from tests.conftest import must
 from tests.miniatures import COLOURS, manifest, picture, write_classes
 
@@ -33,7 +33,7 @@ def folder(taught, tmp_path):
 
 def test_training_and_the_bundle_see_through_the_same_trained_adapter(taught, tmp_path):
     model, seen = Model.open(taught), []
-    assert model.load_backbone().shared.up.abs().max() > 1e-3
+    assert np.abs(model.load_backbone().shared.up).max() > 1e-3
     ModelFolder(taught).export(tmp_path / "bundle")
 
     def rule(features, knowledge):
@@ -52,7 +52,7 @@ def test_a_small_first_task_trains_none_and_no_later_task_does(
     cli, backbone, tmp_path, classes, photos, flags
 ):
     small, model = write_classes(tmp_path / "small", FIRST[:classes], photos), ("--model", tmp_path / "model")
-    assert "no shared adapter" in cli("train", "add", small, *model, "--backbone", backbone, *flags).out
+    assert "no later task can" in cli("train", "add", small, *model, "--backbone", backbone, *flags).out
     large = write_classes(tmp_path / "large", FIRST, 10, seed=20)
     for colour in FIRST:
         (large / colour).rename(large / f"new {colour}")
@@ -88,8 +88,10 @@ def test_it_goes_with_the_last_task_and_comes_back_with_undo(folder, tmp_path):
 def test_a_sequence_measures_through_it(cli, backbone, tmp_path, monkeypatch):
     write_classes(tmp_path / "data" / "train", FIRST, 10)
     write_classes(tmp_path / "data" / "test", FIRST, 1, seed=50)
-    used, features = [], HeldOut.features
-    monkeypatch.setattr(HeldOut, "features", lambda *given: used.append(given[1].shared) or features(*given))
+    used, features = [], Extractor.features
+    monkeypatch.setattr(
+        Extractor, "features", lambda *given, **named: used.append(given[0]) or features(*given, **named)
+    )
     must(
         "train",
         "sequence",
@@ -101,4 +103,11 @@ def test_a_sequence_measures_through_it(cli, backbone, tmp_path, monkeypatch):
         "--backbone",
         backbone,
     )
-    assert used[0].up.equal(Model.open(tmp_path / "m").load_backbone().shared.up)
+    assert np.array_equal(used[-1].network.shared.up, Model.open(tmp_path / "m").load_backbone().shared.up)
+
+
+def test_a_sequence_says_so_too_when_its_first_task_is_too_small(cli, backbone, dataset, tmp_path):
+    result = cli(
+        "train", "sequence", dataset, "--tasks", 3, "--model", tmp_path, "--backbone", backbone, "--epochs", 1
+    )
+    assert result.err.count("too small to train the shared adapter, and no later task can") == 1

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+import mote_edge
 from mote_edge import Classifier, MoteError
 from mote_edge.runtime.store.install import install
 from tests.conftest import process, without
@@ -83,3 +84,11 @@ def test_a_signature_alone_can_be_delivered(bundle, tmp_path):
     device, good = shutil.copytree(bundle, tmp_path / "device"), signed(bundle, tmp_path / "good", private)
     install([update(bundle, good, tmp_path / "update")], device, [public])
     assert json.loads((device / "manifest.json").read_text()) == manifest(good)
+
+
+@pytest.mark.parametrize(
+    ("settings", "warned"), [({}, False), ({"trust": None}, False), ({"trust": []}, True)]
+)
+def test_an_empty_list_of_keys_is_warned_of(bundle, tmp_path, caplog, settings, warned):
+    assert mote_edge.install(bundle, tmp_path / "device", **settings) == id_of(bundle)
+    assert ("no signature is checked" in caplog.text) == warned

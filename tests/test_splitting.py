@@ -30,6 +30,10 @@ def checked(folder):
     return check_photos(find_classes(folder), folder)
 
 
+def origins(photos):
+    return [photo.origin for photo in photos]
+
+
 def sizes(classes):
     return {name: len(paths) for name, paths in classes.items()}
 
@@ -38,9 +42,9 @@ def test_a_fifth_of_each_class_is_held_out_as_the_seed_says(tmp_path, write):
     classes = {"a": write("a", 50), "b": write("b", 5), "c": write("c", 4), "d": write("d", 1)}
     photos = checked(tmp_path)
     split = hold_out(photos, 1)
-    assert (sizes(split.held_out), split.too_few_to_tell) == ({"a": 10, "b": 1}, False)
+    assert sizes(split.held_out) == {"a": 10, "b": 1}
     for name, paths in classes.items():
-        assert sorted(split.training[name] + split.held_out.get(name, [])) == sorted(paths)
+        assert sorted(origins(split.training[name] + split.held_out.get(name, []))) == sorted(paths)
     assert hold_out(photos, 1) == split != hold_out(photos, 2)
 
 
@@ -55,14 +59,14 @@ def test_few_views_are_too_few_to_tell_however_often_they_were_shot(tmp_path, vi
         write_photo(tmp_path / "a" / f"{view}-{shot}.jpg", shot_again(scene(view), shot))
     photos = checked(tmp_path)
     split = hold_out(photos, 1)
-    assert (split.too_few_to_tell, split.training, split.held_out) == (True, photos.classes, {})
+    assert (split.training, split.held_out) == (photos, {})
 
 
 def test_near_duplicates_stay_on_one_side(tmp_path):
     for view, shot in itertools.product(range(55), range(3)):
         write_photo(tmp_path / "a" / f"shot{shot}" / f"{view}.jpg", shot_again(scene(view), shot))
     split = hold_out(checked(tmp_path), 1)
-    held, trained = ({path.name for path in side["a"]} for side in (split.held_out, split.training))
+    held, trained = ({path.name for path in origins(side["a"])} for side in (split.held_out, split.training))
     assert (len(held), held & trained) == (11, set())
 
 
@@ -74,7 +78,7 @@ def test_a_take_stays_on_one_side(tmp_path, write):
     write("runs", 9, "capture-20260101-191500")
     photos = checked(tmp_path)
     held = hold_out(photos, 1).held_out
-    assert {name: list(map(photos.origin, paths)) for name, paths in held.items()} == {
+    assert {name: origins(paths) for name, paths in held.items()} == {
         "clips": [short] * 12,
         "runs": first_run,
     }
@@ -86,14 +90,16 @@ def test_takes_that_all_start_on_the_empty_scene_are_still_measured(tmp_path):
         write_clip(tmp_path / name / f"{frames}.mp4", map(scene, seeds))
     split = hold_out(checked(tmp_path), 1)
     assert (sizes(split.training), sizes(split.held_out)) == ({"a": 10, "b": 10}, {"a": 6, "b": 6})
-    assert shown(map(read_image, split.held_out["a"]), range(200)) == list(range(100, 106))
+    assert shown((read_image(photo.path) for photo in split.held_out["a"]), range(200)) == list(
+        range(100, 106)
+    )
 
 
 def test_a_live_photo_is_one_take(tmp_path, write):
     (still,) = write("a", 1)
     write_clip(still.with_suffix(".MOV"), [scene(7), scene(8)])
     photos = checked(tmp_path)
-    assert (len(photos.paths), len(set(map(photos.take, photos.paths)))) == (3, 1)
+    assert (len(photos["a"]), len({photo.take for photo in photos["a"]})) == (3, 1)
 
 
 def test_one_photo_in_two_classes_is_named_and_never_held_out(tmp_path, write, caplog):
@@ -107,7 +113,10 @@ def test_one_photo_in_two_classes_is_named_and_never_held_out(tmp_path, write, c
     assert f"two classes: {original} and {copy}." in message
     for seed in range(20):
         split = hold_out(photos, seed)
-        assert (original in split.held_out["a"], copy in split.held_out["b"]) == (False, False)
+        assert (original in origins(split.held_out["a"]), copy in origins(split.held_out["b"])) == (
+            False,
+            False,
+        )
 
 
 def test_a_copied_folder_gives_a_few_lines(tmp_path, caplog):
@@ -134,6 +143,6 @@ def test_thousands_are_grouped_without_comparing_all_pairs(monkeypatch):
     monkeypatch.setattr(neighbours, "near_duplicates", counting)
     views = [signature(scene(seed)) for seed in range(2000)]
     again = [signature(shot_again(scene(seed), seed)) for seed in range(100)]
-    groups = neighbours.group_near_duplicates(np.stack(views + again + views[:1] * 1000)).of_each()
+    groups = neighbours.group_near_duplicates(np.stack(views + again + views[:1] * 1000))
     assert groups.tolist() == [*range(2000), *range(100), *[0] * 1000]
     assert sum(compared) < 20 * len(groups)

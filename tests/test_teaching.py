@@ -2,7 +2,6 @@
 
 import shutil
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +12,16 @@ from mote_edge import ModelFolder
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.features import some_images
+from mote_edge.runtime.classes.looks import MOST_LOOKS, with_look
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.confusions import MOST_LOOKS, with_look
 from mote_edge.runtime.stream.outputs.video import open_video
 from mote_edge.train import report, trainer
 from mote_edge.train.compute import Compute
+from mote_edge.train.data.loading import Loader
 from mote_edge.train.fit import adapter as fitting
 from mote_edge.train.rows import summarise_class
 from tests.conftest import must
-from tests.miniatures import load_backbone
+from tests.miniatures import fit, load_backbone
 from tests.shelves import product, shelf
 from tests.test_looks import cloud
 
@@ -38,21 +38,21 @@ def train(cli, backbone, tmp_path):
 
 
 @pytest.fixture
-def lessons(monkeypatch):
-    seen, fit = [], trainer.fit_together
-    monkeypatch.setattr(trainer, "fit_together", lambda *given: seen.append(given[1]) or fit(*given))
+def jobs(monkeypatch):
+    seen, real = [], trainer.fit_together
+    monkeypatch.setattr(trainer, "fit_together", lambda *given: seen.append(given[2]) or real(*given))
     return seen
 
 
-def test_accuracy_is_of_photos_that_neither_expert_nor_prototypes_had(train, lessons, tmp_path, monkeypatch):
-    measured, count_right = [], report._count_right
-    monkeypatch.setattr(report, "_count_right", lambda *given: measured.append(given) or count_right(*given))
+def test_accuracy_is_of_photos_that_neither_expert_nor_prototypes_had(train, jobs, tmp_path, monkeypatch):
+    measured, tallies = [], report._tallies
+    monkeypatch.setattr(report, "_tallies", lambda *given: measured.append(given) or tallies(*given))
     photos = shelf(shelf(tmp_path / "photos", 30, apple="red", milk="blue"), 3, lime="green")
     out = train("add", photos).out
     assert "accuracy on 12 held-out photos: 100.0%\n  too few to tell for lime" in out
-    ((_, learned, (knowledge,)),), (lesson,) = measured, lessons
-    held_out = {path for paths in learned.held_out.values() for path in paths}
-    assert {path for paths in lesson.classes for path in paths} == set(photos.glob("*/*")) - held_out
+    ((_, learned, (knowledge,)),), (job,) = measured, jobs
+    held_out = {photo.path for each in learned.held_out.values() for photo in each}
+    assert {path for paths in job.classes for path in paths} == set(photos.glob("*/*")) - held_out
     assert knowledge.statistics.counts.tolist() == [24, 3, 24]
     assert [each.photos for each in ModelFolder(tmp_path / "model").info().tasks[0].classes] == [30, 3, 30]
 
@@ -87,14 +87,14 @@ def test_few_photos_are_too_few_to_tell_and_one_in_two_classes_is_pointed_out(tr
 
 
 @pytest.mark.parametrize("recipe", ["mote-paper", "tuna-paper"])
-def test_a_paper_recipe_trains_an_expert_on_every_photo(train, lessons, tmp_path, recipe):
+def test_a_paper_recipe_trains_an_expert_on_every_photo(train, jobs, tmp_path, recipe):
     photos = shelf(tmp_path / "photos", 25, apple="red", milk="blue")
     assert "trains on every photo" in train("add", photos, "--recipe", recipe).out
     assert "prototypes alone" not in train("add", shelf(tmp_path / "one", 1, lime="green")).out
-    assert [list(map(len, lesson.classes)) for lesson in lessons] == [[25, 25], [1]]
+    assert [list(map(len, job.classes)) for job in jobs] == [[25, 25], [1]]
 
 
-def test_a_task_that_an_expert_would_not_help_gets_prototypes_alone(train, lessons, tmp_path):
+def test_a_task_that_an_expert_would_not_help_gets_prototypes_alone(train, jobs, tmp_path):
     out = train("add", shelf(tmp_path / "one", 9, apple="red")).out
     assert "task-1 has prototypes alone: an expert learns to tell a task's classes apart" in out
     assert "nothing to tell apart yet" in out
@@ -110,7 +110,7 @@ def test_a_task_that_an_expert_would_not_help_gets_prototypes_alone(train, lesso
         True,
         False,
     ]
-    assert len(lessons) == 1
+    assert len(jobs) == 1
 
 
 def test_a_sequence_learns_what_adding_its_tasks_does_and_measures_nothing(
@@ -123,7 +123,7 @@ def test_a_sequence_learns_what_adding_its_tasks_does_and_measures_nothing(
             video.write(product({"apple": "red", "oil": "yellow"}[name], 700 + seed + 50 * len(name)))
         video.release()
     with monkeypatch.context() as patch:
-        patch.setattr(report, "_count_right", None)
+        patch.setattr(report, "_tallies", None)
         flags = ("--tasks", 2, "--backbone", backbone, "--epochs", 1, "--seed", 3)
         must("train", "sequence", photos, "--model", tmp_path / "sequence", *flags)
     sequence = Model.open(tmp_path / "sequence")
@@ -145,18 +145,16 @@ def test_a_sequence_learns_what_adding_its_tasks_does_and_measures_nothing(
 def test_twenty_thousand_photos_beside_five_are_drawn_evenly_and_capped(backbone, monkeypatch, kind):
     drawn, work = [], []
 
-    def pixels(views, *_):
+    def pixels(_, views):
         drawn.extend(view.path for view in views)
         yield from torch.zeros(len(views), 32, 32, 3, dtype=torch.uint8).split(32)
 
-    monkeypatch.setattr(fitting, "pixel_batches", pixels)
+    monkeypatch.setattr(Loader, "batches", pixels)
     classes = [
         [Path(name, str(index)) for index in range(size)] for name, size in (("big", 20_000), ("small", 5))
     ]
-    recipe, backbone = replace(RECIPES["default"], experts=kind, epochs=1, views=1), load_backbone(backbone)
-    fitting.fit_adapter(
-        backbone, fitting.Lesson(recipe, classes, 0), Compute(torch.device("cpu"), 32), work.append
-    )
+    recipe, backbone = RECIPES["default"].changed(experts=kind, epochs=1, views=1), load_backbone(backbone)
+    fit(backbone, fitting.FitJob(recipe, classes, 0), Compute(torch.device("cpu"), 32), work.append)
     assert Counter(path.parent.name for path in drawn) == {"big": 103, "small": 103}
     assert len(set(drawn)) == 103 + 5
     assert {path.parent.name for path in drawn[:16]} == {"big", "small"}
@@ -172,16 +170,18 @@ def test_neither_of_a_large_and_a_tiny_class_is_swamped(backbone, tmp_path):
 def test_a_large_class_is_summarised_in_parts_from_all_its_photos():
     features, asked = cloud(0, 20_000), []
 
-    def see(photos):
+    def extract(photos):
         asked.append(len(photos))
         return some_images(features, photos)
 
-    whole, spared = summarise_class(0, list(range(20_000)), see, RECIPES["default"], range(600))
+    whole, spared = summarise_class(0, list(range(20_000)), extract, RECIPES["default"], range(600))
     assert (max(asked), sum(asked)) == (512, 20_000)
     for row, first in ((whole, 0), (spared, 600)):
         assert row.counts.tolist() == [20_000 - first]
-        assert row.wide.means[0] == pytest.approx(features.wide[first:].mean(axis=0, dtype=float), abs=1e-6)
-        assert row.wide.variances[0] == pytest.approx(features.wide[first:].var(axis=0).sum(), rel=1e-3)
+        assert row.descriptor.means[0] == pytest.approx(
+            features.wide[first:].mean(axis=0, dtype=float), abs=1e-6
+        )
+        assert row.descriptor.variances[0] == pytest.approx(features.wide[first:].var(axis=0).sum(), rel=1e-3)
 
 
 def test_looks_merge_when_alike_and_stay_bounded():
@@ -194,5 +194,5 @@ def test_looks_merge_when_alike_and_stay_bounded():
         new = look(2 + index, 20, centre=index)
         looks = with_look(looks, new)
         assert len(looks.counts) == min(index + 2, MOST_LOOKS)
-        assert np.array_equal(looks.wide.means[-1], new.wide.means[0])
+        assert np.array_equal(looks.descriptor.means[-1], new.descriptor.means[0])
     assert looks.counts.sum() == 3200 + 30 * 20

@@ -66,8 +66,8 @@ def test_any_batch_gives_the_graphs_features_and_the_caller_keeps_them(install, 
     with start(bundles(kind)) as runner, start(bundles(kind), "onnxruntime") as reference:
         results = [(runner.run(batch), reference.run(batch)) for batch in batches]
     for actual, expected in results:
-        for ours, theirs in zip(actual, expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, atol=1e-5)
+        for name, theirs in expected.items():
+            np.testing.assert_allclose(actual[name], theirs, atol=1e-5)
 
 
 def test_bench_times_each_stage_by_cuda_events_and_frees_them(cli, gpu, trt, bundle):
@@ -130,7 +130,7 @@ def test_any_one_call_failing_gives_an_error_or_the_right_answer_and_leaks_nothi
         gpu.calls.clear()
         gpu.fails = lambda _, index, place=place: cudaError_t.cudaErrorUnknown if index == place else None
         try:
-            np.testing.assert_array_equal(use(bundle).experts, expected.experts)
+            np.testing.assert_array_equal(use(bundle)["experts"], expected["experts"])
         except MoteError:
             refused.add(name)
         if gpu.live:
@@ -187,7 +187,7 @@ def test_a_read_only_bundle_runs_and_its_engine_outlives_the_process(trt, bundle
 def test_a_new_bundle_under_the_old_name_never_gets_the_old_engine(trt, bundles, tmp_path):
     for tasks in (2, 3):
         shutil.rmtree(tmp_path / "bundle", ignore_errors=True)
-        assert use(shutil.copytree(bundles(tasks=tasks), tmp_path / "bundle")).experts.shape[1] == tasks
+        assert use(shutil.copytree(bundles(tasks=tasks), tmp_path / "bundle"))["experts"].shape[1] == tasks
     assert trt.builds == [b"", b"timed;"]  # the second build had the first one's timings
 
 

@@ -2,7 +2,6 @@
 
 import socket
 import textwrap
-from dataclasses import replace
 
 import pytest
 import torch
@@ -15,11 +14,10 @@ from tests.miniatures import COLOURS, write_classes
 # Without dropout, whose masks differ between processes, one process and two must reach the same adapters.
 PROGRAM = """
     import sys
-    from dataclasses import replace
     from mote_edge.cli import main
     from mote_edge.models.recipe import RECIPES
 
-    RECIPES.update({name: replace(recipe, dropout=0.0) for name, recipe in RECIPES.items()})
+    RECIPES.update({name: recipe.changed(dropout=0.0) for name, recipe in RECIPES.items()})
     sys.exit(main(sys.argv[1:]))
 """
 
@@ -55,7 +53,7 @@ def test_two_processes_give_the_model_of_one(backbone, dataset, tmp_path, monkey
     command = ("train", "sequence", dataset, "--tasks", 2, "--backbone", backbone, "--device", "cpu", *recipe)
     together = torchrun(program, *command, "--model", tmp_path / "two")
     assert (together.status, together.out.count("saved in")) == (0, 1), together.err
-    monkeypatch.setitem(RECIPES, "tuna-paper", replace(RECIPES["tuna-paper"], dropout=0.0))
+    monkeypatch.setitem(RECIPES, "tuna-paper", RECIPES["tuna-paper"].changed(dropout=0.0))
     must(*command, "--model", tmp_path / "one")
     one, two = (
         model.adapters(model.tasks) for model in map(Model.open, (tmp_path / "one", tmp_path / "two"))
@@ -71,7 +69,7 @@ def test_two_processes_fit_the_shared_adapter_and_an_expert_on_it(backbone, tmp_
     command = ("train", "add", photos, "--backbone", backbone, "--device", "cpu", "--epochs", 2)
     together = torchrun(program, *command, "--model", tmp_path / "two")
     assert together.status == 0, together.err
-    monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], dropout=0.0))
+    monkeypatch.setitem(RECIPES, "default", RECIPES["default"].changed(dropout=0.0))
     must(*command, "--model", tmp_path / "one")
     one, two = (
         (model.load_backbone().shared, model.adapters(model.tasks))

@@ -1,7 +1,7 @@
 import errno
 import os
 import shutil
-from contextlib import closing
+from collections import Counter
 from unittest.mock import Mock
 
 import numpy as np
@@ -9,17 +9,18 @@ import pytest
 import torch
 
 from mote_edge import Classifier, MoteError, read_image
-from mote_edge.models.backbone.experts import extract_features
-from mote_edge.models.backbone.network import Backbone
-from mote_edge.models.recipe import Recipe
+from mote_edge.models.backbone.network import Network
+from mote_edge.models.recipe import ExpertSettings, Recipe
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.media.images import resize_and_crop
+from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.runtime.store.staging import writing
-from mote_edge.train import features as held_out
 from mote_edge.train.compute import Compute
+from mote_edge.train.data import cache
 from mote_edge.train.data.augmentation import Augmentation
-from mote_edge.train.data.loading import View, cut_into_tasks, pixel_batches
+from mote_edge.train.data.datasets import cut_into_tasks, read_dataset
+from mote_edge.train.data.loading import Loader, View
+from mote_edge.train.features import Extractor
 from mote_edge.train.fit import adapter as fitting
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
@@ -27,6 +28,8 @@ from tests.conftest import must
 from tests.miniatures import (
     COLOURS,
     contents,
+    extract_features,
+    fit,
     load_backbone,
     picture,
     random_adapters,
@@ -34,6 +37,7 @@ from tests.miniatures import (
     write_classes,
     write_photo,
 )
+from tests.shelves import shelf
 
 CPU = Compute(torch.device("cpu"))
 
@@ -53,9 +57,8 @@ def pixels_of(paths):
 def test_a_task_needs_no_earlier_photos_and_rewrites_no_earlier_file(add, tmp_path):
     assert add(write_classes(tmp_path / "first", ["red", "green"]), "--task", "warm").status == 0
     shutil.rmtree(tmp_path / "first")
-    before = {
-        path: (path.stat().st_ino, path.read_bytes()) for path in (tmp_path / "model").glob("*.safetensors")
-    }
+    before = {path: (path.stat().st_ino, path.read_bytes()) for path in (tmp_path / "model").glob("*.npz")}
+    assert len(before) == 2
     assert "4 classes in 2 tasks" in add(write_classes(tmp_path / "second", ["blue", "pink"])).out
     assert before == {path: (path.stat().st_ino, path.read_bytes()) for path in before}
     must("export", "build", "--model", tmp_path / "model", "--bundle", tmp_path / "bundle")
@@ -95,21 +98,21 @@ def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, kind, 
     )
     compute, work, adapters = Compute(torch.device("cpu"), half=half, workers=2), [], []
     for epochs in (0, 12):
-        recipe = Recipe(experts=kind, epochs=epochs, learning_rate=0.02, cosine_scale=1.0, batch_size=8)
-        work.clear()
-        adapters.append(
-            fitting.fit_adapter(backbone, fitting.Lesson(recipe, classes, 0), compute, work.append).adapter
+        recipe = Recipe().changed(
+            experts=kind, epochs=epochs, learning_rate=0.02, cosine_scale=1.0, batch_size=8
         )
+        work.clear()
+        adapters.append(fit(backbone, fitting.FitJob(recipe, classes, 0), compute, work.append).adapter)
     before, after = (separation(backbone, kind, adapter, classes) for adapter in adapters)
     assert after < before - 0.1
-    assert {tensor.dtype for tensor in adapters[1]} == {torch.float32}
+    assert {part.dtype.name for part in adapters[1]} == {"float32"}
     assert sum(work) == pytest.approx(fitting.fitting_work(backbone, recipe, 8))
 
 
 def test_views_past_the_caches_size_take_turns(backbone, dataset, monkeypatch):
     """Every view is trained on, with its own label, from a cache that does not grow."""
     backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())
-    seen, learn = {}, fitting.Student.forward
+    seen, learn = {}, fitting.CosineLoss.forward
 
     def spy(self, inputs, labels):
         for context, label in zip(inputs, labels, strict=True):
@@ -118,8 +121,8 @@ def test_views_past_the_caches_size_take_turns(backbone, dataset, monkeypatch):
         return learn(self, inputs, labels)
 
     monkeypatch.setattr(fitting, "CACHE_VIEWS", 7)
-    monkeypatch.setattr(fitting.Student, "forward", spy)
-    fitting.fit_adapter(backbone, fitting.Lesson(Recipe(epochs=3), classes, 0), CPU, lambda _: None)
+    monkeypatch.setattr(fitting.CosineLoss, "forward", spy)
+    fit(backbone, fitting.FitJob(Recipe().changed(epochs=3), classes, 0), CPU)
     assert np.bincount(list(seen.values())).tolist() == [8] * 6
 
 
@@ -129,7 +132,7 @@ def test_workers_keep_the_order(backbone, dataset):
     ]
     preprocessing = load_backbone(backbone).preprocessing
     alone, threaded = (
-        torch.cat(list(pixel_batches(views, preprocessing, each)))
+        torch.cat(list(Loader(preprocessing, each).batches(views)))
         for each in (CPU, Compute(CPU.device, 3, None, 2))
     )
     assert torch.equal(alone, threaded)
@@ -146,17 +149,15 @@ def test_a_prototype_is_the_mean_of_plain_photos_under_its_own_expert(model, dat
 
 
 @pytest.mark.parametrize(("kind", "scratch"), [("token", 1 << 30), ("token", 50_000), ("full", 0)])
-def test_held_out_features_keep_up_with_new_experts(backbone, dataset, monkeypatch, kind, scratch):
-    monkeypatch.setattr(held_out, "SCRATCH_BYTES", scratch)
-    backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())[:3]
-    adapters = random_adapters(backbone, 3)
-    with closing(held_out.HeldOut(Recipe(experts=kind), CPU)) as photos:
-        for label, paths in enumerate(classes):
-            photos.add(paths, label)
-            features = photos.features(backbone, adapters.part(0, label + 1), label + 1, lambda _: None)
-    expected = extract_features(
-        backbone, kind, adapters, pixels_of([path for each in classes for path in each])
-    )
+def test_remembered_photos_keep_up_with_new_experts(backbone, dataset, monkeypatch, kind, scratch):
+    monkeypatch.setattr(cache, "MOST_BYTES", scratch)
+    backbone, photos = load_backbone(backbone), []
+    adapters, loader = random_adapters(backbone, 3), Loader(backbone.preprocessing, CPU)
+    extractor = Extractor(Network(backbone), loader, ExpertSettings(kind))
+    for count, more in zip((1, 2, 3), read_dataset(dataset)[0].values(), strict=False):
+        photos += more
+        features = extractor.features(photos, adapters.part(slice(count)), lambda _: None, photos)
+    expected = extract_features(backbone, kind, adapters, pixels_of([photo.path for photo in photos]))
     for ours, theirs in zip(features.arrays().values(), expected.arrays().values(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3)
 
@@ -175,7 +176,7 @@ def test_a_sequence_prints_each_rule_after_each_task(cli, dataset, backbone, tmp
 
 def test_a_stopped_sequence_goes_on_to_the_same_model(cli, model, dataset, backbone, tmp_path):
     with training(tmp_path, TrainOptions(backbone=str(backbone), epochs=3)) as trainer:
-        next(learn_sequence(trainer, cut_into_tasks(find_classes(dataset / "train"), 3, 1993), {}))
+        next(learn_sequence(trainer, cut_into_tasks(read_dataset(dataset)[0], 3, 1993), {}))
     result = cli("train", "sequence", dataset, "--tasks", 3, "--model", tmp_path)
     assert [row.split()[:3] for row in result.out.splitlines()[1:3]] == [
         ["task-2", "4", "8"],
@@ -272,14 +273,14 @@ def test_a_full_disk_leaves_the_model_untouched(add, tmp_path, monkeypatch):
 
 
 def test_running_out_of_memory_names_the_flag(add, dataset, tmp_path, monkeypatch):
-    run = Backbone.run
+    run = Network.frozen
 
     def small_gpu(self, pixels):
         if len(pixels) > 2:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
         return run(self, pixels)
 
-    monkeypatch.setattr(Backbone, "run", small_gpu)
+    monkeypatch.setattr(Network, "frozen", small_gpu)
     add(dataset / "train").refused("out of memory", "Lower --micro-batch from 8")
     assert add(dataset / "train", "--micro-batch", 2).status == 0
 
@@ -304,3 +305,18 @@ def test_a_model_keeps_a_backbone_that_was_given_as_a_file(cli, tmp_path):
     must("train", "add", write_classes(tmp_path / "a", list(COLOURS)[:2]), "--backbone", weights, *flags)
     shutil.rmtree(tmp_path / "weights")
     assert cli("train", "add", write_classes(tmp_path / "b", list(COLOURS)[2:]), *flags).status == 0
+
+
+@pytest.mark.parametrize("kind", ["token", "full"])
+def test_a_plain_photo_meets_the_frozen_backbone_once(add, tmp_path, monkeypatch, kind):
+    add(shelf(tmp_path / "first", 3, lime="green", oil="yellow"), "--experts", kind)
+    seen, frozen = Counter(), Network.frozen
+
+    def counting(self, pixels):
+        seen.update(image.numpy().tobytes() for image in pixels)
+        return frozen(self, pixels)
+
+    monkeypatch.setattr(Network, "frozen", counting)
+    photos = shelf(tmp_path / "second", 30, apple="red", milk="blue")
+    assert "accuracy on 12 held-out photos" in add(photos).out
+    assert {seen[image.tobytes()] for image in pixels_of(photos.glob("*/*"))} == {1}

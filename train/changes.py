@@ -1,7 +1,5 @@
 """From a folder of class folders to a committed change and its report."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +9,7 @@ from mote_edge.models.store.model import Model
 from mote_edge.runtime.media.folders import ClassFolders, clean_name, find_classes
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
-from mote_edge.train.data.checking import check_photos
+from mote_edge.train.data.checking import ClassPhotos, check_photos
 from mote_edge.train.data.held_out import warn_of_photos_in_two_classes
 from mote_edge.train.report import Report, make_report
 from mote_edge.train.trainer import TrainOptions, training
@@ -54,7 +52,7 @@ def extend_classes(folder: Path, images: Path, options: TrainOptions) -> tuple[M
         return trainer.model, make_report(trainer, before, learned)
 
 
-def _checked(found: ClassFolders, images: Path) -> ClassFolders:
+def _checked(found: ClassFolders, images: Path) -> ClassPhotos:
     photos = check_photos(found, images)
     warn_of_photos_in_two_classes(photos)
-    return photos.classes
+    return photos

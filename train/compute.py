@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import torch
 
-from mote_edge.runtime.backends.choice import usable_cores
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.hardware import usable_cores
 
 log = logging.getLogger(__name__)
 

@@ -1,103 +1,126 @@
-"""The features of held-out photos, kept up to date as experts arrive."""
+"""From checked photos to features."""
 
-from __future__ import annotations
-
-import shutil
-import tempfile
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.experts import full_experts, token_experts
-from mote_edge.models.backbone.network import Backbone
-from mote_edge.models.recipe import Recipe
-from mote_edge.runtime.classes.features import Features, join_features
+from mote_edge.models.backbone.network import Experts, Network
+from mote_edge.models.recipe import ExpertSettings
+from mote_edge.runtime.classes.features import Features, some_images
+from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
-from mote_edge.runtime.system.types import Integers
-from mote_edge.train.compute import Compute
-from mote_edge.train.data.loading import View, pixel_batches
+from mote_edge.runtime.system.types import Floats
+from mote_edge.train.data.cache import DiskCache
+from mote_edge.train.data.checking import Photo
+from mote_edge.train.data.loading import Loader, View
 
-SCRATCH_BYTES = 4 << 30
+_CONTEXTS_AT_ONCE = 8
 
 
 @dataclass
-class _Batch:
-    views: list[View]
-    features: Features | None = None
-    scratch_offset: int | None = None
+class _Remembered:
+    frozen: Features
+    experts: dict[bytes, Floats]
+    """By the adapter's hash."""
 
 
-class HeldOut:
-    """Each photo meets each expert once, since adapters never change.
+class Extractor:
+    """Runs plain photos through one backbone and any experts.
 
-    Token experts read the photos' frozen tokens. Those wait in a nameless temporary file, of at most
-    `SCRATCH_BYTES` and a quarter of the free disk; tokens that do not fit are computed again.
+    A photo that will be asked for again can be remembered. It then meets the frozen backbone once and each
+    expert once, since adapters never change. The tokens that token experts read wait on disk.
     """
 
-    def __init__(self, recipe: Recipe, compute: Compute) -> None:
-        self._recipe, self._compute = recipe, compute
-        self._batches: list[_Batch] = []
-        self._labels: list[int] = []
-        self._scratch = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
-        self._room = min(SCRATCH_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
+    def __init__(self, network: Network, loader: Loader, settings: ExpertSettings) -> None:
+        self.network, self.loader, self._settings = network, loader, settings
+        self._remembered: dict[Photo, _Remembered] = {}
+        self._contexts = DiskCache()
 
-    def close(self) -> None:
-        self._scratch.close()
+    def passes(self, experts: int) -> int:
+        """Count the backbone's passes that a new photo costs."""
+        return 1 if self._settings.experts == "token" else 1 + experts
 
-    @property
-    def labels(self) -> Integers:
-        return np.array(self._labels, np.int64)
-
-    def add(self, photos: list[Path], label: int) -> None:
-        for start in range(0, len(photos), self._compute.micro_batch):
-            self._batches.append(
-                _Batch([View(path) for path in photos[start : start + self._compute.micro_batch]])
-            )
-        self._labels += [label] * len(photos)
+    def experts(self, adapters: Adapters) -> Experts:
+        return Experts(adapters, self._settings.experts, self._settings.placement).to(
+            self.network.table.device
+        )
 
     @torch.no_grad()
-    def features(self, backbone: Backbone, adapters: Adapters, lasting: int, advance: Advance) -> Features:
-        """Give all photos' features. Every later call has this backbone, and the first `lasting` adapters."""
-        self._backbone, adapters = backbone, adapters.to(backbone.device)
-        return join_features([self._update(batch, adapters, lasting, advance) for batch in self._batches])
+    def features(
+        self,
+        photos: Sequence[Photo],
+        adapters: Adapters | None,
+        advance: Advance,
+        remember: Collection[Photo] = (),
+    ) -> Features:
+        """With no adapters, the class token stands in for an expert."""
+        hashes = [
+            hashlib.sha256(b"".join(map(bytes, each))).digest() for each in zip(*adapters or (), strict=True)
+        ]
+        old = {photo: self._remembered[photo] for photo in photos if photo in self._remembered}
+        lacking = [
+            place for place, key in enumerate(hashes) if any(key not in each.experts for each in old.values())
+        ]
+        if adapters and lacking:
+            vectors = self._with_more_experts(list(old), self.experts(adapters.part(lacking)), advance)
+            for each, rows in zip(old.values(), vectors, strict=True):
+                each.experts |= zip((hashes[place] for place in lacking), rows, strict=True)
+                each.experts = {key: each.experts[key] for key in hashes}  # drops a past universal one
+        found, new = dict(old), [photo for photo in photos if photo not in old]
+        for photo, features in zip(new, self._first(new, adapters, advance, set(remember)), strict=True):
+            own = dict(zip(hashes, features.experts[0], strict=True))
+            found[photo] = _Remembered(features._replace(experts=features.experts[:, :0]), own)
+        self._remembered |= {photo: found[photo] for photo in remember if photo in found}
+        outputs = join_arrays([found[photo].frozen.arrays() for photo in photos])
+        outputs["experts"] = np.array([[found[photo].experts[key] for key in hashes] for photo in photos])
+        if not all(np.isfinite(part).all() for part in outputs.values()):
+            raise MoteError(
+                "training gave features that are not numbers. "
+                "Check the backbone's weights, and any --learning-rate."
+            )
+        return Features.of({name: part for name, part in outputs.items() if part.size})
 
-    def _update(self, batch: _Batch, adapters: Adapters, lasting: int, advance: Advance) -> Features:
-        context, cached = None, self._recipe.experts == "token"
-        if batch.features is None:
-            frozen = self._backbone.run(self._pixels(batch))
-            batch.features = frozen.features(torch.empty(len(batch.views), 0, self._backbone.width))
-            advance(len(batch.views))
-            if cached:
-                context = frozen.context.half()
-                self._keep(batch, context)
-        new = adapters.part(batch.features.experts.shape[1])
-        if not new.experts:
-            return batch.features
-        if cached:
-            context = self._context(batch) if context is None else context
-            experts = token_experts(self._backbone, context, new, self._recipe.placement)
-        else:
-            experts = full_experts(self._backbone, self._pixels(batch), new, self._recipe.placement)
-            advance(len(batch.views) * new.experts)
-        joined = np.concatenate([batch.features.experts, experts.cpu().numpy()], axis=1)
-        batch.features = batch.features._replace(experts=joined[:, :lasting])
-        return batch.features._replace(experts=joined)
+    def _first(
+        self, photos: list[Photo], adapters: Adapters | None, advance: Advance, remember: set[Photo]
+    ) -> Iterator[Features]:
+        experts, waiting, token = (
+            adapters and self.experts(adapters),
+            iter(photos),
+            self._settings.experts == "token",
+        )
+        for pixels in self.loader.batches([View(photo.path) for photo in photos]):
+            features, context = self.network.frozen(pixels)
+            if experts:
+                features = features._replace(
+                    experts=self.network(context if token else pixels, experts).cpu().numpy()
+                )
+            advance(len(pixels) * self.passes(features.experts.shape[1]))
+            for place, photo in enumerate(islice(waiting, len(pixels))):
+                if token and photo in remember:
+                    self._contexts.put(photo, context[place].half().cpu().numpy().tobytes())
+                yield some_images(features, slice(place, place + 1))
 
-    def _pixels(self, batch: _Batch) -> Tensor:
-        return torch.cat(list(pixel_batches(batch.views, self._backbone.preprocessing, self._compute)))
+    def _with_more_experts(self, photos: list[Photo], experts: Experts, advance: Advance) -> Iterator[Floats]:
+        if experts.kind == "full":
+            for pixels in self.loader.batches([View(photo.path) for photo in photos]):
+                advance(len(pixels) * len(experts.down))
+                yield from self.network(pixels, experts).cpu().numpy()
+            return
+        for start in range(0, len(photos), _CONTEXTS_AT_ONCE):
+            contexts = torch.stack(list(map(self._context, photos[start : start + _CONTEXTS_AT_ONCE])))
+            yield from self.network(contexts, experts).cpu().numpy()
 
-    def _keep(self, batch: _Batch, context: Tensor) -> None:
-        end = self._scratch.seek(0, 2)
-        if end + context.nbytes <= self._room:
-            np.save(self._scratch, context.cpu().numpy())
-            batch.scratch_offset = end
-
-    def _context(self, batch: _Batch) -> Tensor:
-        if batch.scratch_offset is None:
-            return self._backbone.run(self._pixels(batch)).context.half()
-        self._scratch.seek(batch.scratch_offset)
-        return torch.from_numpy(np.load(self._scratch))
+    def _context(self, photo: Photo) -> Tensor:
+        if kept := self._contexts.get(photo):
+            return torch.frombuffer(bytearray(kept), dtype=torch.float16).reshape(
+                -1, self.network.backbone.width
+            )
+        (pixels,) = self.loader.batches([View(photo.path)])
+        return self.network.frozen(pixels).context[0].half().cpu()

@@ -1,16 +1,14 @@
 """What a change from photos did: accuracy on the photos held out, and the classes likely to be confused."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mote_edge.models.store.history import ids_of
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.classes.catalogue import classes_of
+from mote_edge.runtime.classes.catalogue import classes_of, ids_of
 from mote_edge.runtime.classes.looks import looks_of
 from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.accuracy import Tally, best_classes
 from mote_edge.runtime.decisions.confusions import likely_confusions
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.system.progress import progress
@@ -19,16 +17,16 @@ from mote_edge.train.data.held_out import FEWEST_TO_TELL, ONE_IN
 from mote_edge.train.fit.shared_adapter import LEAST_CLASSES, LEAST_PHOTOS
 from mote_edge.train.trainer import Learned, Trainer
 
-_SCORED_AT_ONCE = 256
 _MOST_LINES = 10
 _TOO_FEW = (
     f"too few to tell. That takes about {ONE_IN * FEWEST_TO_TELL} different photos in all, "
     "or a second video or `capture` run of each class."
 )
 _SHARED = "as the first task, it also trained the shared adapter, which all later tasks build on"
-_NOT_SHARED = (
-    "this model has no shared adapter, and is the less accurate for it. For one, start a --model with a "
-    f"task of at least {LEAST_CLASSES} classes with {LEAST_PHOTOS} photos each, and at least one epoch."
+NOT_SHARED = (
+    "this first task is too small to train the shared adapter, and no later task can: the model will stay "
+    f"less accurate. For one, start a --model with a task of at least {LEAST_CLASSES} classes with "
+    f"{LEAST_PHOTOS} photos each, and at least one epoch."
 )
 _NONE_CLOSE = "the stored statistics point to no confusion, but can miss one: `mote-edge eval` measures it"
 
@@ -59,8 +57,8 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
     given, names = count(sum(photos.values()), "photo"), some(list(photos))
     if change.action == "add":
         lines = [f"learned {change.tasks[0].name} from {given}: {names}"]
-        if not before.tasks and model.recipe.shared_epochs:
-            lines.append(_SHARED if model.shared_adapter else _NOT_SHARED)
+        if not before.tasks and model.recipe.adapters.shared_epochs:
+            lines.append(_SHARED if model.shared_adapter else NOT_SHARED)
         if learned.no_expert:
             lines.append(f"{change.tasks[0].name} has prototypes alone: {learned.no_expert}")
     else:
@@ -73,14 +71,13 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
         others = looks_of(looks, sorted(set(ids_of(model.tasks)) - set(ids_of(change.tasks))))
         states = [Knowledge.of(model.tasks, Statistics.join([others, learned.spared]))]
         states += [before.knowledge(before.tasks)] if change.action == "extend" else []
-        right = _count_right(trainer, learned, states)
-        totals = {name: len(paths) for name, paths in learned.held_out.items()}
-        accuracy, *earlier = (sum(each.values()) / sum(totals.values()) for each in right)
-        per_class = {name: right[0][name] / total for name, total in totals.items()}
-        was = "".join(f" ({each:.1%} before)" for each in earlier)
+        tally, *earlier = _tallies(trainer, learned, states)
+        accuracy, totals = tally.accuracy, tally.images
+        per_class = {name: result.accuracy for name, result in tally.per_class.items()}
+        was = "".join(f" ({each.accuracy:.1%} before)" for each in earlier)
         lines.append(f"accuracy on {count(sum(totals.values()), 'held-out photo')}: {accuracy:.1%}{was}")
         weak = sorted((name for name in totals if per_class[name] < 1), key=per_class.__getitem__)
-        if tallies := [f"{name} {right[0][name]} of {totals[name]}" for name in weak]:
+        if tallies := [f"{name} {tally.right[name]} of {totals[name]}" for name in weak]:
             lines.append(f"  weakest: {some(tallies, 5)}")
         if skipped := [name for name in photos if name not in totals]:
             lines.append(f"  too few to tell for {some(skipped)}")
@@ -97,24 +94,20 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
 
 
 def _why_unmeasured(model: Model, learned: Learned) -> str | None:
-    if not model.recipe.held_out:
+    if not model.recipe.sampling.held_out:
         return "none, as this model's recipe trains on every photo. Measure with `mote-edge eval`."
     if len(classes_of(model.tasks)) == 1:
         return "nothing to tell apart yet, as the model has one class."
     return None if learned.held_out else _TOO_FEW
 
 
-def _count_right(trainer: Trainer, learned: Learned, states: list[Knowledge]) -> list[dict[str, int]]:
-    """Count each class's held-out photos that each state of knowledge gets right."""
-    model, columns = trainer.model, {name: column for column, name in enumerate(states[0].labels)}
-    rule, scorers = model.recipe.rule, [model.recipe.rule.scorer(state) for state in states]
-    experts = model.branches(model.tasks, trainer.backbone, universal=rule.universal)
-    right = [dict.fromkeys(learned.held_out, 0) for _ in states]
-    with progress("measuring", sum(map(len, learned.held_out.values()))) as advance:
-        for name, photos in learned.held_out.items():
-            for start in range(0, len(photos), _SCORED_AT_ONCE):
-                features = trainer.features(photos[start : start + _SCORED_AT_ONCE], experts, lambda _: None)
-                for tally, score in zip(right, scorers, strict=True):
-                    tally[name] += int(np.sum(score(features).scores.argmax(axis=1) == columns[name]))
-                advance(len(features.experts))
-    return right
+def _tallies(trainer: Trainer, learned: Learned, states: list[Knowledge]) -> list[Tally[str]]:
+    """Count the held-out photos that each state of knowledge gets right."""
+    model, rule = trainer.model, trainer.model.recipe.rule
+    truths = [name for name, photos in learned.held_out.items() for _ in photos]
+    photos = [photo for each in learned.held_out.values() for photo in each]
+    experts = model.adapters(model.tasks, universal=rule.method.universal)
+    with progress("measuring", len(photos) * trainer.extractor.passes(len(model.tasks))) as advance:
+        features = trainer.extractor.features(photos, experts, advance)
+    answers = (np.array(state.labels)[best_classes(rule.scorer(state), features)[0]] for state in states)
+    return [Tally(zip(truths, each, strict=True)) for each in answers]

@@ -1,10 +1,7 @@
-"""Summarising a class's photos, once its task's expert is trained or has been gone without."""
-
-from __future__ import annotations
+"""From features to a class's row, once its task's expert is trained or has been gone without."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -16,24 +13,22 @@ from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.fusion import merging_weights
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.system.types import Floats
-
-See = Callable[[Sequence[Path]], Features]
-"""Gives some photos' features under one expert."""
+from mote_edge.train.data.checking import Photo
 
 
 def summarise_class(
     class_id: int,
-    photos: Sequence[Path],
-    see: See,
+    photos: Sequence[Photo],
+    extract: Callable[[Sequence[Photo]], Features],
     recipe: Recipe,
-    held_out: Sequence[Path] = (),
+    held_out: Sequence[Photo] = (),
     head_row: Floats | None = None,
 ) -> tuple[Statistics, Statistics]:
     """Give the row of all of a class's photos, and the row of those not held out, from one pass."""
-    step, aside = recipe.photos_at_once or len(photos), set(held_out)
+    step, aside = recipe.rows.photos_at_once or len(photos), set(held_out)
     whole, spared = [], []
     for start in range(0, len(photos), step):
-        features = see(photos[start : start + step])
+        features = extract(photos[start : start + step])
         whole.append(summarise(class_id, features, recipe, head_row))
         kept = np.array([photo not in aside for photo in photos[start : start + step]])
         if kept.all():
@@ -45,16 +40,14 @@ def summarise_class(
 
 def summarise(class_id: int, features: Features, recipe: Recipe, head_row: Floats | None) -> Statistics:
     """Summarise features that come from one expert. `head_row` is the class's row as trained, if it was."""
-    statistics = Statistics.of_class(class_id, features, recipe.directions)
-    if recipe.alignment_epochs is None:
+    statistics = Statistics.of_class(class_id, features, recipe.rows.directions)
+    if recipe.rows.alignment_epochs is None:
         return statistics
     row = unit(statistics.expert.means[0]) if head_row is None else head_row
     return replace(statistics, training=alignment_rows(features.experts[:, 0], row))
 
 
-def merge_experts(features: Features, earlier: Knowledge | None) -> Features:
+def merge_experts(features: Features, earlier: Knowledge) -> Features:
     """Blend all experts' view of a class that has none of its own into one (MoTE, section 4.4)."""
-    if earlier is None:
-        return features
     weights = merging_weights(features.experts.mean(axis=0), earlier.prototypes, earlier.owner)
     return features._replace(experts=np.einsum("e,iew->iw", weights, features.experts)[:, None])

@@ -1,29 +1,23 @@
 """Learning a data set task after task, and measuring after each."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 
-import numpy as np
-
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.classes.catalogue import Task, classes_of, with_experts
-from mote_edge.runtime.classes.features import Features, some_images
-from mote_edge.runtime.decisions.rules import Rule, Scorer
-from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.runtime.classes.catalogue import Task, classes_of
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.decisions.accuracy import Tally, best_classes
+from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.system.progress import progress
-from mote_edge.runtime.system.types import Integers, Mask
-from mote_edge.train.features import HeldOut
+from mote_edge.train.data.checking import ClassPhotos
+from mote_edge.train.report import NOT_SHARED
 from mote_edge.train.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 RULE_TITLES = {"default": "default rule", "class-means": "class means", "mote": "MoTE alone"}
-_SCORED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,7 @@ class Step:
     """For each rule in `RULE_TITLES`, over all classes so far. Empty with no test photos."""
 
 
-def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassFolders) -> Iterator[Step]:
+def learn_sequence(trainer: Trainer, tasks: Sequence[ClassPhotos], test: ClassPhotos) -> Iterator[Step]:
     """Add the tasks in turn. Each is committed before its step is given.
 
     A sequence that was stopped goes on from where it was, and ends with the model of an unbroken run.
@@ -52,52 +46,41 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassFolders], test: ClassF
     ]
     if strangers := sorted(set(test) - set(names)):
         log.warning("test classes that are not learned, and left out: %s", ", ".join(strangers))
-    experts = min(len(trainer.model.tasks) + len(tasks), recipe.max_experts or math.inf)
-    test_passes = 1 if recipe.experts == "token" else 1 + experts + recipe.rule.universal * len(tasks) / 2
+    experts = min(len(trainer.model.tasks) + len(tasks), recipe.adapters.max_experts or math.inf)
+    test_passes = (
+        1
+        if recipe.adapters.experts == "token"
+        else 1 + experts + recipe.rule.method.universal * len(tasks) / 2
+    )
     work = sum(map(trainer.work, tasks, range(len(tasks))))
     work += test_passes * sum(len(test.get(name, [])) for name in names)
-    with (
-        closing(HeldOut(recipe, trainer.compute)) as held_out,
-        progress("training", work) as advance,
-    ):
-        seen = 0
+    with progress("training", work) as advance:
         for classes in tasks:
-            task = trainer.add(classes, None, advance)
-            model = trainer.model
+            task, model = trainer.add(classes, None, advance), trainer.model
+            if len(model.tasks) == 1 and recipe.adapters.shared_epochs and not model.shared_adapter:
+                log.warning("%s", NOT_SHARED)
             known = len(classes_of(model.tasks))
-            for label in range(seen, known):
-                held_out.add(test.get(names[label], []), label)
-            seen, labels, accuracy = known, held_out.labels, {}
-            if len(labels):
-                branches = model.branches(model.tasks, trainer.backbone, universal=recipe.rule.universal)
-                features = held_out.features(
-                    trainer.backbone, branches, len(with_experts(model.tasks)), advance
+            photos = [photo for name in names[:known] for photo in test.get(name, [])]
+            labels, accuracy = [label for label in range(known) for _ in test.get(names[label], [])], {}
+            if photos:
+                adapters = model.adapters(model.tasks, universal=recipe.rule.method.universal)
+                accuracy = _accuracy(
+                    model, trainer.extractor.features(photos, adapters, advance, photos), labels
                 )
-                accuracy = _accuracy(model, features, labels)
             yield Step(task, known, len(labels), accuracy)
 
 
-def _already_learned(model: Model, tasks: Sequence[ClassFolders]) -> int:
+def _already_learned(model: Model, tasks: Sequence[ClassPhotos]) -> int:
     """Count the first tasks of an unfinished sequence that are the model's last ones."""
     learned = [[known.name for known in task.classes] for task in model.tasks]
     wanted = [list(task) for task in tasks]
     return next((done for done in range(1, len(tasks)) if learned[-done:] == wanted[:done]), 0)
 
 
-def _accuracy(model: Model, features: Features, labels: Integers) -> dict[str, float]:
+def _accuracy(model: Model, features: Features, labels: Sequence[int]) -> dict[str, float]:
     knowledge, own = model.knowledge(model.tasks), model.recipe.rule
     rules = {"default": own, **{name: Rule(name) for name in ("class-means", "mote")}}
     return {
-        title: float((answer_all(rule.scorer(knowledge), features)[0] == labels).mean())
+        title: Tally(zip(labels, best_classes(rule.scorer(knowledge), features)[0], strict=True)).accuracy
         for title, rule in rules.items()
     }
-
-
-def answer_all(score: Scorer, features: Features) -> tuple[Integers, Mask]:
-    """Give the best class of any number of images, and the experts that were kept for each."""
-    answers, kept = [], []
-    for start in range(0, len(features.experts), _SCORED_AT_ONCE):
-        verdict = score(some_images(features, slice(start, start + _SCORED_AT_ONCE)))
-        answers.append(verdict.scores.argmax(axis=1))
-        kept.append(verdict.kept)
-    return np.concatenate(answers), np.concatenate(kept)

@@ -5,44 +5,43 @@ from __future__ import annotations
 import itertools
 import logging
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.backbone.experts import ExpertKind, extract_features
-from mote_edge.models.backbone.network import Backbone, nearest_size
+from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.network import Network
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.presets import Preset, preset_named
 from mote_edge.models.recipe import RECIPES, Recipe
 from mote_edge.models.store.editing import classes_named
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, with_experts
-from mote_edge.runtime.classes.features import Features, join_features, unit
-from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.features import Features, unit
+from mote_edge.runtime.classes.looks import looks_of, with_look
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.confusions import with_look
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.media.folders import ClassFolders
-from mote_edge.runtime.store.manifest import Json
 from mote_edge.runtime.store.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
-from mote_edge.runtime.system.types import Floats
+from mote_edge.runtime.system.types import Floats, Json
 from mote_edge.runtime.system.wording import count, some
 from mote_edge.train.compute import Compute
-from mote_edge.train.data.checking import recall
+from mote_edge.train.data.checking import ClassPhotos, Photo
 from mote_edge.train.data.held_out import Split, hold_out
-from mote_edge.train.data.loading import View, pixel_batches
-from mote_edge.train.fit.adapter import Lesson, fitting_work, photos_drawn
+from mote_edge.train.data.loading import Loader
+from mote_edge.train.features import Extractor
+from mote_edge.train.fit.adapter import FitJob, fitting_work, photos_drawn
 from mote_edge.train.fit.distributed import fit_together
 from mote_edge.train.fit.shared_adapter import sharing_recipe
-from mote_edge.train.rows import See, merge_experts, summarise_class
+from mote_edge.train.rows import merge_experts, summarise_class
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +74,8 @@ class TrainOptions:
 class Learned:
     """What a change from photos leaves for its report."""
 
-    classes: ClassFolders
-    held_out: ClassFolders
+    classes: ClassPhotos
+    held_out: ClassPhotos
     spared: Statistics
     """The classes' looks as they would be without the held-out photos."""
     no_expert: str | None = None
@@ -103,26 +102,33 @@ class Trainer:
         else:
             preset = preset_named(options.preset) if options.preset else Preset(DEFAULT_BACKBONE, 0, "fp32")
             spec, self._new_weights = find_backbone(options.backbone or preset.backbone)
-            recipe = replace(RECIPES[options.recipe or "default"], **options.recipe_changes)
-            spec = replace(spec, crop_fraction=recipe.crop_fraction or spec.crop_fraction)
-            size = options.size or (nearest_size(spec, preset.size) if preset.size else spec.default_size)
+            recipe = RECIPES[options.recipe or "default"].changed(**options.recipe_changes)
+            spec = replace(spec, crop_fraction=recipe.sampling.crop_fraction or spec.crop_fraction)
+            size = options.size or (spec.nearest_size(preset.size) if preset.size else spec.default_size)
             self.model = Model(folder, spec, size, recipe, precision=preset.precision)
-        self._recipe = replace(self.model.recipe, **options.recipe_changes)
+        self._recipe = self.model.recipe.changed(**options.recipe_changes)
         # A limit stays with the model. Other flags are for this run alone.
         self.model = replace(
-            self.model, recipe=replace(self.model.recipe, max_experts=self._recipe.max_experts)
+            self.model, recipe=self.model.recipe.changed(max_experts=self._recipe.adapters.max_experts)
         )
 
     @cached_property
-    def backbone(self) -> Backbone:
-        if self._new_weights is None:
-            return self.model.load_backbone(self._options.backbone).to(self.compute.device)
+    def extractor(self) -> Extractor:
         model = self.model
-        return Backbone(model.backbone, self._new_weights, model.size, model.recipe.reading).to(
-            self.compute.device
-        )
+        if self._new_weights is None:
+            backbone = model.load_backbone(self._options.backbone)
+        else:
+            backbone = Backbone(model.backbone, self._new_weights, model.size, model.recipe.reading)
+        loader = Loader(backbone.preprocessing, self.compute)
+        return Extractor(Network(backbone).to(self.compute.device), loader, self._recipe.adapters)
 
-    def check(self, classes: ClassFolders, name: str | None = None, background: Collection[str] = ()) -> None:
+    @property
+    def backbone(self) -> Backbone:
+        return self.extractor.network.backbone
+
+    def check(
+        self, classes: Collection[str], name: str | None = None, background: Collection[str] = ()
+    ) -> None:
         """Refuse a task whose name or classes the model has already."""
         known = classes_of(self.model.tasks)
         clashes = [f'{each.name} (task "{task.name}")' for each, task in known if each.name in classes]
@@ -138,24 +144,26 @@ class Trainer:
                 f'--background "{strangers[0]}" is not one of the class folders: {some(list(classes))}.'
             )
 
-    def work(self, classes: ClassFolders, ahead: int = 0) -> float:
+    def work(self, classes: ClassPhotos, ahead: int = 0) -> float:
         """Estimate what `add` will report as done, in frozen passes, if `ahead` other tasks come first."""
         photos, experts = sum(map(len, classes.values())), len(with_experts(self.model.tasks)) + ahead
         work = 0.0
         if not ahead and (sharing := self._sharing_recipe(classes)):
             work = self._fitting_work(sharing, classes)
         if self._why_no_expert(classes, experts):
-            return work + photos * self.passes(max(1, min(experts, self._recipe.max_experts or experts)))
-        return work + self._fitting_work(self._recipe, classes) + photos * self.passes(1)
+            return work + photos * self.extractor.passes(
+                min(experts, self._recipe.adapters.max_experts or experts)
+            )
+        return work + self._fitting_work(self._recipe, classes) + photos * self.extractor.passes(1)
 
-    def add(self, classes: ClassFolders, name: str | None, advance: Advance) -> Task:
+    def add(self, classes: ClassPhotos, name: str | None, advance: Advance) -> Task:
         """Learn one task from its photos alone, and commit it."""
         self.learn(classes, name, (), advance, measured=False)
         return self.model.tasks[-1]
 
     def learn(
         self,
-        classes: ClassFolders,
+        classes: ClassPhotos,
         name: str | None,
         background: Collection[str],
         advance: Advance,
@@ -174,14 +182,15 @@ class Trainer:
             shared, _ = self._fit(
                 sharing, classes, split.training, advance, self._rough_means(split.training)
             )
-            self.backbone = self.backbone.sharing(shared)
+            network = Network(self.backbone.sharing(shared)).to(self.compute.device)
+            self.extractor = Extractor(network, self.extractor.loader, self._recipe.adapters)
         adapter, head = (None, {}) if no_expert else self._fit(self._recipe, classes, split.training, advance)
-        see = self._seer(adapter, advance)
+        extract = self._own_features(adapter, advance, held_out)
         summaries = [
             summarise_class(
                 each.id,
                 classes[each.name],
-                see,
+                extract,
                 self._recipe,
                 held_out.get(each.name, ()),
                 head.get(each.name),
@@ -192,107 +201,99 @@ class Trainer:
         self.model = model.with_task(name or self._free_name(), known, adapter, whole, self.backbone)
         return Learned(classes, held_out, spared, no_expert)
 
-    def extending_work(self, classes: ClassFolders) -> float:
+    def extending_work(self, classes: ClassPhotos) -> float:
         """Estimate what `extend` will report as done."""
         tasks = classes_named(self.model, list(classes))
-        every = max(1, len(with_experts(self.model.tasks)))
+        every = len(with_experts(self.model.tasks))
         return sum(
-            len(classes[known.name]) * self.passes(1 if task.adapter else every)
+            len(classes[known.name]) * self.extractor.passes(1 if task.adapter else every)
             for known, task in classes_of(tasks)
         )
 
-    def extend(self, classes: ClassFolders, advance: Advance) -> Learned:
+    def extend(self, classes: ClassPhotos, advance: Advance) -> Learned:
         """Give known classes a look from more photos, and commit it. No expert changes."""
         model, held_out, summaries = self.model, self._split(classes).held_out, []
         for task in classes_named(model, list(classes)):
-            see, stored = self._seer(model.adapters([task]), advance), model.statistics([task])
+            extract, stored = (
+                self._own_features(model.adapters([task]), advance, held_out),
+                model.statistics([task]),
+            )
             for known in task.classes:
                 photos, aside = classes[known.name], held_out.get(known.name, ())
-                new = summarise_class(known.id, photos, see, self._recipe, aside)
+                new = summarise_class(known.id, photos, extract, self._recipe, aside)
                 summaries.append([with_look(looks_of(stored, [known.id]), each) for each in new])
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
         self.model = model.with_looks(whole)
         return Learned(classes, held_out, spared)
 
-    def features(self, photos: Sequence[Path], adapters: Adapters, advance: Advance) -> Features:
-        """Run un-augmented photos through the backbone and some experts."""
-        recipe, batches = self._recipe, []
-        for pixels in pixel_batches(
-            [View(path) for path in photos], self.backbone.preprocessing, self.compute
-        ):
-            batches.append(
-                extract_features(self.backbone, recipe.experts, adapters, pixels, recipe.placement)
-            )
-            advance(len(pixels) * self.passes(adapters.experts))
-        features = join_features(batches)
-        if not all(np.isfinite(part).all() for part in features.arrays().values()):
-            raise MoteError(
-                "training gave features that are not numbers. Check the backbone's weights, and any "
-                "--learning-rate."
-            )
-        return features
-
-    def passes(self, experts: int) -> int:
-        """Count the backbone's passes that `features` makes of one photo."""
-        return 1 if self._recipe.experts == "token" else 1 + experts
-
-    def _why_no_expert(self, classes: ClassFolders, experts: int) -> str | None:
+    def _why_no_expert(self, classes: ClassPhotos, experts: int) -> str | None:
         """Say why a task that comes after so many experts gets prototypes alone, if it does."""
         recipe = self._recipe
-        if recipe.max_experts is not None and experts >= recipe.max_experts:
+        if recipe.adapters.max_experts is not None and experts >= recipe.adapters.max_experts:
             return "the model is at its limit of experts"
-        if not recipe.least_photos or not recipe.epochs:  # no epochs is a wish for an untrained expert
+        if (
+            not recipe.adapters.least_photos or not recipe.schedule.epochs
+        ):  # no epochs is a wish for an untrained expert
             return None
         if len(classes) == 1:
             return "an expert learns to tell a task's classes apart, and this one has one class"
-        if sum(len(photos) >= recipe.least_photos for photos in classes.values()) < 2:
-            return f"an expert needs two classes of at least {count(recipe.least_photos, 'photo')}"
+        if sum(len(photos) >= recipe.adapters.least_photos for photos in classes.values()) < 2:
+            return f"an expert needs two classes of at least {count(recipe.adapters.least_photos, 'photo')}"
         return None
 
-    def _split(self, classes: ClassFolders) -> Split:
+    def _split(self, classes: ClassPhotos) -> Split:
         """Choose the photos to measure on. The classes are sorted, so that their order changes no expert."""
-        if not self._recipe.held_out:
+        if not self._recipe.sampling.held_out:
             return Split(classes, {})
-        return hold_out(recall(dict(sorted(classes.items()))), self._options.seed)
+        return hold_out(dict(sorted(classes.items())), self._options.seed)
 
-    def _sharing_recipe(self, classes: ClassFolders) -> Recipe | None:
+    def _sharing_recipe(self, classes: ClassPhotos) -> Recipe | None:
         return None if self.model.tasks else sharing_recipe(self._recipe, classes.values())
 
-    def _rough_means(self, classes: ClassFolders) -> Floats:
+    def _rough_means(self, classes: ClassPhotos) -> Floats:
         """Give a head to start from, since a random one would pull a shared adapter about."""
-        blank = self.model.branches([], self.backbone)
         samples = (photos[:: math.ceil(len(photos) / _ROUGH_PHOTOS)] for photos in classes.values())
-        features = (self.features(photos, blank, lambda _: None) for photos in samples)
+        features = (self.extractor.features(photos, None, lambda _: None) for photos in samples)
         return unit(np.stack([each.class_token.mean(axis=0) for each in features]))
 
     def _fit(
         self,
         recipe: Recipe,
-        classes: ClassFolders,
-        training: ClassFolders,
+        classes: ClassPhotos,
+        training: ClassPhotos,
         advance: Advance,
         start: Floats | None = None,
     ) -> tuple[Adapters, dict[str, Floats]]:
         """Train an expert on the `training` part of a task. Give it, and its head's row for each class."""
         tasks = self.model.tasks
         seed = int(np.random.SeedSequence([self._options.seed, len(tasks)]).generate_state(1)[0])
-        lesson = Lesson(recipe, list(training.values()), seed, self.model.adapters(tasks), start)
+        paths = [[photo.path for photo in photos] for photos in training.values()]
+        job = FitJob(recipe, paths, seed, self.model.adapters(tasks), start)
         promised = self._fitting_work(recipe, classes) / (self._fitting_work(recipe, training) or 1)
         adapter, head = fit_together(
-            self.backbone, lesson, self.compute, lambda done: advance(done * promised)
+            self.extractor.network,
+            self.extractor.loader,
+            job,
+            self.compute,
+            lambda done: advance(done * promised),
         )
         return adapter, dict(zip(training, head, strict=True))
 
-    def _seer(self, adapter: Adapters | None, advance: Advance) -> See:
-        """Look through a task's own expert or, if it has none, through a blend of the model's."""
-        if adapter is not None:
-            return lambda photos: self.features(photos, adapter, advance)
-        model = self.model
-        experts = model.branches(model.tasks, self.backbone)
-        earlier = Knowledge.of(model.tasks, model.statistics(model.tasks)) if model.tasks else None
-        return lambda photos: merge_experts(self.features(photos, experts, advance), earlier)
+    def _own_features(
+        self, adapter: Adapters | None, advance: Advance, held_out: ClassPhotos
+    ) -> Callable[[Sequence[Photo]], Features]:
+        """Extract under a task's own expert or, if it has none, under a blend of the model's."""
+        model, remember = self.model, {photo for photos in held_out.values() for photo in photos}
+        extract = partial(self.extractor.features, advance=advance, remember=remember)
+        if adapter is not None or not with_experts(model.tasks):
+            return partial(extract, adapters=adapter)
+        experts, earlier = (
+            model.adapters(model.tasks),
+            Knowledge.of(model.tasks, model.statistics(model.tasks)),
+        )
+        return lambda photos: merge_experts(extract(photos, experts), earlier)
 
-    def _fitting_work(self, recipe: Recipe, classes: ClassFolders) -> float:
+    def _fitting_work(self, recipe: Recipe, classes: ClassPhotos) -> float:
         return fitting_work(self.backbone, recipe, photos_drawn(recipe, classes.values()))
 
     def _free_name(self) -> str:
@@ -307,7 +308,7 @@ def _refuse_changes(model: Model, options: TrainOptions) -> None:
         ("--size", options.size, model.size),
         ("--recipe", options.recipe, model.recipe.name),
         *(
-            (f"--{key}", changes.get(key), getattr(model.recipe, key))
+            (f"--{key}", changes.get(key), getattr(model.recipe.adapters, key))
             for key in ("experts", "placement", "rank")
         ),
     ):

@@ -15,13 +15,15 @@ from onnxruntime.quantization import quantize_dynamic
 
 from mote_edge import read_image
 from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.backbone.experts import full_experts
-from mote_edge.models.backbone.network import Backbone
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.network import Experts, Network
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.runtime.backends import openvino_runner
 from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.media.images import resize_and_crop
+from mote_edge.runtime.media.resizing import resize_and_crop
+from mote_edge.train.fit.adapter import untrained_adapter
 
 PLAIN, LOOP, CNN = "plain backbone", "one PyTorch pass an expert", "resnet18 with class means"
 SIZE = 224
@@ -41,7 +43,10 @@ def peers(
     backbone = Backbone(*find_backbone(DEFAULT_BACKBONE), SIZE)
     pixels = resize_and_crop(frame, SIZE, backbone.spec.crop_fraction)[None]
     images = _normalised(pixels, backbone.spec.mean, backbone.spec.std)
-    graphs = {"fp32": _traced(backbone.vit, scratch / "plain.onnx"), "int8": scratch / "plain-int8.onnx"}
+    graphs = {
+        "fp32": _traced(_plain_vit(backbone), scratch / "plain.onnx"),
+        "int8": scratch / "plain-int8.onnx",
+    }
     logging.disable(logging.WARNING)
     quantize_dynamic(*graphs.values(), ["MatMul"], per_channel=True, reduce_range=True)
     logging.disable(logging.NOTSET)
@@ -53,10 +58,15 @@ def peers(
         compiled = core.compile_model(str(graph), "CPU", openvino_runner.cpu_settings(threads))
         yield Entrant(PLAIN, precision, "openvino", partial(compiled, [images]))
     for count in tasks:
-        adapters = Adapters.stack([Adapters.untrained(len(backbone.blocks), backbone.width, 16)] * count)
-        loop = torch.inference_mode()(partial(full_experts, backbone, pixels, adapters))
+        experts = Experts(Adapters.stack([untrained_adapter(backbone, "full", 16)] * count))
+        loop = torch.inference_mode()(partial(Network(backbone), pixels, experts))
         yield Entrant(LOOP, "fp32", "pytorch", loop, count)
     yield _cnn(scratch, frame, threads, data)
+
+
+def _plain_vit(backbone: Backbone) -> torch.nn.Module:
+    """Give timm's network of the same shape. Its time does not depend on its weights."""
+    return timm.create_model(backbone.spec.architecture, img_size=SIZE, num_classes=0).eval()
 
 
 def _cnn(scratch: Path, frame: np.ndarray, threads: int, data: Path | None) -> Entrant:

@@ -1,68 +1,55 @@
-"""The adapters of one or more experts, stacked on a leading expert axis."""
+"""The adapters of one or more experts, stacked on a leading expert axis.
+
+Axis letters, here and in `network`: B images, L blocks, N tokens, D width, H heads, E experts, R rank.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import numpy as np
+
+from mote_edge.runtime.system.types import Floats
 
 SCALE = 0.1
 
+ExpertKind = Literal["token", "full"]
+"""A token expert is one more class token, which reads the frozen tokens and is read by none. A full expert,
+as in the papers, is a pass of the backbone with its adapter on every token."""
+Placement = Literal["parallel", "sequential"]
+"""Whether the adapter reads what enters the block's MLP, or what leaves the block."""
+
 
 class Adapters(NamedTuple):
-    """`SCALE * up(relu(down(h)))` in every block."""
+    """`SCALE * up(relu(down(h)))` in each of the last L blocks."""
 
-    down: Tensor
+    down: Floats
     """[E, L, D, R]"""
-    down_bias: Tensor
+    down_bias: Floats
     """[E, L, R]"""
-    up: Tensor
+    up: Floats
     """[E, L, R, D]"""
-    up_bias: Tensor
+    up_bias: Floats
     """[E, L, D]"""
 
     @classmethod
-    def untrained(cls, blocks: int, width: int, rank: int) -> Adapters:
-        """One expert that changes nothing yet: `down` is Kaiming-uniform, and the rest is zero."""
-        bound = width**-0.5
-        return cls(
-            down=torch.empty(1, blocks, width, rank).uniform_(-bound, bound),
-            down_bias=torch.zeros(1, blocks, rank),
-            up=torch.zeros(1, blocks, rank, width),
-            up_bias=torch.zeros(1, blocks, width),
-        )
-
-    @classmethod
     def stack(cls, parts: Sequence[Adapters]) -> Adapters:
-        return cls(*(torch.cat(tensors) for tensors in zip(*parts, strict=True)))
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def experts(self) -> int:
         return len(self.down)
 
-    def expert(self, index: int) -> Adapters:
-        return self.part(index, index + 1)
-
-    def part(self, start: int, end: int | None = None) -> Adapters:
-        return Adapters(*(tensor[start:end] for tensor in self))
+    def part(self, index: slice | list[int]) -> Adapters:
+        return Adapters(*(array[index] for array in self))
 
     def universal(self) -> Adapters:
         """Merge the experts as TUNA does: each value is the largest of those that have their sum's sign."""
         return Adapters(*map(_largest_of_agreed_sign, self))
 
-    def to(self, device: torch.device) -> Adapters:
-        return Adapters(*(tensor.detach().to(device) for tensor in self))
 
-    def apply(self, block: int, h: Tensor, dropout: float = 0.0) -> Tensor:
-        """Give what each expert adds to its own rows of `h`, which is [E, rows, D]."""
-        hidden = torch.relu(h @ self.down[:, block] + self.down_bias[:, block, None])
-        hidden = functional.dropout(hidden, dropout, training=dropout > 0)
-        return SCALE * (hidden @ self.up[:, block] + self.up_bias[:, block, None])
-
-
-def _largest_of_agreed_sign(values: Tensor) -> Tensor:
-    sign = values.sum(dim=0, keepdim=True).sign()
-    return sign * (values * sign).amax(dim=0, keepdim=True)
+def _largest_of_agreed_sign(values: Floats) -> Floats:
+    sign = np.sign(values.sum(axis=0, keepdims=True))
+    merged: Floats = sign * (values * sign).max(axis=0, keepdims=True)
+    return merged

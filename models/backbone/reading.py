@@ -3,13 +3,14 @@
 Places are on a square grid of patches, row by row.
 """
 
-from __future__ import annotations
-
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+
+from mote_edge.runtime.classes.features import softmax
+from mote_edge.runtime.system.types import Floats, Integers
 
 _CENTRE_SPREAD = 0.17
 """The standard deviation of the centre means' weights, as a share of the side."""
@@ -22,7 +23,8 @@ _LEAST_THINNED_SIDE = 16
 """On a coarser grid, a token's neighbours say too little of it."""
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Reading:
     smooth_positions: bool = False
     """Below the backbone's own size, average its position embedding down from that size's grid.
 
@@ -39,20 +41,21 @@ class Reading(NamedTuple):
 class Thinning(NamedTuple):
     block: int
     """The first that reads the thinned tokens."""
-    kept: Tensor
+    kept: Integers
     """Their places among all tokens."""
-    key_bias: Tensor
+    key_bias: Floats
     """[1, kept]: added to attention's logits, so that the image tokens together draw as much as before."""
 
 
 def thinning_of(side: int, prefix_tokens: int, blocks: int) -> Thinning | None:
     if side < _LEAST_THINNED_SIDE or not (block := blocks * _THINNING_DEPTH // 12):
         return None
-    places = torch.arange(side * side)
+    places = np.arange(side * side)
     dark = (places // side + places % side) % 2 == 0
     patches = places[dark | (_radii(side) < _WHOLE_RADIUS)]
-    kept = torch.cat([torch.arange(prefix_tokens), prefix_tokens + patches])
-    return Thinning(block, kept, (kept >= prefix_tokens)[None] * math.log(len(places) / len(patches)))
+    kept = np.concatenate([np.arange(prefix_tokens), prefix_tokens + patches])
+    bias = (kept >= prefix_tokens)[None] * math.log(len(places) / len(patches))
+    return Thinning(block, kept, bias.astype(np.float32))
 
 
 def centre_blocks(blocks: int) -> list[int]:
@@ -60,11 +63,11 @@ def centre_blocks(blocks: int) -> list[int]:
     return sorted({blocks * depth // 12 for depth in _CENTRE_DEPTHS})
 
 
-def centre_weights(side: int) -> Tensor:
+def centre_weights(side: int) -> Floats:
     """Weigh the patches by a Gaussian about the centre."""
-    return (-0.5 * (_radii(side) / _CENTRE_SPREAD) ** 2).softmax(dim=0).float()
+    return softmax(-0.5 * (_radii(side) / _CENTRE_SPREAD) ** 2).astype(np.float32)
 
 
-def _radii(side: int) -> Tensor:
-    offsets = (torch.arange(side, dtype=torch.float64) + 0.5) / side - 0.5
-    return torch.hypot(offsets[:, None], offsets).flatten()
+def _radii(side: int) -> Floats:
+    offsets = (np.arange(side) + 0.5) / side - 0.5
+    return np.asarray(np.hypot(offsets[:, None], offsets).ravel())

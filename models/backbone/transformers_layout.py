@@ -1,15 +1,17 @@
-"""Reading the ViT and DINOv2 checkpoints of `transformers`, which timm does not convert."""
-
-from __future__ import annotations
+"""Reading the ViT and DINOv2 checkpoints of `transformers`, without torch."""
 
 import json
+import math
 import re
 from pathlib import Path
 
-import torch
-from torch import Tensor
+import cv2
+import numpy as np
+from PIL import Image
 
-from mote_edge.runtime.store.manifest import Json
+from mote_edge.models.backbone.spec import BackboneSpec
+from mote_edge.models.backbone.weights import Weights
+from mote_edge.runtime.system.types import Floats, Json
 
 _RENAMES = (
     (r"^(vit|dinov2)\.", ""),
@@ -33,11 +35,35 @@ _NORMALISATION = {
 }
 
 
-def matches(state: dict[str, Tensor]) -> bool:
+def matches(state: dict[str, Floats]) -> bool:
     return any(key.endswith("embeddings.position_embeddings") for key in state)
 
 
-def to_timm(state: dict[str, Tensor]) -> dict[str, Tensor]:
+def transformers_weights(spec: BackboneSpec, state: dict[str, Floats], size: int, *, smooth: bool) -> Weights:
+    """With `smooth`, positions are averaged down from those of the backbone's own size."""
+    state = _with_timm_names(state)
+    (first, *places), side = state["pos_embed"][0], size // spec.patch
+    grid = np.reshape(places, (math.isqrt(len(places)), -1, len(first)))
+    # These weights were trained with no antialiasing from the stored grid.
+    grid = _resampled(grid, max(size, spec.default_size * smooth) // spec.patch, antialias=False)
+    grid = _resampled(grid, side, antialias=True).reshape(side * side, -1)
+    table = np.concatenate([state["cls_token"][0] + first, grid])
+    heads = spec.arguments.get("num_heads", len(first) // 64)
+    return Weights.of(state, table, heads, spec.norm_eps or 1e-6, "gelu")
+
+
+def _resampled(grid: Floats, side: int, *, antialias: bool) -> Floats:
+    """Resize [rows, rows, width] as torch's bicubic does: Pillow's if antialiased, else OpenCV's."""
+    identity, shape = np.eye(len(grid), dtype=np.float32), (len(grid), side)
+    if antialias:
+        taps = np.asarray(Image.fromarray(identity).resize(shape, Image.Resampling.BICUBIC))
+    else:
+        taps = cv2.resize(identity, shape, interpolation=cv2.INTER_CUBIC)
+    resized: Floats = np.einsum("ay,bx,yxw->abw", taps, taps, grid, optimize=True)
+    return resized
+
+
+def _with_timm_names(state: dict[str, Floats]) -> dict[str, Floats]:
     """Rename the weights, and join each block's query, key and value."""
     renamed = {}
     for key, tensor in state.items():
@@ -47,7 +73,7 @@ def to_timm(state: dict[str, Tensor]) -> dict[str, Tensor]:
             renamed[key] = tensor
     for key in [key for key in renamed if ".query." in key]:
         parts = [renamed.pop(key.replace("query", part)) for part in ("query", "key", "value")]
-        renamed[key.replace("query", "qkv")] = torch.cat(parts)
+        renamed[key.replace("query", "qkv")] = np.concatenate(parts)
     return renamed
 
 

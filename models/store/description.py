@@ -1,7 +1,5 @@
 """What a model knows, and how it came to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from mote_edge.models.store.editing import removed_names

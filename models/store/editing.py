@@ -1,17 +1,17 @@
 """Changes that need no photos. Each commits, and gives the model's new state."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from mote_edge.models.store.history import Change, Tasks, class_files, ids_of, only, overlay, without
-from mote_edge.models.store.model import MODEL, Model, stage_statistics
-from mote_edge.runtime.classes.catalogue import classes_of
+from mote_edge.models.store.history import Change
+from mote_edge.models.store.model import MODEL, Model
+from mote_edge.runtime.classes.catalogue import Tasks, classes_of, ids_of, only, overlay, without
 from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.row_files import classes_by_file
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.media.folders import clean_name
 from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
@@ -92,16 +92,13 @@ def purge(model: Model) -> Model:
     living = ids_of(model.tasks)
     cut = (replace(change, tasks=only(change.tasks, living)) for change in model.history)
     model = replace(model, history=tuple(change for change in cut if change.tasks))
-    readers: dict[str, set[int]] = {}
-    for task in model.remembered:
-        for known, file in class_files(task):
-            readers.setdefault(file, set()).add(known.id)
     with Staging(model.folder, MODEL) as staging:
         rewritten = {}
-        for file, class_ids in readers.items():
-            stored = model.stored_statistics(file)
-            if set(stored.class_ids.tolist()) != class_ids:
-                rewritten[file] = stage_statistics(staging, looks_of(stored, sorted(class_ids)))
+        for file, class_ids in classes_by_file(model.remembered).items():
+            stored = Statistics.from_arrays(model.arrays(file))
+            if set(stored.class_ids.tolist()) != set(class_ids):
+                kept = looks_of(stored, sorted(set(class_ids)))
+                rewritten[file] = staging.add_arrays("statistics", kept.to_arrays())
 
         def moved(tasks: Tasks) -> Tasks:
             return tuple(

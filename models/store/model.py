@@ -5,39 +5,46 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-import safetensors.torch
-import torch
 
-from mote_edge.models.alignment import extend_head
 from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.checkpoints import BackboneSpec, fetch_weights, find_backbone, local_weights
-from mote_edge.models.backbone.experts import untrained_expert
-from mote_edge.models.backbone.network import Backbone, nearest_size
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.checkpoints import fetch_weights, find_backbone, local_weights
+from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import Recipe
-from mote_edge.models.store.history import Change, Tasks, class_files, ids_of, only, overlay
-from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of
-from mote_edge.runtime.classes.looks import by_class, looks_of
+from mote_edge.models.store.history import Change
+from mote_edge.runtime.classes.catalogue import (
+    KnownClass,
+    Task,
+    Tasks,
+    classes_of,
+    ids_of,
+    only,
+    overlay,
+)
+from mote_edge.runtime.classes.looks import by_class
+from mote_edge.runtime.classes.row_files import read_rows, write_rows
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.store.manifest import MANIFEST, Format, Json, read_manifest, sha256_of
+from mote_edge.runtime.store.manifest import MANIFEST, Format, read_manifest, sha256_of
 from mote_edge.runtime.store.staging import Staging
+from mote_edge.runtime.system.arrays import read_arrays
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Floats
+from mote_edge.runtime.system.types import Arrays, Floats, Json
 
 MODEL = Format(
     noun="model",
-    version=3,
+    version=4,
     if_missing="Make one with `mote-edge train add IMAGES`, or name its folder with --model.",
     if_damaged="Restore it from a copy, or train a new one in another folder.",
 )
-_OWN_FILE = re.compile(r"(adapter|statistics|head|backbone)-[0-9a-f]{16}\.(safetensors|bin)")
+_OWN_FILE = re.compile(r"(adapter|statistics|head|backbone)-[0-9a-f]{16}\.(safetensors|npz|bin)")
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ class Model:
                 backbone=BackboneSpec.from_json(manifest["backbone"]),
                 size=manifest["size"],
                 recipe=Recipe.from_json(manifest["recipe"]),
-                tasks=tuple(map(_task_from_json, manifest["tasks"])),
+                tasks=tuple(map(Task.from_json, manifest["tasks"])),
                 next_task_id=manifest["next_task_id"],
                 next_class_id=manifest["next_class_id"],
                 backbone_file=manifest["backbone_file"],
@@ -100,7 +107,7 @@ class Model:
     def with_preset(self, name: str) -> Model:
         """Take a preset's precision. Its size must be the model's, since that cannot change."""
         preset = preset_named(name)
-        if self.size != preset.size and self.size != (size := nearest_size(self.backbone, preset.size)):
+        if self.size != preset.size and self.size != (size := self.backbone.nearest_size(preset.size)):
             raise MoteError(
                 f"--preset {name} is for {size} px, and the model in {self.folder} was started at "
                 f"{self.size}. Leave --preset out and export with --precision {preset.precision}, or start "
@@ -129,44 +136,38 @@ class Model:
         """The file of the adapter that the first task trained for all, which goes with the last of them."""
         return self.tasks[0].shared_adapter if self.tasks else None
 
+    def arrays(self, file: str) -> Arrays:
+        return _read(self.folder / file)
+
     def _adapter(self, file: str) -> Adapters:
-        return Adapters(**safetensors.torch.load_file(self.folder / file))
+        return Adapters(**self.arrays(file))
 
-    def adapters(self, tasks: Sequence[Task]) -> Adapters | None:
-        """Stack the experts of those of `tasks` that have one."""
-        loaded = [self._adapter(task.adapter) for task in tasks if task.adapter]
-        return Adapters.stack(loaded) if loaded else None
-
-    def branches(self, tasks: Sequence[Task], backbone: Backbone, *, universal: bool = False) -> Adapters:
-        """Give the rows of the expert axis: the experts, or one that changes nothing; then their merger."""
-        adapters = self.adapters(tasks)
-        if adapters is None:
-            blank = untrained_expert(backbone, self.recipe.experts, self.recipe.rank)
-            adapters = blank._replace(down=0 * blank.down.abs())
+    def adapters(self, tasks: Sequence[Task], *, universal: bool = False) -> Adapters | None:
+        """Stack the experts of those of `tasks` that have one and then, if asked, their merger."""
+        if not (loaded := [self._adapter(task.adapter) for task in tasks if task.adapter]):
+            return None
+        adapters = Adapters.stack(loaded)
         return Adapters.stack([adapters, adapters.universal()]) if universal else adapters
 
     def statistics(self, tasks: Sequence[Task]) -> Statistics:
-        """Give a row for each look of the tasks' classes, class by class."""
-        return _gather(tasks, self.stored_statistics)
-
-    def stored_statistics(self, file: str) -> Statistics:
-        """Give all rows of a file, those since removed or replaced too."""
-        return _read_statistics(self.folder / file)
+        return read_rows(tasks, self.arrays)
 
     def knowledge(self, tasks: Sequence[Task]) -> Knowledge:
         knowledge = Knowledge.of(tasks, self.statistics(tasks))
-        if self.recipe.alignment_epochs is None:
+        if self.recipe.rows.alignment_epochs is None:
             return knowledge
         return replace(knowledge, head=self._aligned_head(tasks, knowledge.statistics))
 
     def _aligned_head(self, tasks: Sequence[Task], classes: Statistics) -> Floats:
         """Align the head task after task, going on from the stored one where that is of the same tasks."""
+        from mote_edge.models.alignment import extend_head  # which needs torch
+
         head, done = None, 0
         if self.head and (stored := self.head.get("sources")) and stored == _sources(tasks[: len(stored)]):
-            head, done = safetensors.numpy.load_file(self.folder / self.head["file"])["head"], len(stored)
+            head, done = self.arrays(self.head["file"])["head"], len(stored)
         for count in range(done + 1, len(tasks) + 1):
             so_far = classes.rows(slice(len(classes_of(tasks[:count]))))
-            head = extend_head(head, so_far, self.recipe.alignment_epochs or 0)
+            head = extend_head(head, so_far, self.recipe.rows.alignment_epochs or 0)
         return np.asarray(head)
 
     @property
@@ -191,10 +192,13 @@ class Model:
             backbone_file = self.backbone_file
             if backbone_file is None and self.backbone.repository is None:
                 suffix = Path(self.backbone.filename).suffix
-                backbone_file = staging.add("backbone", suffix, backbone.weights.read_bytes())
-            own, files = _stage_adapter(staging, adapter), (stage_statistics(staging, statistics),)
-            shared = self.shared_adapter or _stage_adapter(staging, backbone.shared)
-            task = Task(self.next_task_id, name, tuple(classes), own, files * len(classes), shared)
+                backbone_file = staging.add("backbone", suffix, backbone.file.read_bytes())
+            own, shared = (
+                _stage_adapter(staging, adapter),
+                self.shared_adapter or _stage_adapter(staging, backbone.shared),
+            )
+            task = Task(self.next_task_id, name, tuple(classes), own, (), shared)
+            task = write_rows(task, statistics, staging.add_arrays)
             return replace(
                 self.after(Change("add", (task,)), (*self.tasks, task)),
                 next_task_id=task.id + 1,
@@ -206,8 +210,7 @@ class Model:
         """Commit rows that take the place of all earlier rows of their classes, and give the new state."""
         before = only(self.tasks, looks.class_ids.tolist())
         with Staging(self.folder, MODEL) as staging:
-            file = stage_statistics(staging, looks)
-            parts = tuple(replace(task, statistics=(file,) * len(task.classes)) for task in before)
+            parts = tuple(write_rows(task, looks, staging.add_arrays) for task in before)
             return self.after(Change("extend", before), overlay(self.tasks, parts)).commit(staging)
 
     def after(self, change: Change, tasks: Tasks) -> Model:
@@ -221,6 +224,7 @@ class Model:
         for task in model.remembered:
             needed.update((task.adapter, task.shared_adapter, *task.statistics))
         content = {key: value for key, value in asdict(model).items() if key not in ("folder", "files")}
+        content["recipe"] = model.recipe.to_json()
         kept = {file: entry for file, entry in self.files.items() if file in needed}
         files = staging.describe(content, kept_files=kept)["files"]
         staging.commit()
@@ -230,53 +234,31 @@ class Model:
         return replace(model, files=files)
 
     def _staged_head(self, staging: Staging) -> Json | None:
-        if self.recipe.alignment_epochs is None or not self.tasks:
+        if self.recipe.rows.alignment_epochs is None or not self.tasks:
             return None
         if self.head and self.head.get("sources") == _sources(self.tasks):
             return self.head
 
-        def read(file: str) -> Statistics:
-            return _read_statistics((staging.path if (staging.path / file).exists() else self.folder) / file)
+        def read(file: str) -> Arrays:
+            return _read((staging.path if (staging.path / file).exists() else self.folder) / file)
 
-        head = self._aligned_head(self.tasks, by_class(_gather(self.tasks, read)))
-        file = staging.add("head", ".safetensors", safetensors.numpy.save({"head": head}))
-        return {"file": file, "sources": _sources(self.tasks)}
+        head = self._aligned_head(self.tasks, by_class(read_rows(self.tasks, read)))
+        return {"file": staging.add_arrays("head", {"head": head}), "sources": _sources(self.tasks)}
 
 
 def _stage_adapter(staging: Staging, adapter: Adapters | None) -> str | None:
-    if adapter is None:
-        return None
-    tensors = adapter.to(torch.device("cpu"))._asdict()
-    return staging.add("adapter", ".safetensors", safetensors.torch.save(tensors))
+    return None if adapter is None else staging.add_arrays("adapter", adapter._asdict())
 
 
-def stage_statistics(staging: Staging, statistics: Statistics) -> str:
-    return staging.add("statistics", ".safetensors", safetensors.numpy.save(statistics.to_arrays()))
-
-
-def _read_statistics(path: Path) -> Statistics:
-    return Statistics.from_arrays(safetensors.numpy.load_file(path))
-
-
-def _gather(tasks: Sequence[Task], read: Callable[[str], Statistics]) -> Statistics:
-    wanted: dict[str, list[int]] = {}
-    for task in tasks:
-        for known, file in class_files(task):
-            wanted.setdefault(file, []).append(known.id)
-    parts = [looks_of(read(file), class_ids) for file, class_ids in wanted.items()]
-    return looks_of(Statistics.join(parts), ids_of(tasks))
+def _read(path: Path) -> Arrays:
+    """Up to version 3, a model's files were safetensors."""
+    return read_arrays(path) if path.suffix == ".npz" else safetensors.numpy.load_file(path)
 
 
 def _sources(tasks: Sequence[Task]) -> list[str]:
     """Hash where each task's rows are. Names play no part, so a head outlives a renaming."""
     places = (json.dumps([ids_of([task]), task.statistics]) for task in tasks)
     return [hashlib.sha256(each.encode()).hexdigest()[:16] for each in places]
-
-
-def _task_from_json(entry: Json) -> Task:
-    """Version 1 named a task's one file once."""
-    task = Task.from_json(entry)
-    return replace(task, statistics=task.statistics * (len(task.classes) // len(task.statistics)))
 
 
 def _own_files(folder: Path) -> list[Path]:

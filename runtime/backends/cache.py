@@ -1,7 +1,5 @@
 """Engines, timing caches and the last bundles that passed, outside the bundle, which may be read-only."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import shutil

@@ -1,9 +1,6 @@
 """Choosing a backend, and starting it. Every runner that comes from here has passed the self-test."""
 
-from __future__ import annotations
-
 import logging
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +9,7 @@ from importlib import metadata
 
 from mote_edge.runtime.backends import onnx_runtime, openvino_runner, race
 from mote_edge.runtime.backends.runner import BackendError, Runner, RunnerOptions, UnavailableError
-from mote_edge.runtime.backends.tensorrt import engine as tensorrt_engine
+from mote_edge.runtime.backends.tensorrt import engine
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.errors import MoteError
 
@@ -34,7 +31,7 @@ class Backend:
         self.require()
 
 
-TENSORRT = Backend("tensorrt", True, tensorrt_engine.require, tensorrt_engine.open_tensorrt)
+TENSORRT = Backend("tensorrt", True, engine.require, engine.open_tensorrt)
 BACKENDS = {
     backend.name: backend
     for backend in (
@@ -54,10 +51,6 @@ BACKENDS = {
 }
 _USUAL, _RIVAL = "onnxruntime", "openvino"
 _GPUS = ("tensorrt", "onnxruntime-cuda")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def may_use_gpu(bundle: Bundle, name: str) -> bool:

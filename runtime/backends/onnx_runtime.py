@@ -13,10 +13,10 @@ from mote_edge.runtime.backends.cache import EngineCache, engine_key
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
 from mote_edge.runtime.backends.self_test import checked
 from mote_edge.runtime.backends.tensorrt.library import load_tensorrt
-from mote_edge.runtime.classes.features import Features, join_features
 from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.extras import install_command, nvidia_extra
-from mote_edge.runtime.system.types import Pixels
+from mote_edge.runtime.system.types import Arrays, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -123,14 +123,13 @@ class OnnxRuntimeRunner:
         # image's answer would depend on its neighbours.
         self.max_batch = 1 if wanted == CPU else options.max_batch
         self._input = bundle.input_name
-        self._outputs = bundle.outputs
+        self._outputs = bundle.output_names
 
-    def run(self, pixels: Pixels) -> Features:
+    def run(self, pixels: Pixels) -> Arrays:
         batches = (pixels[start : start + self.max_batch] for start in range(0, len(pixels), self.max_batch))
         try:
-            return join_features(
-                [Features(*self._session.run(self._outputs, {self._input: each})) for each in batches]
-            )
+            results = (self._session.run([*self._outputs.values()], {self._input: each}) for each in batches)
+            return join_arrays([dict(zip(self._outputs, each, strict=True)) for each in results])
         except Exception as error:
             raise BackendError(
                 f"ONNX Runtime failed: {error}. Check the free memory, and start again."

@@ -7,10 +7,10 @@ from typing import Any
 
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
 from mote_edge.runtime.backends.self_test import checked
-from mote_edge.runtime.classes.features import Features, join_features
 from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.extras import install_command
-from mote_edge.runtime.system.types import Pixels
+from mote_edge.runtime.system.types import Arrays, Pixels
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -55,12 +55,12 @@ class OpenVinoRunner:
                 "Upgrade openvino, or use --backend onnxruntime."
             ) from error
         self._request = compiled.create_infer_request()
-        self._outputs = bundle.outputs
+        self._outputs = bundle.output_names
 
-    def run(self, pixels: Pixels) -> Features:
+    def run(self, pixels: Pixels) -> Arrays:
         try:
             results = (self._request.infer([image[None]]) for image in pixels)
-            return join_features([Features(*(result[name] for name in self._outputs)) for result in results])
+            return join_arrays([{name: each[own] for name, own in self._outputs.items()} for each in results])
         except RuntimeError as error:
             raise BackendError(
                 f"OpenVINO failed: {_gist(error)}. Check the free memory, and start again."

@@ -1,7 +1,5 @@
 """Finding which of two CPU backends is the faster here. It differs from one processor to the next."""
 
-from __future__ import annotations
-
 import math
 import time
 from contextlib import suppress

@@ -1,13 +1,10 @@
 """What every backend provides."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Pixels
+from mote_edge.runtime.system.types import Arrays, Pixels
 
 
 class BackendError(MoteError):
@@ -33,8 +30,8 @@ class RunnerOptions:
 class Runner(Protocol):
     max_batch: int
 
-    def run(self, pixels: Pixels) -> Features:
-        """Run the graph on any number of [size, size, 3] images. The caller may keep what comes back."""
+    def run(self, pixels: Pixels) -> Arrays:
+        """Give the graph's outputs by name, for any number of images. The caller may keep them."""
 
     def close(self) -> None:
         """Free what the runner holds. It may be called twice."""

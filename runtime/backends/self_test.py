@@ -3,16 +3,14 @@
 An engine that builds can still compute nonsense, so no runner serves before it has passed.
 """
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 import numpy as np
 
 from mote_edge.runtime.backends.runner import BackendError, Runner
-from mote_edge.runtime.classes.features import Features, join_features
-from mote_edge.runtime.classes.statistics import Arrays
 from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.types import Arrays
 
 TOLERANCE = {"fp32": 0.01, "fp16": 0.05, "int8": 0.3}
 """The most that a feature may differ from its reference, as a share of its length. fp32's allows TF32."""
@@ -25,7 +23,7 @@ def self_test(runner: Runner, bundle: Bundle, what: str) -> float:
     inputs, expected = map(bundle.arrays, bundle.probe_files)
     pixels = inputs["pixels"]
     # One at a time is how a stream runs; the second call is also the first replay of a CUDA graph.
-    results = [join_features([runner.run(image[None]) for image in pixels])]
+    results = [join_arrays([runner.run(image[None]) for image in pixels])]
     if runner.max_batch > 1:
         results.append(runner.run(pixels))
     try:
@@ -45,9 +43,9 @@ def checked(runner: _R, bundle: Bundle, what: str) -> _R:
     return runner
 
 
-def _error(result: Features, expected: Arrays, allowed: float) -> float:
+def _error(result: Arrays, expected: Arrays, allowed: float) -> float:
     worst = 0.0
-    for name, actual in result.arrays().items():
+    for name, actual in result.items():
         reference = expected[name]
         if actual.shape != reference.shape:
             raise ValueError(f"{name} has the shape {actual.shape}, not {reference.shape}")

@@ -4,8 +4,6 @@ A build can crash or be killed for its memory, and ONNX Runtime's holds Python's
 may happen inside a running stream.
 """
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mote_edge.runtime.store.manifest import Json
-from mote_edge.runtime.system.types import Integers
+from mote_edge.runtime.system.types import Integers, Json
+
+CLASSES_A_FILE = 4
+"""Classes share a file by their ids, so that a change to one replaces one small file."""
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,25 @@ class Task:
     adapter: str | None
     """The name of the adapter's file in a model; its SHA-256 in a bundle. None if the task has no expert."""
     statistics: tuple[str, ...]
-    """The files that hold its classes' prototypes and statistics. A model names one for each class."""
+    """For each class, the file that holds its rows."""
     shared_adapter: str | None = None
     """In a model, the file of the shared adapter that it was learned on. All present tasks name the same."""
 
     @classmethod
     def from_json(cls, entry: Json) -> Task:
         classes = tuple(map(KnownClass.from_json, entry["classes"]))
-        statistics, shared = tuple(entry["statistics"]), entry.get("shared_adapter")
-        return cls(entry["id"], entry["name"], classes, entry["adapter"], statistics, shared)
+        files = entry["statistics"]
+        if len(files) != len(classes):  # earlier versions named each file once
+            groups = sorted({known.id // CLASSES_A_FILE for known in classes})
+            of_group = dict(zip(groups, files * len(groups) if len(files) == 1 else files, strict=True))
+            files = [of_group[known.id // CLASSES_A_FILE] for known in classes]
+        return cls(
+            entry["id"], entry["name"], classes, entry["adapter"], tuple(files), entry.get("shared_adapter")
+        )
+
+
+Tasks = tuple[Task, ...]
+"""Tasks and their classes are in the order of their ids."""
 
 
 def classes_of(tasks: Sequence[Task]) -> list[tuple[KnownClass, Task]]:
@@ -60,3 +72,36 @@ def expert_of_class(tasks: Sequence[Task]) -> Integers:
     """Give each class's place on the expert axis, or -1 if its task has no expert."""
     places = {task.id: place for place, task in enumerate(with_experts(tasks))}
     return np.array([places.get(task.id, -1) for _, task in classes_of(tasks)])
+
+
+def ids_of(tasks: Sequence[Task]) -> list[int]:
+    return [known.id for known, _ in classes_of(tasks)]
+
+
+def class_files(task: Task) -> list[tuple[KnownClass, str]]:
+    return list(zip(task.classes, task.statistics, strict=True))
+
+
+def only(tasks: Tasks, class_ids: Collection[int]) -> Tasks:
+    """Keep some classes. A task, and so its expert, goes with its last."""
+    wanted = set(class_ids)
+    kept = ((task, [pair for pair in class_files(task) if pair[0].id in wanted]) for task in tasks)
+    return tuple(_with_classes(task, pairs) for task, pairs in kept if pairs)
+
+
+def without(tasks: Tasks, class_ids: Collection[int]) -> Tasks:
+    return only(tasks, set(ids_of(tasks)) - set(class_ids))
+
+
+def overlay(tasks: Tasks, parts: Tasks) -> Tasks:
+    """Put the classes of `parts` in their places, over any that have their ids."""
+    merged = {task.id: task for task in tasks}
+    for part in parts:
+        pairs = {pair[0].id: pair for task in (merged.get(part.id, part), part) for pair in class_files(task)}
+        merged[part.id] = _with_classes(part, [pairs[class_id] for class_id in sorted(pairs)])
+    return tuple(merged[task_id] for task_id in sorted(merged))
+
+
+def _with_classes(task: Task, pairs: Sequence[tuple[KnownClass, str]]) -> Task:
+    classes, files = zip(*pairs, strict=True)
+    return replace(task, classes=classes, statistics=files)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.system.types import Floats, Mask
+from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.types import Arrays, Floats, Mask
 
 
 class Features(NamedTuple):
@@ -21,6 +22,12 @@ class Features(NamedTuple):
     """[images, experts, width]"""
     centre_means: Floats | None = None
     """[images, depths, width]: means of the image tokens that favour the centre, if the recipe has any."""
+
+    @classmethod
+    def of(cls, outputs: Arrays, blank_experts: int = 1) -> Features:
+        """Read a graph's outputs. Where it has no experts, the class token stands in for them."""
+        named = {name: outputs[name] for name in cls._fields if name in outputs}
+        return cls(**{"experts": named["class_tokens"][:, -1:].repeat(blank_experts, axis=1), **named})
 
     @property
     def class_token(self) -> Floats:
@@ -39,7 +46,7 @@ class Features(NamedTuple):
             return self.wide
         return _end_to_end(self.class_tokens[:, -1:], self.centre_means)
 
-    def arrays(self) -> dict[str, Floats]:
+    def arrays(self) -> Arrays:
         return {name: part for name, part in self._asdict().items() if part is not None}
 
 
@@ -48,8 +55,7 @@ def _end_to_end(*parts: Floats) -> Floats:
 
 
 def join_features(batches: Sequence[Features]) -> Features:
-    arrays = [batch.arrays() for batch in batches]
-    return Features(**{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
+    return Features(**join_arrays([batch.arrays() for batch in batches]))
 
 
 def some_images(features: Features, index: slice | Mask) -> Features:

@@ -1,13 +1,19 @@
-"""Classes with several looks: a row of statistics for each, and the one row that sums them up."""
-
-from __future__ import annotations
+"""Classes with several looks: choosing rows, adding a look to a class, and merging looks."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from mote_edge.runtime.classes.statistics import Arrays, Moments, Statistics
-from mote_edge.runtime.system.types import Floats, Integers
+from mote_edge.runtime.classes.statistics import Moments, Statistics
+from mote_edge.runtime.system.types import Arrays, Floats, Integers
+
+MOST_LOOKS = 8
+"""Of one class."""
+
+_SAME_LOOK = 0.05
+"""A gap between two looks."""
+_FULL_SAY = 50
+"""A look with more photos has no more say in the usual spread."""
 
 
 def looks_of(statistics: Statistics, class_ids: Sequence[int]) -> Statistics:
@@ -41,10 +47,25 @@ def pool(looks: Statistics) -> Statistics:
         class_ids=looks.class_ids[:1],
         counts=looks.counts.sum(keepdims=True),
         class_token=_pool_moments(looks.class_token, shares),
-        wide=_pool_moments(looks.wide, shares),
+        descriptor=_pool_moments(looks.descriptor, shares),
         expert=_pool_moments(looks.expert, shares),
         training=_pool_alignment(looks, shares) if looks.training else {},
     )
+
+
+def with_look(looks: Statistics, new: Statistics) -> Statistics:
+    """Give a class's looks once it has new photos, which join an old look only if they are just like it."""
+    every, newest = Statistics.join([looks, new]), len(looks.counts)
+    gaps = look_gaps(every, every.rows(slice(newest, None)))[0, :newest]
+    if gaps.min() <= _SAME_LOOK:
+        return _merged(every, int(gaps.argmin()), newest)
+    if newest < MOST_LOOKS:
+        return every
+    # Make room by the merger that moves an old prototype least, so that a large look swallows no small one.
+    counts = looks.counts
+    moves = _distances(looks, looks) * (np.maximum.outer(counts, counts) / np.add.outer(counts, counts)) ** 2
+    moves[np.tril_indices(newest)] = np.inf
+    return _merged(every, *divmod(int(moves.argmin()), newest))
 
 
 def _between(means: Floats, shares: Floats) -> Floats:
@@ -71,3 +92,28 @@ def _pool_alignment(looks: Statistics, shares: Floats) -> Arrays:
         "covariances": (scatter / (photos - 1))[None].astype(np.float32),
         "head": looks.training["head"][:1],
     }
+
+
+def look_gaps(looks: Statistics, others: Statistics) -> Floats:
+    """Give [others, looks] squared distances between prototypes, in units of the looks' usual variance.
+
+    What the chance of few photos would explain is taken off, so two samples of one look are about 0 apart.
+    """
+    say = np.minimum(looks.counts - 1, _FULL_SAY)
+    variances = looks.descriptor.variances * looks.counts / np.maximum(looks.counts - 1, 1)
+    usual = max(float(say @ variances) / max(1, say.sum()), 1e-9)
+    gaps: Floats = _distances(looks, others) / usual - np.add.outer(1 / others.counts, 1 / looks.counts)
+    return gaps
+
+
+def _distances(looks: Statistics, others: Statistics) -> Floats:
+    first, second = others.descriptor.means.astype(np.float64), looks.descriptor.means.astype(np.float64)
+    squared: Floats = np.add.outer((first**2).sum(axis=1), (second**2).sum(axis=1)) - 2 * first @ second.T
+    return squared
+
+
+def _merged(looks: Statistics, first: int, second: int) -> Statistics:
+    """Pool two rows, in the place of the first."""
+    rest = [row for row in range(first + 1, len(looks.counts)) if row != second]
+    pooled = pool(looks.rows(np.array([first, second])))
+    return Statistics.join([looks.rows(slice(first)), pooled, looks.rows(np.array(rest, np.int64))])

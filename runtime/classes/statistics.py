@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.system.types import Floats, Integers, Mask
-
-Arrays = dict[str, NDArray[Any]]
+from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.types import Arrays, Floats, Integers, Mask
 
 
 class Moments(NamedTuple):
@@ -40,13 +39,12 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Statistics:
-    """A row for each class. Rows owe nothing to each other, so classes can be added and taken out."""
+    """A row for each look of a class. Rows are independent, so classes can be added and taken out."""
 
     class_ids: Integers
     counts: Integers
     class_token: Moments
-    wide: Moments
-    """Of `Features.descriptor`."""
+    descriptor: Moments
     expert: Moments
     """Under the expert of the class's own task."""
     training: Arrays = field(default_factory=dict)
@@ -59,31 +57,31 @@ class Statistics:
             class_ids=np.array([class_id], np.int64),
             counts=np.array([len(features.experts)], np.int64),
             class_token=Moments.of_class(features.class_token, 0),
-            wide=Moments.of_class(features.descriptor, directions),
+            descriptor=Moments.of_class(features.descriptor, directions),
             expert=Moments.of_class(features.experts[:, 0], directions),
         )
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Statistics:
         moments = (Moments(*(arrays[f"{kind}.{part}"] for part in Moments._fields)) for kind in _KINDS)
-        class_token, wide, expert = moments
+        class_token, descriptor, expert = moments
         training = {key.removeprefix(_TRAINING): arrays[key] for key in arrays if key.startswith(_TRAINING)}
-        return cls(arrays["class_ids"], arrays["counts"], class_token, wide, expert, training)
+        return cls(arrays["class_ids"], arrays["counts"], class_token, descriptor, expert, training)
 
     @classmethod
     def join(cls, parts: Sequence[Statistics]) -> Statistics:
-        arrays = [part.to_arrays() for part in parts]
-        return cls.from_arrays({key: np.concatenate([part[key] for part in arrays]) for key in arrays[0]})
+        return cls.from_arrays(join_arrays([part.to_arrays() for part in parts]))
 
     def rows(self, index: slice | Integers | Mask) -> Statistics:
         return self.from_arrays({key: array[index] for key, array in self.to_arrays().items()})
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}
-        for kind in _KINDS:
-            arrays.update({f"{kind}.{part}": array for part, array in getattr(self, kind)._asdict().items()})
+        for kind, moments in zip(_KINDS, (self.class_token, self.descriptor, self.expert), strict=True):
+            arrays.update({f"{kind}.{part}": array for part, array in moments._asdict().items()})
         return arrays | {_TRAINING + key: array for key, array in self.training.items()}
 
 
 _KINDS = ("class_token", "wide", "expert")
+"""As stored."""
 _TRAINING = "training."

@@ -1,7 +1,5 @@
 """What one device may decide otherwise than its bundle."""
 
-from __future__ import annotations
-
 import csv
 import difflib
 import logging

@@ -4,8 +4,6 @@ The constants were fitted on validation photos of two data sets, for 1 to 100 cl
 All else is derived from the looks' statistics, so it follows every change of the model.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Protocol
 

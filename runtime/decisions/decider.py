@@ -1,21 +1,19 @@
 """From features to the answer for each picture."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import compress
 from typing import Literal
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from mote_edge.runtime.classes.catalogue import classes_of, with_experts
+from mote_edge.runtime.classes.catalogue import Task, classes_of, with_experts
 from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.decisions.choices import Choices as Choices
+from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.confidence import THRESHOLD, Confidence, Uncalibrated
-from mote_edge.runtime.decisions.rules import own_scorer
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.rules import Rule, own_scorer
+from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Floats, Mask
 
 TOP = 5
@@ -48,25 +46,23 @@ class Prediction:
 
 
 class Decider:
-    def __init__(self, bundle: Bundle, choices: Choices) -> None:
-        self.classes = classes_of(bundle.tasks)
+    def __init__(self, tasks: Sequence[Task], knowledge: Knowledge, rule: Rule, choices: Choices) -> None:
+        self.classes = classes_of(tasks)
         self.in_range = choices.in_range([known for known, _ in self.classes])
-        self._experts, knowledge = [task.name for task in with_experts(bundle.tasks)], bundle.knowledge()
+        self._experts = [task.name for task in with_experts(tasks)]
         self._background = knowledge.background & self.in_range
         self._confidence: Confidence
         if choices.rule:
             self._score = own_scorer(choices.rule, knowledge)
-            self._confidence = Uncalibrated(bundle.rule.confidences, knowledge)
+            self._confidence = Uncalibrated(rule.confidences, knowledge)
         else:
-            self._score, self._confidence = bundle.rule.scorer(knowledge), bundle.rule.confidence(knowledge)
+            self._score, self._confidence = rule.scorer(knowledge), rule.confidence(knowledge)
         self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
         # Even a rule that rejects nothing else does not give a class outside the range another's label.
         self._least_in_range = THRESHOLD if choices.threshold is None else 0
-        self._blas = _blas()
 
     def decide(self, features: Features) -> list[Prediction]:
-        # numpy's threads go on spinning after a product, which doubled the next frame's time on two cores.
-        with self._blas.limit(limits=1):
+        with ONE_BLAS_THREAD:
             scores, kept = self._score(features)
             familiarity = self._confidence.familiarity(features)
         shares = self._confidence.shares(scores)
@@ -91,9 +87,3 @@ class Decider:
         if best.background:
             return Prediction(None, "empty", None, confidence, None, top, experts)
         return Prediction(best.name, "known", best.id, confidence, task.name, top, experts)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    """Once a process: the search holds the loader's lock, and can deadlock with another thread's import."""
-    return ThreadpoolController().select(user_api="blas")

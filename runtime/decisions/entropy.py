@@ -1,7 +1,5 @@
 """TUNA's choice of one expert: the one whose prediction has the least entropy."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mote_edge.runtime.classes.features import dot, softmax, unit

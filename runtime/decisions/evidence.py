@@ -1,7 +1,5 @@
 """How much the photos of each look tell about the next one."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mote_edge.runtime.classes.statistics import Statistics
@@ -12,7 +10,7 @@ ENOUGH_PHOTOS = 50
 
 _VARIED = 0.15
 """The share of the variance that lies within a look when its photos are independent, at the least."""
-_USUAL_LIKENESS = 0.55
+_USUAL_SIMILARITY = 0.55
 _USUAL_WEIGHT = 2
 _MOST_EXPECTED = 0.85
 
@@ -20,27 +18,29 @@ _MOST_EXPECTED = 0.85
 def distinct_photos(looks: Statistics) -> Floats:
     """Count each look's photos, such that near-identical frames come to little more than one."""
     means, within = looks.class_token.means, looks.class_token.variances
-    between = float(means.var(axis=0, ddof=1).sum()) if len(means) > 1 else 0.0
+    if len(np.unique(looks.class_ids)) == 1:  # zero, the mean of unrelated things, stands in for a second
+        means = np.stack([means.mean(axis=0), np.zeros_like(means[0])])
+    between = float(means.var(axis=0, ddof=1).sum())
     variety = np.minimum(1, within / (within + between + 1e-12) / _VARIED)
     photos: Floats = (1 + (looks.counts - 1) * variety**2).astype(np.float32)
     return photos
 
 
 def expected_cosines(looks: Statistics) -> Floats:
-    """Foretell the cosine of a new photo's class token to the mean of its own look.
+    """Predict the cosine of a new photo's class token to the mean of its own look.
 
-    Photos of a look are taken to share one vector, and to differ by independent noise. Their likeness is the
-    cosine of any two. Few photos say little of it, so it leans on a usual value, or on the likeness of
+    Photos of a look are taken to share one vector, and to differ by independent noise. Their similarity is
+    the cosine of any two. Few photos say little of it, so it leans on a usual value, or on the similarity of
     neighbouring looks if that is more: photos of one thing are at least as alike as those of two.
     """
     power, variances = np.square(looks.class_token.means).sum(axis=-1), looks.class_token.variances
     seen = (power - variances / np.maximum(looks.counts - 1, 1)) / (power + variances + 1e-12)
     photos = distinct_photos(looks)
     scaled = looks.class_token.means / np.sqrt(power + variances + 1e-12)[:, None]
-    across = scaled @ scaled.T  # the likeness of photos of two looks
+    across = scaled @ scaled.T  # the similarity of photos of two looks
     np.fill_diagonal(across, 0)
-    usual = max(_USUAL_LIKENESS, float(np.median(across.max(axis=1))))
-    likeness = ((photos - 1) * seen + _USUAL_WEIGHT * usual) / (photos - 1 + _USUAL_WEIGHT)
-    likeness = np.maximum(likeness, 0.05)
-    cosines: Floats = np.minimum(likeness / np.sqrt(likeness + (1 - likeness) / photos), _MOST_EXPECTED)
+    usual = max(_USUAL_SIMILARITY, float(np.median(across.max(axis=1))))
+    similarity = ((photos - 1) * seen + _USUAL_WEIGHT * usual) / (photos - 1 + _USUAL_WEIGHT)
+    similarity = np.maximum(similarity, 0.05)
+    cosines: Floats = np.minimum(similarity / np.sqrt(similarity + (1 - similarity) / photos), _MOST_EXPECTED)
     return cosines

@@ -1,7 +1,5 @@
 """MoTE's expert filtering and weighted fusion (sections 4.2 to 4.4 of the paper)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

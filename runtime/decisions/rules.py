@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,25 +19,16 @@ from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Mask
 
 
-class Verdict(NamedTuple):
+class Scored(NamedTuple):
     scores: Floats
     """[images, classes]"""
     kept: Mask
     """[images, experts]: the experts that had a say."""
 
 
-Scorer = Callable[[Features], Verdict]
+Scorer = Callable[[Features], Scored]
 OwnRule = Callable[[Features, Knowledge], Any]
 """A user's rule, which gives an array of [images, classes] scores."""
-
-FUSIONS = {
-    "mote-average": Fusion(filtering=False, confidence=False, self_confidence=False),
-    "mote-filter": Fusion(confidence=False, self_confidence=False),
-    "mote-confidence": Fusion(self_confidence=False),
-    "mote-scs": Fusion(confidence=False),
-    "mote": Fusion(),
-}
-"""The rows of MoTE's Table 3, in its order."""
 
 
 @dataclass(frozen=True)
@@ -53,27 +45,31 @@ class Rule:
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Rule:
-        if entry["name"] not in _RULES:
+        if entry["name"] not in _METHODS:
             raise MoteError(f'this mote-edge has no decision rule "{entry["name"]}". Upgrade mote-edge.')
         return cls(**entry)
 
+    @classmethod
+    def named(cls, name: str) -> Rule:
+        """Give a rule with today's settings."""
+        if name not in _METHODS:
+            raise MoteError(f'there is no rule "{name}". Give --rule one of {", ".join(_METHODS)}.')
+        return cls(name, expert_weight=_METHODS[name].expert_weight)
+
     def changed(self, name: str | None, gamma: float | None = None) -> Rule:
         """Apply `--rule` and `--gamma`."""
-        if name not in (None, *_RULES):
-            raise MoteError(f'there is no rule "{name}". Give --rule one of {", ".join(_RULES)}.')
-        rule = self if name in (None, self.name) else Rule(str(name))
-        if gamma is not None and rule.name != "mote":
+        rule = self if name is None else Rule.named(name)
+        if gamma is not None and not rule.method.has_gamma:
             raise MoteError(f"the rule {rule.name} has no gamma. Leave --gamma out, or give --rule mote.")
         return rule if gamma is None else replace(rule, gamma=gamma)
 
     @property
-    def universal(self) -> bool:
-        """Whether the rule reads the universal adapter, which is then the last expert."""
-        return self.name == "tuna"
+    def method(self) -> Method:
+        return _METHODS[self.name]
 
     def scorer(self, knowledge: Knowledge) -> Scorer:
         """Derive what the rule needs from the classes' statistics."""
-        return _RULES[self.name](self, knowledge)
+        return self.method.scorer(self, knowledge)
 
     def confidences(self, scores: Floats) -> Floats:
         """Spread a total of one over the classes, with no calibration."""
@@ -81,15 +77,29 @@ class Rule:
 
     def confidence(self, knowledge: Knowledge) -> Confidence:
         """Derive what turns the rule's scores into chances."""
-        if self.name == "calibrated":
+        if self.method.calibrated:
             return Calibrated(knowledge, 1 + self.expert_weight)
         return Uncalibrated(self.confidences, knowledge)
+
+
+class Method(NamedTuple):
+    """What a rule's name stands for."""
+
+    scorer: Callable[[Rule, Knowledge], Scorer]
+    expert_weight: float = Rule.expert_weight
+    calibrated: bool = False
+    whitens: bool = False
+    """It reads the classes' covariances, and not only their prototypes."""
+    reads_experts: bool = True
+    universal: bool = False
+    """It reads the universal adapter, which is then the last expert."""
+    has_gamma: bool = False
 
 
 def own_scorer(rule: OwnRule, knowledge: Knowledge) -> Scorer:
     """Call a user's function, and check what it gives."""
 
-    def score(features: Features) -> Verdict:
+    def score(features: Features) -> Scored:
         scores, shape = np.asarray(rule(features, knowledge)), (len(features.experts), len(knowledge.owner))
         if scores.shape != shape or scores.dtype.kind not in "fiub" or not np.isfinite(scores).all():
             raise MoteError(
@@ -101,8 +111,8 @@ def own_scorer(rule: OwnRule, knowledge: Knowledge) -> Scorer:
     return score
 
 
-def _without_experts(scores: Floats, knowledge: Knowledge) -> Verdict:
-    return Verdict(scores, np.zeros((len(scores), knowledge.experts), bool))
+def _without_experts(scores: Floats, knowledge: Knowledge) -> Scored:
+    return Scored(scores, np.zeros((len(scores), knowledge.experts), bool))
 
 
 def _class_means(rule: Rule, knowledge: Knowledge) -> Scorer:
@@ -111,13 +121,13 @@ def _class_means(rule: Rule, knowledge: Knowledge) -> Scorer:
     return lambda features: _without_experts(dot(unit(features.class_token), prototypes), knowledge)
 
 
-def _mote(rule: Rule, knowledge: Knowledge) -> Scorer:
+def _mote(fusion: Fusion, rule: Rule, knowledge: Knowledge) -> Scorer:
     """MoTE as published, or one of its ablations."""
-    fusion, prototypes = replace(FUSIONS[rule.name], gamma=rule.gamma), unit(knowledge.prototypes)
+    fusion, prototypes = replace(fusion, gamma=rule.gamma), unit(knowledge.prototypes)
 
-    def score(features: Features) -> Verdict:
+    def score(features: Features) -> Scored:
         fused, kept = fusion.fuse(features.experts[:, : knowledge.experts], prototypes, knowledge.owner)
-        return Verdict(dot(unit(fused), prototypes), kept)
+        return Scored(dot(unit(fused), prototypes), kept)
 
     return score
 
@@ -126,25 +136,30 @@ def _tuna(rule: Rule, knowledge: Knowledge) -> Scorer:
     """TUNA as published, or its selection alone. With no trained head, the prototypes stand in."""
     head = unit(knowledge.prototypes if knowledge.head is None else knowledge.head)
 
-    def score(features: Features) -> Verdict:
+    def score(features: Features) -> Scored:
         shares, kept = surest_prediction(features.experts[:, : knowledge.experts], head)
-        if rule.universal:
-            shares = (shares + predictions(features.experts[:, knowledge.experts], head)) / 2
-        return Verdict(np.log(shares) / rule.confidence_scale, kept)  # which `confidences` undoes
+        if rule.method.universal:
+            shares = (shares + predictions(features.experts[:, -1], head)) / 2
+        return Scored(np.log(shares) / rule.confidence_scale, kept)  # which `confidences` undoes
 
     return score
 
 
-def _whitened_sum(rule: Rule, knowledge: Knowledge) -> Scorer:
-    """The whitened wide frozen feature's cosine, plus a share of MoTE's score on whitened experts."""
-    kind = BalancedSum if rule.name == "calibrated" else WhitenedSum
+def _whitened(kind: type[WhitenedSum], rule: Rule, knowledge: Knowledge) -> Scorer:
     score = kind(knowledge, rule.shrinkage, rule.expert_weight)
-    return lambda features: Verdict(*score(features))
+    return lambda features: Scored(*score(features))
 
 
-_RULES = {
-    **dict.fromkeys(("calibrated", "whitened-sum"), _whitened_sum),
-    "class-means": _class_means,
-    **dict.fromkeys(FUSIONS, _mote),
-    **dict.fromkeys(("tuna-select", "tuna"), _tuna),
+_METHODS = {
+    "calibrated": Method(partial(_whitened, BalancedSum), expert_weight=0.1, calibrated=True, whitens=True),
+    "whitened-sum": Method(partial(_whitened, WhitenedSum), whitens=True),
+    "class-means": Method(_class_means, reads_experts=False),
+    # The rows of MoTE's Table 3, in its order.
+    "mote-average": Method(partial(_mote, Fusion(filtering=False, confidence=False, self_confidence=False))),
+    "mote-filter": Method(partial(_mote, Fusion(confidence=False, self_confidence=False))),
+    "mote-confidence": Method(partial(_mote, Fusion(self_confidence=False))),
+    "mote-scs": Method(partial(_mote, Fusion(confidence=False))),
+    "mote": Method(partial(_mote, Fusion()), has_gamma=True),
+    "tuna-select": Method(_tuna),
+    "tuna": Method(_tuna, universal=True),
 }

@@ -1,7 +1,5 @@
 """Scores on whitened features: the frozen backbone's cosine, plus a share of the experts'."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -28,21 +26,21 @@ class WhitenedSum:
     def __init__(self, knowledge: Knowledge, shrinkage: float, expert_weight: float) -> None:
         looks = knowledge.looks
         self._knowledge, self._expert_weight = knowledge, expert_weight
-        self._whiten_wide, self._whiten_experts = self._whitenings(shrinkage)
-        self._wide_prototypes = unit(self._whiten_wide(looks.wide.means))
+        self._whiten, self._whiten_experts = self._whitenings(shrinkage)
+        self._prototypes = unit(self._whiten(looks.descriptor.means))
         self._expert_prototypes = unit(self._whiten_experts(looks.expert.means))
         self._owner = knowledge.owner[knowledge.class_of_look]
 
     def __call__(self, features: Features) -> tuple[Floats, Mask]:
         """Give [images, classes] scores, and the experts that were kept."""
-        frozen = dot(unit(self._whiten_wide(features.descriptor)), self._wide_prototypes)
+        frozen = dot(unit(self._whiten(features.descriptor)), self._prototypes)
         experts = self._whiten_experts(features.experts[:, : self._knowledge.experts])
         fused, kept = Fusion().fuse(experts, self._expert_prototypes, self._owner)
         return self._by_class(frozen + self._expert_weight * dot(unit(fused), self._expert_prototypes)), kept
 
     def _whitenings(self, shrinkage: float) -> list[Whitening]:
         looks = self._knowledge.looks
-        return [Whitening(moments, looks.counts, shrinkage) for moments in (looks.wide, looks.expert)]
+        return [Whitening(moments, looks.counts, shrinkage) for moments in (looks.descriptor, looks.expert)]
 
     def _by_class(self, scores: Floats) -> Floats:
         return self._knowledge.best_look(scores)
@@ -59,7 +57,7 @@ class BalancedSum(WhitenedSum):
         # The mean of few photos is longer by their noise, which lowers every cosine to it.
         self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / photos)
         # Ridge regression on the prototypes: what classes share counts less, where whitening cannot see it.
-        first = self._wide_prototypes[np.unique(knowledge.class_of_look, return_index=True)[1]]
+        first = self._prototypes[np.unique(knowledge.class_of_look, return_index=True)[1]]
         overlap = np.eye(len(first)) + _RIDGE * scarcity * dot(first, first)
         self._unmixing = np.linalg.inv(overlap).astype(np.float32)
 
@@ -67,7 +65,7 @@ class BalancedSum(WhitenedSum):
         looks = self._knowledge.looks
         return [
             Whitening(moments, self._weights, shrinkage, _centre(moments))
-            for moments in (looks.wide, looks.expert)
+            for moments in (looks.descriptor, looks.expert)
         ]
 
     def _by_class(self, scores: Floats) -> Floats:

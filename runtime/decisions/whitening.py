@@ -1,7 +1,5 @@
 """Discounting the directions in which photos of one class differ."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mote_edge.runtime.classes.features import dot
@@ -36,27 +34,17 @@ class Whitening:
                 rows = (moments.directions[chunk] * scales[chunk]).reshape(-1, width)
                 covariance += rows.T @ rows
         covariance[np.diag_indices(width)] += shrinkage
-        matrix = _inverse_cholesky(covariance)
-        # It is triangular, and a frame's time goes on reading it. Strips of rows leave most zeros out.
-        ends = range(_STRIP_ROWS, width + _STRIP_ROWS, _STRIP_ROWS)
-        self._strips = [matrix[end - _STRIP_ROWS : end, :end].copy() for end in ends]
+        # Inverting the whole factor takes four times as long, and twice the memory. So a feature is solved
+        # for by forward substitution, a strip of rows at a time, which also leaves most zeros unread.
+        factor, self._strips = np.linalg.cholesky(covariance), []
+        for start in range(0, width, _STRIP_ROWS):
+            rows = factor[start : start + _STRIP_ROWS]
+            inverse = np.linalg.inv(rows[:, start : start + _STRIP_ROWS])
+            self._strips.append(np.hstack([-inverse @ rows[:, :start], inverse]))
 
     def __call__(self, features: Floats) -> Floats:
-        centred = features - self._centre
-        return np.concatenate([dot(centred[..., : strip.shape[1]], strip) for strip in self._strips], axis=-1)
-
-
-def _inverse_cholesky(covariance: Floats) -> Floats:
-    """Find the lower-triangular W with W C W' = I, by halves.
-
-    numpy's own routines work in float64 and ignore the triangle, at several times the time and memory.
-    """
-    if len(covariance) <= 128:
-        return np.linalg.inv(np.linalg.cholesky(covariance))
-    half = len(covariance) // 2
-    result = np.zeros_like(covariance)
-    first = result[:half, :half] = _inverse_cholesky(covariance[:half, :half])
-    coupling = covariance[half:, :half] @ first.T
-    second = result[half:, half:] = _inverse_cholesky(covariance[half:, half:] - coupling @ coupling.T)
-    result[half:, :half] = -second @ (coupling @ first)
-    return result
+        solved: Floats = features - self._centre
+        for strip in self._strips:
+            rows, end = strip.shape
+            solved[..., end - rows : end] = dot(solved[..., :end], strip)
+        return solved

@@ -1,6 +1,4 @@
-"""Telling whether two pictures show the same view, and how sharp one is."""
-
-from __future__ import annotations
+"""Telling whether two pictures show the same view."""
 
 from typing import TypeAlias
 
@@ -8,15 +6,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.media.images import shrink
 from mote_edge.runtime.system.types import Floats, Integers, Mask, Picture
 
 SIDE = 12
 Signature: TypeAlias = NDArray[np.uint8]
 """[..., SIDE, SIDE, 3]: the mean colour of each cell of a grid over the picture."""
-
-BLURRED = 0.35
-"""The `sharpness` below which a picture is plainly out of focus or smeared. Most photos are above 0.45."""
 
 _NOISE = 10.0  # levels by which any cell may differ
 _SHAKE = 0.5  # and this share of the range of the cells round it, as an edge that moves a little does
@@ -24,8 +18,6 @@ _EXPOSURE = 1.1
 _MOST_MEAN_DIFFERENCE = 24
 _FINE_SIDE = 4 * SIDE  # a step on this grid is 2% of the picture
 _NEAREST = 16
-_SHARPNESS_SIDE = 224
-_FAINT = 0.05  # squared slope, in levels a pixel, that is rounding rather than detail
 
 
 def signature(picture: Picture) -> Signature:
@@ -70,21 +62,6 @@ class SeenViews:
     def _nearest(self, view: Signature) -> Signature:
         seen = np.frombuffer(self._signatures, np.uint8).reshape(-1, SIDE, SIDE, 3)
         return seen[_apart(view, seen).argsort()[:_NEAREST]]
-
-
-def sharpness(picture: Picture) -> float:
-    """Give the share of a picture's detail that a slight blur would take away, from 0 to 1.
-
-    It is measured at a backbone's scale, in the worse direction, and hardly depends on the contrast.
-    A blank picture has nothing to lose by blur, and counts as sharp.
-    """
-    small = shrink(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), _SHARPNESS_SIDE)
-    shares = []
-    for along in (small, small.T):
-        slope = cv2.Sobel(along, cv2.CV_32F, 1, 0, ksize=3, scale=1 / 8)
-        left = np.square(cv2.blur(slope, (5, 1))).mean() / (np.square(slope).mean() + _FAINT)
-        shares.append(1 - float(left))
-    return max(0.0, min(shares))
 
 
 def _apart(first: Signature, second: Signature) -> Integers:

@@ -1,7 +1,5 @@
 """Finding photos and classes in folders as people hand them over."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re
@@ -11,7 +9,6 @@ from pathlib import Path
 
 from mote_edge.runtime.media.images import PHOTO_SUFFIXES, read_image
 from mote_edge.runtime.media.videos import VIDEO_SUFFIXES, is_video, photos_of_clip
-from mote_edge.runtime.store.manifest import MANIFEST
 from mote_edge.runtime.system.errors import MoteError, UnreadableImageError
 from mote_edge.runtime.system.types import Picture
 from mote_edge.runtime.system.wording import count, some
@@ -20,6 +17,9 @@ log = logging.getLogger(__name__)
 
 ClassFolders = dict[str, list[Path]]
 """Each class's photos, by its name. As found, they may include videos."""
+
+RUN_NAME = re.compile(r"capture-\d{8}-\d{6}(?=-\d)")
+"""How the names of the photos from one run of `capture` start."""
 
 _SPLITS = {"train", "test", "val", "valid", "validation", "training", "testing"}
 _SYSTEM_FOLDERS = {
@@ -139,7 +139,7 @@ class PhotoReader:
 def _class_like(folder: Path) -> list[Path]:
     """List the sub-folders, less system ones, models and bundles."""
     children = (child for child in folder.iterdir() if child.is_dir() and _is_content(child.name))
-    return sorted(child for child in children if not (child / MANIFEST).exists() or find_photos(child))
+    return sorted(child for child in children if not (child / "manifest.json").exists() or find_photos(child))
 
 
 def _splits_among(children: list[Path]) -> list[Path]:

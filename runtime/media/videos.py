@@ -1,7 +1,5 @@
 """Taking photos from a video."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterator
@@ -10,7 +8,8 @@ from pathlib import Path
 
 import cv2
 
-from mote_edge.runtime.media.duplicates import BLURRED, SeenViews, sharpness
+from mote_edge.runtime.media.duplicates import SeenViews
+from mote_edge.runtime.media.sharpness import BLURRED, sharpness
 from mote_edge.runtime.system.errors import UnreadableImageError
 from mote_edge.runtime.system.types import Picture
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.backends.choice import open_runner, usable_cores
+from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import Runner, RunnerOptions
 from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.decider import Decider, Prediction
-from mote_edge.runtime.media.images import resize_and_crop
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.store.manifest import consistently
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Picture, Pixels
+from mote_edge.runtime.system.hardware import usable_cores
+from mote_edge.runtime.system.types import Arrays, Picture, Pixels
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Pipeline:
     def _load(self, bundle: Bundle, setup: Setup, like: Pipeline | None) -> None:
         self.bundle = bundle
         # Before the runner, so that the scratch memory of the two does not add up.
-        self.decider = Decider(self.bundle, setup.choices)
+        self.decider = Decider(bundle.tasks, bundle.knowledge(), bundle.rule, setup.choices)
         self.classes = self.decider.classes
         self.probe_features = bundle.arrays(bundle.probe_files[1])
         options = RunnerOptions(self.threads)
@@ -58,11 +58,10 @@ class Pipeline:
         self.runner.close()
 
     def resize(self, pictures: Sequence[Picture]) -> Pixels:
-        wanted = self.bundle.preprocessing
-        return np.stack([resize_and_crop(picture, wanted.size, wanted.crop_fraction) for picture in pictures])
+        return np.stack(list(map(self.bundle.preprocessing, pictures)))
 
-    def decide(self, features: Features) -> list[Prediction]:
-        return self.decider.decide(features)
+    def decide(self, outputs: Arrays) -> list[Prediction]:
+        return self.decider.decide(Features.of(outputs, 1 + self.bundle.rule.method.universal))
 
     def classify(self, picture: Picture) -> Prediction:
         return self.decide(self.runner.run(self.resize([picture])))[0]

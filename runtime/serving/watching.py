@@ -1,6 +1,4 @@
-"""Serving a bundle folder, and changing to each sound bundle that arrives in it, between two frames."""
-
-from __future__ import annotations
+"""Serving a bundle folder, and changing to each intact bundle that arrives in it, between two frames."""
 
 import ctypes
 import gc
@@ -18,7 +16,6 @@ import numpy as np
 from mote_edge.runtime.backends.cache import EngineCache
 from mote_edge.runtime.backends.choice import may_use_gpu
 from mote_edge.runtime.backends.trial import try_apart
-from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from mote_edge.runtime.store.bundle import BUNDLE_FILE, Bundle
 from mote_edge.runtime.store.keeping import keeping
@@ -190,9 +187,8 @@ def _engine_of(bundle: Bundle) -> object:
 
 def _check_decisions(pipeline: Pipeline) -> None:
     """The self-test ends at the features. This takes the probes' on to their answers."""
-    features = Features(**pipeline.probe_features)
-    if not all(math.isfinite(answer.confidence) for answer in pipeline.decide(features)):
-        raise MoteError("the bundle's scores are not numbers. Export it again from a sound model.")
+    if not all(math.isfinite(answer.confidence) for answer in pipeline.decide(pipeline.probe_features)):
+        raise MoteError("the bundle's scores are not numbers. Export it again.")
 
 
 def _list(folder: Path) -> _Listing:

@@ -2,36 +2,26 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
-import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from mote_edge.runtime.classes.catalogue import Task
-from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.classes.statistics import Arrays, Statistics
+from mote_edge.runtime.classes.row_files import read_rows
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.media.preprocessing import Preprocessing
-from mote_edge.runtime.store.manifest import (
-    MANIFEST,
-    Format,
-    Json,
-    check_files,
-    consistently,
-    read_manifest_alone,
-)
+from mote_edge.runtime.store.manifest import MANIFEST, Format, check_files, consistently, read_manifest_alone
 from mote_edge.runtime.store.signing import Trust
+from mote_edge.runtime.system.arrays import read_arrays
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Arrays, Json
 
 BUNDLE = Format(
     noun="bundle",
-    version=3,
+    version=4,
     if_missing="Make one with `mote-edge export build`, or name its folder with --bundle.",
     if_damaged="Copy it again, or make it anew with `mote-edge export build`.",
 )
@@ -51,7 +41,7 @@ class Bundle:
     """Its name holds its hash, and it names its weights' files by theirs."""
     input_name: str
     output_names: dict[str, str]
-    """The graph's name for each field of `Features`."""
+    """What the graph gives, each with the graph's own name for it."""
     rule: Rule
     tasks: tuple[Task, ...]
     probe_files: tuple[str, str]
@@ -110,34 +100,15 @@ class Bundle:
                     raise BUNDLE.damaged(folder, f"{name} {fault}")
         return bundle
 
-    @property
-    def outputs(self) -> list[str]:
-        """The graph's outputs, in the order of the fields of `Features`."""
-        return [self.output_names[name] for name in Features._fields if name in self.output_names]
-
     def arrays(self, name: str) -> Arrays:
         try:
-            with np.load(self.folder / name, allow_pickle=False) as arrays:
-                if any(member.compress_type != zipfile.ZIP_STORED for member in arrays.zip.infolist()):
-                    raise ValueError("it is compressed")  # and so could unpack to any size
-                return dict(arrays)
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            return read_arrays(self.folder / name)
+        except ValueError as error:
             raise BUNDLE.damaged(self.folder, f"{name} cannot be read ({error})") from error
-
-    def statistics(self) -> Statistics:
-        names = (name for task in self.tasks for name in task.statistics)
-        return Statistics.join([Statistics.from_arrays(self.arrays(name)) for name in names])
 
     def knowledge(self) -> Knowledge:
         head = None if self.head_file is None else self.arrays(self.head_file)["head"]
-        return Knowledge.of(self.tasks, self.statistics(), head)
-
-
-def pack_arrays(arrays: Arrays) -> bytes:
-    """Give the bytes of an .npz file, which depend on the arrays alone."""
-    buffer = io.BytesIO()
-    np.savez(buffer, **arrays)  # type: ignore[arg-type]
-    return buffer.getvalue()
+        return Knowledge.of(self.tasks, read_rows(self.tasks, self.arrays), head)
 
 
 def prune(folder: Path, manifest: Json) -> None:
@@ -149,7 +120,7 @@ def prune(folder: Path, manifest: Json) -> None:
 
 def refuse_other_folder(folder: Path) -> None:
     """Let a bundle be replaced, a damaged one too, but not a model's manifest or some other program's."""
-    if not (folder / MANIFEST).exists() or any(BUNDLE_FILE.fullmatch(path.name) for path in folder.iterdir()):
+    if not (folder / MANIFEST).exists() or any(folder.glob("graph-*.onnx")):
         return
     with suppress(ValueError, KeyError, TypeError):
         if json.loads((folder / MANIFEST).read_bytes())["format"] == BUNDLE.name:

@@ -1,7 +1,5 @@
 """Installing updates on a device, and taking the last installation back. Each commits with one rename."""
 
-from __future__ import annotations
-
 import shutil
 from collections import deque
 from collections.abc import Sequence
@@ -9,14 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
-from mote_edge.runtime.store.manifest import MANIFEST, Json, manifest_bytes
+from mote_edge.runtime.store.manifest import MANIFEST, manifest_bytes
 from mote_edge.runtime.store.route import newest, route
 from mote_edge.runtime.store.signing import Trust
 from mote_edge.runtime.store.staging import Staging, link_or_copy, sync_folder, write_durably, writing
 from mote_edge.runtime.store.update import UPDATE, Update
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
 
 PREVIOUS = ".previous"
 """Holds the earlier bundle under the id of the one that replaced it, so that both change with one rename."""
@@ -27,7 +27,7 @@ _WHOLE = "install a whole bundle: its folder, or a file from `mote-edge export u
 class Installed:
     bundle: Bundle
     previous: str | None
-    """The id of the sound bundle that was there. It is the same id if that was the one to install."""
+    """The id of the intact bundle that was there. It is the same id if that was the one to install."""
 
 
 def install(paths: Sequence[Path], folder: Path, trust: Sequence[Path] = ()) -> Installed:
@@ -93,7 +93,7 @@ def _wrong_base(
         )
     if manifest_bytes(folder) is None:
         return MoteError(f"{wanted}, and there is no bundle in {folder}. Check --bundle, or {_WHOLE}")
-    return MoteError(f"{fault} An update needs a sound base, so {_WHOLE}")
+    return MoteError(f"{fault} An update needs an intact base, so {_WHOLE}")
 
 
 def _apply(steps: Sequence[Update], current: Bundle | None, staging: Staging, manifest: Json) -> None:
@@ -129,7 +129,7 @@ def _need_room(folder: Path, size: int) -> None:
 def _check(bundle: Bundle) -> None:
     """Read what checksums cannot vouch for, a file at a time. The self-test is for whoever loads it."""
     with BUNDLE.parsing(bundle.folder.parent):
-        for name in (name for task in bundle.tasks for name in task.statistics):
+        for name in classes_by_file(bundle.tasks):
             Statistics.from_arrays(bundle.arrays(name))
 
 

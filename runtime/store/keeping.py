@@ -4,8 +4,6 @@ The copy is also what gets loaded. ONNX Runtime maps the weights' files, and `cp
 `rsync --inplace` over the watched ones would change a running model or end its process.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

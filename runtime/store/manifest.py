@@ -1,7 +1,5 @@
 """Reading a folder that is a manifest and the immutable, content-addressed files that it lists."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -9,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
 
 MANIFEST = "manifest.json"
 LARGEST_MANIFEST = 64 * 10**6
-Json = dict[str, Any]
 _T = TypeVar("_T")
 
 

@@ -1,7 +1,5 @@
 """Putting updates in order."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Sequence
 

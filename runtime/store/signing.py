@@ -1,16 +1,14 @@
 """Ed25519 signatures of a bundle's id, which covers its manifest and through that every file."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mote_edge.runtime.store.manifest import Json
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.extras import missing_extra
+from mote_edge.runtime.system.types import Json
 
 _LARGEST_KEY = 100_000
 _MAKE = (

@@ -11,8 +11,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mote_edge.runtime.store.manifest import MANIFEST, Format, Json, chunks_of, file_fault, manifest_id
+from mote_edge.runtime.store.manifest import MANIFEST, Format, chunks_of, file_fault, manifest_id
+from mote_edge.runtime.system.arrays import pack_arrays
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Arrays, Json
 
 
 @contextmanager
@@ -62,8 +64,11 @@ class Staging:
         self._files[name] = entry
         return name
 
+    def add_arrays(self, role: str, arrays: Arrays) -> str:
+        return self.add(role, ".npz", pack_arrays(arrays))
+
     def reuse(self, name: str, entry: Json) -> bool:
-        """Stage the folder's own file of this name, if it has a sound one."""
+        """Stage the folder's own file of this name, if it has an intact one."""
         if file_fault(self._folder, name, entry):
             return False
         link_or_copy(self._folder / name, self.path / name)

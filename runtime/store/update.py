@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle
-from mote_edge.runtime.store.manifest import LARGEST_MANIFEST, MANIFEST, Format, Json, parse_manifest
+from mote_edge.runtime.store.manifest import LARGEST_MANIFEST, MANIFEST, Format, parse_manifest
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
 
 UPDATE = Format(
     noun="update",

@@ -1,7 +1,5 @@
 """The loop that labels sources."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +44,7 @@ class StreamSettings:
     max_frames: int | None = None
 
 
-class _Track:
+class _SourceState:
     """What is remembered of one source's frames."""
 
     def __init__(self, settings: StreamSettings) -> None:
@@ -61,7 +59,7 @@ class Stream:
     ) -> None:
         self.frames = 0
         self._feeds, self._serving, self._outputs, self._settings = feeds, serving, outputs, settings
-        self._tracks = {feed.name: _Track(settings) for feed in feeds.all}
+        self._states = {feed.name: _SourceState(settings) for feed in feeds.all}
         self._failing: set[Output] = set()
 
     def run(self) -> None:
@@ -72,7 +70,7 @@ class Stream:
                 events, frames = self._feeds.take(_TICK_S)
                 for happened in (*events, *self._serving.poll()):
                     if happened["event"] == "source_lost":
-                        self._tracks[happened["source"]] = _Track(self._settings)
+                        self._states[happened["source"]] = _SourceState(self._settings)
                     self._announce(happened)
                 if frames:
                     self._label(frames[: most and most - self.frames])
@@ -83,23 +81,23 @@ class Stream:
     def _label(self, frames: Sequence[tuple[Feed, Frame]]) -> None:
         start, pipeline = time.perf_counter(), self._serving.pipeline
         bundle = pipeline.bundle.id
-        tracks = [self._tracks[feed.name] for feed, _ in frames]
+        states = [self._states[feed.name] for feed, _ in frames]
         pixels = pipeline.resize([frame.region for _, frame in frames])
         moved = [
             place
-            for place, (track, (_, frame)) in enumerate(zip(tracks, frames, strict=True))
-            if not (track.gate and track.gate.is_still(pixels[place], frame.clock, bundle))
+            for place, (state, (_, frame)) in enumerate(zip(states, frames, strict=True))
+            if not (state.gate and state.gate.is_still(pixels[place], frame.clock, bundle))
         ]
         if moved:
             for place, answer in zip(moved, pipeline.decide(pipeline.runner.run(pixels[moved])), strict=True):
-                tracks[place].last = answer
+                states[place].last = answer
         seconds = time.perf_counter() - start
-        for place, (track, (feed, frame)) in enumerate(zip(tracks, frames, strict=True)):
-            assert track.last is not None
-            before = track.smoother.steady
-            changed = track.smoother.update(track.last, frame.clock)
+        for place, (state, (feed, frame)) in enumerate(zip(states, frames, strict=True)):
+            assert state.last is not None
+            before = state.smoother.steady
+            changed = state.smoother.update(state.last, frame.clock)
             labelled = Labelled(
-                feed.name, frame, bundle, track.last, track.smoother.steady, seconds, still=place not in moved
+                feed.name, frame, bundle, state.last, state.smoother.steady, seconds, still=place not in moved
             )
             self.frames += 1
             for output in self._outputs:
@@ -113,11 +111,11 @@ class Stream:
 
     def _check_outputs(self) -> None:
         for output in self._outputs:
-            trouble = output.poll()
-            if trouble and output not in self._failing:
+            fault = output.poll()
+            if fault and output not in self._failing:
                 self._failing.add(output)
-                self._announce(event("output_failed", output=output.name, cause=trouble))
-            elif not trouble and output in self._failing:
+                self._announce(event("output_failed", output=output.name, cause=fault))
+            elif not fault and output in self._failing:
                 self._failing.remove(output)
                 self._announce(event("output_restored", output=output.name))
 

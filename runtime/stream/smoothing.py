@@ -1,7 +1,5 @@
 """From flickering answers to a steady one."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from mote_edge.runtime.decisions.decider import Prediction

@@ -1,7 +1,5 @@
 """Sparing the engine while the picture does not change."""
 
-from __future__ import annotations
-
 import cv2
 
 from mote_edge.runtime.system.types import Picture, Pixels

@@ -1,7 +1,5 @@
 """Events: what a stream reports besides its frames."""
 
-from __future__ import annotations
-
 import time
 from typing import Any, TypeAlias
 

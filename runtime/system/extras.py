@@ -1,7 +1,5 @@
 """Naming the extra that brings a missing library."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from mote_edge.runtime.system.errors import MoteError
@@ -9,7 +7,7 @@ from mote_edge.runtime.system.errors import MoteError
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
 _MODULES = {
     "cpu": ("cv2", "onnxruntime"),
-    "train": ("torch", "timm", "onnx", "safetensors", "huggingface_hub", "matplotlib"),
+    "train": ("torch", "timm", "onnx", "safetensors", "huggingface_hub", "scipy", "matplotlib"),
     "experiment": ("sklearn", "torchvision"),
     "report": ("jinja2",),
     "sign": ("cryptography",),

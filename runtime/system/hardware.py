@@ -1,7 +1,6 @@
 """What about a machine decides its speed."""
 
-from __future__ import annotations
-
+import os
 import platform
 import re
 import subprocess
@@ -31,3 +30,7 @@ def power_mode() -> str | None:
         return None
     found = re.search(r"Power Mode: *(.+)", said)
     return found[1].strip() if found else None
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

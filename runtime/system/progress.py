@@ -1,7 +1,5 @@
 """Progress with time left, on standard error."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 import time

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that cross modules."""
+"""Names for the kinds of value that cross modules."""
 
 from typing import Any, TypeAlias
 
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray["np.floating[Any]"]  # quoted for JetPack 6's numpy 1.21
 Integers: TypeAlias = NDArray["np.integer[Any]"]
 Mask: TypeAlias = NDArray[np.bool_]
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+Json: TypeAlias = dict[str, Any]
 
 Picture: TypeAlias = NDArray[Any]
 """[height, width, 3] of uint8 in blue, green, red order, as OpenCV gives it."""

@@ -32,7 +32,7 @@ class Classifier:
 
     Below the confidence `threshold`, a picture is unknown. `only` and `exclude` list classes by name.
 
-    With `watch`, a sound bundle that arrives in the folder is loaded in the background, and takes over at
+    With `watch`, an intact bundle that arrives in the folder is loaded in the background, and takes over at
     the start of a `classify`. That call first gives `on_event` each `model_updated` or `model_rejected`;
     without it they are logged. With `trust`, one of those public keys must have signed any bundle.
     """

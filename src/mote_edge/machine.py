@@ -1,7 +1,5 @@
 """What this machine has, and what it would take to get the rest."""
 
-from __future__ import annotations
-
 import importlib
 import platform
 from dataclasses import dataclass
@@ -9,11 +7,11 @@ from importlib import metadata
 from typing import Any
 
 from mote_edge.runtime.backends.cache import EngineCache
-from mote_edge.runtime.backends.choice import BACKENDS, Backend, usable_cores
+from mote_edge.runtime.backends.choice import BACKENDS, Backend
 from mote_edge.runtime.backends.runner import UnavailableError
 from mote_edge.runtime.backends.tensorrt.cuda import Cuda
 from mote_edge.runtime.system.extras import JETSON_RELEASE, fix_for
-from mote_edge.runtime.system.hardware import power_mode, processor
+from mote_edge.runtime.system.hardware import power_mode, processor, usable_cores
 
 _RUNTIMES = ("mote-edge", "numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "tensorrt", "cuda-bindings")
 _OTHERS = ("paho-mqtt", "waitress", "cryptography", "torch", "timm", "onnx")

@@ -1,13 +1,11 @@
 """The public class that teaches, changes and exports a model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from mote_edge.export.exporter import Reexport
+from mote_edge.export.exporter import Exporter
 from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store import editing
@@ -26,7 +24,8 @@ class ModelFolder:
     >>> print(model.add("fruit"))
     >>> model.export("mote-bundle")
 
-    The settings are the flags of `train add`. None leaves one to the model or, for a new one, to the default.
+    Each setting is the `train add` flag of its name; other flags have no counterpart here. None leaves a
+    setting to the model or, for a new one, to the default.
     """
 
     def __init__(
@@ -112,5 +111,5 @@ class ModelFolder:
     ) -> str:
         """Write a bundle, as `--export` does, and give its id. `sign` is a private key's file."""
         key = None if sign is None else Path(sign)
-        export = Reexport(Path(bundle), precision, key, self._options.backbone)
-        return export.of(Model.open(self._folder)).bundle.id
+        exporter = Exporter(Path(bundle), precision, key, self._options.backbone)
+        return exporter.export(Model.open(self._folder)).bundle.id

@@ -1,13 +1,11 @@
 """Random views of a photo."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from mote_edge.runtime.media.images import resize
+from mote_edge.runtime.media.resizing import resize
 from mote_edge.runtime.system.types import Picture, Pixels
 
 _TRIES = 10

@@ -1,18 +1,14 @@
-"""Trying every photo and video once, before training starts."""
-
-from __future__ import annotations
+"""From folders to checked photos: every photo and video is tried once, before training starts."""
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from mote_edge.capture.saving import RUN_NAME
-from mote_edge.runtime.media.duplicates import SIDE, Signature, signature
-from mote_edge.runtime.media.folders import ClassFolders, PhotoReader
-from mote_edge.runtime.media.images import as_jpeg, read_image, shrink
+from mote_edge.runtime.media.duplicates import signature
+from mote_edge.runtime.media.folders import RUN_NAME, ClassFolders, PhotoReader
+from mote_edge.runtime.media.images import as_jpeg
+from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.media.videos import is_video
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
@@ -21,44 +17,35 @@ from mote_edge.runtime.system.wording import some
 from mote_edge.train.data.scratch import scratch_folder
 
 _FRAME_SIDE = 1080  # above the largest --size
-_SEEN: dict[Path, tuple[bytes, Path]] = {}
-"""Each checked photo's signature, and the file that it came from."""
 
 
-@dataclass(frozen=True)
-class CheckedPhotos:
-    classes: ClassFolders
-    """The readable photos. A video's frames are files in the scratch folder."""
-    signatures: Signature
-    """A row for each photo, class after class."""
-    videos: dict[Path, Path]
-    """The video that each frame came from."""
+class Photo(NamedTuple):
+    path: Path
+    """A video's frames are files in the scratch folder."""
+    origin: Path
+    """The file that the user knows."""
+    signature: bytes
 
     @property
-    def paths(self) -> list[Path]:
-        return [path for paths in self.classes.values() for path in paths]
-
-    def origin(self, photo: Path) -> Path:
-        """Give the file that the user knows."""
-        return self.videos.get(photo, photo)
-
-    def take(self, photo: Path) -> Path:
-        """Name what a photo was shot with: a video, a run of `capture`, or a Live Photo's two files."""
-        origin = self.origin(photo)
-        run = RUN_NAME.match(origin.stem)
-        return origin.with_name(run[0] if run else origin.stem)
+    def take(self) -> Path:
+        """What it was shot with: a video, a run of `capture`, or a Live Photo's two files."""
+        run = RUN_NAME.match(self.origin.stem)
+        return self.origin.with_name(run[0] if run else self.origin.stem)
 
 
-def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> CheckedPhotos:
+ClassPhotos = dict[str, list[Photo]]
+"""Each class's readable photos, by its name."""
+
+
+def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> ClassPhotos:
     """Decode what was found in `folder`, and keep what can be read."""
     reader = PhotoReader(videos=True)
-    readable: ClassFolders = {name: [] for name in classes}
+    readable: ClassPhotos = {name: [] for name in classes}
     with progress(f"checking {folder}", sum(map(len, classes.values()))) as advance:
         for name, files in classes.items():
             for file in files:
-                for photo, picture in _photos_of(file, reader):
-                    readable[name].append(photo)
-                    _SEEN[photo] = signature(picture).tobytes(), file
+                found = _photos_of(file, reader)
+                readable[name] += (Photo(path, file, signature(picture).tobytes()) for path, picture in found)
                 advance(1)
     reader.report()
     empty = [name for name, paths in readable.items() if not paths]
@@ -67,18 +54,7 @@ def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = Fal
             f"{folder} has no readable photo for {some(empty)}. Put photos (JPEG, PNG, WebP, HEIC "
             "and the like) or a video in each class's folder, or take the folder away."
         )
-    return recall(readable)
-
-
-def recall(classes: ClassFolders) -> CheckedPhotos:
-    """Give what checking found of any choice of its photos. Only those never checked are decoded."""
-    paths = [path for photos in classes.values() for path in photos]
-    for path in paths:
-        if path not in _SEEN:
-            _SEEN[path] = signature(read_image(path)).tobytes(), path
-    signatures = np.frombuffer(b"".join(_SEEN[path][0] for path in paths), np.uint8)
-    videos = {path: _SEEN[path][1] for path in paths if _SEEN[path][1] != path}
-    return CheckedPhotos(classes, signatures.reshape(-1, SIDE, SIDE, 3), videos)
+    return readable
 
 
 def _photos_of(file: Path, reader: PhotoReader) -> Iterator[tuple[Path, Picture]]:

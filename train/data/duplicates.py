@@ -1,10 +1,10 @@
 """Finding look-alike photos among tens of thousands, without comparing all pairs."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from mote_edge.runtime.media.duplicates import SIDE, Signature, near_duplicates
 from mote_edge.runtime.system.types import Floats, Integers
@@ -15,37 +15,22 @@ _NEAREST = 2
 _COPY_LEVELS = 6  # what resizing and re-encoding do to a signature
 
 
-class Groups:
-    """Items from 0, joined into groups. A group is named by its first item."""
-
-    def __init__(self, items: int) -> None:
-        self._parents = list(range(items))
-
-    def join(self, first: int, second: int) -> None:
-        low, high = sorted((self._root(first), self._root(second)))
-        self._parents[high] = low
-
-    def of_each(self) -> Integers:
-        return np.array([self._root(item) for item in range(len(self._parents))], int)
-
-    def _root(self, item: int) -> int:
-        parents = self._parents
-        while parents[item] != item:
-            parents[item] = parents[parents[item]]
-            item = parents[item]
-        return item
+def linked_groups(items: int, links: Sequence[tuple[int, int]]) -> Integers:
+    """Give each item the first one that a chain of links joins it to."""
+    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(items, items))
+    _, groups = connected_components(graph, directed=False)
+    firsts: Integers = np.unique(groups, return_index=True)[1][groups]
+    return firsts
 
 
-def group_near_duplicates(signatures: Signature) -> Groups:
-    """Join photos that a chain of near-duplicates links."""
-    groups = Groups(len(signatures))
+def group_near_duplicates(signatures: Signature) -> Integers:
+    links: list[tuple[int, int]] = []
     points, random = _points(signatures), np.random.default_rng(0)
     for _ in range(_ROUNDS):
-        for first, second in _near_pairs(points, groups.of_each(), random):
+        for first, second in _near_pairs(points, linked_groups(len(points), links), random):
             near = near_duplicates(signatures[first], signatures[second])
-            for pair in zip(first[near].tolist(), second[near].tolist(), strict=True):
-                groups.join(*pair)
-    return groups
+            links += zip(first[near].tolist(), second[near].tolist(), strict=True)
+    return linked_groups(len(points), links)
 
 
 def copies_across(signatures: Signature, kinds: Integers) -> list[tuple[int, int]]:

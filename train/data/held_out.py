@@ -1,7 +1,5 @@
 """Choosing the photos that a task is measured on, and finding those that would mislead it."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 from collections import Counter
@@ -10,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.media.folders import ClassFolders
+from mote_edge.runtime.media.duplicates import SIDE, Signature
 from mote_edge.runtime.system.types import Integers, Mask
 from mote_edge.runtime.system.wording import count
-from mote_edge.train.data.checking import CheckedPhotos
-from mote_edge.train.data.duplicates import Groups, copies_across, group_near_duplicates
+from mote_edge.train.data.checking import ClassPhotos, Photo
+from mote_edge.train.data.duplicates import copies_across, group_near_duplicates, linked_groups
 
 log = logging.getLogger(__name__)
 
@@ -28,53 +26,56 @@ _MOST_WARNINGS = 5
 
 @dataclass(frozen=True)
 class Split:
-    training: ClassFolders
+    training: ClassPhotos
     """Every class, with at least half of its photos."""
-    held_out: ClassFolders
+    held_out: ClassPhotos
     """Only the classes that can spare some."""
 
-    @property
-    def too_few_to_tell(self) -> bool:
-        return not self.held_out
 
-
-def hold_out(photos: CheckedPhotos, seed: int) -> Split:
+def hold_out(classes: ClassPhotos, seed: int) -> Split:
     """Set a fifth of each class aside, with near-duplicates, and all of one take, on one side.
 
     A frame of a held-out take that another take repeats, such as the empty scene, is on neither side.
     """
-    paths, labels = photos.paths, _labels(photos)
-    views = group_near_duplicates(photos.signatures).of_each()
-    groups, bridging = _group(views, list(map(photos.take, paths)))
+    photos, signatures, labels = _flattened(classes)
+    views = group_near_duplicates(signatures)
+    groups, bridging = _group(views, [photo.take for photo in photos])
     # A group in two classes cannot be marked fairly, and one of bridges alone has nothing to mark.
     fair = set(groups[~bridging].tolist()) - set(groups[labels != labels[groups]].tolist())
     random = np.random.default_rng(seed)
-    ends = list(itertools.accumulate(map(len, photos.classes.values())))
+    ends = list(itertools.accumulate(map(len, classes.values())))
     chosen = [group for own in np.split(groups, ends[:-1]) for group in _choose(own, fair, random)]
     aside = np.isin(groups, chosen)
     held = aside & ~bridging
     if len(np.unique(views[held])) < FEWEST_TO_TELL:
-        return Split(photos.classes, {})
-    names = list(photos.classes)
+        return Split(classes, {})
+    names = list(classes)
     split = Split({name: [] for name in names}, {})
     for side, members in ((split.training, ~aside), (split.held_out, held)):
         for index in np.flatnonzero(members):
-            side.setdefault(names[labels[index]], []).append(paths[index])
+            side.setdefault(names[labels[index]], []).append(photos[index])
     return split
 
 
-def warn_of_photos_in_two_classes(photos: CheckedPhotos) -> None:
-    paths = photos.paths
-    pairs = copies_across(photos.signatures, _labels(photos))
-    files = list(dict.fromkeys(tuple(photos.origin(paths[index]) for index in pair) for pair in pairs))
+def warn_of_photos_in_two_classes(classes: ClassPhotos) -> None:
+    photos, signatures, labels = _flattened(classes)
+    files = list(
+        dict.fromkeys(
+            tuple(photos[index].origin for index in pair) for pair in copies_across(signatures, labels)
+        )
+    )
     for first, second in files[:_MOST_WARNINGS]:
         log.warning("the same photo is in two classes: %s and %s. Take out the wrong one.", first, second)
     if files[_MOST_WARNINGS:]:
         log.warning("and %s like these", count(len(files) - _MOST_WARNINGS, "more pair"))
 
 
-def _labels(photos: CheckedPhotos) -> Integers:
-    return np.arange(len(photos.classes)).repeat([len(paths) for paths in photos.classes.values()])
+def _flattened(classes: ClassPhotos) -> tuple[list[Photo], Signature, Integers]:
+    photos = [photo for each in classes.values() for photo in each]
+    signatures = np.frombuffer(b"".join(photo.signature for photo in photos), np.uint8).reshape(
+        -1, SIDE, SIDE, 3
+    )
+    return photos, signatures, np.arange(len(classes)).repeat(list(map(len, classes.values())))
 
 
 def _group(views: Integers, takes: list[Path]) -> tuple[Integers, Mask]:
@@ -83,13 +84,10 @@ def _group(views: Integers, takes: list[Path]) -> tuple[Integers, Mask]:
     shown = {(view, take) for view, take in zip(views.tolist(), takes, strict=True) if sizes[take] > 1}
     bridges = [view for view, times in Counter(view for view, _ in shown).items() if times > 1]
     bridging = np.isin(views, bridges)
-    groups = Groups(len(takes))
     first_of_take: dict[Path, int] = {}
-    for index, take in enumerate(takes):
-        groups.join(index, first_of_take.setdefault(take, index))
-        if not bridging[index]:
-            groups.join(index, int(views[index]))
-    return groups.of_each(), bridging
+    links = [(index, first_of_take.setdefault(take, index)) for index, take in enumerate(takes)]
+    links += [(index, view) for index, view in enumerate(views.tolist()) if not bridging[index]]
+    return linked_groups(len(takes), links), bridging
 
 
 def _choose(groups: Integers, fair: set[int], random: np.random.Generator) -> list[int]:

@@ -1,25 +1,27 @@
-"""From class folders to checked tasks and batches of pixels."""
+"""From checked photos to batches of pixels. A large photo is decoded once, however many views it gives."""
 
-from __future__ import annotations
-
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from mote_edge.runtime.media.folders import ClassFolders, find_classes, find_splits
+from mote_edge.runtime.media.images import as_jpeg, read_image
 from mote_edge.runtime.media.preprocessing import Preprocessing
-from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Pixels
+from mote_edge.runtime.media.resizing import Whole, shrink, squash
+from mote_edge.runtime.system.types import Picture, Pixels
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
-from mote_edge.train.data.checking import check_photos
-from mote_edge.train.data.large_photos import picture_to_augment, plain_pixels
+from mote_edge.train.data.cache import DiskCache
+
+_LEAST_SIDE = 512
+_LONGEST_JPEG = 65_500
 
 
 @dataclass(frozen=True)
@@ -31,55 +33,74 @@ class View:
     augmentation: Augmentation = field(default_factory=Augmentation)
 
 
-def keep_readable(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> ClassFolders:
-    """Try each photo that was found in `folder`, and keep those that can be read."""
-    return check_photos(classes, folder, allow_empty=allow_empty).classes
+class Loader:
+    def __init__(self, preprocessing: Preprocessing, compute: Compute) -> None:
+        self._preprocessing, self._compute, self._cache = preprocessing, compute, DiskCache()
+
+    def batches(self, views: Sequence[View]) -> Iterator[Tensor]:
+        """Decode views in order, a micro-batch at a time, as [images, size, size, 3] uint8."""
+        for pixels in self._decoded(views):
+            # Pinned on this thread, as the others have not been told which GPU is ours.
+            yield pixels.pin_memory() if self._compute.device.type == "cuda" else pixels
+
+    def _decoded(self, views: Sequence[View]) -> Iterator[Tensor]:
+        step, workers = self._compute.micro_batch, self._compute.workers
+
+        def load(start: int) -> Tensor:
+            return torch.from_numpy(np.stack(list(map(self._pixels, views[start : start + step]))))
+
+        starts = range(0, len(views), step)
+        if not workers:
+            yield from map(load, starts)
+            return
+        # OpenCV frees the interpreter, so threads do: a DataLoader would fork for every class of every task.
+        with ThreadPoolExecutor(workers) as pool:
+            ahead: deque[Future[Tensor]] = deque()
+            for start in starts:
+                ahead.append(pool.submit(load, start))
+                if len(ahead) > workers:
+                    yield ahead.popleft().result()
+            yield from (batch.result() for batch in ahead)
+
+    def _pixels(self, view: View) -> Pixels:
+        size = self._preprocessing.size
+        if view.seed is not None:
+            return view.augmentation.apply(
+                self.to_augment(view.path, view.augmentation.least_area), size, view.seed
+            )
+        if kept := self._cache.get(view.path):
+            return np.frombuffer(kept, np.uint8).reshape(size, size, 3)
+        return self._crop_and_keep(view.path, read_image(view.path))
+
+    def to_augment(self, path: Path, least_area: float) -> Picture:
+        """Give a small photo as it is, and a large one reduced: the same, whether or not it was kept.
+
+        It stays large enough that a crop of `least_area` has the backbone's size.
+        A region of interest is squashed first, so that its views have the shape that the device sees.
+        """
+        side = self._reduced_side(least_area)
+        if not (reduced := self._cache.get((path, side))):
+            picture = read_image(path)
+            whole = isinstance(picture, Whole)
+            if not _is_large(picture, side):
+                return squash(picture, min(side, max(picture.shape))) if whole else picture
+            reduced = as_jpeg(squash(picture, side) if whole else shrink(picture, side))
+            self._cache.put((path, side), reduced)
+            self._crop_and_keep(path, picture)
+        return np.asarray(cv2.imdecode(np.frombuffer(reduced, np.uint8), cv2.IMREAD_COLOR))
+
+    def _crop_and_keep(self, path: Path, picture: Picture) -> Pixels:
+        """Give exactly what the device makes of a photo."""
+        pixels = self._preprocessing(picture)
+        if _is_large(picture, self._reduced_side()):
+            self._cache.put(path, pixels.tobytes())
+        return pixels
+
+    def _reduced_side(self, least_area: float = 1.0) -> int:
+        size = self._preprocessing.size
+        return max(_LEAST_SIDE, 2 * size, math.ceil(size / math.sqrt(least_area)))
 
 
-def read_dataset(dataset: Path) -> tuple[ClassFolders, ClassFolders]:
-    train, test = find_splits(dataset)
-    photos = keep_readable(find_classes(train), train)
-    return photos, {} if test is None else keep_readable(find_classes(test), test, allow_empty=True)
-
-
-def cut_into_tasks(classes: ClassFolders, tasks: int, seed: int) -> list[ClassFolders]:
-    """Shuffle the classes as the papers do, and deal them into tasks of nearly equal size."""
-    if tasks > len(classes):
-        raise MoteError(f"cannot cut {len(classes)} classes into {tasks} tasks. Lower --tasks.")
-    names = sorted(classes)
-    order = np.random.RandomState(seed).permutation(len(names))
-    return [{names[index]: classes[names[index]] for index in part} for part in np.array_split(order, tasks)]
-
-
-def pixel_batches(views: Sequence[View], preprocessing: Preprocessing, compute: Compute) -> Iterator[Tensor]:
-    """Decode views in order, a micro-batch at a time, as [images, size, size, 3] uint8."""
-
-    for pixels in _decoded(views, preprocessing, compute):
-        # Pinned on this thread, as the others have not been told which GPU is ours.
-        yield pixels.pin_memory() if compute.device.type == "cuda" else pixels
-
-
-def _decoded(views: Sequence[View], preprocessing: Preprocessing, compute: Compute) -> Iterator[Tensor]:
-    def load(start: int) -> Tensor:
-        batch = views[start : start + compute.micro_batch]
-        return torch.from_numpy(np.stack([_pixels(view, preprocessing) for view in batch]))
-
-    starts = range(0, len(views), compute.micro_batch)
-    if not compute.workers:
-        yield from map(load, starts)
-        return
-    # OpenCV frees the interpreter, so threads do: a DataLoader would fork for every class of every task.
-    with ThreadPoolExecutor(compute.workers) as pool:
-        ahead: deque[Future[Tensor]] = deque()
-        for start in starts:
-            ahead.append(pool.submit(load, start))
-            if len(ahead) > compute.workers:
-                yield ahead.popleft().result()
-        yield from (batch.result() for batch in ahead)
-
-
-def _pixels(view: View, preprocessing: Preprocessing) -> Pixels:
-    if view.seed is None:
-        return plain_pixels(view.path, preprocessing)
-    picture = picture_to_augment(view.path, preprocessing, view.augmentation.least_area)
-    return view.augmentation.apply(picture, preprocessing.size, view.seed)
+def _is_large(picture: Picture, reduced_side: int) -> bool:
+    short, long = sorted(picture.shape[:2])
+    return bool(short > 1.5 * reduced_side and long <= _LONGEST_JPEG)

@@ -1,7 +1,5 @@
 """CIFAR-100 through torchvision, written out as the class folders that everything else reads."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """t-SNE of the first two tasks under each one's expert and under both fused, as in MoTE's figure 10."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An experiment's folder. Each file appears whole or not at all, so that a stopped run can go on."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.classes.statistics import Arrays
-from mote_edge.runtime.store.bundle import pack_arrays
-from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.arrays import pack_arrays
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Arrays, Json
 from mote_edge.train.experiments.methods import RUNS
 
 DESCRIPTION = "experiment.json"

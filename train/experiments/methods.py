@@ -1,13 +1,11 @@
 """What an experiment can compare. A run is trained once; each of its rows decides on its saved features."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mote_edge.runtime.decisions.rules import OwnRule, Rule
-from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.types import Json
 
 GAMMAS = (0.1, 0.5, 1.0, 2.0)
 

@@ -1,17 +1,15 @@
 """From data sets to the tasks of one seed."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.media.folders import ClassFolders
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import some
-from mote_edge.train.data.loading import cut_into_tasks, read_dataset
+from mote_edge.train.data.checking import ClassPhotos
+from mote_edge.train.data.datasets import cut_into_tasks, read_dataset
 from mote_edge.train.experiments.cifar import CIFAR100, cifar100_folders
 from mote_edge.train.experiments.settings import Protocol
 
@@ -19,8 +17,8 @@ from mote_edge.train.experiments.settings import Protocol
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    train: ClassFolders
-    test: ClassFolders
+    train: ClassPhotos
+    test: ClassPhotos
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,8 @@ class Stage:
     """One task, with the test photos of its classes."""
 
     dataset: str
-    train: ClassFolders
-    test: ClassFolders
+    train: ClassPhotos
+    test: ClassPhotos
 
 
 def read_datasets(protocol: Protocol) -> list[Dataset]:

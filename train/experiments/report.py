@@ -1,7 +1,5 @@
 """An experiment's three result files, and the pictures in its page."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mote_edge.reports.rendering import chart, render
-from mote_edge.runtime.store.manifest import Json
+from mote_edge.runtime.system.types import Json
 from mote_edge.train.experiments.embedding import draw_embedding, embeddable_run
 from mote_edge.train.experiments.folder import write_json, write_whole
 from mote_edge.train.experiments.methods import RUNS, rows_of

@@ -1,7 +1,5 @@
 """Trying another rule on an experiment's saved features."""
 
-from __future__ import annotations
-
 import runpy
 import traceback
 from pathlib import Path
@@ -57,7 +55,7 @@ def rescore(out: Path, rule: str | None, gamma: float | None, method: str | None
 
 def _named_rule(saved: SavedRun, name: str | None, gamma: float | None) -> Rule:
     rule = saved.model.recipe.rule.changed(name, gamma)
-    if rule.universal and not saved.has_universal:
+    if rule.method.universal and not saved.has_universal:
         raise MoteError(f"the run {saved.folder.name} has no universal adapter. Try --rule tuna-select.")
     return rule
 

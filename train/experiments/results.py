@@ -1,15 +1,13 @@
 """All of an experiment's rows, summed up over its seeds, as JSON and CSV."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from mote_edge.runtime.store.manifest import Json
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
 from mote_edge.runtime.system.wording import spreadsheet_cell
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, read_json, scored_runs
 from mote_edge.train.experiments.methods import GROUPS

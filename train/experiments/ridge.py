@@ -1,12 +1,10 @@
 """RanPAC's head on frozen features: a fixed random projection, ReLU, and ridge regression."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.linear_model import Ridge, RidgeCV
 
 from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.decisions.rules import Verdict
+from mote_edge.runtime.decisions.rules import Scored
 from mote_edge.runtime.system.types import Floats, Integers
 
 _PENALTIES = np.logspace(-4, 2, 7)  # times the mean squared length of a projected feature
@@ -36,9 +34,9 @@ class RidgeHead:
         )
         self.weights = np.atleast_2d(ridge.coef_)
 
-    def score(self, features: Features) -> Verdict:
+    def score(self, features: Features) -> Scored:
         scores = self._project(features.class_token) @ self.weights.T
-        return Verdict(scores, np.zeros((len(scores), 1), bool))
+        return Scored(scores, np.zeros((len(scores), 1), bool))
 
     def _project(self, features: Floats) -> Floats:
         projected: Floats = np.maximum(features @ self._projection, 0)

@@ -1,7 +1,5 @@
 """The slow half of an experiment: training each run, and saving what its experts say of every photo."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import logging
@@ -17,18 +15,18 @@ import numpy as np
 import torch
 
 from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.models.backbone.experts import extract_features, full_experts
+from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.classes.statistics import Arrays
-from mote_edge.runtime.media.folders import ClassFolders
 from mote_edge.runtime.store.manifest import MANIFEST
 from mote_edge.runtime.store.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance, progress
+from mote_edge.runtime.system.types import Arrays
 from mote_edge.runtime.system.wording import count
 from mote_edge.train.compute import Compute
-from mote_edge.train.data.loading import View, pixel_batches
+from mote_edge.train.data.checking import ClassPhotos
+from mote_edge.train.data.loading import View
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, agree, read_json, write_json
 from mote_edge.train.experiments.methods import RUNS, Row, rows_of
 from mote_edge.train.experiments.protocol import Dataset, Stage, as_one_stage, cut_into_stages, read_datasets
@@ -100,8 +98,8 @@ def _describe(out: Path, settings: Settings, datasets: list[Dataset], stages: li
 
 def _bind(out: Path, name: str, options: TrainOptions, settings: Settings) -> None:
     """Hold all of a run's seeds to one recipe, those of earlier commands too."""
-    recipe = replace(RECIPES[str(options.recipe)], **options.recipe_changes)
-    wanted = {"recipe.json": asdict(recipe)}
+    recipe = RECIPES[str(options.recipe)].changed(**options.recipe_changes)
+    wanted = {"recipe.json": recipe.to_json()}
     if name == "frozen" and "ridge" in settings.methods:
         wanted["ridge.json"] = {"projection": settings.projection}
     started = _started(out, name)
@@ -146,13 +144,13 @@ class _Run:
 
     def train(self) -> None:
         trainer = self._trainer
-        lessons = [as_one_stage(self._stages)] if RUNS[self._folder.name].joint else self._stages
-        left = [stage.train for stage in lessons[len(trainer.model.tasks) :]]
+        stages = [as_one_stage(self._stages)] if RUNS[self._folder.name].joint else self._stages
+        left = [stage.train for stage in stages[len(trainer.model.tasks) :]]
         with progress("training", sum(map(trainer.work, left, range(len(left))))) as advance:
-            for index, stage in enumerate(lessons):
+            for index, stage in enumerate(stages):
                 if index == len(trainer.model.tasks):
                     trainer.add(stage.train, None, advance)
-                if self._recipe.alignment_epochs is not None:
+                if self._recipe.rows.alignment_epochs is not None:
                     self._folder.keep(f"head-{index + 1}.npz", partial(self._head, index + 1))
 
     def _head(self, tasks: int) -> Arrays:
@@ -161,56 +159,60 @@ class _Run:
 
     def extract(self, limit: int | None) -> None:
         """Save the test photos' features, and the training photos' that limits up to `limit` need."""
-        model, backbone = self._trainer.model, self._trainer.backbone
-        experts, jobs = model.branches(model.tasks, backbone), {}
+        model, jobs = self._trainer.model, {}
+        experts = model.adapters(model.tasks)
         universal = [
-            model.branches(model.tasks[:tasks], backbone).universal()
+            experts.part(slice(tasks)).universal()
             for tasks in range(1, len(model.tasks) + 1)
-            if self._recipe.rule.universal and not RUNS[self._folder.name].joint
+            if experts and self._recipe.rule.method.universal and not RUNS[self._folder.name].joint
         ]
         for index, stage in enumerate(self._stages):
-            jobs[f"test-{index + 1}.npz"] = stage.test, Adapters.stack([experts, *universal[index:]])
+            jobs[f"test-{index + 1}.npz"] = (
+                stage.test,
+                experts and Adapters.stack([experts, *universal[index:]]),
+            )
             seen = None if limit is None else min(limit, index)
             if seen or limit == 0:
-                first = experts.part(0, seen or 1)
+                first = experts.part(slice(seen)) if experts and seen else None
                 name = f"train-{index + 1}.npz"
-                if self._folder.has(name) and self._folder.arrays(name)["experts"].shape[1] < first.experts:
+                if self._folder.has(name) and self._folder.arrays(name)["experts"].shape[1] < (seen or 0):
                     (self._folder.path / name).unlink()
                 jobs[name] = stage.train, first
         jobs = {name: job for name, job in jobs.items() if not self._folder.has(name)}
-        passes = self._trainer.passes
+        passes = self._trainer.extractor.passes
         work = sum(
-            sum(map(len, photos.values())) * passes(adapters.experts) for photos, adapters in jobs.values()
+            sum(map(len, photos.values())) * passes(adapters.experts if adapters else 0)
+            for photos, adapters in jobs.values()
         )
         with progress("saving features", work) as advance:
             for name, (photos, adapters) in jobs.items():
                 self._folder.keep(name, partial(self._features, photos, adapters, advance))
 
-    def _features(self, classes: ClassFolders, adapters: Adapters, advance: Advance) -> Arrays:
-        features = self._trainer.features(
-            [path for each in classes.values() for path in each], adapters, advance
+    def _features(self, classes: ClassPhotos, adapters: Adapters | None, advance: Advance) -> Arrays:
+        features = self._trainer.extractor.features(
+            [photo for each in classes.values() for photo in each], adapters, advance
         )
         return {**features.arrays(), "counts": np.array(list(map(len, classes.values())))}
 
     @torch.no_grad()
     def time(self, branch_counts: set[int]) -> None:
         """Time PyTorch on one image, for each number of experts that some row reads."""
-        model, backbone, compute = self._trainer.model, self._trainer.backbone, self._trainer.compute
-        view = View(next(iter(self._stages[0].test.values()))[0])
-        (pixels,) = pixel_batches([view], backbone.preprocessing, compute)
-        branches, times = model.branches(model.tasks, backbone, universal=True).to(compute.device), {}
+        model, extractor, compute = self._trainer.model, self._trainer.extractor, self._trainer.compute
+        (pixels,) = extractor.loader.batches([View(next(iter(self._stages[0].test.values()))[0].path)])
+        adapters, times = model.adapters(model.tasks, universal=True), {}
         for experts in sorted(branch_counts):
-            adapters, seconds = branches.part(0, max(1, experts)), []
+            branch, seconds = (
+                extractor.experts(adapters.part(slice(experts))) if adapters and experts else None,
+                [],
+            )
             for _ in range(_TIMED_CALLS):
                 start = time.perf_counter()
-                if not experts:
-                    backbone.run(pixels).class_tokens.cpu()
-                elif (
-                    self._recipe.experts == "full" and self._folder.name != "default"
+                if (
+                    branch and branch.kind == "full" and self._folder.name != "default"
                 ):  # no frozen feature is read
-                    full_experts(backbone, pixels, adapters, self._recipe.placement).cpu()
+                    extractor.network(pixels, branch).cpu()
                 else:
-                    extract_features(backbone, self._recipe.experts, adapters, pixels, self._recipe.placement)
+                    extractor.network.features(pixels, branch)
                 seconds.append(time.perf_counter() - start)
             times[str(experts)] = 1000 * statistics.median(seconds)
         self._folder.update("timing.json", {"device": _device_name(compute), **times})

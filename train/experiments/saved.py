@@ -1,7 +1,5 @@
 """A finished run, read back as it stood after each task."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -32,7 +30,7 @@ class SavedRun:
         sizes = [stage["classes"] for stage in read_json(folder.experiment / DESCRIPTION)["stages"]]
         self.stages = len(sizes)
         self.stage_of_class = np.repeat(np.arange(self.stages), sizes)
-        self.has_universal = self.model.recipe.rule.universal and not self.joint
+        self.has_universal = self.model.recipe.rule.method.universal and not self.joint
         self._merged: dict[tuple[int, int], Statistics] = {}
 
     def photos(self, split: str, stage: int) -> Photos:
@@ -68,7 +66,9 @@ class SavedRun:
             [self._without_expert(later, limit) for later in range(limit + 1, stage + 1)] if limit else []
         )
         name = f"head-{len(tasks)}.npz"
-        head = self.folder.arrays(name)["head"] if self.model.recipe.alignment_epochs is not None else None
+        head = (
+            self.folder.arrays(name)["head"] if self.model.recipe.rows.alignment_epochs is not None else None
+        )
         return Knowledge.of(tasks, Statistics.join(parts), head)
 
     def _without_expert(self, stage: int, limit: int) -> Statistics:

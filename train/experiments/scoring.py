@@ -1,22 +1,21 @@
 """The quick half of an experiment: one row's answers after each task, from saved features."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from mote_edge.runtime.classes.catalogue import with_experts
 from mote_edge.runtime.classes.features import Features, dot, unit
+from mote_edge.runtime.decisions.accuracy import Tally, best_classes
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule, Scorer, own_scorer
-from mote_edge.runtime.store.manifest import Json
-from mote_edge.runtime.system.types import Floats, Integers, Mask
+from mote_edge.runtime.system.types import Floats, Integers, Json, Mask
 from mote_edge.train.experiments.methods import Row
 from mote_edge.train.experiments.saved import SavedRun
-from mote_edge.train.sequence import answer_all
 
 _FLOAT_BYTES = 4
 
@@ -35,19 +34,22 @@ def score_row(row: Row, saved: SavedRun) -> Json:
     for stage, score, values in _decisions(row, saved):  # noqa: B007 (the last stage's are read below)
         features, labels = saved.test(stage, row.limit)
         start = time.perf_counter()
-        answers, kept = answer_all(score, features)
+        answers, kept = best_classes(score, features)
         seconds, true_stage = time.perf_counter() - start, saved.stage_of_class[labels]
-        accuracy[stage - 1] = float((answers == labels).mean())
-        matrix[stage - 1] = _by_stage(answers == labels, true_stage)
+        tally = Tally(zip(labels, answers, strict=True))
+        accuracy[stage - 1] = tally.accuracy
+        matrix[stage - 1] = [
+            tally.among(np.flatnonzero(saved.stage_of_class == each)) for each in range(stage)
+        ]
     experts = min(branches_of(row, saved), len(with_experts(saved.tasks(saved.stages, row.limit))))
     adapter = saved.model.adapters(with_experts(saved.model.tasks)[:1])
-    parameters = 0 if adapter is None or not experts else sum(tensor.numel() for tensor in adapter)
+    parameters = 0 if adapter is None or not experts else sum(part.size for part in adapter)
     return {
         "title": row.title,
         "group": row.group,
         "accuracy": accuracy,
         "matrix": matrix,
-        "task_identification": float((saved.stage_of_class[answers] == true_stage).mean()),
+        "task_identification": Tally(zip(true_stage, saved.stage_of_class[answers], strict=True)).accuracy,
         "firing": _by_stage(kept, true_stage) if kept.any() and experts > 1 else None,
         "adapters": experts,
         "branches": branches_of(row, saved),
@@ -63,10 +65,10 @@ def branches_of(row: Row, saved: SavedRun) -> int:
     rule = _rule(row, saved)
     if row.decide == "latest adapter":
         return 1
-    if row.decide == "frozen score" or (rule and rule.name == "class-means"):
+    if row.decide == "frozen score" or (rule and not rule.method.reads_experts):
         return 0
     return len(with_experts(saved.tasks(saved.stages, row.limit))) + (
-        rule.universal if rule else saved.has_universal
+        rule.method.universal if rule else saved.has_universal
     )
 
 
@@ -115,7 +117,7 @@ def _latest_adapter(features: Features, knowledge: Knowledge) -> Floats:
 
 
 def _stored_values(rule: Rule | None, knowledge: Knowledge) -> int:
-    if rule is None or rule.name.startswith(("mote", "tuna", "class-means")):
+    if rule is None or not rule.method.whitens:
         return knowledge.prototypes.size
     return (
         sum(array.nbytes for array in replace(knowledge.statistics, training={}).to_arrays().values())

@@ -1,12 +1,10 @@
 """An experiment's settings, and the files that hold the published ones."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mote_edge.runtime.store.manifest import Json
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
 
 PUBLISHED = Path(__file__).parent / "published"
 

@@ -1,10 +1,6 @@
 """The shared adapter: a model's first task fits one full expert, on which all later learning builds."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Collection, Sized
 
 from mote_edge.models.recipe import Recipe
 
@@ -17,17 +13,16 @@ _LEAST_PHOTOS_AN_EPOCH = 8
 """Of each class, where there are many."""
 
 
-def sharing_recipe(recipe: Recipe, classes: Collection[Sequence[Path]]) -> Recipe | None:
+def sharing_recipe(recipe: Recipe, classes: Collection[Sized]) -> Recipe | None:
     """Give the recipe for a first task's shared adapter, or None if it gets none."""
-    epochs = min(recipe.shared_epochs, recipe.epochs)
+    epochs = min(recipe.adapters.shared_epochs, recipe.schedule.epochs)
     if not epochs or sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
         return None
-    return replace(
-        recipe,
+    return recipe.changed(
         experts="full",
         placement="parallel",
         epochs=epochs,
-        batch_size=max(1, recipe.batch_size // 2),
+        batch_size=max(1, recipe.schedule.batch_size // 2),
         least_crop_area=0.6,
         most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
     )

@@ -1,7 +1,5 @@
 """The CUDA runtime, with every return code checked."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mote_edge.runtime.backends.runner import BackendError, UnavailableError

@@ -1,6 +1,4 @@
-"""A bundle's engine: from the cache if a sound one is there, and otherwise built, checked and cached."""
-
-from __future__ import annotations
+"""A bundle's engine: from the cache if an intact one is there, and otherwise built, checked and cached."""
 
 import logging
 import time

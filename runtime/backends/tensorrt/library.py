@@ -1,7 +1,5 @@
 """Loading TensorRT, and hearing what it says."""
 
-from __future__ import annotations
-
 import importlib
 import logging
 import signal

@@ -1,7 +1,5 @@
 """Running an engine: buffers allocated once, its own stream, and a CUDA graph where one can be captured."""
 
-from __future__ import annotations
-
 import ctypes
 import logging
 import math
@@ -17,9 +15,9 @@ from numpy.typing import NDArray
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
 from mote_edge.runtime.backends.tensorrt.cuda import Cuda, CudaError
 from mote_edge.runtime.backends.tensorrt.library import TensorRt, holding_interrupts
-from mote_edge.runtime.classes.features import Features, join_features
 from mote_edge.runtime.store.bundle import Bundle
-from mote_edge.runtime.system.types import Pixels
+from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.types import Arrays, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -56,17 +54,19 @@ class TensorRtRunner:
             self._held.callback(self._release, "cudaStreamDestroy", self._stream)
             self._set_batch(self.max_batch)
             self._input = self._allocate(bundle.input_name, np.uint8)
-            self._outputs = [self._allocate(name, np.float32) for name in bundle.outputs]
+            self._outputs = {
+                name: self._allocate(own, np.float32) for name, own in bundle.output_names.items()
+            }
             self._held.callback(self._release, "cudaStreamSynchronize", self._stream)
         except BaseException:
             self.close()
             raise
 
-    def run(self, pixels: Pixels) -> Features:
+    def run(self, pixels: Pixels) -> Arrays:
         if self._closed:  # its arrays would point at freed memory
             raise BackendError("this runner is closed. Open a new one.")
         starts = range(0, len(pixels), self.max_batch)
-        return join_features([self._run_batch(pixels[start : start + self.max_batch]) for start in starts])
+        return join_arrays([self._run_batch(pixels[start : start + self.max_batch]) for start in starts])
 
     def time_stages(self, pixels: Pixels) -> dict[str, float]:
         """Events time the plain calls, as they cannot be read from inside a CUDA graph."""
@@ -122,7 +122,7 @@ class TensorRtRunner:
             raise self._trt.failure(f"take a batch of {images}", _RESTART)
         self._images = images
 
-    def _run_batch(self, pixels: Pixels) -> Features:
+    def _run_batch(self, pixels: Pixels) -> Arrays:
         if len(pixels) != self._images:
             self._set_batch(len(pixels))
         self._input.array[: len(pixels)] = pixels
@@ -131,10 +131,10 @@ class TensorRtRunner:
         else:
             self._cuda.call("cudaGraphLaunch", self._graph, self._stream)
         self._cuda.call("cudaStreamSynchronize", self._stream)
-        features = Features(*(buffer.array[: len(pixels)].copy() for buffer in self._outputs))
+        outputs = {name: buffer.array[: len(pixels)].copy() for name, buffer in self._outputs.items()}
         if self._graph is None and self._may_capture:  # TensorRT must have run this shape once before
             self._capture()
-        return features
+        return outputs
 
     def _enqueue(self, mark: Callable[[], None] = lambda: None) -> None:
         kinds = self._cuda.api.cudaMemcpyKind
@@ -144,7 +144,7 @@ class TensorRtRunner:
         if not self._context.execute_async_v3(int(self._stream)):
             raise self._trt.failure("run the engine", _RESTART)
         mark()
-        for buffer in self._outputs:
+        for buffer in self._outputs.values():
             self._copy(buffer, buffer.host, buffer.device, kinds.cudaMemcpyDeviceToHost)
         mark()
 

@@ -1,7 +1,5 @@
 """The latest of each source, for those who ask rather than listen."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any

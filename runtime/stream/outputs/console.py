@@ -1,7 +1,5 @@
 """Labels and warnings for a person at a terminal."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """Pictures for people: a frame with its region, and its answer."""
 
-from __future__ import annotations
-
 import cv2
 
 from mote_edge.runtime.stream.outputs.console import describe

@@ -1,7 +1,5 @@
 """A stream's figures, for Prometheus."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Records and events for an MQTT broker."""
 
-from __future__ import annotations
-
 import json
 import os
 import secrets
@@ -20,7 +18,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from mote_edge.runtime.stream.outputs.lines import ROOM
 from mote_edge.runtime.stream.outputs.output import Labelled, Output
-from mote_edge.runtime.stream.outputs.relay import Trouble
+from mote_edge.runtime.stream.outputs.relay import LastFault
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event
 
@@ -37,7 +35,7 @@ class Mqtt(Output):
         secure, host, port, self._topic = _parse(url)
         self.name, self._events_only = url, events_only
         self._away: str | None = None
-        self._slow = Trouble()
+        self._slow = LastFault()
         self._backlog = 0
         self._tried = threading.Event()
         # Named, so that the broker ends a broken connection at once: its will must not follow "online".

@@ -1,7 +1,5 @@
 """Opening the outputs that a user asked for."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager

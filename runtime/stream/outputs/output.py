@@ -1,7 +1,5 @@
 """What every output is given."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A frame rate to show."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 

@@ -1,7 +1,5 @@
 """Keeping a slow or failing output away from the frames."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time
@@ -16,7 +14,7 @@ CALM_S = 5.0
 _CLOSING_S = 3.0
 
 
-class Trouble:
+class LastFault:
     """An output's latest fault. It lasts until a success well after it, so that reports do not flap."""
 
     def __init__(self) -> None:
@@ -41,7 +39,7 @@ class Relay(Generic[Item]):
         self, handle: Callable[[Item], None], room: int | None, finish: Callable[[], None] = lambda: None
     ) -> None:
         self._handle, self._room, self._finish = handle, room or 0, finish
-        self._trouble = Trouble()
+        self._fault = LastFault()
         self._raised: Exception | None = None
         self._waiting: deque[Item] = deque(maxlen=2 * self._room)
         self._changed = threading.Condition()
@@ -57,7 +55,7 @@ class Relay(Generic[Item]):
         with self._changed:
             full = len(self._waiting) >= self._room
             if full:
-                self._trouble.failed("it does not keep up, so some frames are left out of it")
+                self._fault.failed("it does not keep up, so some frames are left out of it")
             if important or not full:
                 self._waiting.append(item)
                 self._changed.notify()
@@ -66,7 +64,7 @@ class Relay(Generic[Item]):
         """Say what is wrong, or raise what the handler did that is no fault of a disk or a pipe."""
         if self._raised:
             raise self._raised
-        return self._trouble.cause
+        return self._fault.cause
 
     def close(self) -> None:
         if not self._room:
@@ -91,8 +89,8 @@ class Relay(Generic[Item]):
         try:
             self._handle(item)
         except OSError as error:
-            self._trouble.failed(error.strerror or str(error))
+            self._fault.failed(error.strerror or str(error))
         except Exception as error:
             self._raised = error
         else:
-            self._trouble.succeeded()
+            self._fault.succeeded()

@@ -1,7 +1,5 @@
 """Keeping the frames that the model did not know, for the next task."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from contextlib import suppress
@@ -10,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.media.duplicates import BLURRED, Signature, near_duplicates, sharpness, signature
-from mote_edge.runtime.media.images import WHOLE_MARK, Whole, as_jpeg, read_image
+from mote_edge.runtime.media.duplicates import Signature, near_duplicates, signature
+from mote_edge.runtime.media.images import WHOLE_MARK, as_jpeg, read_image
+from mote_edge.runtime.media.resizing import Whole
+from mote_edge.runtime.media.sharpness import BLURRED, sharpness
 from mote_edge.runtime.stream.outputs.output import Labelled, Output
 from mote_edge.runtime.stream.outputs.relay import Relay
 from mote_edge.runtime.stream.outputs.video import require_space, require_writable
@@ -63,8 +63,8 @@ class UnknownFrames(Output):
         frame = labelled.frame
         self._folder.mkdir(parents=True, exist_ok=True)  # it may have been taken away to be sorted
         require_space(self._folder)
-        likeness = signature(frame.region)
-        if self._signatures and near_duplicates(likeness, np.array(self._signatures)).any():
+        view = signature(frame.region)
+        if self._signatures and near_duplicates(view, np.array(self._signatures)).any():
             return
         if sharpness(frame.region) < BLURRED:
             return
@@ -80,7 +80,7 @@ class UnknownFrames(Output):
             partial.unlink(missing_ok=True)
         self._kept.append((name, _on_disk(len(data))))
         self._used += _on_disk(len(data))
-        self._signatures.append(likeness)
+        self._signatures.append(view)
         self._listed = self._folder.stat().st_mtime_ns
 
     def _make_room(self, size: int) -> None:

@@ -1,7 +1,5 @@
 """A video file with each frame's label drawn on it."""
 
-from __future__ import annotations
-
 import errno
 import itertools
 import os

@@ -1,7 +1,5 @@
 """The live page, and the addresses that programs ask."""
 
-from __future__ import annotations
-
 import ipaddress
 import json
 import logging

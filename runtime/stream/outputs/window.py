@@ -1,7 +1,5 @@
 """A window for each source."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 import time

@@ -1,7 +1,5 @@
 """Opening each kind of live source with OpenCV."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

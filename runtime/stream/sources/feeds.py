@@ -1,7 +1,5 @@
 """Reading sources beside inference, each on its own thread."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time

@@ -1,7 +1,5 @@
 """A camera or a network stream as a source, which opens again after every fault."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import time

@@ -1,7 +1,5 @@
 """Telling what kind of source a user named."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

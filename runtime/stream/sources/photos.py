@@ -1,7 +1,5 @@
 """Photos as a source."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Generator
 from pathlib import Path

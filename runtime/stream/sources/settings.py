@@ -1,7 +1,5 @@
 """How a source is to be read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from mote_edge.runtime.stream.sources.region import Roi

@@ -1,13 +1,11 @@
 """What every source provides."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from mote_edge.runtime.media.images import Whole
+from mote_edge.runtime.media.resizing import Whole
 from mote_edge.runtime.stream.sources.region import Box
 from mote_edge.runtime.system.types import Picture
 

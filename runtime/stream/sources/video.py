@@ -1,7 +1,5 @@
 """A video file as a source."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import time

@@ -1,7 +1,5 @@
 """A benchmark as a picture. It needs the `report` extra."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The time to the first label, and the memory that it takes, in a process of their own."""
 
-from __future__ import annotations
-
 import logging
 import re
 import resource

@@ -1,7 +1,5 @@
 """Timing a frame's way to its label."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Letting jobs take turns, so that their ratios survive a noisy machine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Choosing, from a source's frames, the ones that are worth training on."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time
@@ -9,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from mote_edge.capture.saving import Album
-from mote_edge.runtime.media.duplicates import BLURRED, near_duplicates, sharpness, signature
+from mote_edge.capture.saving import PhotoSaver
+from mote_edge.runtime.media.duplicates import near_duplicates, signature
+from mote_edge.runtime.media.sharpness import BLURRED, sharpness
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.system.errors import MoteError
@@ -42,8 +41,8 @@ class _Candidate(NamedTuple):
     since: float
 
 
-def capture(feeds: Feeds, album: Album, plan: Plan) -> Iterator[Outcome]:
-    """Fill the album until the plan or the source ends, and tell what happens on the way."""
+def capture(feeds: Feeds, saver: PhotoSaver, plan: Plan) -> Iterator[Outcome]:
+    """Fill the saver until the plan or the source ends, and tell what happens on the way."""
     held: _Candidate | None = None
     for frame, elapsed in _timed_frames(feeds, plan):
         if elapsed < 0:
@@ -51,9 +50,9 @@ def capture(feeds: Feeds, album: Album, plan: Plan) -> Iterator[Outcome]:
             continue
         picture = frame.region
         if held is not None and _is_settled(held, picture, elapsed, plan.interval):
-            yield "kept" if album.add_if_new(held.picture) else "repeated"
+            yield "kept" if saver.add_if_new(held.picture) else "repeated"
             held = None
-        if album.added >= plan.count:
+        if saver.added >= plan.count:
             return
         sharp = sharpness(picture)
         if sharp < plan.least_sharpness:
@@ -61,7 +60,7 @@ def capture(feeds: Feeds, album: Album, plan: Plan) -> Iterator[Outcome]:
         elif held is None or sharp > held.sharpness:
             held = _Candidate(picture, sharp, elapsed if held is None else held.since)
     if held is not None:
-        yield "kept" if album.add_if_new(held.picture) else "repeated"
+        yield "kept" if saver.add_if_new(held.picture) else "repeated"
 
 
 def _is_settled(held: _Candidate, latest: Picture, now: float, interval: float) -> bool:

@@ -1,24 +1,19 @@
 """Adding photos to a class's folder."""
 
-from __future__ import annotations
-
 import itertools
-import re
 import time
 from pathlib import Path
 
 from mote_edge.runtime.media.duplicates import SeenViews
 from mote_edge.runtime.media.folders import PhotoReader, find_photos
-from mote_edge.runtime.media.images import WHOLE_MARK, Whole, as_jpeg
+from mote_edge.runtime.media.images import WHOLE_MARK, as_jpeg
+from mote_edge.runtime.media.resizing import Whole
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.types import Picture
 
-RUN_NAME = re.compile(r"capture-\d{8}-\d{6}(?=-\d)")
-"""How the names of one run's photos start."""
 
-
-class Album:
+class PhotoSaver:
     """Saves only views that the folder lacks, and replaces no file. The folder is made for the first."""
 
     def __init__(self, folder: Path) -> None:

@@ -1,7 +1,5 @@
 """The command line. Each command's file has `configure(parser)`, and imports its libraries when it runs."""
 
-from __future__ import annotations
-
 import argparse
 import logging
 import os
@@ -11,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
+from mote_edge.cli.options import UsageError
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.extras import missing_extra
@@ -48,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.words = words  # a settings file gives way to the flags that were typed
         arguments.run(arguments)
         sys.stdout.flush()
+    except UsageError as error:
+        sys.exit(_fail(f"{error}. See `{error.command} --help`.", status=2))
     except MoteError as error:
         return _fail(error)
     except BrokenPipeError:  # such as `| head`; Python would complain again when it flushes at exit
@@ -98,7 +99,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
-        sys.exit(_fail(f"{hide_passwords(message)}. See `{self.prog} --help`.", status=2))
+        raise UsageError(hide_passwords(message), self.prog)
 
 
 class _Messages(logging.Handler):

@@ -19,7 +19,7 @@ from mote_edge.runtime.system.wording import count
 
 if TYPE_CHECKING:
     from mote_edge.capture.choosing import Outcome, Plan
-    from mote_edge.capture.saving import Album
+    from mote_edge.capture.saving import PhotoSaver
 
 _MOST_PHOTOS = 20_000
 _LIVE_COUNT, _LIVE_SECONDS, _LIVE_DELAY, _LIVE_INTERVAL = 40, 60, 2, 0.5
@@ -71,12 +71,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> None:
     from mote_edge.capture.choosing import capture
-    from mote_edge.capture.saving import Album
+    from mote_edge.capture.saving import PhotoSaver
     from mote_edge.runtime.media.folders import class_folder
     from mote_edge.runtime.stream.sources.feeds import Feeds
 
     sources = sources_from(arguments, several=False)
-    album = Album(class_folder(arguments.out, arguments.name))
+    saver = PhotoSaver(class_folder(arguments.out, arguments.name))
     outcomes: Counter[Outcome] = Counter()
     # Ctrl-C and SIGTERM are a good way to end.
     with suppress(KeyboardInterrupt), closing(Feeds(sources)) as feeds:
@@ -84,11 +84,11 @@ def _run(arguments: Namespace) -> None:
         layout = "{n} kept" + f" of {plan.count}" * (plan.count < _MOST_PHOTOS) + " in {elapsed}{postfix}"
         # Sized here, as a serial console reports no size, and tqdm then shows nothing.
         with tqdm(bar_format=layout, disable=None, leave=False, miniters=0, ncols=79, nrows=24) as line:
-            for outcome in capture(feeds, album, plan):
+            for outcome in capture(feeds, saver, plan):
                 outcomes[outcome] += 1
                 line.set_postfix_str(_HINTS[outcome], refresh=False)
-                line.update(album.added - line.n)
-    _report(album, outcomes)
+                line.update(saver.added - line.n)
+    _report(saver, outcomes)
 
 
 def _plan(arguments: Namespace, live: bool) -> Plan:
@@ -106,15 +106,15 @@ def _plan(arguments: Namespace, live: bool) -> Plan:
     )
 
 
-def _report(album: Album, outcomes: Counter[Outcome]) -> None:
-    if not album.added and not outcomes["repeated"]:
+def _report(saver: PhotoSaver, outcomes: Counter[Outcome]) -> None:
+    if not saver.added and not outcomes["repeated"]:
         raise MoteError(
             "no frame was sharp enough to keep. Check the focus and the light, or give --keep-blurred."
             if outcomes["blurred"]
             else "it ended before the first photo. Let it run for longer, or lower --delay."
         )
-    print(f"kept {count(album.added, 'new photo')}; {album.folder} now has {album.found + album.added:,}")
+    print(f"kept {count(saver.added, 'new photo')}; {saver.folder} now has {saver.found + saver.added:,}")
     left_out = {"blurred frame": outcomes["blurred"], "repeated view": outcomes["repeated"]}
     if reasons := [count(times, noun) for noun, times in left_out.items() if times]:
         print(f"left out {' and '.join(reasons)}")
-    print(f"Next: capture another class, or mote-edge train add {shlex.quote(str(album.folder.parent))}")
+    print(f"Next: capture another class, or mote-edge train add {shlex.quote(str(saver.folder.parent))}")

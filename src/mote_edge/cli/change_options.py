@@ -38,23 +38,23 @@ def then_export(change: Callable[[Namespace], Model]) -> Callable[[Namespace], N
     """Follow a change with what the model now holds, and with `--export`."""
 
     def run(arguments: Namespace) -> None:
-        export = None
+        exporter = None
         if arguments.export is not None:
-            from mote_edge.export.exporter import Reexport
+            from mote_edge.export.exporter import Exporter
 
             if arguments.export.resolve() == arguments.model.resolve():
                 raise MoteError("--export names the model's own folder. Give the bundle another.")
-            export = Reexport(arguments.export, arguments.precision, arguments.sign, arguments.backbone)
+            exporter = Exporter(arguments.export, arguments.precision, arguments.sign, arguments.backbone)
         elif arguments.precision or arguments.sign:
             raise MoteError("--precision and --sign are for a bundle. Give --export BUNDLE too.")
         model = change(arguments)
         known = count(sum(len(task.classes) for task in model.tasks), "class")
         say(f"{arguments.model} now has {known} in {count(len(model.tasks), 'task')}")
-        if export is None:
+        if exporter is None:
             say(next_step("export build" if model.tasks else "train add IMAGES", "--model", arguments.model))
             return
         try:
-            exported = export.of(model)
+            exported = exporter.export(model)
         except (MoteError, OSError) as error:
             raise MoteError(
                 f"the change is saved, but {arguments.export} was not exported: {error} "

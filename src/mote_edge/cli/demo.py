@@ -1,7 +1,5 @@
 """`mote-edge demo`."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 

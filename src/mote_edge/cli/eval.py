@@ -45,7 +45,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> None:
     from mote_edge.evaluation.comparison import compare
-    from mote_edge.evaluation.measuring import examine, summarise
+    from mote_edge.evaluation.measuring import classify_folder, summarise
     from mote_edge.runtime.serving.pipeline import Pipeline
 
     _check(arguments)
@@ -59,9 +59,9 @@ def _run(arguments: Namespace) -> None:
             lenient = replace(setup, choices=replace(setup.choices, strict=False))
             earlier = stack.enter_context(closing(Pipeline(arguments.against, lenient)))
         page = EvaluationPage(pipeline.bundle.preprocessing) if arguments.html else None
-        examination = examine(pipeline, arguments.images, earlier, page.note if page else None)
-    result = summarise(pipeline, examination)
-    comparison = compare(pipeline, earlier, examination) if earlier else None
+        answered = classify_folder(pipeline, arguments.images, earlier, page.note if page else None)
+    result = summarise(pipeline, answered)
+    comparison = compare(pipeline, earlier, answered) if earlier else None
     if arguments.json:
         print(json.dumps(asdict(result) | ({"against": asdict(comparison)} if comparison else {})))
     else:
@@ -69,7 +69,7 @@ def _run(arguments: Namespace) -> None:
         if comparison:
             _print_comparison(comparison, arguments.against)
     if page:
-        text = page.render(pipeline.bundle.id, examination.answers, result, comparison)
+        text = page.render(pipeline.bundle.id, answered.answers, result, comparison)
         arguments.html.write_text(text, encoding="utf-8", errors="replace")  # a file's name may not be UTF-8
         log.info("wrote %s", arguments.html)
     if comparison:

@@ -1,7 +1,5 @@
 """`mote-edge experiment run`, `score` and `list`."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -9,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mote_edge.cli.options import add_json, whole_number
-from mote_edge.cli.recipe_flags import add_rule, add_training, as_team, recipe_changes
+from mote_edge.cli.options import SWITCH, add_json, whole_number
+from mote_edge.cli.recipe_flags import add_rule, add_training, recipe_changes, under_torchrun
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.experiments.settings import METHODS, PUBLISHED, Protocol, Settings
 
 _OUT = "mote-experiment"
+LISTS = ("data", "seeds", "methods", "limits", "published", "guessed")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -65,7 +64,7 @@ def _add_protocol(run: ArgumentParser) -> None:
     run.add_argument("--base", type=whole_number(0, 100_000), metavar="M", help="classes in the first task")
     run.add_argument("--increment", type=some, metavar="N", help="classes in each task (after the first)")
     run.add_argument("--tasks", type=some, metavar="N", help="or cut each data set into N tasks")
-    run.add_argument("--in-order", action="store_true", help="take classes by name, not in the seed's order")
+    run.add_argument("--in-order", **SWITCH, help="take classes by name, not in the seed's order")
     run.add_argument(
         "--seeds",
         nargs="+",
@@ -104,7 +103,7 @@ def _run(parser: ArgumentParser, arguments: Namespace) -> None:
     out, typed_limits = _OUT, arguments.limits
     if arguments.settings is not None:
         file = _settings_file(arguments.settings)
-        apply_settings(file, parser, arguments)
+        apply_settings(file, parser, arguments, LISTS)
         out = f"{_OUT}-{file.stem}"
     arguments.out = arguments.out or Path(out)
     if typed["tasks"] or (typed["increment"] and arguments.tasks):  # one way of cutting replaces the other
@@ -127,7 +126,7 @@ def _run(parser: ArgumentParser, arguments: Namespace) -> None:
         changes=recipe_changes(arguments),
         quoted={key: list(lines) for key in ("published", "guessed") if (lines := getattr(arguments, key))},
     )
-    as_team(partial(_train, settings))(arguments)
+    under_torchrun(partial(_train, settings))(arguments)
 
 
 def _train(settings: Settings, arguments: Namespace) -> None:

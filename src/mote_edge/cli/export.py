@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-import logging
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -17,9 +15,6 @@ from mote_edge.runtime.system.wording import count
 if TYPE_CHECKING:
     from mote_edge.runtime.backends.runner import UnavailableError
     from mote_edge.runtime.store.bundle import Bundle
-    from mote_edge.runtime.store.manifest import Json
-
-log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -62,36 +57,20 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _build(arguments: Namespace) -> None:
+    from mote_edge.export.exporter import Exporter
+    from mote_edge.models.store.model import Model
     from mote_edge.runtime.classes.catalogue import with_experts
-    from mote_edge.runtime.store.signing import Signer
 
-    signer = arguments.sign and Signer(arguments.sign)
-    # Searching torch's and timm's objects for garbage, as they load and at exit, takes seconds.
-    gc.disable()
-    try:
-        from mote_edge.export.exporter import settings_of
-        from mote_edge.export.writer import export_bundle
-        from mote_edge.models.store.model import Model
-    finally:
-        gc.freeze()
-        gc.enable()
-
-    model, earlier = Model.open(arguments.model), settings_of(arguments.bundle)
-    model = model.with_preset(arguments.preset) if arguments.preset else model
-    exported = export_bundle(
-        model,
-        arguments.bundle,
-        tasks=arguments.tasks,
-        precision=arguments.precision or model.precision,
-        backbone=arguments.backbone,
-        rule=model.recipe.rule.changed(arguments.rule, arguments.gamma),
-        signer=signer,
-    )
+    model, precision = Model.open(arguments.model), arguments.precision
+    if arguments.preset:
+        model = model.with_preset(arguments.preset)
+        precision = precision or model.precision
+    asked = precision, arguments.sign, arguments.backbone, arguments.rule, arguments.gamma
+    exported = Exporter(arguments.bundle, *asked, keep=False).export(model, arguments.tasks)
     bundle = exported.bundle
-    _warn_of_settings_lost(arguments, earlier, settings_of(bundle.folder))
     classes = count(sum(len(task.classes) for task in bundle.tasks), "class")
     experts = count(len(with_experts(bundle.tasks)), f"{bundle.expert_kind} expert")
-    size = f"{exported.bytes / 1e6:.1f} MB{', signed' if signer else ''}"
+    size = f"{exported.bytes / 1e6:.1f} MB{', signed' if arguments.sign else ''}"
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")
     if bundle.precision == "int8":
@@ -101,20 +80,6 @@ def _build(arguments: Namespace) -> None:
         command = shlex.join(["mote-edge", "export", "engine", str(bundle.folder)])
         print(f"On an NVIDIA device, copy the bundle over and run: {command}")
     print(next_step("stream --source 0", "--bundle", bundle.folder))
-
-
-def _warn_of_settings_lost(arguments: Namespace, earlier: Json, now: Json) -> None:
-    for flag, was in earlier.items():
-        if (
-            getattr(arguments, flag) is not None
-            or (flag == "precision" and arguments.preset)
-            or was in (None, now[flag])
-        ):
-            continue
-        if flag != "gamma" or earlier["rule"] == now["rule"]:
-            log.warning(
-                "the bundle that this replaced had another %s: give --%s %s to keep it", flag, flag, was
-            )
 
 
 def _update(arguments: Namespace) -> None:

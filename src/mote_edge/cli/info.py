@@ -1,7 +1,5 @@
 """`mote-edge info`."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict

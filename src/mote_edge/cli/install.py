@@ -1,7 +1,5 @@
 """`mote-edge install`."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import shlex
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mote_edge.runtime.system.errors import MoteError
 
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = Path("mote-model")
 DEFAULT_BUNDLE = Path("mote-bundle")
+SWITCH: dict[str, Any] = {"action": BooleanOptionalAction, "default": False}
+"""For a flag that a settings file may turn on: --no-FLAG turns it off again."""
+
+
+class UsageError(Exception):
+    """Words that a command cannot parse."""
+
+    def __init__(self, message: str, command: str) -> None:
+        super().__init__(message)
+        self.command = command
 
 
 def number(least: float, most: float) -> Callable[[str], float]:
@@ -143,6 +153,4 @@ def add_trust(parser: ArgumentParser) -> None:
 
 
 def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--json", action="store_true", help="print JSON, and nothing else, on standard output"
-    )
+    parser.add_argument("--json", **SWITCH, help="print JSON, and nothing else, on standard output")

@@ -1,7 +1,5 @@
 """Flags that set how tasks are learned and decided, which `train`, `experiment` and `export` share."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
@@ -74,12 +72,12 @@ def add_rule(parser: ArgumentParser) -> None:
     parser.add_argument("--gamma", type=number(0, 1000), metavar="X", help="a fixed gamma for the rule mote")
 
 
-def as_team(command: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
+def under_torchrun(command: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
     """Let a command that trains run under torchrun too."""
 
     def run(arguments: Namespace) -> None:
-        from mote_edge.train.fit.distributed import run_as_team
+        from mote_edge.train.fit.distributed import run_distributed
 
-        run_as_team(lambda: command(arguments), arguments.device, arguments.micro_batch)
+        run_distributed(lambda: command(arguments), arguments.device, arguments.micro_batch)
 
     return run

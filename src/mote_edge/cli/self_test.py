@@ -1,7 +1,5 @@
 """`mote-edge self-test`."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 from contextlib import closing

@@ -1,7 +1,5 @@
 """The flags that name sources, for `stream` and `capture`."""
 
-from __future__ import annotations
-
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 

@@ -1,7 +1,5 @@
 """`mote-edge stream`."""
 
-from __future__ import annotations
-
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -10,7 +8,7 @@ from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
-from mote_edge.cli.options import add_bundle, add_runtime, add_trust, number, setup_from, whole_number
+from mote_edge.cli.options import SWITCH, add_bundle, add_runtime, add_trust, number, setup_from, whole_number
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.cli.source_options import add_sources, sources_from
 
@@ -23,8 +21,8 @@ def configure(parser: ArgumentParser) -> None:
     add_bundle(parser)
     parser.add_argument(
         "--watch",
-        action="store_true",
-        help="change to each sound bundle that arrives in --bundle, without stopping",
+        **SWITCH,
+        help="change to each intact bundle that arrives in --bundle, without stopping",
     )
     add_trust(parser)
     add_runtime(parser)
@@ -51,15 +49,16 @@ def _add_decisions(parser: ArgumentParser) -> None:
         metavar="LEVELS",
         help="keep the last answer while no part of the picture changes by more than this (%(const)g of 255)",
     )
+    add("--no-skip-still", dest="skip_still", action="store_const", const=None, help="look at every frame")
 
 
 def _add_outputs(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("outputs").add_argument
-    add("--events-only", action="store_true", help="write events, and no record for each frame")
+    add("--events-only", **SWITCH, help="write events, and no record for each frame")
     add("--jsonl", type=Path, metavar="FILE", help="add JSON Lines to a file")
     add("--csv", type=Path, metavar="FILE", help="add rows to a CSV file")
     add("--video", type=Path, metavar="FILE", help="write a video with the labels drawn on it")
-    add("--window", action="store_true", help="show a window for each source; q stops")
+    add("--window", **SWITCH, help="show a window for each source; q stops")
     add(
         "--http",
         type=_address,

@@ -15,8 +15,8 @@ from mote_edge.cli.recipe_flags import (
     add_compute,
     add_preset,
     add_training,
-    as_team,
     recipe_changes,
+    under_torchrun,
 )
 from mote_edge.cli.train_edits import add_edits
 from mote_edge.runtime.system.progress import say
@@ -43,7 +43,7 @@ def configure(parser: ArgumentParser) -> None:
         help="this class folder shows nothing to label, such as the empty belt (repeatable)",
     )
     add_change(add)
-    add.set_defaults(run=as_team(then_export(_add)))
+    add.set_defaults(run=under_torchrun(then_export(_add)))
     sequence = commands.add_parser("sequence", help="cut a data set into tasks, and learn them in turn")
     sequence.add_argument(
         "dataset", type=Path, metavar="DATASET", help="a folder with train/ and perhaps test/"
@@ -56,7 +56,7 @@ def configure(parser: ArgumentParser) -> None:
         help="how many tasks (default: %(default)s)",
     )
     add_model(sequence)
-    sequence.set_defaults(run=as_team(_sequence))
+    sequence.set_defaults(run=under_torchrun(_sequence))
     extend = commands.add_parser("extend", help="give known classes more photos, such as of a new packaging")
     extend.add_argument(
         "images", type=Path, metavar="IMAGES", help="a folder with a folder for each such class"
@@ -64,7 +64,7 @@ def configure(parser: ArgumentParser) -> None:
     add_change(extend)
     add_moved_backbone(extend)
     add_compute(extend)
-    extend.set_defaults(run=as_team(then_export(_extend)))
+    extend.set_defaults(run=under_torchrun(then_export(_extend)))
     add_edits(commands.add_parser)
     for command in (add, sequence):
         command.add_argument("--recipe", choices=RECIPE_NAMES, help="ours (default), or a paper's own")
@@ -125,7 +125,7 @@ def _extend(arguments: Namespace) -> Model:
 
 
 def _sequence(arguments: Namespace) -> None:
-    from mote_edge.train.data.loading import cut_into_tasks, read_dataset
+    from mote_edge.train.data.datasets import cut_into_tasks, read_dataset
     from mote_edge.train.sequence import RULE_TITLES, learn_sequence
     from mote_edge.train.trainer import training
 

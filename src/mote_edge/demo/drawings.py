@@ -1,7 +1,5 @@
 """Drawn pictures of small parts on a belt, which stand in for photos."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import cv2

@@ -1,7 +1,5 @@
 """Learn three tasks, export after each, and stream a clip."""
 
-from __future__ import annotations
-
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -12,9 +10,10 @@ from mote_edge.demo.drawings import draw_dataset
 from mote_edge.demo.plot import plot_accuracy
 from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
 from mote_edge.export.writer import export_bundle
-from mote_edge.models.backbone.checkpoints import DEFAULT_BACKBONE, find_backbone
-from mote_edge.runtime.media.folders import ClassFolders
-from mote_edge.runtime.media.images import read_image, resize_and_crop
+from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
+from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.store.manifest import MANIFEST
 from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
@@ -24,7 +23,8 @@ from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import say
 from mote_edge.runtime.system.wording import count
-from mote_edge.train.data.loading import cut_into_tasks
+from mote_edge.train.data.checking import ClassPhotos
+from mote_edge.train.data.datasets import cut_into_tasks
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 
@@ -70,8 +70,8 @@ def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
         closing(AnnotatedVideo(out / "annotated.mp4", feeds.all[0].name, live=False)) as video,
     ):
         Stream(feeds, Unchanging(pipeline), [video], StreamSettings()).run()
-        if trouble := video.poll():
-            raise MoteError(f"cannot write {video.name}: {trouble}. Check the free space.")
+        if fault := video.poll():
+            raise MoteError(f"cannot write {video.name}: {fault}. Check the free space.")
     say(f"Done. See {out / 'annotated.mp4'} and {out / 'accuracy.png'}.")
 
 
@@ -90,12 +90,14 @@ def _start_afresh(out: Path, data: Path | None) -> None:
     (out / _MARKER).touch()
 
 
-def _write_clip(test: ClassFolders, path: Path) -> None:
+def _write_clip(test: ClassPhotos, path: Path) -> None:
     """Pan over one photo of each class, for a second each."""
     writer = open_video(path, _FPS, np.empty((_CLIP_SIDE, _CLIP_SIDE, 3), np.uint8))
     try:
         for photos in filter(None, test.values()):
-            picture = resize_and_crop(read_image(photos[0]), _CLIP_SIDE + 2 * _FPS, 1.0)[_FPS:-_FPS, :, ::-1]
+            picture = resize_and_crop(read_image(photos[0].path), _CLIP_SIDE + 2 * _FPS, 1.0)[
+                _FPS:-_FPS, :, ::-1
+            ]
             for left in range(0, 2 * _FPS, 2):
                 writer.write(np.ascontiguousarray(picture[:, left : left + _CLIP_SIDE]))
     finally:

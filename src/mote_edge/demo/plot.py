@@ -1,7 +1,5 @@
 """The demo's plot of accuracy after each task."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,13 +1,11 @@
 """Taking few enough of a data set's photos for the demo to stay short."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TypeVar
 
-from mote_edge.runtime.media.folders import ClassFolders, find_classes, find_splits
+from mote_edge.runtime.media.folders import find_classes, find_splits
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.train.data.loading import keep_readable
+from mote_edge.train.data.checking import ClassPhotos, check_photos
 
 MOST_CLASSES = 12
 TRAIN_PHOTOS = 15
@@ -16,7 +14,7 @@ TEST_PHOTOS = 6
 _T = TypeVar("_T")
 
 
-def sample_dataset(folder: Path) -> tuple[ClassFolders, ClassFolders]:
+def sample_dataset(folder: Path) -> tuple[ClassPhotos, ClassPhotos]:
     """Give training and test photos. With no test folder, the last quarter of each class is held out."""
     train_folder, test_folder = find_splits(folder)
     found = find_classes(train_folder)
@@ -27,12 +25,14 @@ def sample_dataset(folder: Path) -> tuple[ClassFolders, ClassFolders]:
         train = {name: paths[: cuts[name]] for name, paths in train.items()}
     else:
         test = {name: paths for name, paths in find_classes(test_folder).items() if name in train}
-    train = keep_readable({name: _spread(paths, TRAIN_PHOTOS) for name, paths in train.items()}, train_folder)
+    training = check_photos(
+        {name: _spread(paths, TRAIN_PHOTOS) for name, paths in train.items()}, train_folder
+    )
     test = {name: _spread(paths, TEST_PHOTOS) for name, paths in test.items()}
-    test = keep_readable(test, test_folder or train_folder, allow_empty=True)
-    if not any(test.values()):
+    testing = check_photos(test, test_folder or train_folder, allow_empty=True)
+    if not any(testing.values()):
         raise MoteError(f"{folder} leaves no photo to test on. Give each class at least two.")
-    return train, test
+    return training, testing
 
 
 def _spread(items: list[_T], most: int) -> list[_T]:

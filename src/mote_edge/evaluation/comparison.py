@@ -1,10 +1,8 @@
 """What got better and worse between two bundles, so that a release can be held back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
-from mote_edge.evaluation.measuring import Examination, counterparts, per_class
+from mote_edge.evaluation.measuring import FolderAnswers, counterparts, tally
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import some
@@ -55,24 +53,24 @@ class Comparison:
             )
 
 
-def compare(pipeline: Pipeline, earlier: Pipeline, examination: Examination) -> Comparison:
-    """Compare the answers of `examine`, which must have been given both bundles."""
-    old, new = per_class(examination.earlier), per_class(examination.answers)
-    if not old:
+def compare(pipeline: Pipeline, earlier: Pipeline, answered: FolderAnswers) -> Comparison:
+    """Compare the answers of `classify_folder`, which must have been given both bundles."""
+    old, new = tally(answered.earlier), tally(answered.answers)
+    if not old.images:
         raise MoteError("there is no readable photo of a class that both bundles know. Add some to compare.")
-    changes = [Change(name, each.images, each.accuracy, new[name].accuracy) for name, each in old.items()]
+    changes = [
+        Change(name, images, old.among([name]), new.among([name])) for name, images in old.images.items()
+    ]
     changes.sort(key=lambda change: -abs(change.after - change.before))
-    images = len(examination.earlier)
-    before = sum(answer.right for answer in examination.earlier)
-    after = sum(answer.right for answer in examination.answers if answer.truth in old)
+    before, after = old.accuracy, new.among(old.images)
     shared = counterparts([known for known, _ in pipeline.classes], earlier)
     kept = set(shared.values())
     return Comparison(
         bundle=earlier.bundle.id,
-        images=images,
-        before=before / images,
-        after=after / images,
-        drop=(before - after) / images,
+        images=len(answered.earlier),
+        before=before,
+        after=after,
+        drop=before - after,
         better=[change for change in changes if change.after > change.before],
         worse=[change for change in changes if change.after < change.before],
         added=[known.name for known, _ in pipeline.classes if known.name not in shared],

@@ -1,17 +1,16 @@
 """Measuring bundles on labelled photos."""
 
-from __future__ import annotations
-
 import logging
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from mote_edge.runtime.classes.catalogue import KnownClass
+from mote_edge.runtime.decisions.accuracy import ClassResult, Tally
 from mote_edge.runtime.decisions.choices import columns_by_name
 from mote_edge.runtime.media.folders import PhotoReader, find_classes
 from mote_edge.runtime.serving.pipeline import Pipeline
@@ -39,7 +38,7 @@ class Answer(NamedTuple):
 
 
 @dataclass
-class Examination:
+class FolderAnswers:
     """One bundle's answers on a folder."""
 
     answers: list[Answer] = field(default_factory=list)
@@ -48,12 +47,6 @@ class Examination:
     skipped: int = 0
     earlier: list[Answer] = field(default_factory=list)
     """Another bundle's answers on the classes that both know. Only `truth` and `right` compare."""
-
-
-@dataclass(frozen=True)
-class ClassResult:
-    images: int
-    accuracy: float
 
 
 @dataclass(frozen=True)
@@ -77,14 +70,14 @@ class Evaluation:
     skipped: int
 
 
-def examine(
+def classify_folder(
     pipeline: Pipeline,
     folder: Path,
     earlier: Pipeline | None = None,
     on_answer: Callable[[Answer, Path, Picture], None] | None = None,
-) -> Examination:
+) -> FolderAnswers:
     """Classify `folder/<class>/*`, matching classes by name, a former one included."""
-    result, known = Examination(), [each for each, _ in pipeline.classes]
+    result, known = FolderAnswers(), [each for each, _ in pipeline.classes]
     classes = _sort_folders(pipeline, folder, result)
     before = counterparts(known, earlier) if earlier else {}
     if earlier and not before.keys() & {each.name for each, _ in classes}:
@@ -125,29 +118,27 @@ def counterparts(classes: Sequence[KnownClass], earlier: Pipeline) -> dict[str, 
     return {known.name: found[known.name] for known in classes if known.name in found}
 
 
-def summarise(pipeline: Pipeline, examination: Examination) -> Evaluation:
-    answers, task_of = examination.answers, {known.name: task.id for known, task in pipeline.classes}
+def summarise(pipeline: Pipeline, answered: FolderAnswers) -> Evaluation:
+    answers, task_of = answered.answers, {known.name: task.id for known, task in pipeline.classes}
     right = np.array([answer.right for answer in answers])
     unknown = np.array([answer.unknown for answer in answers])
     return Evaluation(
         images=len(answers),
-        accuracy=float(right.mean()),
-        task_accuracy=sum(task_of[answer.best] == task_of[answer.truth] for answer in answers) / len(answers),
+        accuracy=tally(answers).accuracy,
+        task_accuracy=Tally((task_of[answer.truth], task_of[answer.best]) for answer in answers).accuracy,
         threshold=pipeline.decider.threshold,
         unknown_rate=float(unknown.mean()),
-        answered_accuracy=None if unknown.all() else float(right[~unknown].mean()),
+        answered_accuracy=None if unknown.all() else tally(compress(answers, ~unknown)).accuracy,
         ece=calibration_error(np.array([answer.confidence for answer in answers]), right),
-        per_class=per_class(answers),
-        not_learned=examination.not_learned,
-        out_of_range=examination.out_of_range,
-        skipped=examination.skipped,
+        per_class=tally(answers).per_class,
+        not_learned=answered.not_learned,
+        out_of_range=answered.out_of_range,
+        skipped=answered.skipped,
     )
 
 
-def per_class(answers: Sequence[Answer]) -> dict[str, ClassResult]:
-    images = Counter(answer.truth for answer in answers)
-    right = Counter(answer.truth for answer in answers if answer.right)
-    return {name: ClassResult(count, right[name] / count) for name, count in images.items()}
+def tally(answers: Iterable[Answer]) -> Tally[str]:
+    return Tally((answer.truth, answer.best) for answer in answers)
 
 
 def calibration_error(confidences: Floats, right: Mask) -> float:
@@ -157,7 +148,7 @@ def calibration_error(confidences: Floats, right: Mask) -> float:
 
 
 def _sort_folders(
-    pipeline: Pipeline, folder: Path, result: Examination
+    pipeline: Pipeline, folder: Path, result: FolderAnswers
 ) -> list[tuple[KnownClass, list[Path]]]:
     """Pair class folders with their classes, and note those that are left out."""
     found, known = find_classes(folder), [each for each, _ in pipeline.classes]

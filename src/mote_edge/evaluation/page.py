@@ -1,7 +1,5 @@
 """An evaluation as one HTML page. It needs the `report` extra."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -12,10 +10,10 @@ import cv2
 import numpy as np
 
 from mote_edge.evaluation.comparison import Comparison
-from mote_edge.evaluation.measuring import Answer, Evaluation
+from mote_edge.evaluation.measuring import Answer, Evaluation, tally
 from mote_edge.reports.rendering import chart, embedded, render
-from mote_edge.runtime.media.images import resize_and_crop
 from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.runtime.system.types import Picture
 
 _WORST_CLASSES = 10
@@ -40,7 +38,7 @@ class Trade(NamedTuple):
 
 
 class EvaluationPage:
-    """Give `note` to `examine`, and then call `render`."""
+    """Give `note` to `classify_folder`, and then call `render`."""
 
     def __init__(self, preprocessing: Preprocessing) -> None:
         self._crop_fraction = preprocessing.crop_fraction
@@ -85,8 +83,8 @@ class EvaluationPage:
 
 
 def _trade(answers: Sequence[Answer], threshold: float) -> Trade:
-    right = [answer.right for answer in answers if answer.confidence >= threshold]
-    return Trade(threshold, len(right) / len(answers), sum(right) / len(right) if right else None)
+    given = [answer for answer in answers if answer.confidence >= threshold]
+    return Trade(threshold, len(given) / len(answers), tally(given).accuracy if given else None)
 
 
 def _most_confused(answers: Sequence[Answer]) -> tuple[list[str], int]:

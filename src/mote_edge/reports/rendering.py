@@ -1,7 +1,5 @@
 """Reports as one HTML file that needs no network. They need the `report` extra."""
 
-from __future__ import annotations
-
 import base64
 import io
 import warnings

@@ -1,0 +1,101 @@
+"""The frozen ViT at one input size, as arrays. `network` runs it in PyTorch; `export` writes it as ONNX."""
+
+from __future__ import annotations
+
+import copy
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from mote_edge.models.backbone import transformers_layout
+from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.reading import Reading, Thinning, centre_blocks, centre_weights, thinning_of
+from mote_edge.models.backbone.spec import BackboneSpec
+from mote_edge.models.backbone.weights import Weights
+from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Floats
+
+WIDE_BLOCKS = 4
+"""The wide feature reads the class token after each of this many last blocks."""
+LARGEST_SIZE = 1024
+
+
+class Backbone:
+    def __init__(self, spec: BackboneSpec, file: Path, size: int, reading: Reading | None = None) -> None:
+        if not 0 < size <= LARGEST_SIZE:
+            raise MoteError(f"--size {size} is outside 1 to {LARGEST_SIZE}. Try --size {spec.default_size}.")
+        if size != (nearest := spec.nearest_size(size)):
+            raise MoteError(
+                f"--size {size} is no multiple of {spec.name}'s {spec.patch} px patch. Try {nearest}."
+            )
+        self.spec, self.file = spec, file
+        self.reading = reading = reading or Reading()
+        self.preprocessing = Preprocessing(size, spec.crop_fraction, spec.mean, spec.std)
+        self.weights = _load(spec, file, size, reading)
+        self.shared: Adapters | None = None
+        """One adapter on every token, which all experts build on."""
+        self.tokens, self.width = map(int, self.weights.table.shape)
+        self.depth, self.side = len(self.weights.blocks), size // spec.patch
+        self.prefix_tokens = self.tokens - self.side**2
+        self.thinning = thinning_of(self.side, self.prefix_tokens, self.depth) if reading.thinning else None
+        self.centre_blocks = centre_blocks(self.depth) if reading.centre_means else []
+
+    def sharing(self, adapter: Adapters | None) -> Backbone:
+        """Give the same weights with another shared adapter."""
+        other = copy.copy(self)
+        other.shared = adapter
+        return other
+
+    def expert_blocks(self, kind: ExpertKind) -> range:
+        last = self.reading.expert_blocks if kind == "token" else None
+        return range(self.depth)[-(last or self.depth) :]
+
+    def thinning_in(self, index: int) -> Thinning | None:
+        return self.thinning if self.thinning and index >= self.thinning.block else None
+
+    def tokens_in(self, index: int) -> int:
+        return len(thinning.kept) if (thinning := self.thinning_in(index)) else self.tokens
+
+    def kept_after(self, index: int) -> list[int] | None:
+        """List the tokens that go on from a block, unless all do. From the last, only the class token."""
+        if index == self.depth - 1:
+            return [0]
+        return self.thinning.kept.tolist() if self.thinning and self.thinning.block == index + 1 else None
+
+    def patch_weights(self, index: int, *, centred: bool) -> Floats:
+        """Give the weights of a mean of the image tokens that enter a block."""
+        weights = centre_weights(self.side) if centred else np.ones(self.side**2, np.float32)
+        if thinning := self.thinning_in(index):
+            weights = weights[thinning.kept[self.prefix_tokens :] - self.prefix_tokens]
+        return np.asarray(weights / weights.sum())
+
+
+def _load(spec: BackboneSpec, file: Path, size: int, reading: Reading) -> Weights:
+    try:
+        state = _read_state(file)
+        if transformers_layout.matches(state):
+            return transformers_layout.transformers_weights(
+                spec, state, size, smooth=reading.smooth_positions
+            )
+        from mote_edge.models.backbone.timm_layout import timm_weights
+
+        return timm_weights(spec, state, size)
+    except (MoteError, ImportError):
+        raise
+    except Exception as error:  # safetensors, pickle and torch each fail in their own way
+        cause = " ".join(str(error).split())[:200]
+        raise MoteError(f"cannot load the backbone {file}: {cause}. Fetch or save it again.") from error
+
+
+def _read_state(file: Path) -> dict[str, Floats]:
+    if file.suffix == ".safetensors":
+        with suppress(TypeError):  # numpy has no bf16
+            return {
+                name: np.asarray(each, np.float32) for name, each in safetensors.numpy.load_file(file).items()
+            }
+    from mote_edge.models.backbone.timm_layout import read_state
+
+    return read_state(file)

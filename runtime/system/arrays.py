@@ -1,0 +1,32 @@
+"""Arrays by name: joining them, and their .npz files."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.runtime.system.types import Arrays
+
+
+def join_arrays(parts: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def pack_arrays(arrays: Arrays) -> bytes:
+    """Give the bytes of an .npz file, which depend on the arrays alone."""
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)  # type: ignore[arg-type]
+    return buffer.getvalue()
+
+
+def read_arrays(file: Path | io.BytesIO) -> Arrays:
+    """Raises `ValueError` for anything but a file of `pack_arrays`."""
+    try:
+        with np.load(file, allow_pickle=False) as arrays:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in arrays.zip.infolist()):
+                raise ValueError("it is compressed")  # and so could unpack to any size
+            return dict(arrays)
+    except (EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(error) from error

@@ -1,0 +1,35 @@
+"""The loss that an adapter is trained on."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mote_edge.models.backbone.network import Experts, Network
+from mote_edge.models.recipe import LossSettings
+
+
+class CosineLoss(nn.Module):
+    """Cross-entropy of a cosine head over the task's classes. It holds all that is trained."""
+
+    def __init__(self, network: Network, expert: Experts, classes: int, settings: LossSettings) -> None:
+        super().__init__()
+        self._run, self._margin = (
+            network.forward,
+            settings.margin,
+        )  # not a child, so that no process copies it
+        self.expert = expert
+        self.head = nn.Parameter(0.02 * torch.randn(classes, network.backbone.width))
+        self.scale = nn.Parameter(torch.tensor(settings.cosine_scale), requires_grad=settings.learn_scale)
+
+    def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        """Give each image's loss."""
+        features = self._run(inputs, self.expert)[:, 0].float()
+        with torch.autocast(features.device.type, enabled=False):
+            cosines = functional.normalize(features) @ functional.normalize(self.head).T
+            logits = self.scale * (cosines - self._margin * functional.one_hot(labels, len(self.head)))
+            return functional.cross_entropy(logits, labels, reduction="none")
+
+
+def overlap(up: Tensor, earlier: Tensor) -> Tensor:
+    """TUNA's orthogonality penalty: the L1 norm of each block's up-projection times each earlier one."""
+    return (up @ earlier.transpose(-1, -2)).abs().sum()
