@@ -58,9 +58,9 @@ def test_two_processes_give_the_model_of_one(backbone, dataset, tmp_path, monkey
     one, two = (
         model.adapters(model.tasks) for model in map(Model.open, (tmp_path / "one", tmp_path / "two"))
     )
-    assert one.up.abs().max() > 1e-3
+    assert abs(one.up).max() > 1e-3
     torch.testing.assert_close(two, one, atol=1e-5, rtol=1e-3)
-    assert not torch.equal(two.up, one.up)  # the sums were made in another order, so the work was shared
+    assert (two.up != one.up).any()  # the sums were made in another order, so the work was shared
 
 
 def test_two_processes_fit_the_shared_adapter_and_an_expert_on_it(backbone, tmp_path, monkeypatch):
