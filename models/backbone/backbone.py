@@ -33,7 +33,7 @@ class Backbone:
             )
         self.spec, self.file = spec, file
         self.reading = reading = reading or Reading()
-        self.preprocessing = Preprocessing(size, spec.crop_fraction, spec.mean, spec.std)
+        self.preprocessing = Preprocessing(size, spec.crop_fraction, spec.mean, spec.std, reading.framing)
         self.weights = _load(spec, file, size, reading)
         self.shared: Adapters | None = None
         """One adapter on every token, which all experts build on."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mote_edge.runtime.classes.features import softmax
+from mote_edge.runtime.media.preprocessing import Framing
 from mote_edge.runtime.system.types import Floats, Integers
 
 _CENTRE_SPREAD = 0.17
@@ -36,6 +37,7 @@ class Reading:
     """In later blocks, keep only a chequerboard of the image tokens away from the centre."""
     expert_blocks: int | None = None
     """Token experts branch off for this many last blocks. None is all."""
+    framing: Framing = "centre"
 
 
 class Thinning(NamedTuple):

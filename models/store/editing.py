@@ -90,7 +90,7 @@ def undo(model: Model) -> Model:
 def purge(model: Model) -> Model:
     """Erase the removed classes from every file and from the history. Other changes can still be undone."""
     living = ids_of(model.tasks)
-    cut = (replace(change, tasks=only(change.tasks, living)) for change in model.history)
+    cut = (change.only(living) for change in model.history)
     model = replace(model, history=tuple(change for change in cut if change.tasks))
     with Staging(model.folder, MODEL) as staging:
         rewritten = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from mote_edge.models.backbone.checkpoints import fetch_weights, find_backbone, 
 from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import Recipe
-from mote_edge.models.store.history import Change
+from mote_edge.models.store.history import Change, bounded
 from mote_edge.runtime.classes.catalogue import (
     KnownClass,
     Task,
@@ -182,6 +182,7 @@ class Model:
         adapter: Adapters | None,
         statistics: Statistics,
         backbone: Backbone,
+        photos: Mapping[str, str] | None = None,
     ) -> Model:
         """Commit one more task, which was learned on `backbone`, and give the new state."""
         if not self.next_task_id:
@@ -200,22 +201,23 @@ class Model:
             task = Task(self.next_task_id, name, tuple(classes), own, (), shared)
             task = write_rows(task, statistics, staging.add_arrays)
             return replace(
-                self.after(Change("add", (task,)), (*self.tasks, task)),
+                self.after(Change("add", (task,), photos=photos or {}), (*self.tasks, task)),
                 next_task_id=task.id + 1,
                 next_class_id=max(known.id for known in classes) + 1,
                 backbone_file=backbone_file,
             ).commit(staging)
 
-    def with_looks(self, looks: Statistics) -> Model:
+    def with_looks(self, looks: Statistics, photos: Mapping[str, str] | None = None) -> Model:
         """Commit rows that take the place of all earlier rows of their classes, and give the new state."""
         before = only(self.tasks, looks.class_ids.tolist())
         with Staging(self.folder, MODEL) as staging:
             parts = tuple(write_rows(task, looks, staging.add_arrays) for task in before)
-            return self.after(Change("extend", before), overlay(self.tasks, parts)).commit(staging)
+            change = Change("extend", before, photos=photos or {})
+            return self.after(change, overlay(self.tasks, parts)).commit(staging)
 
     def after(self, change: Change, tasks: Tasks) -> Model:
         """Give the state that a change leads to, not yet committed."""
-        return replace(self, tasks=tasks, history=(*self.history, change))
+        return replace(self, tasks=tasks, history=bounded((*self.history, change)))
 
     def commit(self, staging: Staging) -> Model:
         """Make this state the folder's, and delete files that it does not need. Call it inside `writing`."""

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,6 @@ from mote_edge.evaluation.comparison import Comparison
 from mote_edge.evaluation.measuring import Answer, Evaluation, tally
 from mote_edge.reports.rendering import chart, embedded, render
 from mote_edge.runtime.media.preprocessing import Preprocessing
-from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.runtime.system.types import Picture
 
 _WORST_CLASSES = 10
@@ -41,14 +41,14 @@ class EvaluationPage:
     """Give `note` to `classify_folder`, and then call `render`."""
 
     def __init__(self, preprocessing: Preprocessing) -> None:
-        self._crop_fraction = preprocessing.crop_fraction
+        self._thumbnail = replace(preprocessing, size=_THUMBNAIL)
         self._mistakes: defaultdict[str, list[Mistake]] = defaultdict(list)
 
     def note(self, answer: Answer, path: Path, picture: Picture) -> None:
         """Keep each class's most confident mistakes, cropped as the model saw them."""
         if answer.right:
             return
-        pixels = resize_and_crop(picture, _THUMBNAIL, self._crop_fraction)[..., ::-1]
+        pixels = self._thumbnail(picture)[..., ::-1]
         jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
         kept = self._mistakes[answer.truth]
         kept.append(Mistake(answer, path.name, embedded(jpeg, "image/jpeg")))
