@@ -12,7 +12,9 @@ _MODULES = {
     "report": ("jinja2",),
     "sign": ("cryptography",),
     "mqtt": ("paho",),
-    "http": ("waitress", "prometheus_client"),
+    "http": ("aiohttp", "prometheus_client"),
+    "modbus": ("pyModbusTCP",),
+    "webhook": ("urllib3",),
 }
 
 
