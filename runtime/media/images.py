@@ -35,6 +35,11 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
         data = file.read_bytes()
     except OSError as error:
         raise UnreadableImageError(f"cannot read {file}: {error.strerror}") from error
+    return decode_image(data, file)
+
+
+def decode_image(data: bytes, file: Path) -> Picture:
+    """Read a photo from its bytes. `file` is only its name."""
     if not data:
         raise UnreadableImageError(f"cannot read {file}: the file is empty")
     header = read_header(data)
