@@ -14,7 +14,7 @@ from mote_edge.runtime.system.extras import JETSON_RELEASE, fix_for
 from mote_edge.runtime.system.hardware import power_mode, processor, usable_cores
 
 _RUNTIMES = ("mote-edge", "numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "tensorrt", "cuda-bindings")
-_OTHERS = ("paho-mqtt", "waitress", "cryptography", "torch", "timm", "onnx")
+_OTHERS = ("paho-mqtt", "aiohttp", "pyModbusTCP", "cryptography", "torch", "timm", "onnx")
 
 
 @dataclass(frozen=True)
