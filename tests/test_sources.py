@@ -95,7 +95,11 @@ def test_a_camera_is_asked_for_its_mode_and_a_refusal_is_reported(cli, bundle, u
         (cv2.CAP_PROP_FPS, 15),
     ]
     refused = cli("stream", "--source", 2, "--camera-size", "1920x1080", *flags)
-    assert (refused.err.count("gives 64x48 MJPG at 15"), usb.opened_with[-1], usb.open) == (1, (2,), 0)
+    assert (refused.err.count("gives 64x48 MJPG at 15"), usb.opened_with[-1], usb.open) == (
+        1,
+        (2, cv2.CAP_V4L2),
+        0,
+    )
 
 
 def test_an_unplugged_camera_is_lost_once_and_tried_ever_more_slowly(usb, monkeypatch):
@@ -347,6 +351,12 @@ def test_a_pipeline_is_given_a_sink_and_may_be_grey(usb, monkeypatch):
         assert next_frame(feeds).picture.shape == (48, 64, 3)
     pipeline, backend, _ = usb.opened_with[0]
     assert (pipeline.endswith("! appsink drop=true max-buffers=1"), backend) == (True, cv2.CAP_GSTREAMER)
+
+
+def test_a_pi_camera_that_does_not_open_is_told_to_name_a_format(usb, monkeypatch):
+    monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda _: True)
+    usb.plugged = False
+    assert "format=NV12" in next(open_source(SourceSettings("libcamerasrc ! queue")).frames()).cause
 
 
 def test_each_source_has_its_region_in_pixels_or_shares(cli, bundle, tmp_path):

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 
 import cv2
 
@@ -26,7 +27,10 @@ class Camera:
 
     def open(self) -> cv2.VideoCapture:
         if self._address.isdecimal():
-            capture = cv2.VideoCapture(int(self._address))
+            # Left to choose, JetPack's and Debian's OpenCV take GStreamer, which ignores the mode.
+            capture = cv2.VideoCapture(
+                int(self._address), cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY
+            )
         else:
             capture = cv2.VideoCapture(self._address, cv2.CAP_V4L2)
         if capture.isOpened():
@@ -94,6 +98,8 @@ class GStreamerPipeline:
                 "(JetPack has its own), and an environment made with --system-site-packages."
             )
         self._pipeline, self._timeout = settings.address, settings.timeout
+        if "libcamerasrc" in self._pipeline and "format=" not in self._pipeline:
+            self.advice += " libcamerasrc needs a format: `libcamerasrc ! video/x-raw,format=NV12`."
         if not re.search(r"\bappsink\b", self._pipeline):
             self._pipeline += " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1"
 

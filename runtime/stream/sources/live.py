@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Generator
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import cv2
 import numpy as np
@@ -12,71 +12,82 @@ import numpy as np
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.sources.source import Fault, Frame
+from mote_edge.runtime.stream.sources.timeline import Timeline
+from mote_edge.runtime.stream.sources.web_camera import SNAPSHOT_S
 from mote_edge.runtime.system.types import Picture
 
-_SNAPSHOT_S = 0.1
-"""The least time between two requests to an address that gives one picture."""
 _SECOND_CHANCE_S = 2.0
+_Outcome = Fault | Literal["snapshot", "recording"]
 
 
 class Connection(Protocol):
     advice: str
     """What to check when it does not open."""
 
-    def open(self) -> cv2.VideoCapture: ...
+    def open(self) -> Any:
+        """Give a `cv2.VideoCapture`, or something like one."""
 
 
 class LiveSource:
     live = True
 
-    def __init__(self, settings: SourceSettings, connection: Connection) -> None:
+    def __init__(self, settings: SourceSettings, *connections: Connection) -> None:
+        """Each of `connections` is a way to read the same source. The one that last worked is tried first."""
         self.name = hide_passwords(settings.address)
-        self._settings, self._connection = settings, connection
+        self._settings, self._connections = settings, list(connections)
         self._web = self.name.lower().startswith(("http:", "https:"))
-        self._indices = itertools.count()
+        self._indices, self._pictures_read = itertools.count(), 0
         self._last: Picture | None = None
         self._same_since: float | None = None
         self._frozen = False
 
     def frames(self) -> Generator[Frame | Fault]:
         while True:
-            start = time.monotonic()
-            capture = self._connection.open()
-            try:
-                if capture.isOpened():
-                    outcome = yield from self._read(capture)
-                elif time.monotonic() - start >= self._settings.timeout:
-                    outcome = Fault("silent", f"it does not answer. {self._connection.advice}")
-                else:
-                    outcome = Fault("unreachable", f"it cannot be opened. {self._connection.advice}")
-            except cv2.error:  # a USB camera's broken JPEG, for one
-                outcome = Fault("stopped", "it gave a frame that cannot be decoded.")
-            finally:
-                capture.release()
+            start, before, outcomes = time.monotonic(), self._pictures_read, []
+            for place, connection in enumerate(self._connections):
+                outcomes.append((yield from self._connect(connection)))
+                if self._pictures_read > before:
+                    self._connections.insert(0, self._connections.pop(place))
+                if self._pictures_read > before or time.monotonic() - start >= self._settings.timeout:
+                    break
+            outcome = outcomes[-1 if self._pictures_read > before else 0]
             if isinstance(outcome, Fault):
                 self._same_since = None
                 yield outcome
             elif outcome == "snapshot":
-                time.sleep(max(0, start + _SNAPSHOT_S - time.monotonic()))
+                time.sleep(max(0, start + SNAPSHOT_S - time.monotonic()))
             else:
                 return
 
     def close(self) -> None:
         """`frames` releases what it opens."""
 
-    def _read(
-        self, capture: cv2.VideoCapture
-    ) -> Generator[Frame, None, Fault | Literal["snapshot", "recording"]]:
+    def _connect(self, connection: Connection) -> Generator[Frame, None, _Outcome]:
+        start = time.monotonic()
+        try:
+            capture = connection.open()
+            try:
+                if capture.isOpened():
+                    return (yield from self._read(capture))
+            finally:
+                capture.release()
+        except cv2.error:  # a USB camera's broken JPEG, for one
+            return Fault("stopped", "it gave a frame that cannot be decoded.")
+        if time.monotonic() - start >= self._settings.timeout:
+            return Fault("silent", f"it does not answer. {connection.advice}")
+        return Fault("unreachable", f"it cannot be opened. {connection.advice}")
+
+    def _read(self, capture: cv2.VideoCapture) -> Generator[Frame, None, _Outcome]:
         """Give one connection's frames, and then what ended it, or what it was if it ended as it should."""
-        listed, fps = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
-        if not (self._web and listed > 1 and fps > 0):  # no video file on a web server
-            listed = 0
-        given = 0
+        timeline, given = Timeline(capture), 0
+        recorded = self._web and timeline.listed > 1 and capture.get(cv2.CAP_PROP_FPS) > 0  # a video file
         while (picture := _next_picture(capture)) is not None:
             given += 1
-            if given <= listed:
-                index = next(self._indices)
-                yield Frame(index, time.time(), picture, index / fps, fps)
+            self._pictures_read += 1
+            clock = timeline.advance()
+            recorded = recorded and not timeline.overran()
+            if recorded:
+                yield Frame(next(self._indices), time.time(), picture, clock, timeline.fps)
             elif self._has_frozen(picture):
                 return Fault("frozen", "it repeats one picture, bit for bit.")
             elif not self._frozen:
@@ -85,9 +96,7 @@ class LiveSource:
             return Fault("silent", "it opens, but gives no frame.")
         if self._web and given == 1:
             return "snapshot"
-        return (
-            "recording" if 0.9 * listed <= given <= 1.1 * listed else Fault("stopped", "its frames stopped.")
-        )
+        return "recording" if recorded and timeline.reached(0.9) else Fault("stopped", "its frames stopped.")
 
     def _has_frozen(self, picture: Picture) -> bool:
         """Say whether it is time to open the source again. It stays frozen until its picture changes."""

@@ -13,6 +13,7 @@ from mote_edge.runtime.stream.sources.photos import PhotoSource
 from mote_edge.runtime.stream.sources.settings import CameraMode, SourceSettings
 from mote_edge.runtime.stream.sources.source import Source
 from mote_edge.runtime.stream.sources.video import VideoSource, opencv_takes
+from mote_edge.runtime.stream.sources.web_camera import WebCamera, names_a_picture
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,11 @@ def open_source(settings: SourceSettings, *, alone: bool = True) -> Source:
     if scheme := re.match(r"(\w+)://", address):
         if scheme[1].lower() not in _SCHEMES:
             raise MoteError(f"{scheme[0]} is not a kind of stream. {_KINDS}")
-        return LiveSource(settings, NetworkStream(settings))
+        stream = NetworkStream(settings)
+        if not scheme[1].lower().startswith("http"):
+            return LiveSource(settings, stream)
+        web = WebCamera(settings, stream.advice)
+        return LiveSource(settings, web) if names_a_picture(address) else LiveSource(settings, stream, web)
     if "!" in hide_passwords(address):
         return LiveSource(settings, GStreamerPipeline(settings))
     raise MoteError(

@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 
 from mote_edge.runtime.stream.sources.source import Frame
+from mote_edge.runtime.stream.sources.timeline import Timeline
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
@@ -40,20 +41,21 @@ class VideoSource:
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
 
     def frames(self) -> Generator[Frame]:
-        stated = self._capture.get(cv2.CAP_PROP_FPS)
-        fps = stated if 0 < stated < 1000 else 25.0  # a bare stream of frames states none
+        timeline = Timeline(self._capture)
         for index in itertools.count():
             read, picture = self._capture.read()
             if not read and index == 0:
                 raise MoteError(f"{self.name} has no frame that can be decoded. Check that it plays.")
             if not read:
-                listed = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)  # an estimate, in some containers
-                if index < 0.9 * listed:
+                if not timeline.reached(0.9):
                     log.warning(
-                        "%s ended after %d of about %d frames: it may be cut short", self.name, index, listed
+                        "%s ended after %d of about %d frames: it may be cut short",
+                        self.name,
+                        index,
+                        timeline.listed,
                     )
                 return
-            yield Frame(index, time.time(), picture, index / fps, fps)
+            yield Frame(index, time.time(), picture, timeline.advance(), timeline.fps)
 
     def close(self) -> None:
         self._capture.release()
