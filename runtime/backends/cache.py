@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.environment import cache_home
 
 VARIABLE = "MOTE_EDGE_CACHE"
 KEPT = 4
@@ -41,8 +42,7 @@ class EngineCache:
 
     def __init__(self) -> None:
         listed = [Path(name) for name in os.environ.get(VARIABLE, "").split(os.pathsep) if name]
-        default = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
-        self._folders = listed or [Path(default, "mote-edge")]
+        self._folders = listed or [cache_home() / "mote-edge"]
         self.folder = self._folders[0]
 
     def load(self, key: str, kind: str) -> tuple[Path, bytes] | None:

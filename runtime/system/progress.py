@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from mote_edge.runtime.system.terminal import printable
+
 Advance = Callable[[float], None]
 """Called with each amount of work done."""
 
@@ -19,6 +21,7 @@ _LOG_INTERVAL_S = 30
 @contextmanager
 def progress(title: str, total: float) -> Iterator[Advance]:
     """Show how much of `total` is done: a bar on a terminal, and a line now and then in a log."""
+    title = printable(title)
     if not sys.stderr.isatty():
         yield _LogLines(title, total).advance
         return
@@ -42,8 +45,8 @@ def progress(title: str, total: float) -> Iterator[Advance]:
 
 def say(line: str) -> None:
     """Print a result on standard output without tearing a bar."""
-    tqdm.write(line, sys.stdout)
-    sys.stdout.flush()
+    with tqdm.external_write_mode(sys.stderr):
+        print(line, flush=True)
 
 
 class _LogLines:
