@@ -16,6 +16,7 @@ import onnxruntime
 def make_tensorrt(gpu, version="10.3.0"):
     """Make the module. Its `_machine` holds what tests set and read."""
     machine = types.SimpleNamespace(builds=[], spoil=None, logger=None, freed=[], on_step=lambda: None)
+    machine.spoils = lambda plan: machine.spoil
 
     def refuses(name):
         if gpu.record(name):
@@ -48,6 +49,7 @@ def make_tensorrt(gpu, version="10.3.0"):
         "NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": 1 if version.startswith("10.") else 0}
     )
     BuilderFlag = enum.Enum("BuilderFlag", "TF32")
+    ExecutionContextAllocationStrategy = enum.Enum("ExecutionContextAllocationStrategy", "USER_MANAGED")
     ProfilingVerbosity = enum.Enum("ProfilingVerbosity", "DETAILED")
 
     class ITimingCache(Strict):
@@ -100,7 +102,8 @@ def make_tensorrt(gpu, version="10.3.0"):
             if not go_on or refuses("build_serialized_network"):
                 return None
             machine.builds.append(config._timings)
-            plan = {"graph": network.graph, "max_batch": config._max_batch, "spoil": machine.spoil}
+            plan = {"graph": network.graph, "max_batch": config._max_batch}
+            plan["spoil"] = machine.spoils(plan)
             return json.dumps({**plan, "for": [version, str(gpu.properties)]}).encode()
 
     class OnnxParser(Strict):
@@ -116,6 +119,10 @@ def make_tensorrt(gpu, version="10.3.0"):
             self.num_errors = int(refuses("parse_from_file"))
             return not self.num_errors
 
+        def parse(self, model):
+            self._network.graph = {"whole": model.hex()}
+            return True
+
         def get_error(self, index):
             return "In node 7: UNSUPPORTED_NODE"
 
@@ -129,18 +136,23 @@ def make_tensorrt(gpu, version="10.3.0"):
             if refuses("deserialize_cuda_engine") or plan["for"] != [version, str(gpu.properties)]:
                 return None
             engine = held(ICudaEngine())
-            engine._plan = plan
+            engine._plan, graph = plan, plan["graph"]
+            engine._session = onnxruntime.InferenceSession(
+                graph if isinstance(graph, str) else bytes.fromhex(graph["whole"]),
+                providers=["CPUExecutionProvider"],
+            )
             return engine
 
     class ICudaEngine(Strict):
-        def create_execution_context(self):
+        device_memory_size_v2 = 1000
+
+        def create_execution_context(self, strategy):
+            assert strategy is ExecutionContextAllocationStrategy.USER_MANAGED
             if refuses("create_execution_context"):
                 return None
             context = held(IExecutionContext())
             context._plan, context._addresses, context._state = self._plan, {}, {"shape": None, "ran": False}
-            context._session = onnxruntime.InferenceSession(
-                self._plan["graph"], providers=["CPUExecutionProvider"]
-            )
+            context._session = self._session
             return context
 
     class IExecutionContext(Strict):
@@ -150,6 +162,10 @@ def make_tensorrt(gpu, version="10.3.0"):
                 return False
             self._state.update(shape=tuple(shape), ran=False)
             return True
+
+        def set_device_memory(self, memory, size):
+            assert ICudaEngine.device_memory_size_v2 <= size <= gpu.get("device", memory)[1]
+            self._state["scratch"] = memory
 
         def get_tensor_shape(self, name):
             assert self._state["shape"], "an output's shape is known only once the input's is set"
@@ -171,6 +187,7 @@ def make_tensorrt(gpu, version="10.3.0"):
 
             def execute():
                 assert state["shape"] == shape, "a CUDA graph is good for one shape"
+                assert gpu.get("device", state["scratch"])
                 pixels = np.frombuffer(ctypes.string_at(addresses["pixels"], int(np.prod(shape))), np.uint8)
                 outputs = session.run(None, {"pixels": pixels.reshape(shape)})
                 for tensor, values in zip(session.get_outputs(), outputs, strict=True):
@@ -195,4 +212,5 @@ SPOILS = {
     "constant": np.ones_like,
     "drift": lambda values: values * np.float32(1.1),
     "batch": lambda values: values[::-1],
+    "four": lambda values: -values if len(values) == 4 else values,
 }

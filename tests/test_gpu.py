@@ -8,10 +8,14 @@ import torch
 
 from mote_edge import Classifier
 from mote_edge.runtime.backends.choice import BACKENDS
-from mote_edge.runtime.backends.runner import UnavailableError
-from mote_edge.runtime.backends.self_test import TOLERANCE
+from mote_edge.runtime.backends.runner import RunnerOptions, UnavailableError
+from mote_edge.runtime.backends.self_test import TOLERANCE, self_test
+from mote_edge.runtime.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.backends.tensorrt.cuda import Cuda
+from mote_edge.runtime.backends.tensorrt.library import load_tensorrt
+from mote_edge.runtime.backends.tensorrt.runner import TensorRtRunner
 from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.store.bundle import Bundle
 from tests.conftest import must, process
 from tests.miniatures import picture, random_pixels
 
@@ -39,7 +43,7 @@ def test_a_gpu_gives_the_cpus_features(bundles, backend, kind, precision):
         closing(Pipeline(bundles(kind, precision), Setup(backend))) as gpu,
         closing(Pipeline(bundles(kind), Setup("onnxruntime"))) as cpu,
     ):
-        for images in (1, 1, 1, 9, 1):
+        for images in (1, 1, 2, 1, 9, 3, 2, 1):
             pixels = random_pixels(images)
             for ours, theirs in zip(
                 gpu.runner.run(pixels).values(), cpu.runner.run(pixels).values(), strict=True
@@ -87,3 +91,11 @@ def test_a_model_trained_on_a_gpu_opens_on_a_cpu(cli, backbone, dataset, tmp_pat
         cli("eval", dataset / "test", *bundle, "--backend", "onnxruntime", "--json").records[0]["accuracy"]
         == 1
     )
+
+
+def test_the_safest_build_runs_and_passes_its_self_test(bundles):
+    needs("tensorrt")
+    trt, bundle, options = load_tensorrt(), Bundle.open(bundles(precision="fp16")), RunnerOptions(max_batch=1)
+    engine, _ = build_engine(trt, bundle, options, in_fp32=True)
+    with closing(TensorRtRunner(trt, Cuda(), engine, bundle, options)) as runner:
+        assert self_test(runner, bundle, "the engine") < TOLERANCE["fp32"]

@@ -14,6 +14,7 @@ from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.tensorrt import library as tensorrt_library
 from mote_edge.runtime.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.backends.tensorrt.library import wrap
+from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.store.bundle import Bundle
 from tests.conftest import must
 from tests.miniatures import picture, write_photo
@@ -82,6 +83,13 @@ def test_engines_build_with_attention_fused_in_fp16(trt, bundles, caplog, kind, 
     fused = fused_attentions(trt, bundles(kind, precision), caplog)
     if precision == "fp16":
         assert fused == 5
+
+
+def test_the_last_resort_for_an_fp16_bundle_has_no_fp16_and_builds(trt, bundles):
+    bundle = Bundle.open(bundles(precision="fp16"))
+    graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(whole_graph(bundle, in_fp32=True))).graph
+    assert {value.type.tensor_type.elem_type for value in graph.value_info} == {onnx.TensorProto.FLOAT}
+    assert build_engine(trt, bundle, RunnerOptions(max_batch=1), in_fp32=True)[0]
 
 
 def test_the_default_backbone_with_ten_experts_builds(trt, dinov2, tmp_path, caplog):

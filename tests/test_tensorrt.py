@@ -84,10 +84,19 @@ def test_bench_times_each_stage_by_cuda_events_and_frees_them(cli, gpu, trt, bun
 def test_a_steady_frame_is_one_graph_launch(gpu, trt, bundle):
     with start(bundle) as runner:
         runner.run(random_pixels(1))
-        assert gpu.calls.count("cudaMalloc") == gpu.calls.count("cudaMallocHost") == 5
+        assert (gpu.calls.count("cudaMalloc"), gpu.calls.count("cudaMallocHost")) == (6, 5)
         gpu.calls.clear()
         runner.run(random_pixels(1))
         assert gpu.calls == ["cudaGraphLaunch", "cudaStreamSynchronize"]
+
+
+def test_batches_of_changing_sizes_replay_one_graph_each(gpu, trt, bundle):
+    with start(bundle) as runner:
+        assert gpu.calls.count("cudaGraphInstantiate") == 4
+        gpu.calls.clear()
+        for images in (1, 2, 1, 4, 3, 2):
+            runner.run(random_pixels(images))
+        assert gpu.calls == ["cudaGraphLaunch", "cudaStreamSynchronize"] * 6
 
 
 @pytest.mark.parametrize(
@@ -115,7 +124,7 @@ def test_closing_frees_everything_in_order(gpu, trt, bundle):
     with start(bundle) as runner:
         assert gpu.live
     runner.close()
-    assert (gpu.live, trt.freed) == ({}, ["IExecutionContext", "ICudaEngine", "Runtime"])
+    assert (gpu.live, trt.freed) == ({}, [*["IExecutionContext"] * 4, "ICudaEngine", "Runtime"])
     with pytest.raises(MoteError, match="closed"):
         runner.run(random_pixels(1))
 
@@ -152,6 +161,7 @@ def test_any_one_call_failing_gives_an_error_or_the_right_answer_and_leaks_nothi
         ("build_serialized_network", 999, "build_serialized_network went wrong"),
         ("cudaMalloc", 2, "Close other programs"),
         ("cudaGetDeviceCount", 35, "Install NVIDIA's driver"),
+        ("cudaGetDeviceCount", 35, "driver 580 or later"),
     ],
 )
 def test_failures_reach_the_user(cli, gpu, trt, bundle, name, code, phrase):
@@ -228,7 +238,6 @@ def test_a_cached_engine_that_will_not_load_or_pass_is_built_again(gpu, trt, bun
         ("nan", "not numbers"),
         ("constant", "same features"),
         ("drift", "10.0% from"),
-        ("batch", "from the model's"),
     ],
 )
 def test_an_engine_that_computes_nonsense_is_refused_and_the_previous_one_serves_on(
@@ -240,13 +249,36 @@ def test_an_engine_that_computes_nonsense_is_refused_and_the_previous_one_serves
         assert contents(engine_cache) == before
         assert serving.classify(picture(serving.labels[0])).label == serving.labels[0]
     use(bundles(tasks=2))
-    assert len(trt.builds) == 2
+    assert len(trt.builds) == 3
 
 
-def test_auto_warns_when_it_gives_up_on_a_gpu(cli, trt, bundle):
+@pytest.mark.parametrize(
+    ("spoils", "compromise", "builds"),
+    [
+        (lambda plan: "batch", "for a fixed batch of one image", 2),
+        (lambda plan: "four", "for a fixed batch of one image", 2),
+        (lambda plan: "nan" if isinstance(plan["graph"], str) else None, "in fp32", 3),
+    ],
+)
+def test_a_miscompiled_engine_gives_way_to_a_safer_build_once(
+    cli, gpu, trt, bundles, spoils, compromise, builds
+):
+    use(bundles())
+    trt.builds.clear()
+    trt.spoils, bundle = spoils, bundles(precision="fp16")
+    first, second = (cli("self-test", "--bundle", bundle, "--json") for _ in range(2))
+    assert first.records[0]["backend"] == second.records[0]["backend"] == "tensorrt"
+    assert f"so it is built again {compromise}" in first.err
+    assert f"warning: the engine was built {compromise}" in second.err
+    assert (trt.builds, gpu.live) == ([b"timed;", b"", b""][:builds], {})
+    with start(bundle) as runner:
+        assert len(runner.run(random_pixels(5))["experts"]) == 5
+
+
+def test_auto_warns_when_it_gives_up_on_a_gpu(cli, trt, bundles):
     trt.spoil = "nan"
-    result = cli("self-test", "--bundle", bundle, "--json")
-    assert result.records[0]["backend"] == "onnxruntime"
+    result = cli("self-test", "--bundle", bundles(precision="fp16"), "--json")
+    assert (result.records[0]["backend"], len(trt.builds)) == ("onnxruntime", 3)
     assert "warning: not using tensorrt: the new engine failed its self-test" in result.err
 
 

@@ -13,7 +13,9 @@ from mote_edge.runtime.backends.cache import EngineCache, engine_key
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
 from mote_edge.runtime.backends.self_test import checked
 from mote_edge.runtime.backends.tensorrt.library import load_tensorrt
+from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.store.keeping import Unkept
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.extras import install_command, nvidia_extra
 from mote_edge.runtime.system.types import Arrays, Pixels
@@ -98,11 +100,12 @@ class OnnxRuntimeRunner:
         # It prints a provider's failure. Listening in the background would swallow a running stream's lines.
         said, listen = io.StringIO(), wanted != CPU and threading.current_thread() is threading.main_thread()
         try:
+            graph = whole_graph(bundle) if isinstance(bundle, Unkept) else bundle.graph
             with contextlib.redirect_stdout(said) if listen else contextlib.nullcontext():
                 if wanted != CPU:
                     onnxruntime.set_default_logger_severity(4)
                     onnxruntime.preload_dlls()
-                self._session = onnxruntime.InferenceSession(bundle.graph, settings, list(providers.items()))
+                self._session = onnxruntime.InferenceSession(graph, settings, list(providers.items()))
         except Exception as error:  # its errors share no other base class
             raise BackendError(
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {bundle.graph}: {error}. "

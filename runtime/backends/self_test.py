@@ -18,19 +18,28 @@ TOLERANCE = {"fp32": 0.01, "fp16": 0.05, "int8": 0.3}
 _R = TypeVar("_R", bound=Runner)
 
 
+class SelfTestError(BackendError):
+    """A backend ran, and gave the wrong features."""
+
+    def __init__(self, finding: str, fix: str) -> None:
+        super().__init__(f"{finding}. {fix}")
+        self.finding = finding
+
+
 def self_test(runner: Runner, bundle: Bundle, what: str) -> float:
     """Give the largest relative error of any feature, or refuse the runner, which `what` describes."""
     inputs, expected = map(bundle.arrays, bundle.probe_files)
     pixels = inputs["pixels"]
     # One at a time is how a stream runs; the second call is also the first replay of a CUDA graph.
-    results = [join_arrays([runner.run(image[None]) for image in pixels])]
-    if runner.max_batch > 1:
-        results.append(runner.run(pixels))
+    trials = [(join_arrays([runner.run(image[None]) for image in pixels]), expected)]
+    for images in range(2, runner.max_batch + 1):  # each size may have kernels of its own
+        places = np.arange(images) % len(pixels)
+        trials.append((runner.run(pixels[places]), {name: each[places] for name, each in expected.items()}))
     try:
-        return max(_error(result, expected, TOLERANCE[bundle.precision]) for result in results)
+        return max(_error(*trial, TOLERANCE[bundle.precision]) for trial in trials)
     except ValueError as fault:
         fix = "Try another --backend" if bundle.precision == "fp32" else "Export with --precision fp32"
-        raise BackendError(f"{what} failed its self-test: {fault}. {fix}.") from None
+        raise SelfTestError(f"{what} failed its self-test: {fault}", f"{fix}.") from None
 
 
 def checked(runner: _R, bundle: Bundle, what: str) -> _R:

@@ -16,6 +16,10 @@ from mote_edge.runtime.store.staging import Staging, writing
 log = logging.getLogger(__name__)
 
 
+class Unkept(Bundle):
+    """A watched bundle that could not be copied. Its files may change at any time, so map none."""
+
+
 @contextmanager
 def keeping(bundle: Bundle, kept: Path) -> Iterator[Bundle]:
     """Give a checked copy to try, and keep it unless the block raises. With no room, give the original."""
@@ -30,7 +34,7 @@ def keeping(bundle: Bundle, kept: Path) -> Iterator[Bundle]:
             Bundle.open(bundle.folder)  # if the original changed meanwhile, that is the cause
             _warn(kept, error)
             copy = None
-        yield copy or bundle
+        yield copy or Unkept(**vars(bundle))
         if copy:
             try:
                 staging.commit()

@@ -13,21 +13,27 @@ from tqdm import tqdm
 
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
 from mote_edge.runtime.backends.tensorrt.library import TensorRt, holding_interrupts
+from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.store.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
 
 def build_engine(
-    trt: TensorRt, bundle: Bundle, options: RunnerOptions, timings: bytes = b""
+    trt: TensorRt, bundle: Bundle, options: RunnerOptions, timings: bytes = b"", *, in_fp32: bool = False
 ) -> tuple[bytes, bytes]:
     """Give the engine, and `timings` with what this build measured, which shortens the next one."""
     with holding_interrupts() as cancelled:
-        return _build(trt, bundle, options, timings, cancelled)
+        return _build(trt, bundle, options, timings, in_fp32, cancelled)
 
 
 def _build(
-    trt: TensorRt, bundle: Bundle, options: RunnerOptions, timings: bytes, cancelled: threading.Event
+    trt: TensorRt,
+    bundle: Bundle,
+    options: RunnerOptions,
+    timings: bytes,
+    in_fp32: bool,
+    cancelled: threading.Event,
 ) -> tuple[bytes, bytes]:
     api = trt.api
     trt.forget()
@@ -35,7 +41,8 @@ def _build(
     # The graph's own types set the precision. This flag's number differs between versions.
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = api.OnnxParser(network, trt.logger)
-    if not parser.parse_from_file(str(bundle.graph)):
+    widened = whole_graph(bundle, in_fp32=True) if in_fp32 else None
+    if not (parser.parse(widened) if widened else parser.parse_from_file(str(bundle.graph))):
         faults = "; ".join(str(parser.get_error(index)).strip() for index in range(parser.num_errors))
         fix = "Export the bundle again, with --precision fp16 or fp32."
         if faults:

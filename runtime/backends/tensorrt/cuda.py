@@ -35,6 +35,8 @@ class Cuda:
         try:
             devices = self.call("cudaGetDeviceCount")
         except CudaError as error:
+            if error.code == "cudaErrorInsufficientDriver":
+                fix += " CUDA 13 needs driver 580 or later; docs/device.md has the steps for CUDA 12."
             raise UnavailableError(f"CUDA finds no usable GPU ({error.code})", fix) from error
         except RuntimeError as error:  # some releases raise when they cannot load a library
             raise UnavailableError(f"CUDA cannot start ({str(error).splitlines()[0]})", fix) from error

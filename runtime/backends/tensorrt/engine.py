@@ -2,11 +2,12 @@
 
 import logging
 import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mote_edge.runtime.backends.cache import ENGINE, TIMING, VARIABLE, EngineCache, engine_key, key_of
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
-from mote_edge.runtime.backends.self_test import checked
+from mote_edge.runtime.backends.self_test import SelfTestError, checked
 from mote_edge.runtime.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.backends.tensorrt.cuda import Cuda
 from mote_edge.runtime.backends.tensorrt.library import TensorRt, load_tensorrt
@@ -40,29 +41,67 @@ def _describe(trt: TensorRt, cuda: Cuda) -> str:
     return f"TensorRT {trt.version} on {cuda.gpu()}"
 
 
+@dataclass(frozen=True)
+class _Build:
+    """A way to build the engine."""
+
+    options: RunnerOptions
+    in_fp32: bool = False
+    compromise: str = ""
+
+
+def _builds(bundle: Bundle, options: RunnerOptions) -> list[_Build]:
+    """List them from the fastest to the safest. TensorRT 10.3 is known to miscompile some ViTs."""
+    builds, single = [_Build(options)], replace(options, max_batch=1)
+    if options != single:
+        builds.append(_Build(single, compromise="for a fixed batch of one image"))
+    if bundle.precision == "fp16":
+        builds.append(_Build(single, in_fp32=True, compromise="in fp32, for a fixed batch of one image"))
+    return builds
+
+
 def _open(bundle: Bundle, options: RunnerOptions) -> tuple[TensorRtRunner, Path | None]:
     trt, cuda, cache = load_tensorrt(), Cuda(), EngineCache()
-    builder = _describe(trt, cuda)
-    key, timing_key = engine_key(bundle, options, builder), key_of(builder)
+    builder, builds = _describe(trt, cuda), _builds(bundle, options)
 
-    def start(engine: bytes, what: str) -> TensorRtRunner:
-        return checked(TensorRtRunner(trt, cuda, engine, bundle, options), bundle, what)
+    def key(build: _Build) -> str:
+        return engine_key(bundle, options, f"{builder} {build.compromise}".strip())
 
-    if cached := cache.load(key, ENGINE):
-        try:
-            return start(cached[1], "the cached engine"), cached[0]
-        except BackendError as error:
-            log.warning("building the engine again, as the cached one was refused: %s", error)
+    def start(engine: bytes, build: _Build, what: str) -> TensorRtRunner:
+        return checked(TensorRtRunner(trt, cuda, engine, bundle, build.options), bundle, what)
+
+    # The timings that chose a refused engine's kernels would choose them again.
+    earlier = cache.load(key_of(builder), TIMING)
+    for build in builds:
+        if cached := cache.load(key(build), ENGINE):
+            try:
+                runner = start(cached[1], build, "the cached engine")
+            except BackendError as error:
+                log.warning("building the engine again, as the cached one was refused: %s", error)
+                earlier = None
+                continue
+            if build.compromise:
+                log.warning("the engine was built %s, as a faster one failed its self-test", build.compromise)
+            return runner, cached[0]
     log.info("building the engine with %s; this can take minutes, once", builder)
     began = time.monotonic()
-    # The timings that chose a refused engine's kernels would choose them again.
-    earlier = None if cached else cache.load(timing_key, TIMING)
-    engine, timings = build_engine(trt, bundle, options, earlier[1] if earlier else b"")
-    runner = start(engine, "the new engine")
+    while True:
+        build = builds.pop(0)
+        engine, timings = build_engine(
+            trt, bundle, build.options, earlier[1] if earlier else b"", in_fp32=build.in_fp32
+        )
+        try:
+            runner = start(engine, build, "the new engine")
+            break
+        except SelfTestError as error:
+            if not builds:
+                raise
+            log.warning("%s, so it is built again %s", error.finding, builds[0].compromise)
+            earlier = None
     log.info("built and checked the engine in %.0f s", time.monotonic() - began)
     try:
-        cache.store(timing_key, TIMING, timings)
-        return runner, cache.store(key, ENGINE, engine)
+        cache.store(key_of(builder), TIMING, timings)
+        return runner, cache.store(key(build), ENGINE, engine)
     except OSError as error:
         log.warning(
             "cannot save the engine in %s (%s): each start will build it again", cache.folder, error.strerror

@@ -1,4 +1,4 @@
-"""Running an engine: buffers allocated once, its own stream, and a CUDA graph where one can be captured."""
+"""Running an engine: buffers allocated once, its own stream, and a CUDA graph for each size of batch."""
 
 import ctypes
 import logging
@@ -38,21 +38,20 @@ class TensorRtRunner:
         self, trt: TensorRt, cuda: Cuda, engine: bytes, bundle: Bundle, options: RunnerOptions
     ) -> None:
         self.max_batch = options.max_batch
-        self._trt, self._cuda, self._input_name = trt, cuda, bundle.input_name
-        self._size = bundle.preprocessing.size
+        self._trt, self._cuda = trt, cuda
         self._runtime: Any = None
         self._engine: Any = None
-        self._context: Any = None
-        self._graph: Any = None
+        # By the number of images. A captured graph holds its context's state, so no context changes shape.
+        self._contexts: dict[int, Any] = {}
+        self._graphs: dict[int, Any] = {}
         self._may_capture, self._closed = True, False
-        self._images = 0
         self._held = ExitStack()
         try:
             with holding_interrupts():
-                self._load(engine)
+                self._load(engine, bundle)
             self._stream = cuda.call("cudaStreamCreateWithFlags", cuda.api.cudaStreamNonBlocking)
             self._held.callback(self._release, "cudaStreamDestroy", self._stream)
-            self._set_batch(self.max_batch)
+            self._share_scratch()
             self._input = self._allocate(bundle.input_name, np.uint8)
             self._outputs = {
                 name: self._allocate(own, np.float32) for name, own in bundle.output_names.items()
@@ -79,7 +78,7 @@ class TensorRtRunner:
                 held.callback(self._release, "cudaEventDestroy", events[-1])
                 call("cudaEventRecord", events[-1], self._stream)
 
-            self._enqueue(mark)
+            self._enqueue(min(len(pixels), self.max_batch), mark)
             call("cudaStreamSynchronize", self._stream)
             times = [call("cudaEventElapsedTime", *pair) for pair in pairwise(events)]
         return dict(zip(("upload", "engine", "download"), times, strict=True))
@@ -87,73 +86,82 @@ class TensorRtRunner:
     def close(self) -> None:
         self._closed = True
         self._held.close()
-        self._drop_graph()
+        while self._graphs:
+            self._release("cudaGraphExecDestroy", self._graphs.popitem()[1])
         # TensorRT frees each of these with its last reference, and needs this order.
-        self._context = None
+        self._contexts.clear()
         self._engine = None
         self._runtime = None
 
-    def _load(self, engine: bytes) -> None:
+    def _load(self, engine: bytes, bundle: Bundle) -> None:
         self._trt.forget()
         self._runtime = self._trt.api.Runtime(self._trt.logger)
         self._engine = self._runtime.deserialize_cuda_engine(engine)
         if self._engine is None:
             raise self._trt.failure("load the engine", _RESTART)
-        self._context = self._engine.create_execution_context()
-        if self._context is None:
-            raise self._trt.failure("make room to run the engine", _RESTART)
+        strategy, size = self._trt.api.ExecutionContextAllocationStrategy, bundle.preprocessing.size
+        for images in range(1, self.max_batch + 1):
+            self._contexts[images] = self._engine.create_execution_context(strategy.USER_MANAGED)
+            if self._contexts[images] is None:
+                raise self._trt.failure("make room to run the engine", _RESTART)
+            if not self._contexts[images].set_input_shape(bundle.input_name, (images, size, size, 3)):
+                raise self._trt.failure(f"take a batch of {images}", _RESTART)
+
+    def _share_scratch(self) -> None:
+        """The contexts take turns, so they need only one's memory."""
+        size = self._engine.device_memory_size_v2
+        scratch = self._device_memory(size)
+        for images in self._contexts:
+            self._contexts[images].set_device_memory(scratch, size)
 
     def _allocate(self, name: str, dtype: Any) -> _Buffer:
-        shape = tuple(self._context.get_tensor_shape(name))
+        shape = tuple(self._contexts[self.max_batch].get_tensor_shape(name))
         size = math.prod(shape) * np.dtype(dtype).itemsize
         host = int(self._cuda.call("cudaMallocHost", size))
         self._held.callback(self._release, "cudaFreeHost", host)
-        device = int(self._cuda.call("cudaMalloc", size))  # aligned to the 256 bytes that TensorRT needs
-        self._held.callback(self._release, "cudaFree", device)
-        if not self._context.set_tensor_address(name, device):
+        device = self._device_memory(size)
+        if not all(self._contexts[images].set_tensor_address(name, device) for images in self._contexts):
             raise self._trt.failure(f"bind {name}", _RESTART)
         array = np.frombuffer((ctypes.c_byte * size).from_address(host), dtype).reshape(shape)
         return _Buffer(array, host, device)
 
-    def _set_batch(self, images: int) -> None:
-        self._drop_graph()  # a captured graph holds the old shape
-        self._images = 0
-        if not self._context.set_input_shape(self._input_name, (images, self._size, self._size, 3)):
-            raise self._trt.failure(f"take a batch of {images}", _RESTART)
-        self._images = images
+    def _device_memory(self, size: int) -> int:
+        address = int(self._cuda.call("cudaMalloc", size))  # aligned to the 256 bytes that TensorRT needs
+        self._held.callback(self._release, "cudaFree", address)
+        return address
 
     def _run_batch(self, pixels: Pixels) -> Arrays:
-        if len(pixels) != self._images:
-            self._set_batch(len(pixels))
-        self._input.array[: len(pixels)] = pixels
-        if self._graph is None:
-            self._enqueue()
+        images = len(pixels)
+        self._input.array[:images] = pixels
+        if images in self._graphs:
+            self._cuda.call("cudaGraphLaunch", self._graphs[images], self._stream)
         else:
-            self._cuda.call("cudaGraphLaunch", self._graph, self._stream)
+            self._enqueue(images)
         self._cuda.call("cudaStreamSynchronize", self._stream)
-        outputs = {name: buffer.array[: len(pixels)].copy() for name, buffer in self._outputs.items()}
-        if self._graph is None and self._may_capture:  # TensorRT must have run this shape once before
-            self._capture()
+        outputs = {name: buffer.array[:images].copy() for name, buffer in self._outputs.items()}
+        if images not in self._graphs and self._may_capture:  # TensorRT must have run this shape once before
+            self._capture(images)
         return outputs
 
-    def _enqueue(self, mark: Callable[[], None] = lambda: None) -> None:
+    def _enqueue(self, images: int, mark: Callable[[], None] = lambda: None) -> None:
         kinds = self._cuda.api.cudaMemcpyKind
+
+        def copy(buffer: _Buffer, target: int, origin: int, kind: Any) -> None:
+            self._cuda.call(
+                "cudaMemcpyAsync", target, origin, buffer.array[:images].nbytes, kind, self._stream
+            )
+
         mark()
-        self._copy(self._input, self._input.device, self._input.host, kinds.cudaMemcpyHostToDevice)
+        copy(self._input, self._input.device, self._input.host, kinds.cudaMemcpyHostToDevice)
         mark()
-        if not self._context.execute_async_v3(int(self._stream)):
+        if not self._contexts[images].execute_async_v3(int(self._stream)):
             raise self._trt.failure("run the engine", _RESTART)
         mark()
         for buffer in self._outputs.values():
-            self._copy(buffer, buffer.host, buffer.device, kinds.cudaMemcpyDeviceToHost)
+            copy(buffer, buffer.host, buffer.device, kinds.cudaMemcpyDeviceToHost)
         mark()
 
-    def _copy(self, buffer: _Buffer, target: int, origin: int, kind: Any) -> None:
-        self._cuda.call(
-            "cudaMemcpyAsync", target, origin, buffer.array[: self._images].nbytes, kind, self._stream
-        )
-
-    def _capture(self) -> None:
+    def _capture(self, images: int) -> None:
         """Record the copies and the engine as one launch. Where that fails, go on without."""
         call, graph = self._cuda.call, None
         try:
@@ -163,10 +171,10 @@ class TensorRtRunner:
                 self._cuda.api.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal,
             )
             try:
-                self._enqueue()
+                self._enqueue(images)
             finally:
                 graph = call("cudaStreamEndCapture", self._stream)
-            self._graph = call("cudaGraphInstantiate", graph, 0)
+            self._graphs[images] = call("cudaGraphInstantiate", graph, 0)
         except BackendError as error:
             self._may_capture = False
             log.info("running without a CUDA graph: %s", error)
@@ -175,11 +183,6 @@ class TensorRtRunner:
         finally:
             if graph is not None:
                 self._release("cudaGraphDestroy", graph)
-
-    def _drop_graph(self) -> None:
-        if self._graph is not None:
-            self._release("cudaGraphExecDestroy", self._graph)
-            self._graph = None
 
     def _release(self, function: str, resource: object) -> None:
         """One failure must neither keep the rest from being freed nor hide the error that led here."""
