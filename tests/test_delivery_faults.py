@@ -1,14 +1,26 @@
 """A kill or a full disk at any step of an export, an installation or a rollback."""
 
+import errno
+import os
 import shutil
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from mote_edge import MoteError
 from mote_edge.cli import main
+from mote_edge.runtime.serving.pipeline import Setup
+from mote_edge.runtime.serving.watching import Watcher
 from mote_edge.runtime.store.install import install, rollback
+from tests.conftest import process
 from tests.deliveries import id_of, own_files, update
 from tests.faults import FAULTS, at_every_step
+from tests.miniatures import contents, random_pixels
+
+
+def no_room(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def command(*arguments):
@@ -47,7 +59,10 @@ def test_install_and_what_rollback_then_gives(bundles, tmp_path, fault):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_rollback(bundles, tmp_path, fault):
+@pytest.mark.parametrize("links", [True, False])
+def test_rollback(bundles, tmp_path, monkeypatch, fault, links):
+    if not links:
+        monkeypatch.setattr(os, "link", no_room)
     old, new = bundles(tasks=2), bundles()
     folder, seen = shutil.copytree(old, tmp_path / "bundle"), set()
     install([new], folder)
@@ -59,3 +74,49 @@ def test_rollback(bundles, tmp_path, fault):
             rollback(folder)
         assert id_of(folder) == id_of(old)
     assert seen == {id_of(old), id_of(new)}
+
+
+_ON_A_FULL_DISK = """
+import os, sys
+from mote_edge.cli import main
+
+def refuse(event, arguments):
+    if event in ("os.mkdir", "os.link") or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise OSError(28, "No space left on device")
+
+sys.addaudithook(refuse)
+sys.exit(main())
+"""
+
+
+def test_rollback_needs_no_room(bundles, tmp_path):
+    folder = shutil.copytree(bundles(tasks=2), tmp_path / "bundle")
+    install([bundles()], folder)
+    result = process("-B", "-c", _ON_A_FULL_DISK, "install", "--rollback", "--bundle", folder)
+    assert (result.err, contents(folder)) == ("", contents(bundles(tasks=2)))
+
+
+def test_what_a_kill_left_goes_with_the_next_command_and_what_was_taught_stays(bundles, tmp_path):
+    folder = shutil.copytree(bundles(tasks=2), tmp_path / "bundle")
+    (folder / ".taught").mkdir()
+    taught = folder / ".taught" / "statistics-0123456789abcdef.npz"
+    taught.write_text("mine")
+    for step in ([bundles(tasks=2)], [bundles()], None):  # the first has nothing to do
+        (folder / ".staging").mkdir()
+        (folder / ".staging" / "half").touch()
+        install(step, folder) if step else rollback(folder)
+        assert ((folder / ".staging").exists(), taught.read_text()) == (False, "mine")
+
+
+def test_with_no_room_in_the_cache_cp_cannot_touch_the_running_model(bundle, tmp_path, monkeypatch, caplog):
+    folder = shutil.copytree(bundle, tmp_path / "bundle")
+    monkeypatch.setattr("mote_edge.runtime.store.staging.write_durably", no_room)
+    with closing(Watcher(folder, Setup("onnxruntime", 1), watch=True)) as watcher:
+        before = watcher.pipeline.runner.run(random_pixels(1))["class_tokens"]
+        assert "No space left" in caplog.text
+        assert (
+            str(folder) not in Path("/proc/self/maps").read_text()
+        )  # first, as what follows would be SIGBUS
+        for path in folder.glob("*.data"):
+            os.truncate(path, 0)
+        assert (watcher.pipeline.runner.run(random_pixels(1))["class_tokens"] == before).all()

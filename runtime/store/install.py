@@ -1,5 +1,6 @@
 """Installing updates on a device, and taking the last installation back. Each commits with one rename."""
 
+import os
 import shutil
 from collections import deque
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
-from mote_edge.runtime.store.manifest import MANIFEST, manifest_bytes
+from mote_edge.runtime.store.manifest import MANIFEST, file_fault, manifest_bytes, read_manifest_alone
 from mote_edge.runtime.store.route import newest, route
 from mote_edge.runtime.store.signing import Trust
 from mote_edge.runtime.store.staging import Staging, link_or_copy, sync_folder, write_durably, writing
@@ -55,7 +56,7 @@ def install(paths: Sequence[Path], folder: Path, trust: Sequence[Path] = ()) -> 
 
 
 def rollback(folder: Path, trust: Sequence[Path] = ()) -> Installed:
-    """Return to the bundle that the last installation replaced."""
+    """Return to the bundle that the last installation replaced. It writes no data, so a full disk will do."""
     keys = Trust(trust) if trust else None
     if not folder.exists():
         raise MoteError(f"there is no folder {folder}. Name the device's bundle with --bundle.")
@@ -64,11 +65,16 @@ def rollback(folder: Path, trust: Sequence[Path] = ()) -> Installed:
         earlier = _earlier(folder, current)
         if keys:
             keys.check(earlier.manifest, earlier.folder)
-        with Staging(folder, BUNDLE) as staging:
-            for name in earlier.manifest["files"]:
-                link_or_copy(earlier.folder / name, staging.path / name)
-            staging.adopt(earlier.manifest)
-            staging.commit()
+        for name, entry in earlier.manifest["files"].items():
+            if file_fault(folder, name, entry):
+                (folder / name).unlink(missing_ok=True)
+                try:
+                    os.link(earlier.folder / name, folder / name)
+                except OSError:  # no room even for a link, or a disk that has none
+                    (earlier.folder / name).replace(folder / name)
+        sync_folder(folder)
+        (earlier.folder / MANIFEST).replace(folder / MANIFEST)
+        sync_folder(folder)
         prune(folder, earlier.manifest)
         shutil.rmtree(folder / PREVIOUS, ignore_errors=True)
     return Installed(Bundle.described(folder, earlier.manifest), current.id if current else None)
@@ -154,13 +160,23 @@ def _tidy(folder: Path, manifest: Json) -> None:
 
 def _earlier(folder: Path, current: Bundle | None) -> Bundle:
     if current and (place := folder / PREVIOUS / current.manifest["id"]).is_dir():
-        return Bundle.open(place)
+        return _open_aside(place, folder)
     # What was installed has been damaged or copied over since.
     for place in sorted(folder.glob(f"{PREVIOUS}/*"), key=lambda each: each.stat().st_mtime, reverse=True):
         with suppress(MoteError):
-            if (earlier := Bundle.open(place)).id != (current and current.id):
+            if (earlier := _open_aside(place, folder)).id != (current and current.id):
                 return earlier
     raise MoteError(
         f"{folder} has no previous bundle: `mote-edge install` keeps one, until it is rolled back to. "
         f"To go further back, {_WHOLE}"
     )
+
+
+def _open_aside(place: Path, folder: Path) -> Bundle:
+    """A rollback that was killed may have moved some of its files into the folder already."""
+    bundle = Bundle.described(place, read_manifest_alone(place, BUNDLE))
+    with BUNDLE.parsing(place):
+        for name, entry in bundle.manifest["files"].items():
+            if (fault := file_fault(place, name, entry)) and file_fault(folder, name, entry):
+                raise BUNDLE.damaged(place, f"{name} {fault}")
+    return bundle

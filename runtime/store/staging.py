@@ -16,6 +16,8 @@ from mote_edge.runtime.system.arrays import pack_arrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Json
 
+_STAGING = ".staging"
+
 
 @contextmanager
 def writing(folder: Path, *, wait: bool = False) -> Iterator[None]:
@@ -31,6 +33,7 @@ def writing(folder: Path, *, wait: bool = False) -> Iterator[None]:
             fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise MoteError(f"another command is writing to {folder}. Wait for it to finish.") from None
+        shutil.rmtree(folder / _STAGING, ignore_errors=True)  # what a killed writer left
         try:
             yield
         finally:
@@ -45,10 +48,10 @@ class Staging:
     def __init__(self, folder: Path, kind: Format) -> None:
         self._folder, self._kind = folder, kind
         self._files: Json = {}
-        self.path = folder / ".staging"
+        self.path = folder / _STAGING
 
     def __enter__(self) -> Staging:
-        shutil.rmtree(self.path, ignore_errors=True)  # what a killed writer left
+        shutil.rmtree(self.path, ignore_errors=True)
         self.path.mkdir()
         return self
 
@@ -104,7 +107,7 @@ class Staging:
 
 
 def encode_manifest(manifest: Json) -> bytes:
-    return json.dumps(manifest, indent=1, ensure_ascii=False).encode()
+    return json.dumps(manifest, indent=1, ensure_ascii=False).encode(errors="backslashreplace")
 
 
 def link_or_copy(source: Path, target: Path) -> None:
