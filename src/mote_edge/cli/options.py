@@ -34,15 +34,15 @@ def number(least: float, most: float) -> Callable[[str], float]:
         with suppress(ValueError):
             if least <= float(text) <= most:
                 return float(text)
-        raise ArgumentTypeError(f'"{text}" is not a number from {least:g} to {most:,g}')
+        raise ArgumentTypeError(f'"{text[:40]}" is not a number from {least:g} to {most:,g}')
 
     return parse
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not (text.isdecimal() and least <= int(text) <= most):
-            raise ArgumentTypeError(f'"{text}" is not a whole number from {least} to {most:,}')
+        if not (text.isdecimal() and len(text) <= 20 and least <= int(text) <= most):
+            raise ArgumentTypeError(f'"{text[:40]}" is not a whole number from {least} to {most:,}')
         return int(text)
 
     return parse
@@ -55,7 +55,9 @@ def share(text: str) -> float:
     except ValueError:
         value = -1
     if not 0 <= value <= 1:
-        raise ArgumentTypeError(f'"{text}" is not a number from 0 to 1, such as 0.02, or a share such as 2%')
+        raise ArgumentTypeError(
+            f'"{text[:40]}" is not a number from 0 to 1, such as 0.02, or a share such as 2%'
+        )
     return value
 
 

@@ -3,13 +3,20 @@
 import difflib
 import os
 import re
+import unicodedata
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from mote_edge.cli.options import UsageError
+from mote_edge.runtime.stream.sources.passwords import hide_passwords
+from mote_edge.runtime.system.environment import home
 from mote_edge.runtime.system.errors import MoteError
+
+LARGEST_FILE = 256_000
+LONGEST_TEXT = 20_000
+MOST_VALUES = 1000
 
 
 def apply_settings(
@@ -24,6 +31,7 @@ def apply_settings(
     flags = set(re.findall(r"\[--(?!config|no-)([\w-]+)", parser.format_usage()))
     for key, value in _read(path).items():
         if (name := key.replace("_", "-")) not in flags:
+            key = hide_passwords(key[:80])
             guesses = difflib.get_close_matches(key, flags, n=1)
             fix = f'Did you mean "{guesses[0]}"?' if guesses else f"See `{parser.prog} --help` for the flags."
             raise MoteError(f'{path} has an unknown key, "{key}". Keys are flags without their dashes. {fix}')
@@ -35,7 +43,7 @@ def apply_settings(
                 cause = re.sub(
                     "ignored explicit argument.*", "it must be true or false, with no quotes", cause
                 )
-                raise MoteError(f'{path} has a wrong "{key}": {cause}.') from error
+                raise MoteError(f'{path} has a wrong "{key}": {cause[:500]}.') from error
     vars(arguments).update(vars(parser.parse_args(words)))
 
 
@@ -43,9 +51,34 @@ def _read(path: Path) -> dict[str, Any]:
     import tomli
 
     try:
-        return tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise MoteError(f'{path} is not TOML in UTF-8: {error}. Write lines such as source = "0".') from error
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE + 1)
+        if len(text) > LARGEST_FILE:
+            raise MoteError(
+                f"{path} is over {LARGEST_FILE // 1000} kB, which is too large for settings. Check its name."
+            )
+        return tomli.loads(text)
+    except UnicodeDecodeError as error:
+        raise MoteError(f"{path} is not TOML in UTF-8: {error}. Save it as UTF-8.") from error
+    except tomli.TOMLDecodeError as error:
+        raise MoteError(f"{path} is not TOML: {error}. {_fix_for(error.doc[error.pos :])}") from error
+    except RecursionError as error:
+        raise MoteError(f"{path} is nested too deeply. Each setting is one value, or one list.") from error
+    except ValueError as error:
+        raise MoteError(
+            f"{path} has a number of thousands of digits. No setting takes more than 20."
+        ) from error
+
+
+def _fix_for(rest: str) -> str:
+    """Name what comes with text that was pasted from a page, as it is hard to see."""
+    if rest.startswith("```"):
+        return "Take out the lines of ``` around the settings."
+    if not rest[:1].isascii():
+        return (
+            f"It has a {unicodedata.name(rest[0], 'strange character').lower()} there: type that part again."
+        )
+    return 'Write lines such as source = "0".'
 
 
 def _as_typed(flag: str, value: object, parser: ArgumentParser, *, spread: bool) -> list[str]:
@@ -56,9 +89,22 @@ def _as_typed(flag: str, value: object, parser: ArgumentParser, *, spread: bool)
     values = value if isinstance(value, list) else [value]
     if any(isinstance(each, bool) or not isinstance(each, str | int | float) for each in values):
         raise ValueError("it must be text in quotes, or a number")
-    texts = [os.path.expanduser(str(each)) for each in values]  # noqa: PTH111, as a Path would spoil an address
+    if len(values) > MOST_VALUES:
+        raise ValueError(f"a list has at most {MOST_VALUES:,} values")
+    texts = list(map(_as_text, values))
     words = [flag, *texts] if spread and len(texts) > 1 else [f"{flag}={text}" for text in texts]
     parsed = vars(parser.parse_args(words)).values()
     if len(texts) > 1 and not any(isinstance(each, list) and len(each) == len(texts) for each in parsed):
         raise ValueError("it takes one value, not a list")
     return words
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, int) and abs(value) >= 10**20:
+        raise ValueError("a number has at most 20 digits")
+    text = str(value)
+    if len(text) > LONGEST_TEXT or "\0" in text:
+        raise ValueError(f"a text has at most {LONGEST_TEXT:,} characters, and no \\u0000")
+    if text.partition("/")[0] == "~" and home() is None:
+        raise ValueError("this user has no home folder for ~ to stand for, so give the whole path")
+    return os.path.expanduser(text)  # noqa: PTH111, as a Path would spoil an address
