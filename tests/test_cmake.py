@@ -139,3 +139,24 @@ def test_configuring_names_what_is_missing(configure, bundle, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
     bare = f"-DPython3_EXECUTABLE={tmp_path / 'bare/bin/python'}"
     assert "mote-edge is not installed for" in configure(bundle, bare, "-DMOTE_SOURCE=0", succeeds=False)
+
+
+def test_the_service_reaches_a_csi_camera_and_keeps_what_it_was_taught(configure, bundle, tmp_path):
+    (tmp_path / "csi.toml").write_text("source = 'nvarguscamerasrc ! nvvidconv'")
+    taught, units = tmp_path / "share/mote-edge/bundle/.taught", []
+    for config in ("", tmp_path / "csi.toml"):
+        configure(bundle, f"-DMOTE_CONFIG={config}", f"-DCMAKE_INSTALL_PREFIX={tmp_path}")
+        said = run("cmake", "--install", tmp_path / "build")
+        (taught / str(len(units))).write_text("lesson")
+        units.append(unit_of(tmp_path)[1])
+    assert [(unit["After"], unit["BindPaths"], unit.get("PartOf")) for unit in units] == [
+        ("nvargus-daemon.service", "-/tmp/argus_socket", None),
+        ("nvargus-daemon.service", "/tmp/argus_socket", "nvargus-daemon.service"),
+    ]
+    assert (units[1]["ReadWritePaths"], sorted(contents(taught))) == (f'"-{taught}"', ["0", "1"])
+    assert "join the `video` group" in said or (taught.group(), taught.stat().st_mode & 0o2070) == (
+        "video",
+        0o2070,
+    )
+    if shutil.which("systemd-analyze"):
+        assert "mote-edge" not in run("systemd-analyze", "verify", unit_of(tmp_path)[0])
