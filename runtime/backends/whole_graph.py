@@ -1,5 +1,7 @@
 """A bundle's graph and its weights as one run of bytes, which owes nothing more to the files."""
 
+from pathlib import Path
+
 import numpy as np
 
 from mote_edge.runtime.store.bundle import Bundle
@@ -9,7 +11,15 @@ def whole_graph(bundle: Bundle, *, in_fp32: bool = False) -> bytes:
     """`in_fp32` keeps an fp16 graph's rounded weights, and computes with them in full precision."""
     import onnx
 
-    model = onnx.load(str(bundle.graph))
+    model = onnx.load_from_string(bundle.graph.read_bytes())
+    # Not by onnx.load, which refuses a file that has a second link, as `install` gives the backbone's.
+    for tensor in model.graph.initializer:
+        if place := {entry.key: entry.value for entry in tensor.external_data}:
+            with (bundle.folder / Path(place["location"]).name).open("rb") as file:
+                file.seek(int(place["offset"]))
+                tensor.raw_data = file.read(int(place["length"]))
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
     if in_fp32:
         for tensor in model.graph.initializer:
             if tensor.data_type == onnx.TensorProto.FLOAT16:
