@@ -13,8 +13,10 @@ import numpy as np
 from mote_edge.export.bank import Bank
 from mote_edge.export.graph import INPUT, Branch, Graph
 from mote_edge.export.probes import probe_pixels
+from mote_edge.export.reference import reference_outputs
+from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.backbone.network import Experts, Network
+from mote_edge.models.recipe import ExpertSettings, Recipe
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
@@ -23,12 +25,12 @@ from mote_edge.runtime.classes.catalogue import Task, with_experts
 from mote_edge.runtime.classes.row_files import write_rows
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
-from mote_edge.runtime.store.manifest import manifest_bytes
+from mote_edge.runtime.store.manifest import MANIFEST, manifest_bytes
 from mote_edge.runtime.store.signing import Signer
 from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.hardware import usable_cores
-from mote_edge.runtime.system.types import Json
+from mote_edge.runtime.system.types import Arrays, Json
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +82,27 @@ def export_bundle(
     return Exported(Bundle.described(folder, manifest), size, error)
 
 
+def start_bundle(folder: Path, backbone: Backbone, recipe: Recipe, precision: str) -> None:
+    """Write a bundle with no classes, unless another command just has. It needs neither torch nor a
+    backend."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder, wait=True):
+        if (folder / MANIFEST).exists():
+            return
+        with Staging(folder, BUNDLE) as staging:
+            content = _stage_graph(staging, backbone, precision, reference_outputs(backbone), recipe.adapters)
+            staging.describe({**content, "rule": asdict(recipe.rule), "head": None, "tasks": []})
+            staging.commit()
+
+
 def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Task], precision: str) -> Json:
-    content = _stage_graph(staging, model, model.load_backbone(given), tasks, precision)
+    from mote_edge.models.backbone.network import Experts, Network  # which need torch
+
+    backbone, settings = model.load_backbone(given), model.recipe.adapters
+    adapters = model.adapters(tasks, universal=model.recipe.rule.method.universal)
+    experts = adapters and Experts(adapters, settings.experts, settings.placement)
+    expected = Network(backbone).features(probe_pixels(model.size), experts).arrays()
+    content = _stage_graph(staging, backbone, precision, expected, settings, adapters)
     slices = zip(
         with_experts(tasks), content["adapters"]["slices"] if content["adapters"] else (), strict=False
     )
@@ -101,10 +122,16 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
 
 
 def _stage_graph(
-    staging: Staging, model: Model, backbone: Backbone, tasks: Sequence[Task], precision: str
+    staging: Staging,
+    backbone: Backbone,
+    precision: str,
+    expected: Arrays,
+    settings: ExpertSettings,
+    adapters: Adapters | None = None,
 ) -> Json:
-    settings, branch, listed = model.recipe.adapters, None, None
-    if adapters := model.adapters(tasks, universal=model.recipe.rule.method.universal):
+    """`expected` is what the graph should give for the probes."""
+    branch, listed = None, None
+    if adapters:
         bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
         file = staging.add("adapters", ".data", np.ascontiguousarray(bank.rows).data.cast("B"))
         slices = [
@@ -122,13 +149,11 @@ def _stage_graph(
     graph = Graph(backbone, precision, branch)
     weights_file = staging.add("backbone", ".data", graph.backbone_weights)
     graph_file = staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString())
-    pixels = probe_pixels(model.size)
-    experts = adapters and Experts(adapters, settings.experts, settings.placement)
-    expected = Network(backbone).features(pixels, experts).arrays()
+    pixels = probe_pixels(backbone.preprocessing.size)
     return {
         "precision": precision,
         "experts": settings.experts,
-        "backbone": {"name": model.backbone.name, "sha256": model.backbone.sha256, "file": weights_file},
+        "backbone": {"name": backbone.spec.name, "sha256": backbone.spec.sha256, "file": weights_file},
         "preprocessing": asdict(backbone.preprocessing),
         "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in graph.output_names}},
         "adapters": listed,

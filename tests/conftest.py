@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -160,3 +161,37 @@ def model(models):
 @pytest.fixture(scope="session")
 def bundle(bundles):
     return bundles()
+
+
+@pytest.fixture(scope="session")
+def blank(tmp_path_factory, backbone):
+    """A bundle with no classes, as `teach` makes it. Tests copy it."""
+    from mote_edge.first_bundle import ensure_bundle
+
+    ensure_bundle(folder := tmp_path_factory.mktemp("blank"), backbone=str(backbone))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def releases(tmp_path_factory, backbone):
+    """A shop's model and its bundles: apple and lime; then milk and oil too; and both at another size."""
+    from mote_edge import ModelFolder
+    from tests.shelves import shelf
+
+    root = tmp_path_factory.mktemp("releases")
+    fruit, more = (
+        shelf(root / "fruit", 6, apple="red", lime="green"),
+        shelf(root / "more", 6, milk="blue", oil="yellow"),
+    )
+    model, larger = (
+        ModelFolder(root / name, backbone=backbone, epochs=1, size=size)
+        for name, size in (("model", 32), ("larger", 40))
+    )
+    model.add(fruit)
+    model.export(root / "first")
+    shutil.copytree(root / "model", root / "first-model")
+    model.add(more)
+    model.export(root / "second")
+    larger.add(fruit)
+    larger.export(root / "other-size")
+    return root

@@ -15,20 +15,23 @@ from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Json
 
 
-def find_backbone(name: str) -> tuple[BackboneSpec, Path]:
-    """Describe what `--backbone` names, and give its weights file, fetching it if need be."""
+def find_backbone(name: str, downloads: Path | None = None) -> tuple[BackboneSpec, Path]:
+    """Describe what `--backbone` names, and give its weights file, fetching it if need be.
+
+    A named backbone that the hub's cache lacks goes to `downloads`, if that is given.
+    """
     if name in NAMED:
-        return NAMED[name], fetch_weights(NAMED[name])
+        return NAMED[name], fetch_weights(NAMED[name], downloads)
     if Path(name).exists():
         weights = local_weights(Path(name))
         return _describe_local(weights), weights
     return _fetch_timm(name)
 
 
-def fetch_weights(spec: BackboneSpec) -> Path:
+def fetch_weights(spec: BackboneSpec, downloads: Path | None = None) -> Path:
     """Give the pinned weights from the hub's cache. Only the first time needs the network."""
     assert spec.repository is not None
-    weights = _download(spec.repository, spec.filename, spec.revision)
+    weights = _download(spec.repository, spec.filename, spec.revision, downloads)
     if sha256_of(weights) != spec.sha256:
         raise MoteError(
             f"{weights.resolve()} is not the {spec.name} that was pinned: its checksum differs. "
@@ -45,11 +48,11 @@ def local_weights(path: Path) -> Path:
     raise MoteError(f"{path} holds no {' or '.join(WEIGHT_FILES)}. Give --backbone a checkpoint's path.")
 
 
-def _download(repository: str, filename: str, revision: str | None) -> Path:
+def _download(repository: str, filename: str, revision: str | None, downloads: Path | None = None) -> Path:
     with suppress(LocalEntryNotFoundError):
         return Path(hf_hub_download(repository, filename, revision=revision, local_files_only=True))
     try:
-        return Path(hf_hub_download(repository, filename, revision=revision))
+        return Path(hf_hub_download(repository, filename, revision=revision, cache_dir=downloads))
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise MoteError(
             f"cannot download the backbone {repository} from huggingface.co ({type(error).__name__}). "

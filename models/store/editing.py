@@ -1,6 +1,5 @@
 """Changes that need no photos. Each commits, and gives the model's new state."""
 
-import difflib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,7 +7,15 @@ from pathlib import Path
 
 from mote_edge.models.store.history import Change
 from mote_edge.models.store.model import MODEL, Model
-from mote_edge.runtime.classes.catalogue import Tasks, classes_of, ids_of, only, overlay, without
+from mote_edge.runtime.classes.catalogue import (
+    Tasks,
+    classes_of,
+    did_you_mean,
+    ids_of,
+    only,
+    overlay,
+    without,
+)
 from mote_edge.runtime.classes.looks import looks_of
 from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
@@ -121,6 +128,4 @@ def _save(model: Model) -> Model:
 
 
 def _did_you_mean(name: str, known: Sequence[str]) -> str:
-    folded = {each.casefold(): each for each in known}
-    near = difflib.get_close_matches(name.casefold(), folded, 1)
-    return f'Did you mean "{folded[near[0]]}"?' if near else "`mote-edge info --model DIR` lists them."
+    return did_you_mean(name, known) or "`mote-edge info --model DIR` lists them."

@@ -207,11 +207,16 @@ class Model:
                 backbone_file=backbone_file,
             ).commit(staging)
 
-    def with_looks(self, looks: Statistics, photos: Mapping[str, str] | None = None) -> Model:
-        """Commit rows that take the place of all earlier rows of their classes, and give the new state."""
+    def with_looks(
+        self, looks: Statistics, photos: Mapping[str, str] | None = None, classes: Tasks = ()
+    ) -> Model:
+        """Commit rows that take the place of all earlier rows of their classes, and give the new state.
+
+        `classes` has those classes as they are to be, if more changes than their rows.
+        """
         before = only(self.tasks, looks.class_ids.tolist())
         with Staging(self.folder, MODEL) as staging:
-            parts = tuple(write_rows(task, looks, staging.add_arrays) for task in before)
+            parts = tuple(write_rows(task, looks, staging.add_arrays) for task in classes or before)
             change = Change("extend", before, photos=photos or {})
             return self.after(change, overlay(self.tasks, parts)).commit(staging)
 

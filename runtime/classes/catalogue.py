@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -22,11 +23,19 @@ class KnownClass:
     """It stands for "nothing here": the empty belt, a hand."""
     former_names: tuple[str, ...] = ()
     """What it was called before `train rename`, oldest first."""
+    batches: tuple[str, ...] = ()
+    """The ids of the batches of photos, taught on devices, that `train merge` has folded into its rows."""
 
     @classmethod
     def from_json(cls, entry: Json) -> KnownClass:
         former = tuple(entry.get("former_names", ()))
-        return cls(entry["id"], entry["name"], entry.get("background", False), former)
+        return cls(
+            entry["id"],
+            entry["name"],
+            entry.get("background", False),
+            former,
+            tuple(entry.get("batches", ())),
+        )
 
 
 @dataclass(frozen=True)
@@ -105,3 +114,9 @@ def overlay(tasks: Tasks, parts: Tasks) -> Tasks:
 def _with_classes(task: Task, pairs: Sequence[tuple[KnownClass, str]]) -> Task:
     classes, files = zip(*pairs, strict=True)
     return replace(task, classes=classes, statistics=files)
+
+
+def did_you_mean(name: str, known: Sequence[str]) -> str | None:
+    folded = {each.casefold(): each for each in known}
+    near = difflib.get_close_matches(name.casefold(), folded, 1)
+    return f'Did you mean "{folded[near[0]]}"?' if near else None

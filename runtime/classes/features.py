@@ -74,6 +74,13 @@ def dot(vectors: Floats, rows: Floats) -> Floats:
     return product
 
 
+def squared_distances(vectors: Floats, rows: Floats) -> Floats:
+    """Give [vectors, rows]."""
+    lengths = np.add.outer(np.einsum("iw,iw->i", vectors, vectors), np.einsum("iw,iw->i", rows, rows))
+    squared: Floats = np.maximum(lengths - 2 * dot(vectors, rows), 0)
+    return squared
+
+
 def softmax(logits: Floats) -> Floats:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     shares: Floats = odds / odds.sum(axis=-1, keepdims=True)

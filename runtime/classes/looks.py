@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mote_edge.runtime.classes.features import squared_distances
 from mote_edge.runtime.classes.statistics import Moments, Statistics
 from mote_edge.runtime.system.types import Arrays, Floats, Integers
 
@@ -68,6 +69,11 @@ def with_look(looks: Statistics, new: Statistics) -> Statistics:
     return _merged(every, *divmod(int(moves.argmin()), newest))
 
 
+def in_nearest_look(looks: Statistics, new: Statistics) -> Statistics:
+    """Give a class's looks once new photos have joined the one that they are most like."""
+    return _merged(Statistics.join([looks, new]), int(_distances(looks, new).argmin()), len(looks.counts))
+
+
 def _between(means: Floats, shares: Floats) -> Floats:
     """Give rows whose outer products sum to the covariance of the means."""
     deviations: Floats = np.sqrt(shares)[:, None] * (means - shares @ means)
@@ -107,9 +113,7 @@ def look_gaps(looks: Statistics, others: Statistics) -> Floats:
 
 
 def _distances(looks: Statistics, others: Statistics) -> Floats:
-    first, second = others.descriptor.means.astype(np.float64), looks.descriptor.means.astype(np.float64)
-    squared: Floats = np.add.outer((first**2).sum(axis=1), (second**2).sum(axis=1)) - 2 * first @ second.T
-    return squared
+    return squared_distances(*(each.descriptor.means.astype(np.float64) for each in (others, looks)))
 
 
 def _merged(looks: Statistics, first: int, second: int) -> Statistics:

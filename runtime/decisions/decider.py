@@ -11,6 +11,7 @@ from mote_edge.runtime.classes.catalogue import Task, classes_of, with_experts
 from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.confidence import THRESHOLD, Confidence, Uncalibrated
+from mote_edge.runtime.decisions.corrections import Corrections
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule, own_scorer
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
@@ -46,7 +47,15 @@ class Prediction:
 
 
 class Decider:
-    def __init__(self, tasks: Sequence[Task], knowledge: Knowledge, rule: Rule, choices: Choices) -> None:
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        knowledge: Knowledge,
+        rule: Rule,
+        choices: Choices,
+        corrections: Corrections | None = None,
+    ) -> None:
+        self._corrections = corrections
         self.classes = classes_of(tasks)
         self.in_range = choices.in_range([known for known, _ in self.classes])
         self._experts = [task.name for task in with_experts(tasks)]
@@ -65,7 +74,13 @@ class Decider:
         with ONE_BLAS_THREAD:
             scores, kept = self._score(features)
             familiarity = self._confidence.familiarity(features)
+            corrected = self._corrections and self._corrections(features)
         shares = self._confidence.shares(scores)
+        if corrected:
+            columns, chances = corrected
+            given = (np.arange(len(self.classes)) == columns[:, None]) * chances[:, None]
+            shares = given + (1 - chances[:, None]) * shares
+            scores, familiarity = np.where(given, np.inf, scores), np.where(given, 1, familiarity)
         if not self.in_range.all():
             shares = shares * np.where(self.in_range, 1, _OUT_OF_RANGE)
             shares /= shares.sum(axis=-1, keepdims=True)
@@ -87,3 +102,13 @@ class Decider:
         if best.background:
             return Prediction(None, "empty", None, confidence, None, top, experts)
         return Prediction(best.name, "known", best.id, confidence, task.name, top, experts)
+
+
+class NoClasses(Decider):
+    """Before a device is taught its first class, everything is unknown."""
+
+    def __init__(self) -> None:
+        self.classes, self.in_range, self.threshold = [], np.zeros(0, bool), THRESHOLD
+
+    def decide(self, features: Features) -> list[Prediction]:
+        return [Prediction(None, "unknown", None, 0.0, None, ())] * len(features.experts)

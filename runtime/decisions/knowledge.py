@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, expert_of_class
 from mote_edge.runtime.classes.looks import by_class, first_looks, looks_of
 from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.whitening import Scatter
 from mote_edge.runtime.system.types import Floats, Integers, Mask
+
+_SLOW_LOOKS = 128
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Knowledge:
     """[classes, width]: TUNA's aligned cosine head, if the recipe keeps one."""
     _looks: Statistics | None = None
     _classes: tuple[KnownClass, ...] = ()
+    _scatters: list[Scatter] = field(default_factory=list, compare=False, repr=False)
 
     @classmethod
     def of(cls, tasks: Sequence[Task], statistics: Statistics, head: Floats | None = None) -> Knowledge:
@@ -33,6 +38,17 @@ class Knowledge:
         classes = tuple(known for known, _ in classes_of(tasks))
         looks = looks_of(statistics, [known.id for known in classes])
         return cls(by_class(looks), expert_of_class(tasks), head, looks, classes)
+
+    def following(self, earlier: Knowledge | None) -> Knowledge:
+        """Let what is slow to derive start from that of nearly the same classes."""
+        return replace(self, _scatters=list(earlier._scatters)) if earlier else self
+
+    def scatters(self, weights: Integers | Floats) -> list[Scatter]:
+        """Give the looks' scatter in the descriptor, and under the experts."""
+        pairs = zip_longest((self.looks.descriptor, self.looks.expert), self._scatters)
+        scatters = [Scatter(moments, weights, earlier) for moments, earlier in pairs]
+        self._scatters[:] = scatters if len(weights) >= _SLOW_LOOKS else []
+        return scatters
 
     @property
     def labels(self) -> list[str]:

@@ -40,7 +40,7 @@ class WhitenedSum:
 
     def _whitenings(self, shrinkage: float) -> list[Whitening]:
         looks = self._knowledge.looks
-        return [Whitening(moments, looks.counts, shrinkage) for moments in (looks.descriptor, looks.expert)]
+        return [Whitening(each, shrinkage) for each in self._knowledge.scatters(looks.counts)]
 
     def _by_class(self, scores: Floats) -> Floats:
         return self._knowledge.best_look(scores)
@@ -62,10 +62,9 @@ class BalancedSum(WhitenedSum):
         self._unmixing = np.linalg.inv(overlap).astype(np.float32)
 
     def _whitenings(self, shrinkage: float) -> list[Whitening]:
-        looks = self._knowledge.looks
         return [
-            Whitening(moments, self._weights, shrinkage, _centre(moments))
-            for moments in (looks.descriptor, looks.expert)
+            Whitening(each, shrinkage, _centre(each.moments))
+            for each in self._knowledge.scatters(self._weights)
         ]
 
     def _by_class(self, scores: Floats) -> Floats:

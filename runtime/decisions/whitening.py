@@ -1,5 +1,9 @@
 """Discounting the directions in which photos of one class differ."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+
 import numpy as np
 
 from mote_edge.runtime.classes.features import dot
@@ -11,6 +15,35 @@ _STRIP_ROWS = 384
 _NO_SPREAD = 1e-10
 
 
+class Scatter:
+    """The weighted sum of the looks' covariances. After a small change, it is derived from the `earlier`
+    one."""
+
+    def __init__(self, moments: Moments, weights: Integers | Floats, earlier: Scatter | None = None) -> None:
+        self.moments, self.weights = moments, weights
+        marks = zip(moments.means[:, :8], moments.variances.tolist(), weights.tolist(), strict=True)
+        self._rows = {(mean.tobytes(), *rest): row for row, (mean, *rest) in enumerate(marks)}
+        if earlier and (len(self._rows), len(earlier._rows)) == (len(weights), len(earlier.weights)):
+            gone, new = (
+                [row for mark, row in one._rows.items() if mark not in other._rows]
+                for one, other in ((earlier, self), (self, earlier))
+            )
+            if len(gone) + len(new) < len(weights) / 2:
+                self.total: Floats = earlier.total + self._sum(new) - earlier._sum(gone)
+                return
+        self.total = self._sum(range(len(weights)))
+
+    def _sum(self, rows: Sequence[int]) -> Floats:
+        width = self.moments.means.shape[1]
+        total = np.zeros((width, width), np.float32)
+        for start in range(0, len(rows), _CLASSES_AT_ONCE):
+            chunk = list(rows[start : start + _CLASSES_AT_ONCE])
+            scales = np.sqrt(self.weights[chunk], dtype=np.float32)[:, None, None]
+            scaled = (self.moments.directions[chunk] * scales).reshape(-1, width)
+            total += scaled.T @ scaled
+        return total
+
+
 class Whitening:
     """Centres features, and whitens them by the pooled within-class covariance.
 
@@ -18,21 +51,14 @@ class Whitening:
     here rather than stored: it is 15 MB for the default backbone, and every new task changes it.
     """
 
-    def __init__(
-        self, moments: Moments, counts: Integers | Floats, shrinkage: float, centre: Floats | None = None
-    ) -> None:
-        """`counts` weighs the rows, in the covariance and in the centre unless that is given."""
-        shares = (counts / counts.sum()).astype(np.float32)
-        width = moments.means.shape[1]
+    def __init__(self, scatter: Scatter, shrinkage: float, centre: Floats | None = None) -> None:
+        """The scatter's weights also give the centre, unless that is given."""
+        moments, weight = scatter.moments, float(scatter.weights.sum())
+        shares, width = (scatter.weights / weight).astype(np.float32), moments.means.shape[1]
         self._centre = shares @ moments.means if centre is None else centre
-        covariance = np.zeros((width, width), np.float32)
         mean_eigenvalue = float(shares @ moments.variances) / width
-        if mean_eigenvalue > _NO_SPREAD:  # there is none when every class has one photo
-            scales = np.sqrt(shares / mean_eigenvalue)[:, None, None]
-            for start in range(0, len(counts), _CLASSES_AT_ONCE):
-                chunk = slice(start, start + _CLASSES_AT_ONCE)
-                rows = (moments.directions[chunk] * scales[chunk]).reshape(-1, width)
-                covariance += rows.T @ rows
+        # There is no spread when every class has one photo.
+        covariance = scatter.total * (1 / (weight * mean_eigenvalue) if mean_eigenvalue > _NO_SPREAD else 0)
         covariance[np.diag_indices(width)] += shrinkage
         # Inverting the whole factor takes four times as long, and twice the memory. So a feature is solved
         # for by forward substitution, a strip of rows at a time, which also leaves most zeros unread.

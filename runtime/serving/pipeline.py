@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import logging
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import Runner, RunnerOptions
+from mote_edge.runtime.classes.catalogue import KnownClass, Task
 from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.decisions.decider import Decider, Prediction
+from mote_edge.runtime.decisions.decider import NoClasses, Prediction
 from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.store.layer import LAYER_FOLDER, Layer
 from mote_edge.runtime.store.manifest import consistently
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.hardware import usable_cores
 from mote_edge.runtime.system.types import Arrays, Picture, Pixels
+from mote_edge.runtime.teaching.combining import Combined
+from mote_edge.runtime.teaching.learning import Describer
+from mote_edge.runtime.teaching.redoing import redo_rows, teach_again_notice
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,31 +40,75 @@ class Setup:
 
 class Pipeline:
     def __init__(
-        self, bundle: Path | Bundle, setup: Setup | None = None, like: Pipeline | None = None
+        self,
+        bundle: Path | Bundle,
+        setup: Setup | None = None,
+        like: Pipeline | None = None,
+        layer: Path | None = None,
     ) -> None:
-        """`like` has the same graph, and shares its runner: close only one of the two."""
-        setup = setup or Setup()
+        """`like` has the same graph, and shares its runner: close only one of the two.
+
+        `layer` is the folder of what the device was taught, where that is not in the bundle's.
+        """
+        self._setup = setup = setup or Setup()
         if setup.threads is not None and setup.threads < 1:
             raise MoteError(f"threads must be 1 or more, not {setup.threads}.")
         self.threads = setup.threads or usable_cores()
+        self.layer_folder = layer or (bundle.folder if isinstance(bundle, Bundle) else bundle) / LAYER_FOLDER
+        self._running: threading.Lock = like._running if like else threading.Lock()
+        self._refreshing = threading.Lock()
         if isinstance(bundle, Bundle):
-            self._load(bundle, setup, like)
+            self._load(bundle, like)
         else:
-            consistently(bundle, lambda: self._load(Bundle.open(bundle), setup, like))
+            consistently(bundle, lambda: self._load(Bundle.open(bundle), like))
 
-    def _load(self, bundle: Bundle, setup: Setup, like: Pipeline | None) -> None:
-        self.bundle = bundle
+    def _load(self, bundle: Bundle, like: Pipeline | None) -> None:
+        self.bundle, folder = bundle, self.layer_folder
+        self.combined = consistently(folder, lambda: Combined(bundle, Layer.open(folder)))
+        redo = self.combined.lacking
         # Before the runner, so that the scratch memory of the two does not add up.
-        self.decider = Decider(bundle.tasks, bundle.knowledge(), bundle.rule, setup.choices)
-        self.classes = self.decider.classes
+        self.decider = NoClasses() if redo else self.combined.decider(self._setup.choices)
         self.probe_features = bundle.arrays(bundle.probe_files[1])
         options = RunnerOptions(self.threads)
-        opened = (like.backend, like.runner) if like else open_runner(bundle, setup.backend, options)
+        opened = (like.backend, like.runner) if like else open_runner(bundle, self._setup.backend, options)
         self.backend: str = opened[0]
         self.runner: Runner = opened[1]
+        if redo:
+            self._take_layer(self._setup.choices)
+            if names := self.combined.to_teach_again:
+                log.warning("%s", teach_again_notice(names))
+
+    @property
+    def classes(self) -> list[tuple[KnownClass, Task]]:
+        return self.decider.classes
+
+    @property
+    def version(self) -> str:
+        """It changes whenever the same picture may get another answer."""
+        return self.bundle.id + self.combined.layer.id
+
+    def refresh(self) -> None:
+        """Take what the layer holds now. Another thread may go on labelling meanwhile."""
+        with self._refreshing:
+            if Layer.open(self.layer_folder).id != self.combined.layer.id:
+                self._take_layer(replace(self._setup.choices, strict=False))
+
+    def _take_layer(self, choices: Choices) -> None:
+        def read() -> Combined:
+            combined = Combined(self.bundle, Layer.open(self.layer_folder), self.combined)
+            return redo_rows(combined, Describer(self.bundle, self.run))
+
+        combined = consistently(self.layer_folder, read)
+        self.decider, self.combined = combined.decider(choices), combined
 
     def close(self) -> None:
-        self.runner.close()
+        with self._running:
+            self.runner.close()
+
+    def run(self, pixels: Pixels) -> Arrays:
+        """Run the graph, from any thread."""
+        with self._running:
+            return self.runner.run(pixels)
 
     def resize(self, pictures: Sequence[Picture]) -> Pixels:
         return np.stack(list(map(self.bundle.preprocessing, pictures)))
@@ -64,4 +117,4 @@ class Pipeline:
         return self.decider.decide(Features.of(outputs, 1 + self.bundle.rule.method.universal))
 
     def classify(self, picture: Picture) -> Prediction:
-        return self.decide(self.runner.run(self.resize([picture])))[0]
+        return self.decide(self.run(self.resize([picture])))[0]

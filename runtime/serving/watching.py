@@ -6,9 +6,10 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +20,14 @@ from mote_edge.runtime.backends.trial import try_apart
 from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from mote_edge.runtime.store.bundle import BUNDLE_FILE, Bundle
 from mote_edge.runtime.store.keeping import keeping
+from mote_edge.runtime.store.layer import LAYER_FOLDER
 from mote_edge.runtime.store.manifest import MANIFEST, DamagedError, consistently, manifest_bytes
 from mote_edge.runtime.store.signing import Trust
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event, event
 
 LOOK_EVERY_S = 0.25
+LOOK_AT_LAYER_EVERY_S = 0.1
 SETTLED_AFTER_S = 1.5
 """A folder that is not whole counts as still being copied until it has been quiet for this long."""
 FIRST_RETRY_S = 60.0
@@ -37,25 +40,35 @@ class Watcher:
     """Holds the serving `pipeline`. Only `poll` replaces it, so call that from the thread that uses it."""
 
     def __init__(
-        self, folder: Path, setup: Setup | None = None, *, watch: bool = False, trust: Sequence[Path] = ()
+        self,
+        folder: Path,
+        setup: Setup | None = None,
+        *,
+        watch: bool = False,
+        trust: Sequence[Path] = (),
+        follow_layer: bool = False,
     ) -> None:
+        """With `watch` or `follow_layer`, what other commands teach the device takes effect too."""
         self._folder, self._setup = folder.absolute() if watch else folder, setup or Setup()
         self._trust = Trust(trust) if trust else None
         self._news: queue.SimpleQueue[tuple[Event, Pipeline | None]] = queue.SimpleQueue()
         self._closed, self._swapped = threading.Event(), threading.Event()
         self._reported: object = None
-        self._thread: threading.Thread | None = None
-        if not watch:
-            self.pipeline = consistently(folder, lambda: Pipeline(self._open(folder), self._setup))
-            return
-        self._kept = EngineCache().bundle_folder(folder)
-        listing = _list(folder)
-        self.pipeline, settled = self._start()
-        _return_free_memory()
-        self._thread = threading.Thread(
-            target=self._watch, args=[listing if settled else None], name="watcher", daemon=True
-        )
-        self._thread.start()
+        self._layer = folder.absolute() / LAYER_FOLDER
+        jobs: list[Callable[[], None]] = [self._follow_layer] * (watch or follow_layer)
+        if watch:
+            self._kept = EngineCache().bundle_folder(folder)
+            listing = _list(folder)
+            self.pipeline, settled = self._start()
+            _return_free_memory()
+            jobs.append(partial(self._watch, listing if settled else None))
+        else:
+            self.pipeline = consistently(
+                folder, lambda: Pipeline(self._open(folder), self._setup, layer=self._layer)
+            )
+        self._threads = [threading.Thread(target=job, name="watcher", daemon=True) for job in jobs]
+        for thread in self._threads:
+            thread.start()
 
     def poll(self) -> list[Event]:
         """Change to a new bundle if one is ready, and tell what has happened. It never waits."""
@@ -74,8 +87,8 @@ class Watcher:
 
     def close(self) -> None:
         self._closed.set()
-        if self._thread:
-            self._thread.join(timeout=5)  # it may be waiting for another stream's build
+        for thread in self._threads:
+            thread.join(timeout=5)  # it may be waiting for another stream's build
         self.poll()
         self.pipeline.close()
 
@@ -88,7 +101,7 @@ class Watcher:
             return consistently(self._folder, self._start_afresh)
         except Exception as error:
             try:
-                pipeline = Pipeline(self._open(self._kept), self._setup)
+                pipeline = Pipeline(self._open(self._kept), self._setup, layer=self._layer)
             except (MoteError, OSError):
                 raise error from None
             self._reject(error, pipeline)
@@ -100,7 +113,7 @@ class Watcher:
             with suppress(MoteError, OSError):
                 kept = self._open(self._kept)
                 if kept.graph.name != bundle.graph.name:  # so the camera need not wait for an engine
-                    return Pipeline(kept, self._setup), False
+                    return Pipeline(kept, self._setup, layer=self._layer), False
         return self._load(bundle, None), True
 
     def _watch(self, tried: _Listing | None) -> None:
@@ -123,6 +136,27 @@ class Watcher:
                         retry_at, patience = time.monotonic() + patience, 2 * patience
                 _return_free_memory()
 
+    def _follow_layer(self) -> None:
+        """Apart from the bundle's thread, since a correction cannot wait for an engine to be built."""
+        seen, told = None, self.pipeline.combined.layer
+        while not self._closed.wait(LOOK_AT_LAYER_EVERY_S):
+            pipeline = self.pipeline
+            if seen != (seen := (id(pipeline), _stamp(self._layer / MANIFEST))):
+                try:
+                    pipeline.refresh()
+                except Exception as error:  # whatever it is, the stream goes on
+                    self._news.put(
+                        (event("model_rejected", cause=_cause(error), serving=pipeline.bundle.id), None)
+                    )
+                layer = pipeline.combined.layer
+                if (layer.batches, layer.hidden, layer.renamed) != (told.batches, told.hidden, told.renamed):
+                    told, happened = (
+                        layer,
+                        event("taught", bundle=pipeline.bundle.id, classes=len(pipeline.classes)),
+                    )
+                    self._news.put((happened, None))
+            del pipeline  # so that a retired one is freed
+
     def _update(self) -> None:
         bundle, serving = self._open(self._folder), self.pipeline
         if bundle.manifest == serving.bundle.manifest:
@@ -136,6 +170,8 @@ class Watcher:
             backend=successor.backend,
             new_engine=successor.runner is not serving.runner,
         )
+        if names := successor.combined.to_teach_again:
+            happened["teach_again"] = names
         self._swapped.clear()
         self._news.put((happened, successor))
         while not (self._swapped.wait(LOOK_EVERY_S) or self._closed.is_set()):
@@ -149,7 +185,7 @@ class Watcher:
         with keeping(bundle, self._kept) as copy, ExitStack() as on_failure:
             if serving and not like and may_use_gpu(copy, setup.backend):
                 try_apart(copy, setup.backend, self._closed)
-            pipeline = Pipeline(copy, setup, like)
+            pipeline = Pipeline(copy, setup, like, self._layer)
             if not like:
                 on_failure.callback(pipeline.close)
             _check_decisions(pipeline)
@@ -165,8 +201,17 @@ class Watcher:
         fault = (hash(manifest), isinstance(error, DamagedError))
         if fault != self._reported:
             self._reported = fault
-            cause = str(error) if isinstance(error, MoteError | OSError) else repr(error)
-            self._news.put((event("model_rejected", cause=cause, serving=serving.bundle.id), None))
+            self._news.put((event("model_rejected", cause=_cause(error), serving=serving.bundle.id), None))
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, MoteError | OSError) else repr(error)
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := file.stat()).st_ino, status.st_ctime_ns
+    return None
 
 
 def _passed_already(serving: Pipeline, bundle: Bundle) -> bool:

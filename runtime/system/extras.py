@@ -7,7 +7,8 @@ from mote_edge.runtime.system.errors import MoteError
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
 _MODULES = {
     "cpu": ("cv2", "onnxruntime"),
-    "train": ("torch", "timm", "onnx", "safetensors", "huggingface_hub", "scipy", "matplotlib"),
+    "teach": ("onnx", "safetensors", "huggingface_hub"),
+    "train": ("torch", "timm", "scipy", "matplotlib"),
     "experiment": ("sklearn", "torchvision"),
     "report": ("jinja2",),
     "sign": ("cryptography",),

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.decisions.report import Report
 from mote_edge.runtime.decisions.rules import OwnRule
 from mote_edge.runtime.media.images import read_image
 from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.serving.teacher import Teacher
 from mote_edge.runtime.serving.watching import Watcher
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event, describe_event
 from mote_edge.runtime.system.types import Picture
+from mote_edge.runtime.teaching import editing
 
 log = logging.getLogger(__name__)
+
+Image: TypeAlias = "NDArray[Any] | str | os.PathLike[str]"
 
 
 class Classifier:
@@ -78,14 +83,40 @@ class Classifier:
         """The backend in use, which is never "auto"."""
         return self._pipeline.backend
 
-    def classify(self, image: NDArray[Any] | str | os.PathLike[str], *, rgb: bool = False) -> Prediction:
+    def classify(self, image: Image, *, rgb: bool = False) -> Prediction:
         """Label a file, or a uint8 array of any size: grey, or in OpenCV's colour order unless `rgb`."""
+        picture = _picture(image, rgb)
+        return self._present().classify(picture)
+
+    def teach(
+        self, name: str, images: Image | Iterable[Image], *, background: bool = False, rgb: bool = False
+    ) -> Report:
+        """Learn a class, new or known, from some files or arrays. It is kept beside the bundle, and holds at
+        once."""
+        one = (
+            not isinstance(images, Iterable)
+            or isinstance(images, str)
+            or (isinstance(images, np.ndarray) and images.ndim < 4)
+        )
+        pictures = (_picture(image, rgb) for image in ([images] if one else cast("Iterable[Image]", images)))
+        return Teacher(self._present()).teach({name: pictures}, [name] if background else [])
+
+    def forget(self, *names: str) -> None:
+        """Take back all that was taught of some classes. A class that only the bundle has is hidden."""
+        editing.forget(self._present().combined, names)
+        self._pipeline.refresh()
+
+    def undo(self) -> None:
+        """Take back the last `teach` or `forget` that is not yet taken back."""
+        editing.undo(self._present().combined)
+        self._pipeline.refresh()
+
+    def _present(self) -> Pipeline:
         if self._closed:
             raise MoteError("this Classifier is closed. Make a new one.")
-        picture = read_image(image) if isinstance(image, str | os.PathLike) else _as_picture(image, rgb)
         for happened in self._watcher.poll():
             self._on_event(happened)
-        return self._pipeline.classify(picture)
+        return self._pipeline
 
     def close(self) -> None:
         self._closed = True
@@ -102,7 +133,9 @@ def _log(happened: Event) -> None:
     log.log(logging.WARNING if "cause" in happened else logging.INFO, "%s", describe_event(happened))
 
 
-def _as_picture(image: object, rgb: bool) -> Picture:
+def _picture(image: object, rgb: bool) -> Picture:
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
     wanted = "Give a uint8 array of [height, width] or [height, width, 3 or 4], or a file's path."
     if not isinstance(image, np.ndarray):
         raise MoteError(f"cannot classify {type(image).__name__}. {wanted}")

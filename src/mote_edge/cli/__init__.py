@@ -16,8 +16,10 @@ from mote_edge.runtime.system.extras import missing_extra
 
 _COMMANDS = {
     "demo": "learn three small tasks, export, and stream a clip",
+    "teach": "teach a device classes in seconds, from photos or a camera, with no torch",
+    "forget": "take back what a device was taught",
     "capture": "take photos of a class with a camera",
-    "train": "teach a model new classes",
+    "train": "teach a model new classes on a PC, with adapters",
     "export": "turn a model into a bundle, and a bundle into an update or an engine",
     "install": "apply updates to a device's bundle, or take the last one back",
     "stream": "label a camera, a video or a folder of photos",

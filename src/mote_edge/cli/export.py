@@ -1,20 +1,24 @@
-"""`mote-edge export build`, `update` and `engine`."""
+"""`mote-edge export build`, `update`, `taught` and `engine`."""
 
 from __future__ import annotations
 
+import logging
 import shlex
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
 from mote_edge.cli.recipe_flags import add_preset, add_rule
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.wording import count
+from mote_edge.runtime.system.wording import count, some
 
 if TYPE_CHECKING:
     from mote_edge.runtime.backends.runner import UnavailableError
     from mote_edge.runtime.store.bundle import Bundle
+
+log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -50,6 +54,10 @@ def configure(parser: ArgumentParser) -> None:
     )
     update.add_argument("--out", type=Path, required=True, metavar="FILE", help="the update to write")
     update.set_defaults(run=_update)
+    taught = commands.add_parser("taught", help="pack what a device was taught, for `train merge`; no photos")
+    add_bundle(taught)
+    taught.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
+    taught.set_defaults(run=_taught)
     engine = commands.add_parser("engine", help="build and check a bundle's TensorRT engine, on the device")
     engine.add_argument("folder", type=Path, nargs="?", metavar="BUNDLE", help="the same as --bundle")
     add_bundle(engine)
@@ -94,6 +102,24 @@ def _update(arguments: Namespace) -> None:
     if packed.base and packed.base.manifest["backbone"]["file"] != packed.bundle.manifest["backbone"]["file"]:
         print("It is large because the two bundles differ in their precision or backbone.")
     print(f"Next, on the device: {shlex.join(['mote-edge', 'install', arguments.out.name])} --bundle DIR")
+
+
+def _taught(arguments: Namespace) -> None:
+    from mote_edge.runtime.serving.pipeline import Pipeline
+    from mote_edge.runtime.teaching.combining import open_combined
+    from mote_edge.runtime.teaching.taught_file import TaughtFile
+
+    combined = open_combined(arguments.bundle)
+    if any(batch.id in combined.layer.pictures for batch in combined.lacking):  # not run since an update
+        with closing(Pipeline(arguments.bundle)) as pipeline:
+            combined = pipeline.combined
+    if names := sorted({batch.name for batch in combined.lacking}):
+        log.warning("left out %s, taught on another backbone, size or shared adapter", some(names))
+    taught = TaughtFile.of(combined)
+    taught.write(arguments.out)
+    classes, photos = len({batch.name for batch in taught.batches}), int(taught.rows.counts.sum())
+    print(f"wrote {arguments.out}: the statistics of {count(photos, 'photo')} of {count(classes, 'class')}")
+    print(f"Next, where the model is: {shlex.join(['mote-edge', 'train', 'merge', arguments.out.name])}")
 
 
 def _engine(arguments: Namespace) -> None:

@@ -88,7 +88,7 @@ def add_bundle(parser: ArgumentParser) -> None:
     )
 
 
-def add_runtime(parser: ArgumentParser, *, several_backends: bool = False) -> None:
+def add_backend(parser: ArgumentParser, *, several_backends: bool = False) -> None:
     names = "auto (default), tensorrt, onnxruntime, openvino, onnxruntime-cuda or onnxruntime-tensorrt"
     parser.set_defaults(backend="auto")
     if several_backends:
@@ -101,6 +101,10 @@ def add_runtime(parser: ArgumentParser, *, several_backends: bool = False) -> No
     parser.add_argument(
         "--threads", type=whole_number(1, 1024), metavar="N", help="CPU threads (default: one a core)"
     )
+
+
+def add_runtime(parser: ArgumentParser, *, several_backends: bool = False) -> None:
+    add_backend(parser, several_backends=several_backends)
     parser.add_argument(
         "--threshold",
         type=share,

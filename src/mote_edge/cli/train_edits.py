@@ -1,14 +1,15 @@
-"""`mote-edge train remove`, `rename`, `undo` and `purge`, which need no photos."""
+"""`mote-edge train remove`, `rename`, `merge`, `undo` and `purge`, which need no photos."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.change_options import add_change, add_moved_backbone, then_export
 from mote_edge.runtime.system.progress import say
-from mote_edge.runtime.system.wording import some
+from mote_edge.runtime.system.wording import count, some
 
 if TYPE_CHECKING:
     from mote_edge.models.store.model import Model
@@ -21,9 +22,17 @@ def add_edits(add_command: Callable[..., ArgumentParser]) -> None:
     rename = add_command("rename", help="rename a class, which keeps its id")
     rename.add_argument("old", metavar="OLD")
     rename.add_argument("new", metavar="NEW")
+    merge = add_command("merge", help="fold in what devices were taught")
+    merge.add_argument("files", type=Path, nargs="+", metavar="FILE", help="from `export taught`")
     undo = add_command("undo", help="take back the last change; again for the one before")
     purge = add_command("purge", help="erase removed classes for good")
-    for command, change in ((remove, _remove), (rename, _rename), (undo, _undo), (purge, _purge)):
+    for command, change in (
+        (remove, _remove),
+        (rename, _rename),
+        (merge, _merge),
+        (undo, _undo),
+        (purge, _purge),
+    ):
         add_change(command)
         add_moved_backbone(command)
         command.set_defaults(run=then_export(change))
@@ -53,6 +62,20 @@ def _rename(arguments: Namespace) -> Model:
     (known,) = model.history[-1].tasks[0].classes
     say(f"renamed {known.name} to {model.history[-1].new_name}, which keeps class id {known.id}")
     return model
+
+
+def _merge(arguments: Namespace) -> Model:
+    from mote_edge.merging import merge_taught
+
+    merged = merge_taught(arguments.model, arguments.files, arguments.backbone)
+    for verb, photos in (("extended", merged.extended), ("added", merged.added)):
+        if photos:
+            say(f"{verb} {some(list(photos))} with {count(sum(photos.values()), 'photo')}")
+    if merged.repeated:
+        say(f"left out {count(merged.repeated, 'photo')} that had been merged already")
+    if merged.waiting:
+        say(f"left out {count(merged.waiting, 'correction')} unlike their class; five would make a look")
+    return merged.model
 
 
 def _undo(arguments: Namespace) -> Model:

@@ -1,0 +1,174 @@
+"""Teaching a running pipeline. It has each change when the call returns."""
+
+import hashlib
+import itertools
+import json
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+
+import numpy as np
+
+from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.decisions.corrections import Corrections
+from mote_edge.runtime.decisions.report import Report
+from mote_edge.runtime.media.resizing import shrink
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.store.layer import Batch, class_name
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Picture
+from mote_edge.runtime.teaching.combining import FIRST_LOCAL_ID, Combined
+from mote_edge.runtime.teaching.editing import editing_layer
+from mote_edge.runtime.teaching.judging import Addition, losses, make_report, too_alike, with_additions
+from mote_edge.runtime.teaching.learning import (
+    PHOTOS_A_BATCH,
+    Describer,
+    batch_arrays,
+    kept_pictures,
+    picture_hash,
+    samples_of,
+)
+from mote_edge.runtime.teaching.redoing import with_arrays
+
+_MOST_JUDGED_VIEWS = 20_000
+"""Features of so many views wait in memory for the report. Later classes go unmeasured."""
+_SAME_VIEW = 0.8
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What keeping some additions would do to other classes."""
+
+    losses: dict[str, tuple[int, int]]
+    """So many of so many photos that the layer remembers of a class would no longer get its label."""
+    alike: tuple[str, ...]
+    """Classes that lie so near that they are likely to lose some."""
+
+
+class Teacher:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._folder = pipeline, pipeline.layer_folder
+
+    def teach(self, classes: Mapping[str, Iterable[Picture]], background: Collection[str] = ()) -> Report:
+        """Learn new classes and known ones alike, as one change."""
+        additions: list[Addition] = []
+        photos, given, views = dict[str, int](), Counter[str](), 0
+        for name, pictures in classes.items():
+            made = self.prepare(
+                name, (given.update([name]) or each for each in pictures), background=name in background
+            )
+            for addition in made:
+                photos[addition.batch.name] = photos.get(addition.batch.name, 0) + addition.batch.photos
+                if (
+                    views := views + sum(len(each.features.experts) for each in addition.photos)
+                ) > _MOST_JUDGED_VIEWS:
+                    addition = addition._replace(photos=())
+                additions.append(addition)
+            if not given[name]:
+                raise MoteError(f'there is no readable photo of "{name}". Give it some, or leave it out.')
+        kept = self.keep(additions)
+        judged = [each for each in kept if each.photos]
+        return make_report(self._pipeline.combined, photos, given.total() - sum(photos.values()), judged)
+
+    def prepare(
+        self, name: str, pictures: Iterable[Picture], *, background: bool = False, views: bool = True
+    ) -> Iterator[Addition]:
+        """Run the pictures that a class has not had yet through the graph. Nothing is changed."""
+        combined, describer = self._present(), Describer(self._pipeline.bundle, self._pipeline.run)
+        name = combined.present_name(class_name(name))
+        if background and (known := combined.bundle_class(name)) and not known.background:
+            raise MoteError(f'"{name}" is a class of the bundle, and not its background. Give another name.')
+        new = _unseen(pictures, _hashes(combined, name), self._pipeline.bundle.preprocessing.size)
+        while batch := sorted(islice(new, PHOTOS_A_BATCH), key=lambda each: each[0]):
+            photos = list(describer.photos(batch, views=views))
+            key = hashlib.sha256(json.dumps([name, [photo.hash for photo in photos]]).encode()).hexdigest()[
+                :16
+            ]
+            arrays = batch_arrays(photos, partial(combined.expert_weights, name))
+            made = Batch(key, name, _class_id(combined.layer.batches, name), len(photos), background)
+            yield Addition(made, photos, arrays, kept_pictures(batch))
+
+    def cost(self, additions: Sequence[Addition]) -> Cost:
+        before = self._present()
+        after = with_additions(before, additions, _overruled(before, additions))
+        # A correction makes no look, and brings its class no nearer to any other.
+        names = {
+            each.batch.name
+            for each in additions
+            if each.batch.photos >= FEWEST_FOR_A_LOOK or each.batch.name not in before.classes
+        }
+        alike = tuple(dict.fromkeys(chain(*too_alike(after, names).values())))
+        experts = Features.of(self._pipeline.probe_features, 2).experts.shape[1]
+        return Cost(losses(before, after, experts), alike)
+
+    def keep(self, additions: Sequence[Addition]) -> list[Addition]:
+        """Commit additions as one change. Give those that no other command has brought meanwhile."""
+        with editing_layer(self._pipeline.combined) as (combined, staging):
+            layer, kept = combined.layer, list[Addition]()
+            for each in additions:
+                if not set(each.arrays["hashes"].tolist()) <= _hashes(combined, each.batch.name):
+                    class_id = _class_id([*layer.batches, *(other.batch for other in kept)], each.batch.name)
+                    kept.append(each._replace(batch=replace(each.batch, class_id=class_id)))
+            if kept:
+                names, ids = dict.fromkeys(each.batch.name for each in kept), {each.batch.id for each in kept}
+                replaced = [batch for batch in combined.lacking if batch.id in ids] + _overruled(
+                    combined, kept
+                )
+                layer = layer.changed("teach", list(names), [each.batch for each in kept], replaced)
+                layer = with_arrays(
+                    layer, staging, combined.space, {each.batch.id: each.arrays for each in kept}
+                )
+                pictures = {
+                    each.batch.id: [staging.add("picture", ".jpg", jpeg) for jpeg in each.pictures]
+                    for each in kept
+                    if layer.keeps_pictures
+                }
+                replace(layer, pictures=layer.pictures | pictures).commit(staging)
+        self._pipeline.refresh()
+        return kept
+
+    def _present(self) -> Combined:
+        self._pipeline.refresh()
+        return self._pipeline.combined
+
+
+def _hashes(combined: Combined, name: str) -> set[int]:
+    return {key for batch in combined.usable(name) for key in combined.arrays[batch.id]["hashes"].tolist()}
+
+
+def _unseen(pictures: Iterable[Picture], seen: set[int], size: int) -> Iterator[tuple[int, Picture]]:
+    """Leave out repeats, and shrink large photos, since a batch of them waits in memory."""
+    for picture in pictures:
+        if (key := picture_hash(picture)) not in seen:
+            seen.add(key)
+            yield key, shrink(picture, 2 * size).view(type(picture))
+
+
+def _class_id(batches: Sequence[Batch], name: str) -> int:
+    """Take it from the name, so that devices which are taught the same class give it the same id."""
+    ids = {batch.name: batch.class_id for batch in batches}
+    first, taken = zlib.crc32(name.encode()), set(ids.values())
+    free = (FIRST_LOCAL_ID + number % FIRST_LOCAL_ID for number in itertools.count(first))
+    return ids.get(name) or next(each for each in free if each not in taken)
+
+
+def _overruled(combined: Combined, additions: Sequence[Addition]) -> list[Batch]:
+    """List the earlier corrections that gave the same views to another class."""
+    overruled: list[Batch] = []
+    for batch, _, arrays, _ in additions:
+        if batch.photos >= FEWEST_FOR_A_LOOK or combined.knowledge is None:
+            continue
+        views, names = samples_of(arrays).descriptor, [*combined.classes, batch.name]
+        new = Corrections(combined.knowledge, views, np.full(len(views), names.index(batch.name)))
+        overruled += (
+            old
+            for name in combined.batches.keys() - {batch.name}
+            for old in combined.usable(name)
+            if old.photos < FEWEST_FOR_A_LOOK
+            and new(samples_of(combined.arrays[old.id]))[1].min() > _SAME_VIEW
+        )
+    return overruled

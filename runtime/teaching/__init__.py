@@ -1,0 +1,1 @@
+"""Learning classes on the device, from the graph that it runs anyway."""

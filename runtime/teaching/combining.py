@@ -1,0 +1,196 @@
+"""A bundle's classes and a layer's, as one set."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK, with_batches
+from mote_edge.runtime.classes.catalogue import KnownClass, Task, Tasks, classes_of
+from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.choices import Choices, columns_by_name
+from mote_edge.runtime.decisions.corrections import Corrections
+from mote_edge.runtime.decisions.decider import Decider, NoClasses
+from mote_edge.runtime.decisions.fusion import merging_weights
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.store.layer import LAYER_FOLDER, Batch, Layer
+from mote_edge.runtime.store.manifest import consistently
+from mote_edge.runtime.system.types import Arrays, Floats
+from mote_edge.runtime.teaching.learning import samples_of
+from mote_edge.runtime.teaching.spaces import file_of_space, space_of
+
+FIRST_LOCAL_ID = 2**30
+"""A model counts its ids from 0, and never gets here."""
+LOCAL_TASK = "taught"
+
+
+class Combined:
+    """It depends on what the layer holds, and not on the order in which that came."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        layer: Layer,
+        earlier: Combined | None = None,
+        unsaved: Mapping[str, Arrays] | None = None,
+    ) -> None:
+        """`earlier` is of the same bundle, and saves work. `unsaved` has some batches' arrays, by their
+        ids."""
+        self.bundle, self.layer = bundle, layer
+        self.own: Knowledge | None = earlier.own if earlier else bundle.knowledge() if bundle.tasks else None
+        self.space: Arrays = earlier.space if earlier else space_of(bundle)
+        self.arrays: dict[str, Arrays] = self._read(
+            {**(earlier.arrays if earlier else {}), **(unsaved or {})}
+        )
+        self._own_names = _bundle_names(bundle, layer)
+        self._looks: dict[tuple[object, ...], Statistics] = dict(earlier._looks) if earlier else {}
+        self.batches: dict[str, list[Batch]] = {}
+        """By the name that their class has now."""
+        for batch in layer.batches:
+            self.batches.setdefault(self.present_name(batch.name), []).append(batch)
+        self.tasks = self._tasks()
+        self.classes = {known.name: known for known, _ in classes_of(self.tasks)}
+        self.knowledge: Knowledge | None = (
+            self._knowledge(earlier.knowledge if earlier else None) if self.classes else None
+        )
+
+    def present_name(self, name: str) -> str:
+        """Follow the renaming of a bundle's class, in its model."""
+        return self._own_names.get(name, (name,))[0]
+
+    def bundle_class(self, name: str) -> KnownClass | None:
+        return self._own_names[name][1] if name in self._own_names else None
+
+    @property
+    def lacking(self) -> list[Batch]:
+        """The batches that have no rows in this bundle's features."""
+        return [batch for batch in self.layer.batches if batch.id not in self.arrays]
+
+    @property
+    def to_teach_again(self) -> list[str]:
+        """The classes of which nothing that was taught here fits this bundle, and is not in it either."""
+        return [
+            name
+            for name, batches in self.batches.items()
+            if not any(batch.id in self.arrays or batch.id in self._merged(name) for batch in batches)
+        ]
+
+    def usable(self, name: str) -> list[Batch]:
+        return sorted(
+            (batch for batch in self.batches.get(name, ()) if batch.id in self.arrays),
+            key=lambda each: each.id,
+        )
+
+    def expert_weights(self, name: str, means: Floats) -> Floats:
+        """Take a class's own expert or, as MoTE does for a class that has none, a blend."""
+        weights, known, own = np.zeros(len(means), np.float32), self.bundle_class(name), self.own
+        owner = own.owner[own.statistics.class_ids == known.id].item() if own and known else -1
+        if own is None or owner >= 0:
+            weights[max(owner, 0)] = 1
+        else:
+            weights[: own.experts] = merging_weights(means[: own.experts], own.prototypes, own.owner)
+        return weights
+
+    def decider(self, choices: Choices) -> Decider:
+        if self.knowledge is None:
+            return NoClasses()
+        views = [
+            (view, column)
+            for column, name in enumerate(self.classes)
+            for batch in self.usable(name)
+            if batch.photos < FEWEST_FOR_A_LOOK
+            for view in samples_of(self.arrays[batch.id]).descriptor
+        ]
+        corrections = Corrections(self.knowledge, *map(np.array, zip(*views, strict=True))) if views else None
+        return Decider(self.tasks, self.knowledge, self.bundle.rule, choices, corrections)
+
+    def _read(self, known: dict[str, Arrays]) -> dict[str, Arrays]:
+        layer = self.layer
+        files = layer.rows.get(file_of_space(layer, self.space) or "", {})
+        return {
+            batch.id: known.get(batch.id) or layer.arrays(files[batch.id])
+            for batch in layer.batches
+            if batch.id in known or batch.id in files
+        }
+
+    def _merged(self, name: str) -> tuple[str, ...]:
+        return known.batches if (known := self.bundle_class(name)) else ()
+
+    def _tasks(self) -> Tasks:
+        """A task stays when all its classes are forgotten, as its expert keeps its place in the graph."""
+        shown = {known.id: _called(known, name) for name, known in self._own_names.values()}
+        tasks = [
+            replace(task, classes=tuple(shown[known.id] for known in task.classes if known.id in shown))
+            for task in self.bundle.tasks
+        ]
+        local = [
+            KnownClass(batches[0].class_id, name, any(batch.background for batch in batches))
+            for name in sorted(self.batches)
+            if not self.bundle_class(name) and (batches := self.usable(name))
+        ]
+        return (*tasks, Task(FIRST_LOCAL_ID, LOCAL_TASK, tuple(local), None, ()))
+
+    def _knowledge(self, earlier: Knowledge | None) -> Knowledge:
+        own, earlier_looks, self._looks = self.own, self._looks, {}
+        if own and not (self.layer.batches or self.layer.hidden or self.layer.renamed):
+            return own
+        changed = []
+        for name in self.batches:
+            if ids := [batch.id for batch in self.usable(name) if batch.id not in self._merged(name)]:
+                key = (class_id := self.classes[name].id), *ids
+                self._looks[key] = earlier_looks.get(key) or self._class_looks(name, class_id, ids)
+                changed.append(class_id)
+        others = [own.looks.rows(~np.isin(own.looks.class_ids, changed))] if own else []
+        knowledge = Knowledge.of(self.tasks, Statistics.join([*others, *self._looks.values()])).following(
+            earlier
+        )
+        if own is None or own.head is None:
+            return knowledge
+        rows = dict(
+            zip(own.statistics.class_ids.tolist(), own.head, strict=True)
+        )  # prototypes stand in for others
+        head = map(rows.get, knowledge.statistics.class_ids.tolist(), knowledge.prototypes)
+        return replace(knowledge, head=np.array(list(head)))
+
+    def _class_looks(self, name: str, class_id: int, batch_ids: list[str]) -> Statistics:
+        rows = [
+            Statistics.from_arrays(self.arrays[key] | {"class_ids": np.array([class_id])})
+            for key in batch_ids
+        ]
+        own = looks_of(self.own.looks, [class_id]) if self.own and self.bundle_class(name) else None
+        return with_batches(own, rows)[0]
+
+
+def open_combined(folder: Path) -> Combined:
+    """Read a bundle and its layer, with no backend."""
+    bundle, layer = Bundle.open(folder), folder / LAYER_FOLDER
+    return consistently(layer, lambda: Combined(bundle, Layer.open(layer)))
+
+
+def _bundle_names(bundle: Bundle, layer: Layer) -> dict[str, tuple[str, KnownClass]]:
+    """Find the bundle's classes that are not forgotten, each with its name here, by that or by its model's
+    old ones."""
+    classes = [known for known, _ in classes_of(bundle.tasks)]
+    columns, taken = columns_by_name(classes), {known.name for known in classes}
+    hidden = {columns.get(name) for name in layer.hidden}
+    renamed = {
+        columns.get(old): new
+        for old, new in layer.renamed.items()
+        if new not in taken or new in layer.renamed or new in layer.hidden
+    }
+    shown = {at: (renamed.get(at, known.name), known) for at, known in enumerate(classes) if at not in hidden}
+    former = {name: shown[at] for name, at in columns.items() if at in shown and name not in taken}
+    return former | {pair[0]: pair for pair in shown.values()}
+
+
+def _called(known: KnownClass, name: str) -> KnownClass:
+    return (
+        known
+        if name == known.name
+        else replace(known, name=name, former_names=(*known.former_names, known.name))
+    )

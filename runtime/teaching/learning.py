@@ -1,0 +1,90 @@
+"""From one class's pictures to what a layer stores of them."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mote_edge.runtime.classes.features import Features, join_features, some_images
+from mote_edge.runtime.classes.statistics import Moments, Statistics
+from mote_edge.runtime.media.duplicates import Signature, signature
+from mote_edge.runtime.media.images import as_jpeg
+from mote_edge.runtime.media.resizing import shrink
+from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.types import Arrays, Floats, Picture, Pixels
+from mote_edge.runtime.teaching.views import further_views
+
+Run = Callable[[Pixels], Arrays]
+
+PHOTOS_A_BATCH = 256
+_DIRECTIONS = 16
+_SAMPLES = 8
+_SAMPLE = "sample."
+_KEPT_PICTURES = 24
+_KEPT_SIDE = 256
+
+
+class TaughtPhoto(NamedTuple):
+    hash: int
+    signature: Signature
+    features: Features
+    """Of the photo, and then of its further views."""
+
+
+@dataclass(frozen=True)
+class Describer:
+    """Runs pictures through one bundle's graph."""
+
+    bundle: Bundle
+    run: Run
+
+    def photos(self, pictures: Sequence[tuple[int, Picture]], *, views: bool = True) -> Iterator[TaughtPhoto]:
+        """Describe a batch, each picture of which comes with its `picture_hash`."""
+        preprocessing = self.bundle.preprocessing
+        for key, picture in pictures:
+            every = [picture, *(further_views(picture, len(pictures), preprocessing.size) if views else ())]
+            outputs = join_arrays([self.run(preprocessing(view)[None]) for view in every])
+            features = Features.of(outputs, 1 + self.bundle.rule.method.universal)
+            yield TaughtPhoto(key, signature(picture), features)
+
+
+def picture_hash(picture: Picture) -> int:
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(picture).data).digest()[:8], "little")
+
+
+def batch_arrays(photos: Sequence[TaughtPhoto], expert_weights: Callable[[Floats], Floats]) -> Arrays:
+    """Give a batch's row, its photos' hashes, and the features of a few photos.
+
+    `expert_weights` weighs the experts for the class, given its [experts, width] means.
+    """
+    plain = join_features([some_images(photo.features, slice(1)) for photo in photos])
+    every = join_features([photo.features for photo in photos])
+    blend = np.einsum("e,iew->iw", expert_weights(every.experts.mean(axis=0)), every.experts)
+    row = replace(  # confidence rests on how plain photos differ
+        Statistics.of_class(0, every._replace(experts=blend[:, None]), _DIRECTIONS),
+        counts=np.array([len(photos)]),
+        class_token=Moments.of_class(plain.class_token, 0),
+    )
+    samples = {_SAMPLE + name: part[:_SAMPLES].astype(np.float16) for name, part in plain.arrays().items()}
+    del samples[f"{_SAMPLE}experts"]
+    return {**row.to_arrays(), **samples, "hashes": np.array([photo.hash for photo in photos], np.uint64)}
+
+
+def samples_of(arrays: Arrays, experts: int = 1) -> Features:
+    parts = {
+        key.removeprefix(_SAMPLE): part.astype(np.float32) for key, part in arrays.items() if _SAMPLE in key
+    }
+    return Features.of(parts, experts)
+
+
+def kept_pictures(pictures: Sequence[tuple[int, Picture]]) -> list[bytes]:
+    return [_kept(picture) for _, picture in pictures[:_KEPT_PICTURES]]
+
+
+def _kept(picture: Picture) -> bytes:
+    height, width = picture.shape[:2]
+    side = min(_KEPT_SIDE, max(1, 4 * _KEPT_SIDE * min(height, width) // max(height, width)))
+    return as_jpeg(shrink(picture, side).view(type(picture)))

@@ -1,0 +1,166 @@
+"""`mote-edge teach`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import tempfile
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number
+from mote_edge.cli.recipe_flags import add_preset
+from mote_edge.cli.source_options import add_sources, sources_from
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.progress import Advance, progress
+from mote_edge.runtime.system.wording import some
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.media.folders import ClassFolders, PhotoReader
+    from mote_edge.runtime.system.types import Picture
+
+log = logging.getLogger(__name__)
+
+_LIVE_PHOTOS, _LIVE_SECONDS, _FILE_PHOTOS = 20, 15, 100
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "images",
+        type=Path,
+        nargs="*",
+        metavar="IMAGES",
+        help="a folder of class folders; with --class, photos or videos",
+    )
+    add("--class", dest="name", metavar="NAME", help="all that is given shows this class, new or known")
+    add(
+        "--background",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="this class shows nothing to label, such as the empty belt (repeatable)",
+    )
+    add(
+        "--keep-pictures",
+        action=BooleanOptionalAction,
+        help="keep small copies, to learn again for another model (default: as last given, and at first yes)",
+    )
+    add(
+        "--seconds",
+        type=number(0.1, 3600),
+        metavar="N",
+        help=f"watch --source for so long (default: {_LIVE_SECONDS} for a camera)",
+    )
+    add_bundle(parser)
+    add_preset(parser, "of a bundle that has to be made")
+    add("--backbone", metavar="PATH", help="of a bundle that has to be made, where it cannot be downloaded")
+    add_backend(parser)
+    add_json(parser)
+    add_sources(parser, several=False)
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: Namespace) -> None:
+    from mote_edge.first_bundle import ensure_bundle
+    from mote_edge.runtime.media.folders import PhotoReader
+    from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+    from mote_edge.runtime.serving.teacher import Teacher
+    from mote_edge.runtime.store.layer import class_name
+    from mote_edge.runtime.teaching.combining import open_combined
+    from mote_edge.runtime.teaching.editing import keep_pictures
+
+    background, reader = set(map(class_name, arguments.background)), PhotoReader(videos=True)
+    with ExitStack() as stack:
+        classes = _files(arguments)
+        if strangers := sorted(background - set(classes)):
+            raise MoteError(
+                f'--background "{strangers[0]}" is not one of the classes given: {some(list(classes))}.'
+            )
+        if classes:
+            ensure_bundle(arguments.bundle, arguments.preset, arguments.backbone)
+        if arguments.keep_pictures is not None:
+            keep_pictures(open_combined(arguments.bundle), arguments.keep_pictures)
+        if not classes:
+            return
+        pipeline = stack.enter_context(
+            closing(Pipeline(arguments.bundle, Setup(arguments.backend, arguments.threads)))
+        )
+        if arguments.source:
+            classes = {
+                name: _captured(arguments, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+                for name in classes
+            }
+        with progress("teaching", sum(map(len, classes.values()))) as advance:
+            pictures = {name: _pictures(files, reader, advance) for name, files in classes.items()}
+            report = Teacher(pipeline).teach(pictures, background)
+    reader.report()
+    if arguments.json:
+        print(json.dumps({key: value for key, value in asdict(report).items() if key != "_lines"}))
+    else:
+        print(report, next_step("stream --source 0", "--bundle", arguments.bundle), sep="\n")
+
+
+def _files(arguments: Namespace) -> ClassFolders:
+    from mote_edge.runtime.media.folders import find_classes, find_photos
+    from mote_edge.runtime.media.images import PHOTO_SUFFIXES
+    from mote_edge.runtime.media.videos import VIDEO_SUFFIXES
+    from mote_edge.runtime.store.layer import class_name
+
+    paths: list[Path] = arguments.images
+    if arguments.name is None:
+        if not (paths or arguments.source) and arguments.keep_pictures is not None:
+            return {}
+        if len(paths) != 1 or arguments.source:
+            raise MoteError("give one folder of class folders, or --class NAME with photos or a --source.")
+        classes: ClassFolders = {}
+        for name, files in find_classes(paths[0]).items():
+            classes.setdefault(class_name(name), []).extend(files)
+    else:
+        if bool(paths) == bool(arguments.source):
+            raise MoteError("give --class either photos, or a --source.")
+        if arguments.source:
+            sources_from(arguments, several=False)
+            return {class_name(arguments.name): []}
+        if missing := [path for path in paths if not path.exists()]:
+            raise MoteError(f"{missing[0]} does not exist. Give --class photos, videos, or folders of them.")
+        found = (
+            find_photos(path, PHOTO_SUFFIXES | VIDEO_SUFFIXES) if path.is_dir() else [path] for path in paths
+        )
+        classes = {class_name(arguments.name): list(chain(*found))}
+    if empty := [name for name, files in classes.items() if not files]:
+        raise MoteError(f"there is no photo of {some(empty)}. Give each class some, or leave it out.")
+    return classes
+
+
+def _pictures(files: list[Path], reader: PhotoReader, advance: Advance) -> Iterator[Picture]:
+    for file in files:
+        yield from (picture for _, picture in reader.read([file]))
+        advance(1)
+
+
+def _captured(arguments: Namespace, folder: Path) -> list[Path]:
+    """Take distinct photos from the source, as `capture` does."""
+    from mote_edge.capture.choosing import Plan, capture
+    from mote_edge.capture.saving import PhotoSaver
+    from mote_edge.runtime.media.folders import find_photos
+    from mote_edge.runtime.stream.sources.feeds import Feeds
+
+    with closing(Feeds(sources_from(arguments, several=False))) as feeds:
+        plan = Plan(_FILE_PHOTOS, arguments.seconds or math.inf)
+        if feeds.live:
+            plan = Plan(_LIVE_PHOTOS, arguments.seconds or _LIVE_SECONDS, delay=1, interval=0.25)
+            log.info("show it to the camera, and turn it slowly, for up to %g seconds", plan.seconds)
+        outcomes = Counter(capture(feeds, PhotoSaver(folder), plan))
+    if not outcomes["kept"]:
+        raise MoteError(
+            "the source gave no sharp frame. Check the focus and the light, or give it more --seconds."
+        )
+    return find_photos(folder)

@@ -1,0 +1,132 @@
+"""Folding what devices were taught into a model."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mote_edge.export.reference import reference_outputs
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.recipe import RECIPES
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.batches import with_batches
+from mote_edge.runtime.classes.catalogue import KnownClass, classes_of, only
+from mote_edge.runtime.classes.features import unit
+from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.choices import columns_by_name
+from mote_edge.runtime.store.layer import Batch
+from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.teaching.spaces import feature_space, preprocessing_in, same_space
+from mote_edge.runtime.teaching.taught_file import TaughtFile
+
+_Rows = list[tuple[Batch, Statistics]]
+
+
+@dataclass(frozen=True)
+class Merged:
+    model: Model
+    added: dict[str, int]
+    extended: dict[str, int]
+    """Both give each class's new photos."""
+    repeated: int
+    """Photos in batches that the model had already."""
+    waiting: int
+    """Corrections that are too few and too unlike their class to be taken yet."""
+
+
+class _Class(NamedTuple):
+    known: KnownClass
+    looks: Statistics
+    photos: int
+
+
+def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = None) -> Merged:
+    """Extend the model's classes, and add the others as one task with no expert. A model is started if need
+    be."""
+    files = {path: TaughtFile.read(path) for path in paths}
+    with writing(folder):
+        model, loaded = _model_for(folder, files[paths[0]], backbone)
+        space = feature_space(loaded.preprocessing, reference_outputs(loaded))
+        if other := next((path for path, file in files.items() if not same_space(file.space, space)), None):
+            raise MoteError(
+                f"{other} was taught on another backbone, size or shared adapter than the model in "
+                f"{folder} has. Install the model's bundle on that device, which learns its classes again "
+                "from the pictures that it kept, and run `export taught` again."
+            )
+        classes = [known for known, _ in classes_of(model.tasks)]
+        columns, seen, repeated = (
+            columns_by_name(classes),
+            {key for known in classes for key in known.batches},
+            0,
+        )
+        given: dict[str, _Rows] = {}
+        for file in files.values():
+            for place, batch in enumerate(file.batches):
+                if batch.id in seen:
+                    repeated += batch.photos
+                    continue
+                seen.add(batch.id)
+                name = classes[columns[batch.name]].name if batch.name in columns else batch.name
+                given.setdefault(name, []).append((batch, file.rows.rows(slice(place, place + 1))))
+        stored, merged = model.statistics(model.tasks) if classes else None, dict[str, _Class]()
+        for name in sorted(given):
+            new_id = model.next_class_id + len(merged.keys() - columns)
+            background = any(batch.background for batch, _ in given[name])
+            known = classes[columns[name]] if name in columns else KnownClass(new_id, name, background)
+            looks = looks_of(stored, [known.id]) if stored and name in columns else None
+            merged[name] = _with_rows(model, known, looks, given[name])
+        old = {name: each for name, each in merged.items() if name in columns and each.photos}
+        new = {name: each for name, each in merged.items() if name not in columns}
+        model = _extended(model, list(old.values())) if old else model
+        model = _added(model, list(new.values()), loaded) if new else model
+    added, extended = ({name: each.photos for name, each in part.items()} for part in (new, old))
+    offered = sum(batch.photos for rows in given.values() for batch, _ in rows)
+    return Merged(model, added, extended, repeated, offered - sum(each.photos for each in merged.values()))
+
+
+def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Model, Backbone]:
+    if model := Model.find(folder):
+        return model, model.load_backbone(backbone)
+    preprocessing, (spec, weights) = preprocessing_in(file.space), find_backbone(backbone or file.backbone)
+    model = Model(folder, spec, preprocessing.size, RECIPES["default"].changed(framing=preprocessing.framing))
+    return model, Backbone(spec, weights, model.size, model.recipe.reading)
+
+
+def _with_rows(model: Model, known: KnownClass, stored: Statistics | None, given: _Rows) -> _Class:
+    given = sorted(given, key=lambda each: each[0].id)
+    rows = [replace(row, class_ids=np.array([known.id])) for _, row in given]
+    looks, waiting = with_batches(
+        stored, rows if model.recipe.rows.alignment_epochs is None else list(map(_aligned, rows))
+    )
+    taken = [batch for place, (batch, _) in enumerate(given) if place not in waiting]
+    known = replace(known, batches=tuple(sorted([*known.batches, *(batch.id for batch in taken)])))
+    return _Class(known, looks, sum(batch.photos for batch in taken))
+
+
+def _extended(model: Model, classes: list[_Class]) -> Model:
+    by_id = {each.known.id: each.known for each in classes}
+    tasks = tuple(
+        replace(task, classes=tuple(by_id[known.id] for known in task.classes))
+        for task in only(model.tasks, by_id)
+    )
+    return model.with_looks(Statistics.join([each.looks for each in classes]), classes=tasks)
+
+
+def _added(model: Model, classes: list[_Class], backbone: Backbone) -> Model:
+    taken, looks = {task.name for task in model.tasks}, Statistics.join([each.looks for each in classes])
+    name = next(name for number in itertools.count(1) if (name := f"taught-{number}") not in taken)
+    return model.with_task(name, [each.known for each in classes], None, looks, backbone)
+
+
+def _aligned(row: Statistics) -> Statistics:
+    """Add what TUNA's alignment reads, as far as a row tells it."""
+    (directions,) = row.expert.directions.astype(np.float32)
+    return replace(
+        row, training={"covariances": (directions.T @ directions)[None], "head": unit(row.expert.means)}
+    )

@@ -1,0 +1,324 @@
+"""Teaching on the device, from the command line and from a program."""
+
+import itertools
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import closing
+from functools import partial
+
+import pytest
+import transformers
+
+import mote_edge
+from mote_edge import MoteError
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.serving.teacher import Cost, Teacher
+from mote_edge.runtime.store import layer as layers
+from mote_edge.runtime.teaching.combining import open_combined
+from mote_edge.runtime.teaching.editing import class_states, rename
+from tests.conftest import ROOT, must, process, without
+from tests.miniatures import contents, write_photo
+from tests.scenes import shot_again, write_clip
+from tests.shelves import product, shelf
+from tests.taught import answers, labels, opened, photos, same
+
+
+@pytest.fixture
+def device(releases, tmp_path):
+    return shutil.copytree(releases / "first", tmp_path / "device")
+
+
+@pytest.fixture
+def empty(blank, tmp_path):
+    return shutil.copytree(blank, tmp_path / "empty")
+
+
+def pictures_in(folder):
+    return list(folder.rglob("*.jpg"))
+
+
+def test_from_nothing_to_a_label_without_torch(tmp_path):
+    shape = {
+        "hidden_size": 64,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 2,
+        "image_size": 32,
+        "patch_size": 8,
+    }
+    transformers.set_seed(0)
+    transformers.Dinov2Model(transformers.Dinov2Config(initializer_range=0.1, **shape)).save_pretrained(
+        tmp_path / "vit"
+    )
+    shelf(tmp_path / "photos", 5, apple="red", milk="blue", belt="green")
+    bare = without("torch", "timm", "scipy", "matplotlib", "openvino")
+    taught = process(*bare, "teach", "photos", "--backbone", "vit", "--background", "belt", cwd=tmp_path)
+    assert (
+        "learned apple, belt, milk from 15 photos\naccuracy on 15 photos, each left out in turn: 100.0%"
+        in taught.out
+    )
+    asked = [write_photo(tmp_path / f"{colour}.png", product(colour, 900)) for colour in ("blue", "green")]
+    milk, belt = process(*bare, "classify", *asked, "--json", cwd=tmp_path).records
+    assert (milk["label"], milk["task"], belt["state"]) == ("milk", "taught", "empty")
+    assert milk["class_id"] >= 2**30
+
+
+def test_a_bundle_with_no_classes_knows_nothing(cli, empty, tmp_path):
+    with opened(empty) as classifier:
+        assert (classifier.labels, classifier.classify(product("red", 0)).state) == ((), "unknown")
+    clip = write_clip(tmp_path / "a.mp4", photos("red", 3))
+    assert cli("stream", "--source", clip, "--bundle", empty, "--csv", tmp_path / "a.csv").status == 0
+    cli("eval", shelf(tmp_path / "photos", apple="red"), "--bundle", empty).refused("has no classes")
+
+
+def test_some_photos_or_a_source_teach_one_class_and_the_bundle_is_untouched(cli, device, releases, tmp_path):
+    files = sorted(shelf(tmp_path / "photos", 5, x="blue").glob("x/*"))
+    (report,) = cli("teach", "--class", " <b>milk</b>", *files, "--bundle", device, "--json").records
+    assert report == {
+        "photos": {"<b>milk</b>": 5},
+        "accuracy": 1,
+        "per_class": {"<b>milk</b>": 1},
+        "confusions": {},
+    }
+    must(
+        "teach",
+        "--class",
+        "jam",
+        "--source",
+        write_clip(tmp_path / "a.mp4", photos("pink")),
+        "--bundle",
+        device,
+    )
+    assert labels(device, "red", "green", "blue", "pink") == ["apple", "lime", "<b>milk</b>", "jam"]
+    assert {name: data for name, data in contents(device).items() if "/" not in name} == contents(
+        releases / "first"
+    )
+
+
+def test_twins_are_named_and_a_photo_does_not_vouch_for_itself(empty):
+    with opened(empty) as classifier:
+        assert "nothing to tell apart yet" in str(classifier.teach("apple", photos("red", 10)))
+        views = photos("red", 10, seed=50)
+        report = classifier.teach("tomato", views + [shot_again(view, 1) for view in views])
+        assert "accuracy on 10 photos" in str(report)
+        assert report.accuracy < 0.9
+        assert (report.confusions, "tomato is much like apple" in str(report)) == (
+            {"tomato": ("apple",)},
+            True,
+        )
+        assert "too few to tell" in str(classifier.teach("milk", product("blue", 0)))
+
+
+@pytest.mark.parametrize("start", ["device", "empty"])
+def test_any_order_gives_the_same_answers_and_forgetting_those_from_before(request, start, tmp_path):
+    folder = request.getfixturevalue(start)
+    lessons = [("milk", photos("blue")), ("milk", photos("cyan", 2)), ("apple", photos("pink", 7))]
+    before, found = answers(folder), []
+    for number, order in enumerate(itertools.permutations(lessons)):
+        with opened(copy := shutil.copytree(folder, tmp_path / str(number))) as classifier:
+            for name, pictures in order:
+                classifier.teach(name, pictures[:: 1 if number % 2 else -1])
+            found += [answers(classifier), answers(copy)]
+            classifier.forget("milk", "apple")
+            assert same(answers(classifier), before)
+    assert all(same(each, found[0]) for each in found)
+    assert not same(found[0], before)
+
+
+def test_the_same_photos_count_once(empty):
+    with opened(empty) as classifier:
+        classifier.teach("apple", photos("red") * 2)
+        classifier.teach("milk", photos("blue"))
+        before = contents(empty)
+        assert "learned nothing new\nleft out 6 photos" in str(classifier.teach("apple", photos("red")))
+        assert contents(empty) == before
+        assert classifier.teach("apple", photos("red", 8)).photos == {"apple": 2}
+
+
+def test_a_correction_holds_for_its_view_and_costs_the_neighbours_nothing(device):
+    wrong, others = product("red", 500), photos("red", 12, seed=600)
+    with opened(device) as classifier:
+        assert classifier.classify(wrong).label == "apple"
+        classifier.teach("lime", wrong)
+        assert classifier.classify(shot_again(wrong, 1)).label == "lime"
+        assert {classifier.classify(each).label for each in others} == {"apple"}
+        assert labels(classifier, "green") == ["lime"]
+        classifier.teach("apple", shot_again(wrong, 2))  # it was right after all
+        assert {classifier.classify(shot_again(wrong, seed)).label for seed in range(5)} == {"apple"}
+
+
+def test_the_cost_of_a_twin_is_known_before_it_is_kept(empty):
+    with closing(Pipeline(empty)) as pipeline:
+        teacher = Teacher(pipeline)
+        teacher.teach({"apple": photos("red", 8), "milk": photos("blue", 8)})
+        before = contents(empty)
+        assert teacher.cost(list(teacher.prepare("lime", photos("green")))) == Cost({}, ())
+        twin = teacher.cost(list(teacher.prepare("tomato", photos("red", 7))))
+        assert (list(twin.losses), twin.losses["apple"][1], twin.alike) == (["apple"], 8, ("apple",))
+        assert contents(empty) == before
+
+
+def test_forgetting_takes_what_was_taught_and_then_hides_the_bundles_class(cli, device, tmp_path):
+    before = answers(device)
+    must("teach", shelf(tmp_path / "photos", 5, apple="pink"), "--bundle", device)
+    taught = answers(device)
+    assert "Forget it again" in cli("forget", "apple", "--bundle", device).out
+    assert same(answers(device), before)
+    must("forget", "apple", "--bundle", device)
+    assert labels(device, "red") == ["lime"]
+    for expected in (before, taught, before):
+        assert "took back: " in cli("forget", "--undo", "--bundle", device).out
+        assert same(answers(device), expected)
+    cli("forget", "--undo", "--bundle", device).refused("nothing was taught")
+
+
+def test_a_renamed_class_keeps_its_id_and_frees_its_name(device):
+    with opened(device) as classifier:
+        classifier.teach("milk", photos("blue"))
+        ids = [classifier.classify(product(colour, 900)).class_id for colour in ("red", "blue")]
+    for old, new in (("apple", "gala"), ("milk", "cream")):
+        rename(open_combined(device), old, new)
+    with pytest.raises(MoteError, match='class "lime" already'):
+        rename(open_combined(device), "gala", "lime")
+    with opened(device) as classifier:
+        classifier.teach("milk", photos("cyan"))
+        classifier.teach("apple", photos("pink"))
+        found = [classifier.classify(product(colour, 900)) for colour in ("red", "blue", "cyan", "pink")]
+    assert [each.label for each in found] == ["gala", "cream", "milk", "apple"]
+    assert ([each.class_id for each in found[:2]], len({each.class_id for each in found})) == (ids, 4)
+
+
+def test_it_outlives_updates_and_a_class_that_arrives_is_one_class(device, releases):
+    with opened(device) as classifier:
+        classifier.teach("milk", photos("cyan"))
+        classifier.teach("jam", photos("pink"))
+        before = answers(classifier)
+    mote_edge.install(releases / "second", device)
+    with opened(device) as classifier:
+        assert classifier.labels == ("apple", "lime", "milk", "oil", "jam")
+        assert labels(classifier, "blue", "cyan", "pink") == ["milk", "milk", "jam"]
+        assert classifier.classify(product("cyan", 900)).class_id == 2
+    mote_edge.rollback(device)
+    assert same(answers(device), before)
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+def test_another_size_redoes_the_rows_or_names_the_classes(cli, device, releases, tmp_path, keeps):
+    flags = () if keeps else ("--no-keep-pictures",)
+    must("teach", shelf(tmp_path / "a", 5, jam="pink"), "--bundle", device)
+    must("teach", shelf(tmp_path / "b", 5, milk="blue"), "--bundle", device, *flags)
+    before = answers(device)
+    assert len(pictures_in(device)) == 10 * keeps
+    must("install", releases / "other-size", "--bundle", device)
+    result = cli("classify", tmp_path / "a" / "jam" / "0.png", "--bundle", device, "--json")
+    assert ("no pictures of jam, milk: teach them again" in result.err) != keeps
+    assert (result.records[0]["label"] == "jam") == keeps
+    assert ("nothing new" in cli("teach", tmp_path / "a", "--bundle", device).out) == keeps
+    assert (labels(device, "pink"), len(pictures_in(device))) == (["jam"], 10 * keeps)
+    must("install", "--rollback", "--bundle", device)
+    assert same(answers(device), before)
+
+
+def test_the_kept_pictures_are_bounded_and_shared_fairly(empty, monkeypatch):
+    monkeypatch.setattr(layers, "MOST_PICTURES", 10)
+    with opened(empty) as classifier:
+        for name, colour, number in (("apple", "red", 30), ("milk", "blue", 2), ("lime", "green", 9)):
+            classifier.teach(name, photos(colour, number))
+    assert {each.name: len(each.pictures) for each in class_states(open_combined(empty))} == {
+        "apple": 4,
+        "lime": 4,
+        "milk": 2,
+    }
+    assert len(pictures_in(empty)) == 10
+
+
+@pytest.mark.parametrize("stored", ["1/bundle", "2/tuna-bundle", "3/bundle"])
+def test_a_bundle_of_any_version_and_rule_can_be_taught(stored, tmp_path):
+    with opened(shutil.copytree(ROOT / "tests" / "formats" / stored, tmp_path / "device")) as classifier:
+        first, before = classifier.labels[0], answers(classifier)
+        classifier.teach("new", [picture // 4 for picture in photos("cyan")])
+        classifier.forget(first)
+        assert (classifier.classify(product("cyan", 9) // 4).top[0].label, first in classifier.labels) == (
+            "new",
+            False,
+        )
+        classifier.undo()
+        classifier.undo()
+        assert same(answers(classifier), before)
+
+
+def test_two_commands_at_once_beside_a_running_classifier(device, tmp_path):
+    events, shelves = (
+        [],
+        [
+            shelf(tmp_path / name, 6, jam="pink", **{name: colour})
+            for name, colour in (("milk", "blue"), ("oil", "yellow"))
+        ],
+    )
+    with opened(device, watch=True, on_event=events.append) as classifier:
+        runner = classifier._pipeline.runner
+        command = [sys.executable, "-m", "mote_edge", "teach", "--bundle", device, "--threads", "1"]
+        teaching, deadline = [subprocess.Popen([*command, each]) for each in shelves], time.monotonic() + 120
+        while not (events and events[-1]["classes"] == 5) and time.monotonic() < deadline:
+            assert labels(classifier, "red") == ["apple"]
+            time.sleep(0.02)
+        assert [each.wait(120) for each in teaching] == [0, 0]
+        assert labels(classifier, "pink", "blue", "yellow") == ["jam", "milk", "oil"]
+        assert ({each["event"] for each in events}, classifier._pipeline.runner) == ({"taught"}, runner)
+    assert {each.taught_photos for each in class_states(open_combined(device))} == {0, 6}
+
+
+def test_a_small_change_to_many_classes_gives_what_a_fresh_start_does(empty):
+    with closing(Pipeline(empty)) as pipeline:
+        teacher, colours = Teacher(pipeline), itertools.cycle(["red", "green", "blue"])
+        teacher.keep(
+            [
+                each
+                for at in range(130)
+                for each in teacher.prepare(f"c{at}", photos(next(colours), 2, 2 * at), views=False)
+            ]
+        )
+    with opened(empty) as classifier:
+        classifier.teach("jam", photos("pink"))
+        classifier.forget("c7")
+        assert same(answers(classifier), answers(empty))
+
+
+def test_bad_input_changes_nothing(cli, device, tmp_path):
+    good = shelf(tmp_path / "good", milk="blue")
+    (shelf(tmp_path / "broken", milk="blue") / "mud").mkdir()
+    before, teach = contents(device), partial(cli, "teach", "--bundle", device)
+    teach(tmp_path / "broken").refused("no photo of mud")
+    (tmp_path / "broken" / "mud" / "a.jpg").write_text("no")
+    teach(tmp_path / "broken").refused('no readable photo of "mud"')
+    teach().refused("one folder of class folders")
+    teach(good, good).refused("one folder of class folders")
+    teach("--class", "a").refused("either photos, or a --source")
+    teach("--class", "a", tmp_path / "none.jpg").refused("does not exist")
+    teach("--class", " ", good).refused("1 to 255 bytes")
+    teach("--class", "a" * 100_000, good).refused("255")
+    teach("--class", "a\x1b[2J", good).refused("control character")
+    teach(good, "--background", "belt").refused("belt", "not one of the classes")
+    teach("--class", "apple", good, "--background", "apple").refused("not its background")
+    teach(good, "--preset", "fast").refused("84 px", "has 32")
+    cli("forget", "aple", "--bundle", device).refused('Did you mean "apple"?')
+    cli("forget", "--bundle", device).refused("either")
+    cli("forget", "apple", "--bundle", tmp_path / "none").refused("no bundle")
+    cli("teach", tmp_path / "none", "--bundle", tmp_path / "new").refused("does not exist")
+    assert (contents(device), (tmp_path / "new").exists()) == (before, False)
+
+
+def test_a_damaged_layer_is_named(cli, device, tmp_path):
+    must("teach", shelf(tmp_path / "photos", milk="blue"), "--bundle", device)
+    next(device.glob(".taught/rows-*")).write_bytes(b"")
+    cli("classify", tmp_path / "photos", "--bundle", device).refused("layer", "damaged", "rows-")
+
+
+def test_corrections_that_are_unlike_their_class_make_a_look_once_there_are_five(device):
+    with opened(device) as classifier:
+        for picture in photos("blue", 5):
+            assert len(classifier._pipeline.combined.knowledge.looks.counts) == 2
+            classifier.teach("lime", picture)
+        assert classifier._pipeline.combined.knowledge.looks.counts.tolist() == [6, 6, 5]
+        assert labels(classifier, "red", "green", "blue") == ["apple", "lime", "lime"]
