@@ -1,9 +1,12 @@
 # Each target makes the environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test lint test-gpu bench
+.PHONY: demo demo-train test lint test-gpu bench
 
-demo: .venv/.all
+demo: .venv/.cpu
+	.venv/bin/mote-edge demo --teach $(if $(DATA),--data "$(DATA)")
+
+demo-train: .venv/.all
 	.venv/bin/mote-edge demo $(if $(DATA),--data "$(DATA)")
 
 test: .venv/.test
@@ -23,6 +26,10 @@ bench: .venv/.openvino
 
 .venv/bin/python .venv-gpu/bin/python:
 	$(PYTHON) -m venv $(@:/bin/python=)
+
+.venv/.cpu: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install --editable ".[cpu]"
+	touch $@
 
 .venv/.all: pyproject.toml | .venv/bin/python
 	.venv/bin/python -m pip install --editable ".[all]"

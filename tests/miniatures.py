@@ -43,6 +43,17 @@ def save_backbone(folder, seed=0, **changes):
     return folder
 
 
+def save_dinov2(folder):
+    """Save a random DINOv2 as transformers does, which is read without torch."""
+    import transformers
+
+    shape = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 2, "patch_size": 8}
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(initializer_range=0.1, image_size=SIZE, **shape)
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
 def load_backbone(name, size=SIZE, reading=None):
     return Backbone(*find_backbone(str(name)), size, reading)
 

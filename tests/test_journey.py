@@ -9,19 +9,10 @@ import cv2
 import pytest
 
 from tests.conftest import ROOT, must, process, without
-from tests.miniatures import contents, picture, write_photo, write_video
+from tests.miniatures import contents, picture, save_dinov2, write_photo, write_video
 
 FOLDERS = ("runtime", "models", "train", "export")
-TRAIN_EXTRA = (
-    "torch",
-    "torchvision",
-    "timm",
-    "onnx",
-    "safetensors",
-    "huggingface_hub",
-    "matplotlib",
-    "scipy",
-)
+TRAIN_EXTRA = ("torch", "torchvision", "timm", "matplotlib", "scipy")
 
 
 def test_from_photos_to_a_stream(dataset, backbone, tmp_path):
@@ -65,7 +56,7 @@ def test_the_wheel_streams_without_the_train_extra(installed, bundle, dataset, t
     here = {"cwd": tmp_path, "PYTHONPATH": installed}
     assert str(installed) in process("-c", "import mote_edge; print(mote_edge.__file__)", **here).out
     streamed = process(
-        *without(*TRAIN_EXTRA),
+        *without(*TRAIN_EXTRA, "onnx", "safetensors", "huggingface_hub"),
         "stream",
         "--source",
         dataset / "test" / "red",
@@ -81,7 +72,8 @@ def test_the_wheel_streams_without_the_train_extra(installed, bundle, dataset, t
     ("command", "hidden", "extra"),
     [
         (("train", "add", "photos"), TRAIN_EXTRA, "train"),
-        (("export", "build"), TRAIN_EXTRA, "train"),
+        (("export", "build", "--model", ROOT / "tests" / "formats" / "3" / "model"), TRAIN_EXTRA, "train"),
+        (("teach", "--class", "a", ROOT / "tests" / "formats" / "1" / "photo.png"), ("onnx",), "teach"),
         (("demo",), TRAIN_EXTRA, "train"),
         (("classify", "a.jpg"), ("cv2",), "cpu"),
     ],
@@ -114,6 +106,24 @@ def test_the_demo_draws_its_own_pictures_and_runs_again_on_the_users(cli, backbo
     for data in (dataset, dataset / "train"):
         assert cli("demo", "--data", data, *flags).out.count("100% right") == 3
         assert frames_in(tmp_path / "demo" / "annotated.mp4") == 60
+
+
+def test_the_demo_teaches_without_torch_and_keeps_what_a_user_then_taught(cli, dataset, tmp_path):
+    demo = (
+        "demo",
+        "--teach",
+        "--data",
+        dataset,
+        "--out",
+        tmp_path / "demo",
+        "--backbone",
+        save_dinov2(tmp_path / "vit"),
+    )
+    assert process(*without(*TRAIN_EXTRA), *demo).out.count("100% right") == 3
+    assert frames_in(tmp_path / "demo" / "annotated.mp4") == 60
+    must(*demo)
+    must("teach", "--class", "mine", dataset / "test" / "red", "--bundle", tmp_path / "demo" / "bundle")
+    cli(*demo).refused("has changed")
 
 
 def test_the_demo_keeps_its_model_once_a_user_has_added_to_it(cli, backbone, dataset, tmp_path):

@@ -9,7 +9,6 @@ from contextlib import closing
 from functools import partial
 
 import pytest
-import transformers
 
 import mote_edge
 from mote_edge import MoteError
@@ -19,7 +18,7 @@ from mote_edge.runtime.store import layer as layers
 from mote_edge.runtime.teaching.combining import open_combined
 from mote_edge.runtime.teaching.editing import class_states, rename
 from tests.conftest import ROOT, must, process, without
-from tests.miniatures import contents, write_photo
+from tests.miniatures import contents, save_dinov2, write_photo
 from tests.scenes import shot_again, write_clip
 from tests.shelves import product, shelf
 from tests.taught import answers, labels, opened, photos, same
@@ -40,17 +39,7 @@ def pictures_in(folder):
 
 
 def test_from_nothing_to_a_label_without_torch(tmp_path):
-    shape = {
-        "hidden_size": 64,
-        "num_hidden_layers": 4,
-        "num_attention_heads": 2,
-        "image_size": 32,
-        "patch_size": 8,
-    }
-    transformers.set_seed(0)
-    transformers.Dinov2Model(transformers.Dinov2Config(initializer_range=0.1, **shape)).save_pretrained(
-        tmp_path / "vit"
-    )
+    save_dinov2(tmp_path / "vit")
     shelf(tmp_path / "photos", 5, apple="red", milk="blue", belt="green")
     bare = without("torch", "timm", "scipy", "matplotlib", "openvino")
     taught = process(*bare, "teach", "photos", "--backbone", "vit", "--background", "belt", cwd=tmp_path)

@@ -15,7 +15,7 @@ from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.extras import missing_extra
 
 _COMMANDS = {
-    "demo": "learn three small tasks, export, and stream a clip",
+    "demo": "learn three small tasks, and stream a clip",
     "teach": "teach a device classes in seconds, from photos or a camera, with no torch",
     "forget": "take back what a device was taught",
     "capture": "take photos of a class with a camera",

@@ -1,4 +1,4 @@
-"""Learn three tasks, export after each, and stream a clip."""
+"""Learn three tasks, and stream a clip."""
 
 import shutil
 from contextlib import closing
@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge.demo.drawings import draw_dataset
-from mote_edge.demo.plot import plot_accuracy
 from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
-from mote_edge.export.writer import export_bundle
+from mote_edge.demo.teaching import teach_tasks
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.runtime.media.images import read_image
 from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.store.manifest import MANIFEST
+from mote_edge.runtime.store.layer import LAYER_FOLDER
+from mote_edge.runtime.store.manifest import manifest_bytes
 from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
 from mote_edge.runtime.stream.outputs.video import AnnotatedVideo, open_video
 from mote_edge.runtime.stream.sources.feeds import Feeds
@@ -25,19 +25,22 @@ from mote_edge.runtime.system.progress import say
 from mote_edge.runtime.system.wording import count
 from mote_edge.train.data.checking import ClassPhotos
 from mote_edge.train.data.datasets import cut_into_tasks
-from mote_edge.train.sequence import learn_sequence
-from mote_edge.train.trainer import TrainOptions, training
 
 _TASKS = 3
+_SEED = 1993
 _FPS = 10
 _CLIP_SIDE = 360
 _MARKER = ".mote-demo"
-"""Marks a folder as the demo's, and holds the manifest of the model as the demo left it."""
+"""Marks a folder as the demo's, and holds the manifests of what it learned, as it left them."""
 
 
-def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
+def run_demo(data: Path | None, out: Path, backbone: str | None, *, teach: bool = False) -> None:
+    if not teach:
+        from mote_edge.demo.training import train_tasks  # which needs torch
+
     sample = None if data is None else sample_dataset(data)
-    find_backbone(backbone or DEFAULT_BACKBONE)  # fails, if it will, before anything is cleared
+    if backbone or not teach:
+        find_backbone(backbone or DEFAULT_BACKBONE)  # fails, if it will, before anything is cleared
     _start_afresh(out, data)
     if sample is None:
         say(f"No photos were given, so the demo draws its own pictures, in {out / 'drawings'}.")
@@ -48,20 +51,13 @@ def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
         photos = count(sum(map(len, sample[0].values())), "photo")
         say(f"To stay short, the demo learns from {photos} of {count(len(sample[0]), 'class')} in {data}.")
     train, test = sample
-    options, steps = TrainOptions(backbone=backbone), []
-    with training(out / "model", options) as trainer:
-        for step in learn_sequence(
-            trainer, cut_into_tasks(train, min(_TASKS, len(train)), options.seed), test
-        ):
-            shutil.copyfile(out / "model" / MANIFEST, out / _MARKER)
-            export_bundle(trainer.model, out / "bundle")
-            names = ", ".join(known.name for known in step.task.classes)
-            say(f"{step.task.name}: learned {names}, and exported")
-            if step.accuracy:
-                unseen = count(step.test_photos, "unseen picture")
-                say(f"  {step.accuracy['default']:.0%} right on {unseen} of all classes so far")
-            steps.append(step)
-    plot_accuracy(steps, "Drawn pictures" if data is None else "Your photos", out / "accuracy.png")
+    tasks = cut_into_tasks(train, min(_TASKS, len(train)), _SEED)
+    if teach:
+        steps = teach_tasks(tasks, test, out, backbone)
+    else:
+        steps = train_tasks(tasks, test, out, backbone, "Drawn pictures" if data is None else "Your photos")
+    for _ in steps:
+        (out / _MARKER).write_bytes(_learned(out))
     say("Streaming a clip of unseen pictures through the bundle.")
     _write_clip(test, out / "clip.mp4")
     with (
@@ -72,22 +68,28 @@ def run_demo(data: Path | None, out: Path, backbone: str | None) -> None:
         Stream(feeds, Unchanging(pipeline), [video], StreamSettings()).run()
         if fault := video.poll():
             raise MoteError(f"cannot write {video.name}: {fault}. Check the free space.")
-    say(f"Done. See {out / 'annotated.mp4'} and {out / 'accuracy.png'}.")
+    say(f"Done. See {out / 'annotated.mp4'}" + ("." if teach else f" and {out / 'accuracy.png'}."))
 
 
 def _start_afresh(out: Path, data: Path | None) -> None:
     """Clear what an earlier demo wrote, and nothing else."""
     if out.exists() and any(out.iterdir()) and not (out / _MARKER).exists():
         raise MoteError(f"{out} holds files that are not the demo's. Give --out another folder.")
-    manifest = out / "model" / MANIFEST
-    if manifest.exists() and manifest.read_bytes() != (out / _MARKER).read_bytes():
+    if (learned := _learned(out)) and learned != (out / _MARKER).read_bytes():
         raise MoteError(
-            f"{out / 'model'} has changed since the demo made it. Move it, or give --out another folder."
+            f"what {out} knows has changed since the demo made it. Move it, or give --out another folder."
         )
-    for name in ("model", "drawings") if data is None else ("model",):
+    (out / "accuracy.png").unlink(missing_ok=True)
+    for name in ("model", "bundle", "drawings") if data is None else ("model", "bundle"):
         shutil.rmtree(out / name, ignore_errors=True)
     out.mkdir(parents=True, exist_ok=True)
     (out / _MARKER).touch()
+
+
+def _learned(out: Path) -> bytes:
+    return b"".join(
+        manifest_bytes(folder) or b"" for folder in (out / "model", out / "bundle" / LAYER_FOLDER)
+    )
 
 
 def _write_clip(test: ClassPhotos, path: Path) -> None:

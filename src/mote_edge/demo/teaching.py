@@ -1,0 +1,39 @@
+"""The demo's road on a device, with no torch."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from mote_edge.first_bundle import ensure_bundle
+from mote_edge.runtime.decisions.accuracy import Tally
+from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.serving.teacher import Teacher
+from mote_edge.runtime.system.progress import say
+from mote_edge.runtime.system.wording import count
+from mote_edge.train.data.checking import ClassPhotos
+
+
+def teach_tasks(
+    tasks: list[ClassPhotos], test: ClassPhotos, out: Path, backbone: str | None
+) -> Iterator[None]:
+    """It pauses after each task is committed."""
+    ensure_bundle(out / "bundle", backbone=backbone)
+    with closing(Pipeline(out / "bundle")) as pipeline:
+        for task in tasks:
+            report = Teacher(pipeline).teach(
+                {name: (read_image(each.path) for each in task[name]) for name in task}
+            )
+            yield
+            say(str(report))
+            unseen = [
+                (known.name, photo.path)
+                for known, _ in pipeline.classes
+                for photo in test.get(known.name, ())
+            ]
+            if unseen:
+                tally = Tally(
+                    (name, pipeline.classify(read_image(path)).top[0].label) for name, path in unseen
+                )
+                pictures = count(len(unseen), "unseen picture")
+                say(f"  {tally.accuracy:.0%} right on {pictures} of all classes so far")
