@@ -140,6 +140,9 @@ class Graph:
             x = g.op("Concat", g.op("Expand", g.slice(x, 1, 0, 1), g.constant([1, self._rows, 1])), x, axis=1)
         queries = normed = self._layers.norm(x, backbone.weights.blocks[index].attention_norm)
         experts, kept = self._rows, backbone.kept_after(index)
+        # TensorRT 10 miscomputes one matrix-vector product after another, so a lone row gets a twin.
+        twinned = kept == [0] and not experts
+        kept = [0, 0] if twinned else kept
         tokens = len(kept) if kept else backbone.tokens_in(index)
         if kept:
             places = g.constant([*range(experts), *(experts + place for place in kept)])
@@ -149,7 +152,7 @@ class Graph:
         out = self._with_mlp(index, h)
         if branch and index in backbone.expert_blocks(branch.kind):
             out = self._with_experts(branch, h if branch.placement == "parallel" else out, out, tokens)
-        return out, tokens
+        return (g.slice(out, 1, 0, 1), 1) if twinned else (out, tokens)
 
     def _attention(self, index: int, queries: str, query_rows: int, tokens: str) -> str:
         """Attend from [images, query_rows, width] over the backbone's tokens, in a form TensorRT fuses."""
@@ -188,9 +191,8 @@ class Graph:
         """Add what each expert's adapter makes of its own part of `read`. Full experts part at once."""
         g, experts, width = self._g, len(branch.bank.rows), self._width
         if branch.kind == "token":
-            change = self._adapters(
-                branch.bank, g.reshape(g.slice(read, 1, 0, experts), -1, experts, 1, width)
-            )
+            own = g.reshape(g.slice(read, 1, 0, experts), -1, experts, 1, width)
+            change = g.slice(self._adapters(branch.bank, g.op("Concat", own, own, axis=2)), 2, 0, 1)  # twins
             return g.op(
                 "Add", out, g.pad(g.reshape(change, -1, experts, width), rank=3, axis=1, after=tokens)
             )

@@ -118,7 +118,7 @@ def test_nodes_and_backbone_file_owe_nothing_to_the_tasks(tmp_path, backbone, ki
     assert run(many, random_pixels(1)).experts.shape == (1, 100, 64)
 
 
-@pytest.mark.parametrize(("kind", "rows"), [("token", 4), ("full", 1)])
+@pytest.mark.parametrize(("kind", "rows"), [("token", 4), ("full", 2)])
 def test_the_last_block_computes_only_the_tokens_that_are_read(tmp_path, backbone, kind, rows):
     backbone = load_backbone(backbone)
     path = write_graph(tmp_path / "graph", backbone, kind, random_adapters(backbone, 3))
