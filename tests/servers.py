@@ -11,8 +11,10 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import cv2
 import pytest
@@ -50,6 +52,46 @@ def get(url, **headers):
         reply = error
     with reply:
         return reply.status, reply.read()
+
+
+def post(url, body=b"", **headers):
+    """Give the status and the JSON reply. A dict is sent as JSON."""
+    parts = urlsplit(url)
+    with closing(HTTPConnection(parts.netloc, timeout=PATIENCE_S)) as connection:
+        body = json.dumps(body) if isinstance(body, dict) else body
+        connection.request("POST", f"{parts.path}?{parts.query}", body, headers)
+        reply = connection.getresponse()
+        return reply.status, json.load(reply)
+
+
+class Receiver:
+    """An HTTP server. `answer(method, path, headers, body)` gives a status, a body and headers."""
+
+    def __init__(self, answer, port=0, tls=None):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status, reply, headers = answer(self.command, self.path, self.headers, body)
+                self.send_response(status)
+                for name, value in {"Content-Length": len(reply), **headers}.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(reply)
+
+            do_POST = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
 
 
 class HttpCamera:
@@ -158,8 +200,8 @@ class RtspCamera(Server):
 class Running:
     """`mote-edge stream --json`, and what it has printed."""
 
-    def __init__(self, *arguments, **variables):
-        command = [sys.executable, "-m", "mote_edge", "stream", "--json", "--backend", "onnxruntime"]
+    def __init__(self, *arguments, command="stream", **variables):
+        command = [sys.executable, "-m", "mote_edge", command, "--json", "--backend", "onnxruntime"]
         self.process = subprocess.Popen(
             [*command, "--threads", "1", *map(str, arguments)],
             stdout=subprocess.PIPE,

@@ -1,69 +1,26 @@
 """Publishing to a real Mosquitto."""
 
-import getpass
-import json
 import os
+import re
 import signal
 import socket
+import ssl
 import subprocess
 from contextlib import closing
 
 import pytest
-from paho.mqtt.client import CallbackAPIVersion, Client
 
+from mote_edge.runtime.stream.loop import StreamSettings
+from mote_edge.runtime.stream.outputs.broker import PASSWORD, USERNAME, Broker
 from mote_edge.runtime.stream.outputs.lines import ROOM
-from mote_edge.runtime.stream.outputs.mqtt import PASSWORD, USERNAME, Mqtt
+from mote_edge.runtime.stream.outputs.mqtt import Mqtt
+from mote_edge.runtime.stream.shared import Shared
+from tests.conftest import ROOT
 from tests.miniatures import write_video
-from tests.servers import Server, eventually, free_port, program
+from tests.servers import eventually, program
 from tests.streaming import labelled, showing
 
 pytest_plugins = ["tests.stream_fixtures"]
-
-
-@pytest.fixture
-def broker(tmp_path, request):
-    """Start a broker. Its first port is open to all, and its `guarded` one has the given settings."""
-
-    def start(*guard):
-        port, guarded = free_port(), free_port()
-        lines = [f"user {getpass.getuser()}", "per_listener_settings true"]
-        lines += [
-            f"listener {guarded} 127.0.0.1",
-            *guard,
-            f"listener {port} 127.0.0.1",
-            "allow_anonymous true",
-        ]
-        (tmp_path / "broker.conf").write_text("\n".join(lines) + "\n")
-        server = Server([program("mosquitto"), "-c", "broker.conf"], port, tmp_path)
-        request.addfinalizer(server.stop)
-        server.start()
-        server.url, server.guarded = f"mqtt://127.0.0.1:{port}/till", guarded
-        return server
-
-    return start
-
-
-@pytest.fixture
-def listen(request):
-    """Subscribe, and give the messages of each topic as they come."""
-
-    def subscribe(server):
-        heard, subscribed = {"status": [], "events": [], "frames": []}, []
-
-        def note(_client, _data, message):
-            topic, text = message.topic.removeprefix("till/"), message.payload.decode()
-            heard[topic].append(text if topic == "status" else json.loads(text))
-
-        client = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
-        client.on_message, client.on_subscribe = note, lambda *_: subscribed.append(True)
-        client.connect("127.0.0.1", server.port)
-        client.subscribe("till/#", qos=1)
-        client.loop_start()
-        request.addfinalizer(client.disconnect)
-        eventually(lambda: subscribed)
-        return heard
-
-    return subscribe
 
 
 @pytest.fixture
@@ -109,14 +66,15 @@ def test_a_broker_stops_and_comes_back_and_then_the_stream_is_killed(broker, lis
 
 def test_a_broker_that_hangs_is_sent_no_more_than_a_bound(broker):
     server = broker()
-    with closing(Mqtt(server.url, events_only=False, ca=None, certificate=None)) as output:
+    with closing(Broker(server.url)) as connection:
+        output = Mqtt(connection, Shared([]), events_only=False)
         eventually(output._client.is_connected)
         server.process.send_signal(signal.SIGSTOP)
         for _ in range(4 * ROOM):  # far more than the kernel's buffers hold
             output.write(labelled("long" * 1000))
             output.announce({"event": "label_changed"})
         assert output.poll()
-        assert len(output._client._out_packet) <= 2 * ROOM + 1
+        assert len(output._client._out_packet) <= 2 * ROOM + 3
         assert len(output._client._out_messages) <= ROOM
         server.stop()
 
@@ -172,7 +130,8 @@ def test_mqtt_flags_that_are_wrong(publish, refusing_port, flags, phrase):
 def test_a_connection_that_the_broker_still_holds_does_not_leave_its_will_after_the_next(broker, listen):
     server = broker()
     heard = listen(server)
-    with closing(Mqtt(server.url, events_only=False, ca=None, certificate=None)) as output:
+    with closing(Broker(server.url)) as connection:
+        output = Mqtt(connection, Shared([]), events_only=False)
         eventually(lambda: heard["status"] == ["online"])
         # As when a router restarts: the device sees the connection break, and the broker does not.
         with output._client.socket().dup() as half_open, socket.socket() as broken:
@@ -183,3 +142,58 @@ def test_a_connection_that_the_broker_still_holds_does_not_leave_its_will_after_
         eventually(lambda: heard["events"])
         late = listen(server)
         assert eventually(lambda: late["status"]) == ["online"]
+
+
+def test_the_label_and_the_totals_are_retained_even_by_a_broker_that_restarts(broker, listen, run, camera):
+    server = broker()
+    stream = run(camera.url, mqtt=server.url)
+    for colour in ("red", "blue", "red"):
+        camera.show = showing(colour)
+        eventually(lambda colour=colour: stream.seen.frames[-1].prediction.label == colour)
+    for _ in range(2):
+        late, totals = listen(server), {"total": 3, "counts": {"red": 2, "blue": 1}}
+        eventually(lambda late=late, totals=totals: late["totals/camera"][-1:] == [totals])
+        assert eventually(lambda late=late: late["current/camera"])[-1]["label"] == "red"
+        server.stop()
+        server.start()
+    late, camera.plugged = listen(server), False
+    eventually(lambda: [each for each in late["current/camera"] if each["state"] == "lost"])
+
+
+def test_a_message_triggers_and_an_old_one_does_not(broker, listen, run, camera):
+    server = broker()
+    heard = listen(server)
+    heard.publish("till/trigger", "yesterday", retain=True)
+    run(camera.url, mqtt=server.url, stream=StreamSettings(trigger_only=True))
+    eventually(lambda: heard["current/camera"])
+    for count, payload in enumerate(
+        ["", " sale 7\r\n", '{"request": 8}', '{"request": 9, "region": "x"}', "{", b"\xff"]
+    ):
+        heard.publish("till/trigger", payload)
+        eventually(lambda count=count: len(heard["answers"]) > count)
+    answers = [(each["request"], each.get("label") or each["reason"]) for each in heard["answers"]]
+    assert answers[1:] == [("sale 7", "red"), (8, "red"), (9, "bad_request"), *[(None, "bad_request")] * 2]
+    assert answers[0][0] != "yesterday"
+
+
+def test_the_manuals_authority_passes_strict_checks_and_a_bare_one_is_explained(
+    broker, publish, tmp_path, monkeypatch
+):
+    def strictly(*arguments, make=ssl.create_default_context, **more):  # as Python 3.13 does
+        context = make(*arguments, **more)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strictly)
+    program("openssl")
+    recipe = re.search(r"```sh\n(openssl.*?)```", (ROOT / "docs" / "streams.md").read_text(), re.S)[1]
+    recipe = recipe.replace("DNS:broker.local", "IP:127.0.0.1")
+    causes = []
+    for script in (recipe, re.sub(r"-addext keyUsage=\S+", "", recipe)):
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, capture_output=True)
+        server = broker("certfile broker.crt", "keyfile broker.key", "allow_anonymous true")
+        causes.append(
+            failures(publish(f"mqtts://127.0.0.1:{server.guarded}", "--mqtt-ca", tmp_path / "ca.crt"))
+        )
+    assert causes[0] == ""
+    assert re.search("key usage.*docs/streams.md", causes[1])

@@ -93,6 +93,15 @@ def test_a_file_that_is_taken_away_is_begun_again(tmp_path, take):
     assert [[row["label"] for row in each] for each in rows] == [["red"], ["blue"]]
 
 
+def test_a_csv_file_of_the_first_release_keeps_its_columns(tmp_path):
+    header = "time,event,source,frame,file,bundle,label,state,class_id,confidence,task,output,cause\r\n"
+    (tmp_path / "a.csv").write_bytes(header.encode("utf-8-sig"))
+    with closing(Csv(tmp_path / "a.csv", events_only=False, live=False)) as output:
+        output.write(labelled("red"))
+    (row,) = rows_of(tmp_path / "a.csv")
+    assert (len(row), row["label"]) == (13, "red")
+
+
 def test_an_output_never_spoils_a_users_file(cli, bundle, tmp_path):
     video = write_video(tmp_path / "a.mp4", ["red"])
     (tmp_path / "prices.csv").write_text("name,price\n")

@@ -34,7 +34,13 @@ def test_events_come_among_the_frames_or_alone(cli, bundle, tmp_path):
     ]
     frame, event = records[3:5]
     shared = ("frame", "source", "time", "bundle", "label", "state", "class_id", "confidence", "task")
-    assert event == {"event": "label_changed", **{name: frame[name] for name in shared}, "previous": None}
+    own = {"event": "label_changed", "previous": None, "lasted": None, "id": event["id"], "sequence": 1}
+    assert event == {**own, **{name: frame[name] for name in shared}}
+    assert [(each["sequence"], each["lasted"]) for each in events[1:]] == [
+        (2, pytest.approx(1.1)),
+        (3, pytest.approx(0.6)),
+    ]
+    assert len({each["id"] for each in (event, *events)}) == 4
     assert cli(*flags, "--events-only", "--steady", 0.7).out == f"label changed: {video}: red\n"
 
 
@@ -152,7 +158,7 @@ def test_settings_that_are_wrong(cli, tmp_path, text, phrases):
 def test_an_outputs_missing_extra_is_named_and_the_base_needs_none(bundle, tmp_path, refusing_port):
     video = write_video(tmp_path / "a.mp4", ["red"])
     bare = (
-        *without("paho", "waitress", "prometheus_client"),
+        *without("paho", "aiohttp", "prometheus_client", "pyModbusTCP", "urllib3"),
         "stream",
         "--source",
         video,
@@ -161,6 +167,8 @@ def test_an_outputs_missing_extra_is_named_and_the_base_needs_none(bundle, tmp_p
     )
     assert process(*bare, "--json").records[0]["label"] == "red"
     process(*bare, "--http", 0).refused('pip install ".[http]"')
+    process(*bare, "--modbus", refusing_port).refused('pip install ".[modbus]"')
+    process(*bare, "--webhook", f"http://127.0.0.1:{refusing_port}").refused('pip install ".[webhook]"')
     process(*bare, "--mqtt", f"127.0.0.1:{refusing_port}").refused('pip install ".[mqtt]"')
 
 
@@ -188,3 +196,27 @@ def test_empty_and_unknown_scenes_are_states_and_only_the_unknown_is_saved(cli, 
     ]
     (saved,) = (tmp_path / "unsure").iterdir()
     assert read_image(saved).mean((0, 1)).argmax() == 0  # blue
+
+
+@pytest.mark.parametrize(
+    ("flags", "missing"),
+    [
+        ("--mqtt-ca a.pem", "--mqtt"),
+        ("--mqtt-cert a.pem", "--mqtt"),
+        ("--save-quota 500", "--save-unknown"),
+        ("--http-host till1.local", "--http"),
+        ("--home-assistant", "--mqtt"),
+        ("--home-assistant-remove", "--mqtt"),
+        ("--home-assistant-prefix a", "--home-assistant"),
+        ("--frigate a", "--mqtt"),
+        ("--frigate-ca a.pem", "--frigate"),
+        ("--frigate-topic a", "--frigate"),
+        ("--frigate-objects cat", "--frigate"),
+        ("--trigger-only", "--http or --mqtt or --modbus"),
+        ("--trigger-timeout 1", "--http"),
+        ("--trigger-delay 0", "--http"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(cli, tmp_path, flags, missing):
+    result = cli("stream", "--source", tmp_path, *flags.split())
+    result.refused(f"{flags.split()[0]} does nothing without {missing}")

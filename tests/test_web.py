@@ -2,9 +2,11 @@
 
 import json
 import os
+import resource
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import cv2
@@ -13,11 +15,17 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from selenium import webdriver
 
-from mote_edge.runtime.stream.outputs.web import WebServer
+from mote_edge.runtime.stream.loop import StreamSettings, Unchanging
+from mote_edge.runtime.stream.outputs.web import page as pages
+from mote_edge.runtime.stream.outputs.web.metrics import Metrics
+from mote_edge.runtime.stream.outputs.web.server import MOST_CONNECTIONS, WebServer
+from mote_edge.runtime.stream.outputs.web.status import status_routes
+from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feed
+from mote_edge.runtime.stream.sources.region import Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.miniatures import write_video
-from tests.servers import eventually, get, program
+from tests.servers import eventually, get, post, program
 from tests.streaming import answer, labelled, showing
 
 pytest_plugins = ["tests.stream_fixtures"]
@@ -40,9 +48,19 @@ def metric(page, name, **labels):
 def server():
     """A server with no stream behind it."""
     feed = Feed("camera", None, SourceSettings("camera", timeout=600))
-    with closing(WebServer("127.0.0.1", 0, [feed])) as server:
-        server.page, server.feed = f"http://127.0.0.1:{server.port}/", feed
-        yield server
+    shared = Shared([feed])
+    shared.model.serving = Unchanging(None)
+    (board,) = shared.boards.values()
+    metrics = Metrics([board])
+    routes = [*status_routes(shared, metrics), *pages.Page(shared).routes()]
+    with closing(WebServer("127.0.0.1", 0, routes, ["Till1.local"])) as server:
+        yield SimpleNamespace(
+            page=f"http://127.0.0.1:{server.port}/",
+            port=server.port,
+            feed=feed,
+            write=lambda labelled: (board.write(labelled), metrics.write(labelled)),
+            announce=metrics.announce,
+        )
 
 
 @pytest.fixture(scope="module")
@@ -131,11 +149,8 @@ def test_requests_that_are_wrong(server, cli, tmp_path):
         {"error": "no such source", "sources": ["camera"]},
     )
     assert get(f"{server.page}nothing")[0] == 404
-    assert [get(server.page, Host=host)[0] for host in ("localhost:80", "[::1]", "example.org")] == [
-        200,
-        200,
-        403,
-    ]
+    hosts = {"localhost:80": 200, "[::1]": 200, "TILL1.local.:80": 200, "till2.local": 403, "[": 403, "": 403}
+    assert {host: get(server.page, Host=host)[0] for host in hosts} == hosts
     video = write_video(tmp_path / "a.mp4", ["red"])
     cli("stream", "--source", video, "--http", server.port).refused("another port")
     cli("stream", "--source", video, "--http", "localhost").refused("whole number")
@@ -170,3 +185,36 @@ def test_the_page_keeps_names_as_text(server, browser):
     expected = [MARKUP, MARKUP, f"{MARKUP}, dairy"]
     eventually(lambda: texts(browser, ".answer, li :first-child, .experts") == expected)
     assert texts(browser, "b") == []
+
+
+def test_the_page_shows_each_region_and_a_camera_that_waits_for_a_trigger(run, camera, browser):
+    regions = Regions((Roi(0, 0, 0.5, 1, "left"), Roi(0.5, 0, 0.5, 1, "right")))
+    stream = run(camera.url, roi=regions, stream=StreamSettings(trigger_only=True))
+    browser.get(stream.page)
+    eventually(lambda: len(texts(browser, "img")) == 2 and texts(browser, ".answer") == ["waiting"] * 2)
+    post(f"{stream.page}trigger?region=right")
+    eventually(lambda: texts(browser, ".answer") == ["waiting", "red"])
+    assert [text.split()[-1] for text in texts(browser, "h2")] == ["left", "right"]
+
+
+def test_idle_connections_give_way_to_new_ones(server):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 3 * MOST_CONNECTIONS:
+        pytest.skip("this process may open too few files")
+    server.write(labelled())
+    with ExitStack() as stack:
+        idle = []
+        for _ in range(MOST_CONNECTIONS + 50):
+            idle.append(stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 60)))
+        assert get(f"{server.page}healthz")[0] == 200
+        assert idle[0].recv(1) == b""
+        idle[-1].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert b" 200 " in idle[-1].recv(100)
+
+
+def test_pages_share_a_picture(server, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(pages, "_draw", lambda frame: drawn.append(frame) or (b"picture", 60))
+    for index in range(5):
+        server.write(labelled(index=index))
+        assert get(f"{server.page}page/picture") == (200, b"picture")
+    assert len(drawn) == 1

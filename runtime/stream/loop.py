@@ -2,37 +2,31 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.stream.outputs.output import Labelled, Output, StreamEndedError, answer_fields
+from mote_edge.runtime.stream.model import Serving, Unchanging
+from mote_edge.runtime.stream.outputs.output import (
+    Labelled,
+    Output,
+    RegionAnswer,
+    StreamEndedError,
+    answer_fields,
+)
+from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.smoothing import Smoother
 from mote_edge.runtime.stream.sources.feeds import Feed, Feeds
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.stillness import StillGate
+from mote_edge.runtime.stream.triggers import Trigger
+from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.events import Event, event
+from mote_edge.runtime.system.types import Picture
+
+__all__ = ["Stream", "StreamSettings", "Unchanging"]
 
 _TICK_S = 0.1
-
-
-class Serving(Protocol):
-    """Holds the pipeline that labels the next frames."""
-
-    @property
-    def pipeline(self) -> Pipeline: ...
-
-    def poll(self) -> Sequence[Event]:
-        """Called between frames, and while there are none. It may change the pipeline, and must not wait."""
-
-
-@dataclass(frozen=True)
-class Unchanging:
-    pipeline: Pipeline
-
-    def poll(self) -> Sequence[Event]:
-        return ()
 
 
 @dataclass(frozen=True)
@@ -42,72 +36,191 @@ class StreamSettings:
     still_levels: float | None = None
     """A picture that changed by no more than this keeps its answer. None runs the engine on every frame."""
     max_frames: int | None = None
+    trigger_only: bool = False
+    """Label only the frames that a trigger asks for. Each answer is then steady at once, and is counted."""
 
 
-class _SourceState:
-    """What is remembered of one source's frames."""
+class _ViewState:
+    """What is remembered of one view's frames."""
 
     def __init__(self, settings: StreamSettings) -> None:
-        self.smoother = Smoother(settings.steady)
+        self.smoother = Smoother(0 if settings.trigger_only else settings.steady)
         self.gate = None if settings.still_levels is None else StillGate(settings.still_levels)
         self.last: Prediction | None = None
+        self.steady_from = self.clock = 0.0
+
+
+class _Job(NamedTuple):
+    view: View
+    frame: Frame
+    picture: Picture
+    asked: bool
 
 
 class Stream:
+    """With no source it runs until it is stopped, for the outputs that bring their own pictures."""
+
     def __init__(
-        self, feeds: Feeds, serving: Serving, outputs: Sequence[Output], settings: StreamSettings
+        self,
+        feeds: Feeds,
+        serving: Serving,
+        outputs: Sequence[Output],
+        settings: StreamSettings,
+        shared: Shared | None = None,
     ) -> None:
         self.frames = 0
         self._feeds, self._serving, self._outputs, self._settings = feeds, serving, outputs, settings
-        self._states = {feed.name: _SourceState(settings) for feed in feeds.all}
+        self._shared = shared or Shared(feeds.all)
+        self._states = {view: _ViewState(settings) for view in self._shared.views}
+        self._views = {feed.name: [view for view in self._states if view.feed is feed] for feed in feeds.all}
         self._failing: set[Output] = set()
 
     def run(self) -> None:
         """Label frames until the sources end, there have been enough, or an output asks for the end."""
-        most = self._settings.max_frames
+        self._shared.model.serving = self._serving
         try:
-            while not self._feeds.ended and self.frames != most:
-                events, frames = self._feeds.take(_TICK_S)
-                for happened in (*events, *self._serving.poll()):
-                    if happened["event"] == "source_lost":
-                        self._states[happened["source"]] = _SourceState(self._settings)
-                    self._announce(happened)
-                if frames:
-                    self._label(frames[: most and most - self.frames])
-                self._check_outputs()
+            while not (self._feeds.all and self._feeds.ended) and self.frames != self._settings.max_frames:
+                self._step()
         except StreamEndedError:
             return
+        finally:
+            self._shared.triggers.close()
+            self._shared.model.release()
+
+    def _step(self) -> None:
+        shared, most = self._shared, self._settings.max_frames
+        if not self._feeds.all:
+            time.sleep(_TICK_S)
+        events, frames = self._feeds.take(_TICK_S)
+        with shared.model.turn() as serving:
+            news = serving.poll()
+        for happened in (*events, *news):
+            self._announce(self._lose(happened) if happened["event"] == "source_lost" else happened)
+        self._label(frames[: most and most - self.frames])
+        for _ in range(len(shared.reported)):
+            self._announce(*shared.reported.popleft())
+        for _ in range(len(shared.sent)):
+            sent = shared.sent.popleft()
+            for output in self._outputs:
+                output.write_sent(sent)
+        shared.history.tidy()
+        self._check_outputs()
+
+    def _lose(self, lost: Event) -> Event:
+        ended = []
+        for view in self._views[lost["source"]]:
+            state, self._states[view] = self._states[view], _ViewState(self._settings)
+            self._shared.boards[view].lose(lost)
+            if steady := state.smoother.steady:
+                answer = {"region": view.region, "label": steady.label, "state": steady.state}
+                ended.append({**answer, "lasted": state.clock - state.steady_from})
+        return {**lost, "ended": ended}
 
     def _label(self, frames: Sequence[tuple[Feed, Frame]]) -> None:
-        start, pipeline = time.perf_counter(), self._serving.pipeline
-        bundle = pipeline.bundle.id
-        states = [self._states[feed.name] for feed, _ in frames]
-        pixels = pipeline.resize([frame.region for _, frame in frames])
-        moved = [
-            place
-            for place, (state, (_, frame)) in enumerate(zip(states, frames, strict=True))
-            if not (state.gate and state.gate.is_still(pixels[place], frame.clock, bundle))
-        ]
-        if moved:
-            for place, answer in zip(moved, pipeline.decide(pipeline.runner.run(pixels[moved])), strict=True):
-                states[place].last = answer
+        jobs, triggers = self._plan(frames)
+        if not jobs:
+            return
+        start = time.perf_counter()
+        bundle, moved = self._infer(jobs)
         seconds = time.perf_counter() - start
-        for place, (state, (feed, frame)) in enumerate(zip(states, frames, strict=True)):
-            assert state.last is not None
-            before = state.smoother.steady
-            changed = state.smoother.update(state.last, frame.clock)
-            labelled = Labelled(
-                feed.name, frame, bundle, state.last, state.smoother.steady, seconds, still=place not in moved
+        answers = {job.view: last for job in jobs if (last := self._states[job.view].last)}
+        done = {}
+        for job in jobs:
+            regions = tuple(
+                RegionAnswer(each.view.name, each.frame.roi, answers[each.view])
+                for each in jobs
+                if each.view.feed is job.view.feed and each.view.region and each.frame.roi
             )
-            self.frames += 1
-            for output in self._outputs:
-                output.write(labelled)
-            if changed:
-                self._announce(_label_changed(labelled, before))
+            labelled = self._write(job, answers[job.view], bundle, seconds, job.view not in moved, regions)
+            done[job.view] = labelled, job.picture
+        for trigger in filter(self._shared.triggers.claim, triggers):
+            self._reply(trigger, [done[view] for view in trigger.views])
 
-    def _announce(self, happened: Event) -> None:
+    def _plan(self, frames: Sequence[tuple[Feed, Frame]]) -> tuple[list[_Job], list[Trigger]]:
+        """Choose the views to label, and the triggers that they answer."""
+        jobs, triggers = [], []
+        for feed, frame in frames:
+            waiting = self._shared.triggers.started(feed)
+            due = [trigger for trigger in waiting if trigger.is_answered_by(frame)]
+            # A frame that is too old for a trigger would only keep it waiting.
+            rests = self._settings.trigger_only or (waiting and not due and frame.fps is None)
+            triggers += due
+            for view in self._views[feed.name]:
+                asked, placed = any(view in trigger.views for trigger in due), view.of(frame)
+                if asked or not rests:
+                    jobs.append(_Job(view, placed, placed.region, asked))
+                else:
+                    self._shared.boards[view].see(placed)
+        return jobs, triggers
+
+    def _infer(self, jobs: Sequence[_Job]) -> tuple[str, set[View]]:
+        """Run one batch. Gives the bundle's id, and the views that the engine saw."""
+        with self._shared.model.turn() as serving:
+            pipeline = serving.pipeline
+            bundle = pipeline.bundle.id
+            pixels = pipeline.resize([job.picture for job in jobs])
+            moved = []
+            for place, job in enumerate(jobs):
+                gate = self._states[job.view].gate
+                if not (gate and gate.is_still(pixels[place], job.frame.clock, bundle)) or job.asked:
+                    moved.append(place)
+            answers = pipeline.decide(pipeline.runner.run(pixels[moved])) if moved else []
+        for place, answer in zip(moved, answers, strict=True):
+            self._states[jobs[place].view].last = answer
+        return bundle, {jobs[place].view for place in moved}
+
+    def _write(
+        self,
+        job: _Job,
+        answer: Prediction,
+        bundle: str,
+        seconds: float,
+        still: bool,
+        regions: tuple[RegionAnswer, ...],
+    ) -> Labelled:
+        view, frame, state = job.view, job.frame, self._states[job.view]
+        before, state.clock = state.smoother.steady, frame.clock
+        changed = state.smoother.update(answer, frame.clock)
+        steady = state.smoother.steady
+        labelled = Labelled(
+            view.feed.name, frame, bundle, answer, steady, seconds, still, view.region, regions
+        )
+        self.frames += labelled.first
+        if steady and steady.label is not None and (changed or self._settings.trigger_only):
+            self._shared.totals.add(view.name, steady.label)
+        self._shared.boards[view].write(labelled)
         for output in self._outputs:
-            output.announce(happened)
+            output.write(labelled)
+        if steady and changed:
+            ended = {
+                "previous": before and {"label": before.label, "state": before.state},
+                "lasted": before and frame.clock - state.steady_from,
+            }
+            state.steady_from = frame.clock
+            self._announce(
+                event("label_changed", **labelled.origin(), **answer_fields(steady), **ended), job.picture
+            )
+        return labelled
+
+    def _reply(self, trigger: Trigger, results: Sequence[tuple[Labelled, Picture]]) -> None:
+        fields = {"request": trigger.request}
+        answers = [
+            self._shared.history.add(
+                event("trigger_answered", **fields, **labelled.origin(), **asdict(labelled.prediction)),
+                picture,
+            )
+            for labelled, picture in results
+        ]
+        trigger.reply.set_result({**fields, **answer_fields(results[0][0].prediction), "answers": answers})
+        for answer in answers:
+            self._tell(answer)
+
+    def _announce(self, happened: Event, picture: Picture | None = None) -> None:
+        self._tell(self._shared.history.add(happened, picture))
+
+    def _tell(self, numbered: Event) -> None:
+        for output in self._outputs:
+            output.announce(numbered)
 
     def _check_outputs(self) -> None:
         for output in self._outputs:
@@ -118,13 +231,3 @@ class Stream:
             elif not fault and output in self._failing:
                 self._failing.remove(output)
                 self._announce(event("output_restored", output=output.name))
-
-
-def _label_changed(labelled: Labelled, before: Prediction | None) -> Event:
-    assert labelled.steady is not None
-    return {
-        **event("label_changed"),
-        **labelled.origin(),
-        **answer_fields(labelled.steady),
-        "previous": before and {"label": before.label, "state": before.state},
-    }

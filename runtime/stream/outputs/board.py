@@ -1,4 +1,4 @@
-"""The latest of each source, for those who ask rather than listen."""
+"""The latest of each view, for those who ask rather than listen."""
 
 import time
 from dataclasses import asdict, dataclass, replace
@@ -6,23 +6,26 @@ from typing import Any
 
 from mote_edge.runtime.stream.outputs.output import Labelled, answer_fields
 from mote_edge.runtime.stream.outputs.rate import Rate
-from mote_edge.runtime.stream.sources.feeds import Feed
+from mote_edge.runtime.stream.sources.source import Frame
+from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.events import Event
 
 
 @dataclass(frozen=True)
 class _Latest:
+    frame: Frame | None = None
+    seen_at: float = 0.0
     labelled: Labelled | None = None
-    when: float = 0.0
+    labelled_at: float = 0.0
     steady_since: float = 0.0
     cause: str | None = None
 
 
 class Board:
-    """One source's. The stream's thread replaces `_latest` whole, so other threads need no lock."""
+    """One view's. The stream's thread replaces `_latest` whole, so other threads need no lock."""
 
-    def __init__(self, feed: Feed) -> None:
-        self.feed = feed
+    def __init__(self, view: View) -> None:
+        self.view, self.feed = view, view.feed
         self._latest = _Latest()
         self._rate = Rate()
 
@@ -31,18 +34,23 @@ class Board:
         old, new = before.labelled and before.labelled.steady, labelled.steady
         same = old and new and (old.state, old.label) == (new.state, new.label)
         self._rate.tick()
-        self._latest = _Latest(labelled, now, before.steady_since if same else now)
+        self._latest = _Latest(labelled.frame, now, labelled, now, before.steady_since if same else now)
+
+    def see(self, frame: Frame) -> None:
+        """Take a frame that the model was not asked about. The last answer stands."""
+        self._latest = replace(self._latest, frame=frame, seen_at=time.monotonic(), cause=None)
 
     def lose(self, lost: Event) -> None:
         self._latest, self._rate = _Latest(cause=lost["cause"]), Rate()
 
     @property
-    def labelled(self) -> Labelled | None:
-        return self._fresh().labelled
+    def frame(self) -> Frame | None:
+        """The latest, while the stream keeps up with its source."""
+        return self._fresh().frame
 
     def health(self) -> dict[str, Any]:
         latest = self._fresh()
-        ok = self.feed.ended or latest.labelled is not None
+        ok = self.feed.ended or latest.frame is not None
         return {"source": self.feed.name, "ok": ok, "cause": None if ok else latest.cause or "no frame yet"}
 
     def current(self) -> dict[str, Any]:
@@ -50,11 +58,12 @@ class Board:
         blank = dict.fromkeys(
             ("label", "state", "class_id", "confidence", "task", "bundle", "age", "frame_age")
         )
-        current = {"source": self.feed.name, **blank, "state": "lost" if latest.cause else "waiting"}
+        current: dict[str, Any] = {"source": self.feed.name, "region": self.view.region, **blank}
+        current["state"] = "lost" if latest.cause else "waiting"
         if labelled := latest.labelled:
-            current.update(bundle=labelled.bundle, frame_age=now - latest.when + labelled.seconds)
+            current |= {"bundle": labelled.bundle, "frame_age": now - latest.labelled_at + labelled.seconds}
             if labelled.steady:
-                current.update(answer_fields(labelled.steady), age=now - latest.steady_since)
+                current |= {**answer_fields(labelled.steady), "age": now - latest.steady_since}
         return current
 
     def status(self) -> dict[str, Any]:
@@ -67,12 +76,12 @@ class Board:
             "fps": self._rate.per_second,
             "ms": 1000 * labelled.seconds,
         }
-        return {**self.current(), "cause": latest.cause, "dropped": self.feed.dropped, "frame": frame}
+        more = {"cause": latest.cause, "dropped": self.feed.dropped, "picture": latest.frame is not None}
+        return {**self.current(), **more, "view": self.view.name, "frame": frame}
 
     def _fresh(self) -> _Latest:
         """An engine that hangs sends no event, so the clock decides too."""
         latest = self._latest
-        if latest.labelled and time.monotonic() - latest.when > self.feed.settings.timeout:
-            cause = "it has ended." if self.feed.ended else "no frame has been labelled lately."
-            return replace(latest, labelled=None, cause=cause)
+        if latest.frame and time.monotonic() - latest.seen_at > self.feed.settings.timeout:
+            return _Latest(cause="it has ended." if self.feed.ended else "no frame has been labelled lately.")
         return latest

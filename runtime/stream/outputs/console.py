@@ -19,6 +19,11 @@ def describe(prediction: Prediction) -> str:
     return f"{prediction.label or prediction.state}  {prediction.confidence:.0%}"
 
 
+def _describe_event(happened: Event) -> str:
+    region = happened.get("region")
+    return describe_event({**happened, "source": f"{happened['source']}: {region}"} if region else happened)
+
+
 class LiveLine(Output):
     """One line that a terminal redraws. Events, photos, and frames that go to a pipe get a line each."""
 
@@ -32,11 +37,12 @@ class LiveLine(Output):
         self._drawn = False
 
     def write(self, labelled: Labelled) -> None:
-        if self._events_only:
+        if self._events_only or not labelled.first:
             return
         frame, rate, several = labelled.frame, self._rates[labelled.source], len(self._rates) > 1
         rate.tick()
-        answer = self._answers[labelled.source] = describe(labelled.prediction)
+        regions = ", ".join(f"{each.name}: {describe(each.prediction)}" for each in labelled.regions)
+        answer = self._answers[labelled.source] = regions or describe(labelled.prediction)
         line = f"{frame.file or f'frame {frame.index}  {rate.per_second:.1f} fps'}  {answer}"
         if frame.file or not self._terminal:
             self._print(f"{labelled.source}  " * (several and not frame.file) + line)
@@ -48,7 +54,7 @@ class LiveLine(Output):
     def announce(self, happened: Event) -> None:
         if happened["event"] == "source_lost":
             self._answers[happened["source"]] = "lost"
-        self._print(describe_event(happened), important=True)
+        self._print(_describe_event(happened), important=True)
 
     def poll(self) -> str | None:
         return self._relay.poll()
@@ -72,7 +78,7 @@ class Warnings(Output):
         self._relay = Relay(self._log, ROOM if live else None)
 
     def announce(self, happened: Event) -> None:
-        if happened["event"] != "label_changed":
+        if "label" not in happened:
             self._relay.put(happened)
 
     def close(self) -> None:

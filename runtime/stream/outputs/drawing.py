@@ -4,6 +4,7 @@ import cv2
 
 from mote_edge.runtime.stream.outputs.console import describe
 from mote_edge.runtime.stream.outputs.output import Labelled
+from mote_edge.runtime.stream.sources.region import Box
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.system.types import Picture
 
@@ -12,22 +13,43 @@ _GREEN, _WHITE = (80, 220, 80), (255, 255, 255)
 
 def preview(frame: Frame, longest_side: int | None = None) -> Picture:
     """Copy a frame, no larger than `longest_side`, and outline its region."""
-    height, width = frame.picture.shape[:2]
-    scale = min(1, longest_side / max(height, width)) if longest_side else 1
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    picture = cv2.resize(frame.picture, size, interpolation=cv2.INTER_AREA)
+    picture = _copy(frame, longest_side)
     if frame.roi:
-        left, top, right, bottom = (round(edge * scale) for edge in frame.roi)
-        cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _GREEN, max(2, size[0] // 400))
+        _outline(picture, frame, frame.roi)
     return picture
 
 
 def annotated(labelled: Labelled, longest_side: int | None = None) -> Picture:
-    picture = preview(labelled.frame, longest_side)
-    scale = max(1, picture.shape[1] / 640)
+    if not labelled.regions:
+        picture = preview(labelled.frame, longest_side)
+        _caption(picture, describe(labelled.prediction), max(1, picture.shape[1] / 640))
+        return picture
+    picture = _copy(labelled.frame, longest_side)
+    for name, box, prediction in labelled.regions:
+        inside = _outline(picture, labelled.frame, box).cut(picture)
+        if inside.size:
+            _caption(inside, f"{name}: {describe(prediction)}", max(0.7, picture.shape[1] / 1280))
+    return picture
+
+
+def _copy(frame: Frame, longest_side: int | None) -> Picture:
+    height, width = frame.picture.shape[:2]
+    scale = min(1, longest_side / max(height, width)) if longest_side else 1
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return cv2.resize(frame.picture, size, interpolation=cv2.INTER_AREA)
+
+
+def _outline(picture: Picture, frame: Frame, box: Box) -> Box:
+    """Draw a frame's box on its smaller copy, and give where it went."""
+    scale = picture.shape[1] / frame.picture.shape[1]
+    left, top, right, bottom = scaled = Box(*(round(edge * scale) for edge in box))
+    cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _GREEN, max(2, picture.shape[1] // 400))
+    return scaled
+
+
+def _caption(picture: Picture, text: str, scale: float) -> None:
     picture[: round(36 * scale)] //= 4
-    text, corner = describe(labelled.prediction), (round(10 * scale), round(25 * scale))
+    corner = round(10 * scale), round(25 * scale)
     cv2.putText(
         picture, text, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.65 * scale, _WHITE, round(scale), cv2.LINE_AA
     )
-    return picture

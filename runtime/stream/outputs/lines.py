@@ -19,6 +19,7 @@ ROOM = 1000
 _COLUMNS = (
     *("time", "event", "source", "frame", "file", "bundle"),
     *("label", "state", "class_id", "confidence", "task", "output", "cause"),
+    *("region", "id", "sequence", "lasted", "request"),
 )
 
 
@@ -115,16 +116,21 @@ class Lines(Output):
 
 
 class Csv(Lines):
-    header = ",".join(_COLUMNS) + "\r\n"
+    """A file from an earlier release keeps its fewer columns."""
 
     def __init__(self, path: Path, *, events_only: bool, live: bool) -> None:
+        self._columns: tuple[str, ...] = _COLUMNS
         if path.is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as earlier:
-                if not self.header.startswith(earlier.readline(len(self.header)).rstrip()):
-                    raise MoteError(f"{path} has other columns than a stream adds. Give --csv another file.")
+                first = earlier.readline(1000).rstrip()
+            if not ",".join(_COLUMNS).startswith(first):
+                raise MoteError(f"{path} has other columns than a stream adds. Give --csv another file.")
+            if "cause" in first:
+                self._columns = _COLUMNS[: first.count(",") + 1]
+        self.header = ",".join(self._columns) + "\r\n"
         super().__init__(path, events_only=events_only, live=live)
 
     def _line(self, record: dict[str, Any]) -> str:
         line = io.StringIO()
-        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in _COLUMNS)
+        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in self._columns)
         return line.getvalue()

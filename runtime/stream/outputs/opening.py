@@ -1,47 +1,73 @@
 """Opening the outputs that a user asked for."""
 
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from mote_edge.runtime.stream.outputs.console import LiveLine, Warnings
 from mote_edge.runtime.stream.outputs.lines import Csv, Lines
 from mote_edge.runtime.stream.outputs.output import Output
+from mote_edge.runtime.stream.outputs.systemd import SOCKET, Systemd
 from mote_edge.runtime.stream.outputs.unknown import UnknownFrames
 from mote_edge.runtime.stream.outputs.video import AnnotatedVideo
 from mote_edge.runtime.stream.outputs.window import Windows
+from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.system.errors import MoteError
+
+DEFAULT_STATE = Path("mote-state")
 
 
 @dataclass(frozen=True)
 class OutputSettings:
-    """Each is the `stream` flag of the same name."""
+    """Each is the flag of the same name."""
 
-    json: bool
-    events_only: bool
-    jsonl: Path | None
-    csv: Path | None
-    video: Path | None
-    window: bool
-    mqtt: str | None
-    mqtt_ca: Path | None
-    mqtt_cert: Path | None
-    http: tuple[str, int] | None
-    save_unknown: Path | None
-    save_quota: float
+    json: bool = False
+    events_only: bool = False
+    jsonl: Path | None = None
+    csv: Path | None = None
+    video: Path | None = None
+    window: bool = False
+    save_unknown: Path | None = None
+    save_quota: float = 500
+    http: tuple[str, int] | None = None
+    http_host: Sequence[str] = ()
+    mqtt: str | None = None
+    mqtt_ca: Path | None = None
+    mqtt_cert: Path | None = None
+    home_assistant: bool = False
+    home_assistant_prefix: str = "homeassistant"
+    frigate: str | None = None
+    frigate_ca: Path | None = None
+    frigate_topic: str = "frigate"
+    frigate_objects: Sequence[str] = ()
+    modbus: tuple[str, int] | None = None
+    webhook: str | None = None
+    state: Path | None = None
 
 
 @contextmanager
-def open_outputs(settings: OutputSettings, feeds: Feeds) -> Iterator[list[Output]]:
+def open_outputs(settings: OutputSettings, feeds: Feeds, shared: Shared) -> Iterator[list[Output]]:
+    """They are closed in the reverse order."""
     with ExitStack() as stack:
-        yield [stack.enter_context(closing(output)) for output in _each(settings, feeds)]
+        each = chain(
+            _local(settings, feeds),
+            _saved(settings, shared),
+            _http(settings, shared),
+            _network(settings, shared),
+        )
+        outputs = [stack.enter_context(closing(output)) for output in each]
+        stack.callback(shared.triggers.close)  # while their callers can still be told
+        yield outputs
 
 
-def _each(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
-    sources, live, events_only = [feed.name for feed in feeds.all], feeds.live, settings.events_only
+def _local(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
+    sources, events_only = [feed.name for feed in feeds.all], settings.events_only
+    live = feeds.live or not sources
     videos = _video_files(settings.video, sources)
     _refuse_clashes([*filter(None, (settings.jsonl, settings.csv)), *videos.values()], feeds)
     if settings.json:
@@ -52,16 +78,6 @@ def _each(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
         yield Warnings(live=live)
     if settings.window:
         yield Windows()
-    if settings.http:
-        from mote_edge.runtime.stream.outputs.web import WebServer
-
-        yield WebServer(*settings.http, feeds.all)
-    if settings.mqtt:
-        from mote_edge.runtime.stream.outputs.mqtt import Mqtt
-
-        yield Mqtt(
-            settings.mqtt, events_only=events_only, ca=settings.mqtt_ca, certificate=settings.mqtt_cert
-        )
     if settings.csv:
         yield Csv(settings.csv, events_only=events_only, live=live)
     if settings.jsonl:
@@ -70,6 +86,58 @@ def _each(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
         yield AnnotatedVideo(path, source, live=live)
     if settings.save_unknown:
         yield UnknownFrames(settings.save_unknown, round(settings.save_quota * 10**6), live=live)
+
+
+def _saved(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
+    if settings.webhook:
+        from mote_edge.runtime.stream.outputs.http_client import HttpClient
+
+        client = HttpClient("--webhook", settings.webhook)  # a wrong address leaves no folder behind
+    if settings.state or settings.webhook:
+        from mote_edge.runtime.stream.outputs.state import SavedState
+
+        yield (state := SavedState(settings.state or DEFAULT_STATE, shared))
+    if settings.webhook:
+        from mote_edge.runtime.stream.outputs.webhook import Webhook
+
+        yield Webhook(client, state)
+
+
+def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
+    if settings.http:
+        from mote_edge.runtime.stream.outputs.web.asking import Asking
+        from mote_edge.runtime.stream.outputs.web.metrics import Metrics
+        from mote_edge.runtime.stream.outputs.web.page import Page
+        from mote_edge.runtime.stream.outputs.web.server import WebServer
+        from mote_edge.runtime.stream.outputs.web.status import status_routes
+
+        yield (metrics := Metrics(list(shared.boards.values())))
+        yield (asking := Asking(shared))
+        routes = [*status_routes(shared, metrics), *asking.routes(), *Page(shared).routes()]
+        yield WebServer(*settings.http, routes, settings.http_host)
+
+
+def _network(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
+    if settings.modbus:
+        from mote_edge.runtime.stream.outputs.modbus import Modbus
+
+        yield Modbus(*settings.modbus, shared)
+    if settings.mqtt:
+        from mote_edge.runtime.stream.outputs.broker import Broker
+        from mote_edge.runtime.stream.outputs.home_assistant import HomeAssistant
+        from mote_edge.runtime.stream.outputs.mqtt import Mqtt
+
+        yield (broker := Broker(settings.mqtt, settings.mqtt_ca, settings.mqtt_cert))
+        yield Mqtt(broker, shared, events_only=settings.events_only)
+        if settings.home_assistant:
+            yield HomeAssistant(broker, shared, settings.home_assistant_prefix)
+        if settings.frigate:
+            from mote_edge.runtime.stream.outputs.frigate import Frigate
+
+            topic, kinds = settings.frigate_topic, settings.frigate_objects
+            yield Frigate(settings.frigate, settings.frigate_ca, topic, kinds, broker, shared)
+    if os.environ.get(SOCKET):
+        yield Systemd(shared)
 
 
 def _video_files(path: Path | None, sources: list[str]) -> dict[str, Path]:

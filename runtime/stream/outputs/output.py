@@ -1,19 +1,29 @@
 """What every output is given."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.stream.sources.region import Box
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.system.events import Event
+from mote_edge.runtime.system.types import Picture
 
 
 class StreamEndedError(Exception):
     """Whoever watched an output has closed it, which is a way to stop a stream."""
 
 
+class RegionAnswer(NamedTuple):
+    name: str
+    box: Box
+    prediction: Prediction
+
+
 @dataclass(frozen=True)
 class Labelled:
+    """A frame's answer, or that of one of its named regions."""
+
     source: str
     frame: Frame
     bundle: str
@@ -23,6 +33,14 @@ class Labelled:
     """From the decoded frames of its batch to their labels."""
     still: bool = False
     """Whether the picture had not changed, so that the prediction is an earlier frame's."""
+    region: str | None = None
+    regions: tuple[RegionAnswer, ...] = ()
+    """All the named regions that were labelled in this frame."""
+
+    @property
+    def first(self) -> bool:
+        """True once for each frame."""
+        return not self.regions or self.regions[0].name == self.region
 
     def origin(self) -> dict[str, Any]:
         frame = self.frame
@@ -33,10 +51,22 @@ class Labelled:
             "time": frame.time,
             "bundle": self.bundle,
             **file,
+            **({"region": self.region} if self.region else {}),
         }
 
     def record(self) -> dict[str, Any]:
         return {**self.origin(), **asdict(self.prediction), **({"still": True} if self.still else {})}
+
+
+@dataclass(frozen=True)
+class SentPicture:
+    """A labelled picture that is no camera's frame: an upload, or Frigate's snapshot."""
+
+    source: str
+    time: float
+    picture: Picture
+    bundle: str
+    prediction: Prediction
 
 
 def answer_fields(prediction: Prediction) -> dict[str, Any]:
@@ -55,6 +85,9 @@ class Output:
 
     def write(self, labelled: Labelled) -> None:
         """Take a frame's answer."""
+
+    def write_sent(self, sent: SentPicture) -> None:
+        """Take a picture that another program sent, or that was fetched from one."""
 
     def announce(self, happened: Event) -> None:
         """Take an event."""

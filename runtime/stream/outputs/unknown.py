@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,11 @@ from mote_edge.runtime.media.duplicates import Signature, near_duplicates, signa
 from mote_edge.runtime.media.images import WHOLE_MARK, as_jpeg, read_image
 from mote_edge.runtime.media.resizing import Whole
 from mote_edge.runtime.media.sharpness import BLURRED, sharpness
-from mote_edge.runtime.stream.outputs.output import Labelled, Output
+from mote_edge.runtime.stream.outputs.output import Labelled, Output, SentPicture
 from mote_edge.runtime.stream.outputs.relay import Relay
 from mote_edge.runtime.stream.outputs.video import require_space, require_writable
 from mote_edge.runtime.system.errors import UnreadableImageError
+from mote_edge.runtime.system.types import Picture
 
 _OURS = re.compile(rf"unknown-\d{{8}}-\d{{6}}-\d{{6}}Z({re.escape(WHOLE_MARK)})?\.jpg")
 _REMEMBERED = 2000
@@ -40,7 +41,7 @@ class UnknownFrames(Output):
         for name, _ in list(self._kept)[-_RECALLED:]:
             with suppress(UnreadableImageError):
                 self._signatures.append(signature(read_image(folder / name)))
-        self._resume: dict[str, float] = {}
+        self._resume: dict[tuple[str, str | None], float] = {}
         self._relay = Relay(self._consider, _ROOM if live else None)
 
     def write(self, labelled: Labelled) -> None:
@@ -48,10 +49,14 @@ class UnknownFrames(Output):
             return
         frame = labelled.frame
         if frame.fps is None:  # a camera's next frames show the same, and its storage wears
-            if frame.clock < self._resume.get(labelled.source, 0):
+            if frame.clock < self._resume.get((labelled.source, labelled.region), 0):
                 return
-            self._resume[labelled.source] = frame.clock + _PAUSE_S
-        self._relay.put(labelled)
+            self._resume[labelled.source, labelled.region] = frame.clock + _PAUSE_S
+        self._relay.put((frame.region, frame.time))
+
+    def write_sent(self, sent: SentPicture) -> None:
+        if sent.prediction.state == "unknown":
+            self._relay.put((sent.picture, sent.time))
 
     def poll(self) -> str | None:
         return self._relay.poll()
@@ -59,19 +64,21 @@ class UnknownFrames(Output):
     def close(self) -> None:
         self._relay.close()
 
-    def _consider(self, labelled: Labelled) -> None:
-        frame = labelled.frame
+    def _consider(self, taken: tuple[Picture, float]) -> None:
+        picture, when = taken
         self._folder.mkdir(parents=True, exist_ok=True)  # it may have been taken away to be sorted
         require_space(self._folder)
-        view = signature(frame.region)
+        view = signature(picture)
         if self._signatures and near_duplicates(view, np.array(self._signatures)).any():
             return
-        if sharpness(frame.region) < BLURRED:
+        if sharpness(picture) < BLURRED:
             return
-        data = as_jpeg(frame.region)
+        data = as_jpeg(picture)
         self._make_room(_on_disk(len(data)))
-        moment = datetime.fromtimestamp(frame.time, timezone.utc)
-        name = f"unknown-{moment:%Y%m%d-%H%M%S-%f}Z{WHOLE_MARK * isinstance(frame.region, Whole)}.jpg"
+        moment = datetime.fromtimestamp(when, timezone.utc)
+        mark = WHOLE_MARK * isinstance(picture, Whole)
+        while (self._folder / (name := f"unknown-{moment:%Y%m%d-%H%M%S-%f}Z{mark}.jpg")).exists():
+            moment += timedelta(microseconds=1)  # the regions of one frame have one time
         partial = self._folder / ".unknown.part"
         try:
             partial.write_bytes(data)

@@ -63,7 +63,7 @@ class AnnotatedVideo(Output):
         self._relay = Relay(self._encode, _ROOM if live else None, self._finish)
 
     def write(self, labelled: Labelled) -> None:
-        if labelled.source == self._source:
+        if labelled.source == self._source and labelled.first:
             self._relay.put(labelled)
 
     def poll(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,9 +32,14 @@ class Roi:
     y: float
     width: float
     height: float
+    name: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> Roi:
+        named, equals, text = text.rpartition("=")
+        name = named.strip() if equals else None
+        if name is not None and not re.fullmatch(r"\w[\w -]{0,39}", name):
+            raise MoteError(f'"{name}" cannot name a region. Use up to 40 letters, digits, spaces, - and _')
         try:
             x, y, width, height = numbers = [float(part) for part in text.split(",")]
         except ValueError:
@@ -41,7 +47,7 @@ class Roi:
         if numbers and all(number >= 0 for number in numbers) and width and height:
             shares = max(x + width, y + height) <= 1 + 1e-9
             if shares or (max(numbers) > 1 and all(number.is_integer() for number in numbers)):
-                return cls(x, y, width, height)
+                return cls(x, y, width, height, name)
         raise MoteError(
             f'"{text}" is not X,Y,WIDTH,HEIGHT in pixels (320,0,640,720), '
             "or in shares that stay inside the frame (0.25,0,0.5,1)"
@@ -59,3 +65,15 @@ class Roi:
                 f"a frame of {width}x{height}. Give X,Y,WIDTH,HEIGHT inside it."
             )
         return Box(left, top, right, bottom)
+
+
+@dataclass(frozen=True)
+class Regions:
+    """A source's named regions, each labelled on its own."""
+
+    each: tuple[Roi, ...]
+
+    def box(self, picture: Picture) -> Box:
+        """Give the box around them all. Raises `MoteError` if one does not fit."""
+        lefts, tops, rights, bottoms = zip(*(roi.box(picture) for roi in self.each), strict=True)
+        return Box(min(lefts), min(tops), max(rights), max(bottoms))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from mote_edge.runtime.stream.sources.region import Roi
+from mote_edge.runtime.stream.sources.region import Regions, Roi
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class CameraMode:
 class SourceSettings:
     address: str = field(repr=False)
     """As the user gave it, so it may hold a password."""
-    roi: Roi | None = None
+    roi: Roi | Regions | None = None
     camera: CameraMode = field(default_factory=CameraMode)
     timeout: float = 5.0
     """Seconds that a live source may take to open, or to give its next frame."""

@@ -2,9 +2,11 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
+from itertools import count as numbers
 
 from mote_edge.cli.options import number
-from mote_edge.runtime.stream.sources.region import Roi
+from mote_edge.runtime.stream.sources.region import Regions, Roi
 from mote_edge.runtime.stream.sources.settings import CameraMode, SourceSettings
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import count
@@ -22,9 +24,10 @@ def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
         "--roi",
         action="append",
         type=_roi,
-        metavar="X,Y,W,H",
+        metavar="[NAME=]" * several + "X,Y,W,H",
         help="the part of the frame to use, whole: in pixels, or in shares of the frame (0.25,0,0.5,1)"
-        + "; one for each source, in their order, or `none`" * several,
+        + "; repeat it for more regions of one source. With several sources give one each, in their order: "
+        "`none`, or regions with ; between" * several,
     )
     group.add_argument("--camera-size", type=_size, metavar="WxH", help="ask USB cameras for this size")
     group.add_argument(
@@ -54,22 +57,41 @@ def sources_from(arguments: Namespace, *, several: bool = True) -> list[SourceSe
         raise MoteError("no source was given. Give --source a camera's number (0), an address or a file.")
     if len(addresses) > 1 and not several:
         raise MoteError("this command reads one source. Give --source once.")
-    rois = arguments.roi or [None] * len(addresses)
+    rois = arguments.roi or [()] * len(addresses)
+    if len(addresses) == 1:
+        rois = [tuple(roi for given in rois for roi in given)]
     if len(rois) != len(addresses):
         raise MoteError(
             f"{count(len(addresses), 'source')} came with {count(len(rois), 'region')}. "
             "Give one --roi for each --source, in their order, and `--roi none` for a source that has none."
         )
+    if len(rois[0]) > 1 and not several:
+        raise MoteError("this command takes one region. Give --roi once.")
     camera = CameraMode(arguments.camera_size, arguments.camera_format, arguments.camera_fps)
     return [
         SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after)
-        for address, roi in zip(addresses, rois, strict=True)
+        for address, roi in zip(addresses, _named(rois), strict=True)
     ]
 
 
-def _roi(text: str) -> Roi | None:
+def _named(rois: list[tuple[Roi, ...]]) -> list[Roi | Regions | None]:
+    """A source's only region needs no name. The others that lack one are numbered."""
+    places = numbers(1)
+    return [
+        Regions(
+            tuple(
+                replace(roi, name=roi.name or str(place)) for roi, place in zip(given, places, strict=False)
+            )
+        )
+        if len(given) > 1 or (given and given[0].name)
+        else next(iter(given), None)
+        for given in rois
+    ]
+
+
+def _roi(text: str) -> tuple[Roi, ...]:
     try:
-        return None if text.lower() == "none" else Roi.parse(text)
+        return () if text.lower() == "none" else tuple(map(Roi.parse, text.strip("; ").split(";")))
     except MoteError as error:
         raise ArgumentTypeError(str(error)) from error
 

@@ -1,23 +1,44 @@
 """`mote-edge stream`."""
 
+from __future__ import annotations
+
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import SWITCH, add_bundle, add_runtime, add_trust, number, setup_from, whole_number
+from mote_edge.cli.output_options import add_outputs, outputs_from
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.cli.source_options import add_sources, sources_from
+from mote_edge.runtime.system.errors import MoteError
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.stream.loop import StreamSettings
+    from mote_edge.runtime.stream.outputs.opening import OutputSettings
+    from mote_edge.runtime.stream.sources.settings import SourceSettings
+    from mote_edge.runtime.stream.triggers import TriggerSettings
 
 
 def configure(parser: ArgumentParser) -> None:
+    add_service(parser)
+    parser.add_argument("--max-frames", type=whole_number(1, 10**12), metavar="N", help="stop after N frames")
+    add_sources(parser)
+    _add_decisions(parser)
+    _add_triggers(parser)
+    add_outputs(parser, camera=True)
+    parser.set_defaults(run=partial(_run, parser))
+
+
+def add_service(parser: ArgumentParser) -> None:
+    """The flags that `serve` has too."""
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="a TOML file of these flags; those typed here win"
     )
-    parser.add_argument("--max-frames", type=whole_number(1, 10**12), metavar="N", help="stop after N frames")
     add_bundle(parser)
     parser.add_argument(
         "--watch",
@@ -26,10 +47,6 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_trust(parser)
     add_runtime(parser)
-    add_sources(parser)
-    _add_decisions(parser)
-    _add_outputs(parser)
-    parser.set_defaults(run=partial(_run, parser))
 
 
 def _add_decisions(parser: ArgumentParser) -> None:
@@ -52,63 +69,77 @@ def _add_decisions(parser: ArgumentParser) -> None:
     add("--no-skip-still", dest="skip_still", action="store_const", const=None, help="look at every frame")
 
 
-def _add_outputs(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("outputs").add_argument
-    add("--events-only", **SWITCH, help="write events, and no record for each frame")
-    add("--jsonl", type=Path, metavar="FILE", help="add JSON Lines to a file")
-    add("--csv", type=Path, metavar="FILE", help="add rows to a CSV file")
-    add("--video", type=Path, metavar="FILE", help="write a video with the labels drawn on it")
-    add("--window", **SWITCH, help="show a window for each source; q stops")
+def _add_triggers(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("triggers, through --http, --mqtt or --modbus").add_argument
+    add("--trigger-only", **SWITCH, help="label a frame only when asked")
     add(
-        "--http",
-        type=_address,
-        metavar="[HOST:]PORT",
-        help="serve a live page, /current, /healthz and /metrics; on 127.0.0.1 unless HOST is given",
+        "--trigger-timeout",
+        type=number(0.01, 60),
+        metavar="SECONDS",
+        help="fail after this long (default: 2)",
     )
-    add("--mqtt", metavar="URL", help="publish to mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS")
-    add("--mqtt-ca", type=Path, metavar="FILE", help="the authority that signed the broker's certificate")
-    add("--mqtt-cert", type=Path, metavar="FILE", help="this device's certificate and key")
-    add("--save-unknown", type=Path, metavar="DIR", help="keep distinct frames whose state is unknown")
-    add(
-        "--save-quota",
-        type=number(0.01, 10**6),
-        default=500,
-        metavar="MB",
-        help="past this, the oldest of them gives way (default: %(default)g)",
-    )
-
-
-def _address(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition(":")
-    return host.strip("[]") or "127.0.0.1", whole_number(0, 65535)(port)
+    add("--trigger-delay", type=number(0, 60), metavar="SECONDS", help="first wait this long (default: 0)")
 
 
 def _run(parser: ArgumentParser, arguments: Namespace) -> None:
     if arguments.config:
         apply_settings(arguments.config, parser, arguments)
+    if arguments.home_assistant_remove:
+        _remove_device(outputs_from(arguments))
+        return
     sources = sources_from(arguments)
 
+    from mote_edge.runtime.stream.loop import StreamSettings
+    from mote_edge.runtime.stream.triggers import TriggerSettings
+
+    settings = StreamSettings(
+        arguments.steady, arguments.skip_still, arguments.max_frames, arguments.trigger_only
+    )
+    triggers = TriggerSettings(
+        arguments.trigger_timeout or TriggerSettings.timeout, arguments.trigger_delay or 0
+    )
+    run_service(arguments, sources, outputs_from(arguments), settings, triggers)
+
+
+def run_service(
+    arguments: Namespace,
+    sources: Sequence[SourceSettings],
+    wanted: OutputSettings,
+    settings: StreamSettings,
+    triggers: TriggerSettings,
+) -> None:
     from mote_edge.runtime.serving.watching import Watcher
-    from mote_edge.runtime.stream.loop import Stream, StreamSettings
-    from mote_edge.runtime.stream.outputs.opening import OutputSettings, open_outputs
+    from mote_edge.runtime.stream.loop import Stream
+    from mote_edge.runtime.stream.outputs.opening import open_outputs
+    from mote_edge.runtime.stream.shared import Shared
     from mote_edge.runtime.stream.sources.feeds import Feeds
 
     setup = setup_from(arguments)
-    wanted = OutputSettings(**{each.name: getattr(arguments, each.name) for each in fields(OutputSettings)})
-    settings = StreamSettings(arguments.steady, arguments.skip_still, arguments.max_frames)
     # Ctrl-C and SIGTERM are how a stream is meant to end.
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         feeds = stack.enter_context(closing(Feeds(sources)))
-        with open_outputs(wanted, feeds) as outputs:
+        if settings.trigger_only and not all(feed.source.live for feed in feeds.all):
+            raise MoteError("--trigger-only is for cameras: a file would be over before anyone asked.")
+        shared = Shared(feeds.all, triggers)
+        with open_outputs(wanted, feeds, shared) as outputs:
             # Last, as an engine can take minutes.
             serving = Watcher(arguments.bundle, setup, watch=arguments.watch, trust=arguments.trust)
             stack.callback(serving.close)
-            stream, start = Stream(feeds, serving, outputs, settings), time.monotonic()
+            stream, start = Stream(feeds, serving, outputs, settings, shared), time.monotonic()
             with suppress(KeyboardInterrupt):
                 stream.run()
             seconds, dropped = time.monotonic() - start, sum(feed.dropped for feed in feeds.all)
             if stream.frames and (dropped or not arguments.json):
                 stack.callback(_summarise, stream.frames, seconds, dropped)
+
+
+def _remove_device(wanted: OutputSettings) -> None:
+    from mote_edge.runtime.stream.outputs.broker import Broker
+    from mote_edge.runtime.stream.outputs.home_assistant import remove_device
+
+    with closing(Broker(str(wanted.mqtt), wanted.mqtt_ca, wanted.mqtt_cert, visitor=True)) as broker:
+        remove_device(broker, wanted.home_assistant_prefix)
+    print(f"Removed {broker.topic} from Home Assistant.", file=sys.stderr)
 
 
 def _summarise(frames: int, seconds: float, dropped: int) -> None:

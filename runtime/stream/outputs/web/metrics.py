@@ -16,14 +16,16 @@ from prometheus_client import (
 from prometheus_client import generate_latest as render
 
 from mote_edge.runtime.stream.outputs.board import Board
-from mote_edge.runtime.stream.outputs.output import Labelled, as_utf_8
+from mote_edge.runtime.stream.outputs.output import Labelled, Output, as_utf_8
 from mote_edge.runtime.system.events import Event
 
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
-_FAULTS = ("source_lost", "output_failed", "model_rejected")
+_FAULTS = ("source_lost", "output_failed", "model_rejected", "trigger_failed")
 
 
-class Metrics:
+class Metrics(Output):
+    name = "metrics"
+
     def __init__(self, boards: Sequence[Board]) -> None:
         disable_created_metrics()
         registry = self._registry = CollectorRegistry()
@@ -31,10 +33,10 @@ class Metrics:
         counter = partial(Counter, namespace="mote", registry=registry)
         gauge = partial(Gauge, namespace="mote", registry=registry)
         histogram = partial(Histogram, namespace="mote", registry=registry, buckets=_SECONDS)
-        self._frames = counter("frames", "Frames labelled", ["source", "state"])
+        self._frames = counter("frames", "Frames labelled", ["source", "state", "region"])
         self._still = counter("still_frames", "Frames that kept the last answer", ["source"])
         self._dropped = counter("dropped_frames", "Frames that gave way to a newer one", ["source"])
-        self._labels = counter("label_changes", "Steady answers", ["source", "state", "label"])
+        self._labels = counter("label_changes", "Steady answers", ["source", "state", "label", "region"])
         self._events = counter("events", "Events of each kind", ["event"])
         self._inference = histogram("inference_seconds", "From decoded frames to their labels")
         self._age = histogram("frame_age_seconds", "From reading a frame to its label")
@@ -43,7 +45,8 @@ class Metrics:
         up = gauge("source_up", "1 while a source's frames are being labelled", ["source"])
         self._feeds = {as_utf_8(board.feed.name): board.feed for board in boards}
         self._counted = dict.fromkeys(self._feeds, 0)
-        for source, board in zip(self._feeds, boards, strict=True):
+        for board in boards:
+            source = as_utf_8(board.feed.name)
             up.labels(source).set_function(partial(_is_up, board))
             self._dropped.labels(source)
         for kind in _FAULTS:  # an alert on an increase misses the first of a series that starts at 1
@@ -51,7 +54,9 @@ class Metrics:
 
     def write(self, labelled: Labelled) -> None:
         source = as_utf_8(labelled.source)
-        self._frames.labels(source, labelled.prediction.state).inc()
+        self._frames.labels(source, labelled.prediction.state, labelled.region or "").inc()
+        if not labelled.first:
+            return
         if labelled.still:
             self._still.labels(source).inc()
         else:
@@ -67,7 +72,10 @@ class Metrics:
         self._events.labels(kind).inc()
         if kind == "label_changed":
             self._labels.labels(
-                as_utf_8(happened["source"]), happened["state"], happened["label"] or ""
+                as_utf_8(happened["source"]),
+                happened["state"],
+                happened["label"] or "",
+                happened.get("region", ""),
             ).inc()
         elif kind in ("output_failed", "output_restored"):
             self._failing.labels(as_utf_8(happened["output"])).set(kind == "output_failed")
@@ -77,4 +85,4 @@ class Metrics:
 
 
 def _is_up(board: Board) -> float:
-    return board.labelled is not None
+    return board.frame is not None

@@ -1,0 +1,97 @@
+"""One model for the frames and for the pictures that others send."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from mote_edge.runtime.classes.catalogue import KnownClass
+from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.events import Event
+from mote_edge.runtime.system.types import Picture
+
+_STUCK_S = 60.0
+
+
+class Serving(Protocol):
+    """Holds the pipeline that labels the next frames."""
+
+    @property
+    def pipeline(self) -> Pipeline: ...
+
+    def poll(self) -> Sequence[Event]:
+        """Called between frames, and while there are none. It may change the pipeline, and must not wait."""
+
+
+@dataclass(frozen=True)
+class Unchanging:
+    pipeline: Pipeline
+
+    def poll(self) -> Sequence[Event]:
+        return ()
+
+
+class NotReadyError(MoteError):
+    """The model cannot answer now."""
+
+
+class SharedModel:
+    """Threads take turns in the order that they asked. With a plain lock, the frames could keep it."""
+
+    def __init__(self) -> None:
+        self.serving: Serving | None = None
+        """Set while the stream runs."""
+        self._queue: deque[object] = deque()
+        self._changed = threading.Condition()
+        self._since = 0.0
+
+    @property
+    def fault(self) -> str | None:
+        if self.serving is None:
+            return "the model is not loaded yet."
+        return (
+            "the model does not answer."
+            if self._queue and time.monotonic() - self._since > _STUCK_S
+            else None
+        )
+
+    @property
+    def classes(self) -> list[KnownClass]:
+        """Those that can be a label."""
+        serving = self.serving
+        return [known for known, _ in serving.pipeline.classes if not known.background] if serving else []
+
+    @contextmanager
+    def turn(self) -> Iterator[Serving]:
+        ticket = object()
+        try:
+            with self._changed:
+                if not self._queue:
+                    self._since = time.monotonic()
+                self._queue.append(ticket)
+                self._changed.wait_for(lambda: self._queue[0] is ticket)
+                self._since = time.monotonic()
+            if self.serving is None:
+                raise NotReadyError("the model is not loaded yet.")
+            yield self.serving
+        finally:
+            with self._changed:
+                if ticket in self._queue:
+                    self._queue.remove(ticket)
+                self._changed.notify_all()
+
+    def classify(self, picture: Picture) -> tuple[Prediction, str]:
+        """From any thread. Gives the bundle's id too."""
+        with self.turn() as serving:
+            pipeline = serving.pipeline
+            return pipeline.classify(picture), pipeline.bundle.id
+
+    def release(self) -> None:
+        """Wait for those who have asked, and refuse the rest, so that the runner can be closed."""
+        with self.turn():
+            self.serving = None

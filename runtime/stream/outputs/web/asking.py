@@ -1,0 +1,147 @@
+"""The routes that ask for a label: of a picture that is sent, or of the camera's next frame."""
+
+import asyncio
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from http import HTTPStatus
+from pathlib import Path
+
+from aiohttp import BodyPartReader, web
+
+from mote_edge.runtime.media.image_headers import read_header
+from mote_edge.runtime.media.images import decode_image
+from mote_edge.runtime.stream.model import NotReadyError
+from mote_edge.runtime.stream.outputs.output import Output, SentPicture
+from mote_edge.runtime.stream.outputs.web.guard import (
+    LARGEST_BODY,
+    RefusedError,
+    in_time,
+    read_body,
+    too_large,
+)
+from mote_edge.runtime.stream.outputs.web.status import not_found
+from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.views import NoSuchViewError
+from mote_edge.runtime.system.errors import MoteError
+
+MOST_PIXELS = 64_000_000
+MOST_UPLOADS = 16
+_MOST_PARTS = 16
+_LARGEST_TRIGGER = 4096
+_DEEPSTACK_CONFIDENCE = "0.45"
+_STATUSES = {"busy": 429, "timeout": 504}
+"""Of a trigger that failed. The other reasons are a 503."""
+
+
+@dataclass(frozen=True)
+class Upload:
+    data: bytes
+    name: str | None
+    fields: dict[str, str]
+
+
+class Asking(Output):
+    """Uploads are labelled one at a time, so a camera waits for no more than one between its frames."""
+
+    name = "uploads"
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._worker = ThreadPoolExecutor(1, "upload")
+        self._uploads = 0
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/classify", self._classify),
+            web.post("/v1/vision/detection", self._detect),
+            web.post("/trigger", self._trigger),
+        ]
+
+    def close(self) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    async def _classify(self, request: web.Request) -> web.Response:
+        upload, sent = await self._label(request, "upload")
+        return web.json_response({"file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle})
+
+    async def _detect(self, request: web.Request) -> web.Response:
+        """As DeepStack answers, with the whole picture as the one box."""
+        upload, sent = await self._label(request, "deepstack")
+        try:
+            least = float(upload.fields.get("min_confidence") or _DEEPSTACK_CONFIDENCE)
+        except ValueError:
+            raise MoteError("min_confidence must be a number from 0 to 1.") from None
+        answer, (height, width) = sent.prediction, sent.picture.shape[:2]
+        box = {"x_min": 0, "y_min": 0, "x_max": width, "y_max": height}
+        found = answer.state == "known" and answer.confidence >= least
+        predictions = [{"label": answer.label, "confidence": answer.confidence, **box}] * found
+        return web.json_response({"success": True, "predictions": predictions})
+
+    async def _label(self, request: web.Request, source: str) -> tuple[Upload, SentPicture]:
+        if fault := self._shared.model.fault:
+            raise NotReadyError(fault)
+        if self._uploads >= MOST_UPLOADS:
+            raise RefusedError(HTTPStatus.TOO_MANY_REQUESTS, f"{MOST_UPLOADS} pictures are waiting already.")
+        self._uploads += 1
+        try:
+            upload = await read_upload(request)
+            return upload, await asyncio.wrap_future(self._worker.submit(self._infer, upload, source))
+        finally:
+            self._uploads -= 1
+
+    def _infer(self, upload: Upload, source: str) -> SentPicture:
+        if read_header(upload.data).pixels > MOST_PIXELS:
+            message = f"the picture has over {MOST_PIXELS:,} pixels. Send a smaller one."
+            raise RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+        picture = decode_image(upload.data, Path(upload.name or "the picture"))
+        prediction, bundle = self._shared.model.classify(picture)
+        self._shared.sent.append(sent := SentPicture(source, time.time(), picture, bundle, prediction))
+        return sent
+
+    async def _trigger(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _LARGEST_TRIGGER)
+        try:
+            fields = json.loads(body) if body.strip() else {}
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            raise MoteError('a trigger has no body, or a JSON object such as {"request": "sale-17"}.')
+        try:
+            asked = self._shared.triggers.ask({**request.query, **fields})
+        except NoSuchViewError as error:
+            raise not_found(error, self._shared) from error
+        reply = await asyncio.wrap_future(asked)
+        return web.json_response(
+            reply, status=_STATUSES.get(reply["reason"], 503) if "reason" in reply else 200
+        )
+
+
+async def read_upload(request: web.Request) -> Upload:
+    """Read a picture that is the whole body, or a form's one file."""
+    if request.content_type != "multipart/form-data":
+        return Upload(await read_body(request), None, {})
+    files, fields = await in_time(_read_form(request))
+    if len(files) != 1:
+        raise MoteError(f"the form has {len(files)} pictures. Send one, as in `curl -F image=@photo.jpg`.")
+    return Upload(*files[0], fields)
+
+
+async def _read_form(request: web.Request) -> tuple[list[tuple[bytes, str | None]], dict[str, str]]:
+    files: list[tuple[bytes, str | None]] = []
+    fields: dict[str, str] = {}
+    form = await request.multipart()
+    for _ in range(_MOST_PARTS):
+        if not isinstance(part := await form.next(), BodyPartReader):
+            return files, fields
+        data = bytearray()
+        while not part.at_eof():
+            data += await part.read_chunk(1 << 18)
+            if request.content.total_bytes > LARGEST_BODY:
+                raise too_large(LARGEST_BODY)
+        if part.filename is not None or part.name in ("image", "file"):
+            files.append((bytes(data), part.filename))
+        else:
+            fields[part.name or ""] = data.decode(errors="replace")
+    raise MoteError(f"the form has over {_MOST_PARTS - 1} fields. Send the picture alone.")

@@ -1,0 +1,59 @@
+"""What has a label of its own: a source, or one of its named regions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mote_edge.runtime.stream.sources.feeds import Feed
+from mote_edge.runtime.stream.sources.region import Regions, Roi
+from mote_edge.runtime.stream.sources.source import Frame
+from mote_edge.runtime.system.errors import MoteError
+
+MOST_VIEWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    feed: Feed
+    name: str
+    """Its region's name, or else `camera`, `camera-2`, ... by its source's place. It fits in a topic."""
+    roi: Roi | None = None
+    """Only if it is a named region."""
+
+    @property
+    def region(self) -> str | None:
+        return self.roi.name if self.roi else None
+
+    def of(self, frame: Frame) -> Frame:
+        return replace(frame, roi=self.roi.box(frame.picture)) if self.roi else frame
+
+
+class NoSuchViewError(MoteError):
+    """A request names a source or a region that the stream lacks."""
+
+
+def views_of(feeds: Sequence[Feed]) -> list[View]:
+    views = []
+    for number, feed in enumerate(feeds, 1):
+        if isinstance(regions := feed.settings.roi, Regions):
+            views += [View(feed, str(roi.name), roi) for roi in regions.each]
+        else:
+            views.append(View(feed, "camera" + f"-{number}" * (number > 1)))
+    if len(views) > MOST_VIEWS:
+        raise MoteError(f"one stream labels at most {MOST_VIEWS} regions. Start another for the rest.")
+    for name, uses in Counter(view.name for view in views).items():
+        if uses > 1:
+            raise MoteError(f'two regions are named "{name}". Give each --roi a name of its own.')
+    return views
+
+
+def choose(views: Sequence[View], source: str | None, region: str | None) -> list[View]:
+    """Give the view of that name, or all those of the source, which is by default the first."""
+    if source is None and region is None and views:
+        source = views[0].feed.name
+    found = [view for view in views if source in (None, view.feed.name)]
+    if not found:
+        raise NoSuchViewError("no such source")
+    if not (found := [view for view in found if region in (None, view.name)]):
+        raise NoSuchViewError("no such region")
+    return found

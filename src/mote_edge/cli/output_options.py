@@ -1,0 +1,131 @@
+"""The flags that say where answers go, for `stream` and `serve`."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mote_edge.cli.options import SWITCH, number, whole_number
+from mote_edge.runtime.system.errors import MoteError
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.stream.outputs.opening import OutputSettings
+
+_ASKERS = ("http", "mqtt", "modbus")
+_NEEDS = {
+    "save-quota": ("save-unknown",),
+    "http-host": ("http",),
+    **dict.fromkeys(
+        ("mqtt-ca", "mqtt-cert", "home-assistant", "home-assistant-remove", "frigate"), ("mqtt",)
+    ),
+    "home-assistant-prefix": ("home-assistant", "home-assistant-remove"),
+    **dict.fromkeys(("frigate-ca", "frigate-topic", "frigate-objects"), ("frigate",)),
+    **dict.fromkeys(("trigger-only", "trigger-timeout", "trigger-delay"), _ASKERS),
+}
+"""Each flag that does nothing without one of these others."""
+
+
+def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
+    add = parser.add_argument_group("outputs").add_argument
+    add("--jsonl", type=Path, metavar="FILE", help="add JSON Lines to a file")
+    add("--csv", type=Path, metavar="FILE", help="add rows to a CSV file")
+    if camera:
+        add("--events-only", **SWITCH, help="write events, and no record for each frame")
+        add("--video", type=Path, metavar="FILE", help="write a video with the labels drawn on it")
+        add("--window", **SWITCH, help="show a window for each source; q stops")
+    add("--save-unknown", type=Path, metavar="DIR", help="keep distinct pictures whose state is unknown")
+    add(
+        "--save-quota",
+        type=number(0.01, 10**6),
+        metavar="MB",
+        help="past this, the oldest of them gives way (default: 500)",
+    )
+
+    add = parser.add_argument_group("other programs").add_argument
+    served = "a live page, /classify, /trigger and /healthz" if camera else "here (default: 8080)"
+    add(
+        "--http",
+        type=_address(0),
+        default=None if camera else "8080",
+        metavar="[HOST:]PORT",
+        help=f"serve {served}; on 127.0.0.1 unless HOST is given",
+    )
+    add(
+        "--http-host",
+        action="append",
+        type=_host,
+        metavar="NAME",
+        help="answer to this name, beside localhost and numeric addresses; repeat it for more",
+    )
+    add("--webhook", metavar="URL", help="post each event here, in order, until it is taken")
+    add(
+        "--state",
+        type=Path,
+        metavar="DIR",
+        help="keep totals, event numbers and unsent events here (default: mote-state with --webhook)",
+    )
+    add("--mqtt", metavar="URL", help="publish to mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS")
+    add("--mqtt-ca", type=Path, metavar="FILE", help="the authority that signed the broker's certificate")
+    add("--mqtt-cert", type=Path, metavar="FILE", help="this device's certificate and key")
+    if camera:
+        add("--home-assistant", **SWITCH, help="appear in Home Assistant, through --mqtt")
+        add("--home-assistant-remove", **SWITCH, help="take the device out of Home Assistant, and stop")
+        add(
+            "--home-assistant-prefix",
+            type=_topic,
+            metavar="TOPIC",
+            help="for discovery (default: homeassistant)",
+        )
+        add(
+            "--modbus",
+            type=_address(1),
+            metavar="[HOST:]PORT",
+            help="serve Modbus TCP; on 127.0.0.1 unless HOST is given",
+        )
+    add("--frigate", metavar="URL", help="set sub-labels on the objects that Frigate tells of through --mqtt")
+    add("--frigate-objects", action="append", metavar="KINDS", help="only these, such as cat,dog")
+    add("--frigate-topic", type=_topic, metavar="TOPIC", help="Frigate's topic_prefix (default: frigate)")
+    add("--frigate-ca", type=Path, metavar="FILE", help="Frigate's own certificate, for https://")
+
+
+def outputs_from(arguments: Namespace) -> OutputSettings:
+    """Read the flags of `add_outputs`, and refuse any flag that would do nothing."""
+    from mote_edge.runtime.stream.outputs.opening import OutputSettings
+
+    given = {name.replace("_", "-") for name, value in vars(arguments).items() if _is_given(value)}
+    for flag, needs in _NEEDS.items():
+        if flag in given and given.isdisjoint(needs):
+            others = " or ".join(f"--{other}" for other in needs)
+            raise MoteError(f"--{flag} does nothing without {others}. Give that too, or leave it out.")
+    names = (each.name for each in fields(OutputSettings))
+    return OutputSettings(
+        **{name: getattr(arguments, name) for name in names if name.replace("_", "-") in given}
+    )
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False and value != ""
+
+
+def _address(least: int) -> Callable[[str], tuple[str, int]]:
+    def parse(text: str) -> tuple[str, int]:
+        host, _, port = text.rpartition(":")
+        return host.strip("[]") or "127.0.0.1", whole_number(least, 65535)(port)
+
+    return parse
+
+
+def _host(text: str) -> str:
+    if not (name := re.fullmatch(r"(?:https?://)?([\w.-]+)(?::\d+)?/?", text.strip(), re.ASCII)):
+        raise ArgumentTypeError(f'"{text}" is not one host\'s name, such as till1.local')
+    return name[1]
+
+
+def _topic(text: str) -> str:
+    if not re.fullmatch(r"[^+#]+", topic := text.strip("/ ")) or not topic.isprintable():
+        raise ArgumentTypeError(f'"{text}" is not a topic without + or #')
+    return topic
