@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 
 import cv2
 import numpy as np
@@ -87,14 +88,36 @@ def test_a_picture_past_the_limit_is_refused_without_decoding(tmp_path, monkeypa
     monkeypatch.setattr(images, "MOST_PIXELS", 120 * 160)
     assert read_image(tmp_path / "a").shape == (120, 160, 3)
     monkeypatch.setattr(images, "MOST_PIXELS", 120 * 160 - 1)
+    monkeypatch.setattr(images, "MOST_JPEG_PIXELS", 120 * 160 - 1)
     monkeypatch.delattr(cv2, "imdecode")
     with pytest.raises(MoteError, match=r"too many pixels \(19,200"):
         read_image(tmp_path / "a")
 
 
+def test_a_huge_jpeg_is_read_upright_at_half_its_size_unless_it_is_progressive(tmp_path, monkeypatch):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for name in ("plain", "progressive"):
+        Image.fromarray(scene(0)).save(tmp_path / name, "JPEG", exif=exif, progressive=name == "progressive")
+    monkeypatch.setattr(images, "MOST_PIXELS", 120 * 160 - 1)
+    assert read_image(tmp_path / "plain").shape == (80, 60, 3)
+    with pytest.raises(MoteError, match="too many pixels"):
+        read_image(tmp_path / "progressive")
+
+
+@pytest.mark.parametrize("damage", [0, 1])
+def test_a_png_of_400_megapixels_is_refused(tmp_path, damage):
+    data = bytearray(cv2.imencode(".png", scene(0))[1])
+    data[16:24] = (20_000).to_bytes(4, "big") * 2
+    data[29:33] = (zlib.crc32(data[12:29]) ^ damage).to_bytes(4, "big")
+    (tmp_path / "a.png").write_bytes(data)
+    with pytest.raises(MoteError, match=r"400,000,000, where .* 128,000,000"):
+        read_image(tmp_path / "a.png")
+
+
 def test_a_heic_past_the_limit_is_refused_without_decoding(tmp_path, monkeypatch):
     pillow_heif.from_pillow(Image.fromarray(scene(0))).save(tmp_path / "a.heic")
-    monkeypatch.setattr(images, "MOST_PIXELS", 120 * 160 - 1)
+    monkeypatch.setattr(images, "MOST_HEIF_PIXELS", 120 * 160 - 1)
     monkeypatch.delattr(pillow_heif.HeifFile, "to_pillow")
     with pytest.raises(MoteError, match="too many pixels"):
         read_image(tmp_path / "a.heic")

@@ -84,8 +84,8 @@ def test_labelling(cli, folder, learned, command):
 def test_splits_are_never_classes(cli, bundle, tmp_path, splits):
     for split in splits:
         write_classes(tmp_path / "set" / split, ["red", "blue"], photos=1)
-    cli("train", "add", tmp_path / "set", "--model", tmp_path / "model").refused("splits", splits[0])
-    cli("eval", tmp_path / "set", "--bundle", bundle).refused("splits", splits[0])
+    (record,) = cli("eval", tmp_path / "set", "--bundle", bundle, "--json").records
+    assert (sorted(record["per_class"]), record["images"]) == (["blue", "red"], 2)
 
 
 def test_an_empty_class_is_named(cli, bundle, tmp_path):

@@ -1,11 +1,13 @@
 """Telling whether two pictures show the same view."""
 
+import hashlib
 from typing import TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mote_edge.runtime.media.details import detail, differ_in_detail
 from mote_edge.runtime.system.types import Floats, Integers, Mask, Picture
 
 SIDE = 12
@@ -39,29 +41,51 @@ def near_duplicates(first: Signature, second: Signature) -> Mask:
     return near.reshape(pairs)
 
 
+def same_view(first: Picture, second: Picture) -> bool:
+    """Say whether two pictures are near-duplicates, down to parts too small for their signatures."""
+    near = near_duplicates(signature(first), signature(second))
+    return bool(near) and not differ_in_detail(detail(first), detail(second))
+
+
+def photo_hash(picture: Picture) -> str:
+    """Give 12 hex digits that a photo keeps under any name, and in any format that loses nothing."""
+    return hashlib.sha256(np.ascontiguousarray(picture).data).hexdigest()[:12]
+
+
 class SeenViews:
-    """Remembers pictures by their signatures."""
+    """Remembers pictures by their signatures and, as JPEGs of a few kilobytes, their details."""
 
     def __init__(self) -> None:
         self._signatures = bytearray()
+        self._details: list[Picture] = []
 
     def add(self, picture: Picture) -> None:
         self._signatures += signature(picture).tobytes()
+        self._details.append(_packed(picture))
 
     def add_if_new(self, picture: Picture) -> bool:
         """Add a picture unless it repeats a view, allowing for a hand that is not quite still."""
         fine = cv2.resize(picture, (_FINE_SIDE, _FINE_SIDE), interpolation=cv2.INTER_AREA)
-        padded, view = np.pad(fine, ((1, 1), (1, 1), (0, 0)), mode="edge"), signature(fine)
+        padded = np.pad(fine, ((1, 1), (1, 1), (0, 0)), mode="edge")
         nudged = [padded[top:, left:][:_FINE_SIDE, :_FINE_SIDE] for top in range(3) for left in range(3)]
-        nearest = self._nearest(view)
-        if near_duplicates(np.stack(list(map(signature, nudged)))[:, None], nearest).any():
-            return False
-        self.add(fine)
+        seen = np.frombuffer(self._signatures, np.uint8).reshape(-1, SIDE, SIDE, 3)
+        nearest = _apart(signature(fine), seen).argsort()[:_NEAREST]
+        near = near_duplicates(np.stack(list(map(signature, nudged)))[:, None], seen[nearest]).any(axis=0)
+        del seen  # a buffer that is in use cannot grow
+        if near.any():
+            own = _decoded(_packed(picture))  # with the same loss as the others
+            if not all(differ_in_detail(own, _decoded(self._details[index])) for index in nearest[near]):
+                return False
+        self.add(picture)
         return True
 
-    def _nearest(self, view: Signature) -> Signature:
-        seen = np.frombuffer(self._signatures, np.uint8).reshape(-1, SIDE, SIDE, 3)
-        return seen[_apart(view, seen).argsort()[:_NEAREST]]
+
+def _packed(picture: Picture) -> Picture:
+    return cv2.imencode(".jpg", detail(picture), [cv2.IMWRITE_JPEG_QUALITY, 92])[1]
+
+
+def _decoded(jpeg: Picture) -> Picture:
+    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
 
 
 def _apart(first: Signature, second: Signature) -> Integers:

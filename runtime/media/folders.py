@@ -1,14 +1,19 @@
-"""Finding photos and classes in folders as people hand them over."""
+"""Finding photos and classes in folders, zips and tables as people hand them over."""
 
 import logging
-import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
+from mote_edge.runtime.media.archives import ZIP_SUFFIXES, as_given, is_zip, unpacked
 from mote_edge.runtime.media.images import PHOTO_SUFFIXES, read_image
-from mote_edge.runtime.media.videos import VIDEO_SUFFIXES, is_video, photos_of_clip
+from mote_edge.runtime.media.labelled import CLASS_SUFFIXES, classes_in, warn_of_unlisted
+from mote_edge.runtime.media.layouts import class_like, layout_advice, split_folders, splits_of, top_folder
+from mote_edge.runtime.media.listing import files_in, files_under, is_content, real
+from mote_edge.runtime.media.names import SplitName, split_named
+from mote_edge.runtime.media.names import clean_name as clean_name
+from mote_edge.runtime.media.videos import is_video, photos_of_clip
 from mote_edge.runtime.system.errors import MoteError, UnreadableImageError
 from mote_edge.runtime.system.types import Picture
 from mote_edge.runtime.system.wording import count, some
@@ -21,75 +26,110 @@ ClassFolders = dict[str, list[Path]]
 RUN_NAME = re.compile(r"capture-\d{8}-\d{6}(?=-\d)")
 """How the names of the photos from one run of `capture` start."""
 
-_SPLITS = {"train", "test", "val", "valid", "validation", "training", "testing"}
-_SYSTEM_FOLDERS = {
-    "__MACOSX",
-    "__pycache__",
-    "@eaDir",
-    "$RECYCLE.BIN",
-    "System Volume Information",
-    "lost+found",
-}
-_LONGEST_NAME = 255
-_CLASS_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
+_WANTED: dict[str, tuple[SplitName, ...]] = {"train": ("train",), "test": ("test", "valid", "train")}
 
 
 def find_photos(folder: Path, suffixes: set[str] = PHOTO_SUFFIXES) -> list[Path]:
-    """List the photos in a folder and its sub-folders, with frame2 before frame10."""
-    photos: list[Path] = []
-    seen: set[Path] = set()
-    for parent, folders, files in os.walk(folder, followlinks=True, onerror=_refuse_unlisted):
-        real = Path(parent).resolve()
-        if real in seen:  # a link back to a folder above
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(filter(_is_content, folders))
-        photos += (Path(parent, name) for name in files if _is_wanted(name, suffixes))
-    return sorted(photos, key=_natural_order)
+    """List the photos in a folder or a zip, with frame2 before frame10. `as_given` spells them for a user."""
+    return files_under(unpacked(folder), suffixes)
 
 
-def find_classes(folder: Path) -> ClassFolders:
-    """List `folder/<class>/*`, sorted by name. A class may come back with no photos."""
-    layout = f"Put each class's photos in a folder of its own: {folder / '<class>' / 'photo.jpg'}"
-    if not folder.is_dir():
-        raise MoteError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}. {layout}")
-    children = _class_like(folder)
-    if not children:
-        raise MoteError(f"{folder} has no class folders. {layout}")
-    if splits := _splits_among(children):
-        choices = " or ".join(map(str, splits))
-        raise MoteError(f"{folder} holds a data set's splits, not class folders. Give {choices} instead.")
-    if loose := len(_photos_in(folder)):
-        log.warning("left out %s lying beside the class folders in %s", count(loose, "photo"), folder)
-    if len(children) == 1 and len(_class_like(children[0])) > 1 and not _photos_in(children[0]):
-        log.warning(
-            "%s is taken as one class. If its folders are the classes, give %s instead.",
-            children[0].name,
-            children[0],
-        )
-    classes: ClassFolders = {}
-    for child in children:
-        classes.setdefault(clean_name(child.name), []).extend(find_photos(child, _CLASS_SUFFIXES))
-    return dict(sorted(classes.items()))
+def find_classes(path: Path, use: Literal["train", "test"] = "train") -> ClassFolders:
+    """List the classes of a folder, a zip or a table of labels, sorted. A class may have no photos.
+
+    Of several splits, training takes the training split. Testing takes the first of test, valid and train.
+    """
+    try:
+        return _find_classes(path, use)
+    except MoteError as error:
+        raise MoteError(as_given(error)) from error
 
 
 def find_splits(dataset: Path) -> tuple[Path, Path | None]:
-    """Give a data set's training folder, and its test folder if any. Bare class folders are for training."""
-    children = _class_like(dataset) if dataset.is_dir() else []
-    splits = {split.name.lower(): split for split in _splits_among(children)}
-    if "train" not in splits:
+    """Give what `find_classes` reads for training and, given a test or validation split, for testing."""
+    try:
+        found = splits_of(dataset, _WANTED["test"])
+        test = next((split for split in found if split.name in ("test", "valid")), None)
+        train = next(splits_of(dataset, _WANTED["train"]), None)
+    except MoteError as error:
+        raise MoteError(as_given(error)) from error
+    if train is None or train.name is None:
         return dataset, None
-    if others := [child.name for child in children if child not in splits.values() and _photos_in(child)]:
-        log.warning("only the classes in %s are learned; left out: %s", splits["train"], some(others))
-    return splits["train"], splits.get("test")
+    if test and test.name == "valid":
+        log.info("%s has no labelled test split, so its validation split is measured on", dataset)
+    if train.place.is_dir() and split_named(train.place.name):
+        _warn_of_other_folders(train.place)
+    return train.place, test.place if test else None
 
 
-def clean_name(name: str) -> str:
-    """Spell a name one way, whether a Mac or a PC wrote it."""
-    if any(unicodedata.category(character) in ("Cs", "Cc") for character in name):
-        raise MoteError(f"the name {name!a} is not valid UTF-8, or has a control character. Rename it.")
-    return unicodedata.normalize("NFC", name)
+def _find_classes(path: Path, use: Literal["train", "test"]) -> ClassFolders:
+    split = next(splits_of(path, _WANTED[use]), None)
+    folders = [] if path.is_file() and not is_zip(path) else split_folders(top_folder(path))
+    if split is None:
+        lacking = "training photos" if use == "train" else "photos"
+        choices = f"Give {' or '.join(map(str, folders))} instead, if it has labels. " * (
+            bool(folders) and path.is_dir()
+        )
+        raise MoteError(
+            f"{path} holds a data set's splits, but no labelled {lacking}. {choices}"
+            + layout_advice(path / "train")
+        )
+    if len(folders) == 1 and not split.rows and _other_folders(folders[0]):
+        raise MoteError(
+            f"{folders[0]} may be a class, or one of a data set's splits. If it is a class, move its photos "
+            f"out of its sub-folders; if not, give {folders[0]} instead."
+        )
+    if split.name:
+        where = as_given(split.place) if folders else f'the "{split.name}" rows of {path}'
+        if use == "test" and split.name == "train":
+            log.warning("%s has no other split, so this is measured on its training photos", path)
+        log.info("taking %s", where)
+        if folders and use == "train":
+            _warn_of_other_folders(split.place)
+    if not split.rows:
+        return _class_folders(split.place)
+    classes = classes_in(split.rows)
+    warn_of_unlisted(split.every_row)
+    return classes
+
+
+def _class_folders(folder: Path) -> ClassFolders:
+    children = class_like(folder)
+    # Teachable Machine gives each class's photos as a zip of their own.
+    zips = (
+        []
+        if children
+        else [each for each in files_in(folder, ZIP_SUFFIXES) if each.stem.endswith("-samples")]
+    )
+    if not children and not zips:
+        raise MoteError(f"{folder} has no class folders. {layout_advice(Path(as_given(folder)))}")
+    if loose := len(files_in(folder, CLASS_SUFFIXES)):
+        log.warning(
+            "left out %s lying beside the class folders in %s", count(loose, "photo"), as_given(folder)
+        )
+    if len(children) == 1 and len(class_like(children[0])) > 1 and not files_in(children[0], CLASS_SUFFIXES):
+        log.warning(
+            "%s is taken as one class. If its folders are the classes, give %s instead.",
+            children[0].name,
+            as_given(children[0]),
+        )
+    classes: ClassFolders = {}
+    places = set(map(real, children))
+    for child in children:
+        classes.setdefault(clean_name(child.name), []).extend(files_under(child, CLASS_SUFFIXES, places))
+    for each in zips:
+        classes.setdefault(clean_name(each.stem.removesuffix("-samples")), []).extend(find_photos(each))
+    return dict(sorted(classes.items()))
+
+
+def _other_folders(split: Path) -> list[str]:
+    others = (child for child in class_like(split.parent) if not split_named(child.name))
+    return [child.name for child in others if files_in(child, CLASS_SUFFIXES)]
+
+
+def _warn_of_other_folders(split: Path) -> None:
+    if others := _other_folders(split):
+        log.warning("only the classes in %s are learned; left out: %s", as_given(split), some(others))
 
 
 def class_folder(parent: Path, name: str) -> Path:
@@ -99,10 +139,8 @@ def class_folder(parent: Path, name: str) -> Path:
         fault = "is empty, or starts or ends with a space"
     elif "/" in name or "\\" in name:
         fault = "has a slash in it"
-    elif not _is_content(name):
+    elif not is_content(name):
         fault = "would be a hidden or system folder, which training ignores"
-    elif len(name.encode()) > _LONGEST_NAME:
-        fault = f"is longer than {_LONGEST_NAME} bytes"
     else:
         return parent / name
     raise MoteError(
@@ -129,40 +167,8 @@ class PhotoReader:
                     yield path, read_image(path)
             except UnreadableImageError as error:
                 self.skipped += 1
-                log.warning("%s; skipped", error)
+                log.warning("%s; skipped", as_given(error))
 
     def report(self) -> None:
         if self.skipped:
             log.warning("skipped %s", count(self.skipped, "unreadable photo"))
-
-
-def _class_like(folder: Path) -> list[Path]:
-    """List the sub-folders, less system ones, models and bundles."""
-    children = (child for child in folder.iterdir() if child.is_dir() and _is_content(child.name))
-    return sorted(child for child in children if not (child / "manifest.json").exists() or find_photos(child))
-
-
-def _splits_among(children: list[Path]) -> list[Path]:
-    """One class may well be called "train"; a split has company, or holds folders."""
-    splits = [child for child in children if child.name.lower() in _SPLITS]
-    return splits if len(splits) > 1 or any(map(_class_like, splits)) else []
-
-
-def _photos_in(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if _is_wanted(path.name, _CLASS_SUFFIXES) and path.is_file()]
-
-
-def _is_wanted(name: str, suffixes: set[str]) -> bool:
-    return _is_content(name) and Path(name).suffix.lower() in suffixes
-
-
-def _is_content(name: str) -> bool:
-    return not name.startswith(".") and name not in _SYSTEM_FOLDERS
-
-
-def _natural_order(path: Path) -> tuple[str, Path]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), str(path)), path
-
-
-def _refuse_unlisted(error: OSError) -> None:
-    raise MoteError(f"cannot list {error.filename}: {error.strerror}. Check its permissions.")

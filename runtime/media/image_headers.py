@@ -13,6 +13,8 @@ class Header(NamedTuple):
     """OpenCV 4.8, which JetPack brings, decodes half a JPEG as if it were whole."""
     orientation: int | None = None
     """EXIF's number, for the formats that OpenCV does not always put upright."""
+    reducible: bool = False
+    """Whether it can be decoded at half its size in a quarter of the memory."""
 
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM")
@@ -27,13 +29,16 @@ def read_header(data: bytes) -> Header:
             reader, accepts = Image.OPEN[name]
             if accepts and accepts(data[:16]):
                 return _describe(reader(io.BytesIO(data), ""), data)
+    if data[12:16] == b"IHDR":  # libpng forgives damaged chunks that Pillow does not
+        return Header(int.from_bytes(data[16:20], "big") * int.from_bytes(data[20:24], "big"))
     return Header()
 
 
 def _describe(image: Image.Image, data: bytes) -> Header:
     header = Header(image.width * image.height)
     if image.format in ("JPEG", "MPO"):  # the main picture's scan is where Pillow stopped reading
-        return header._replace(cut_short=data.find(b"\xff\xd9", image.fp.tell()) < 0)  # type: ignore[attr-defined]
+        cut_short = data.find(b"\xff\xd9", image.fp.tell()) < 0  # type: ignore[attr-defined]
+        return header._replace(cut_short=cut_short, reducible=not image.info.get("progressive"))
     if image.format in ("WEBP", "AVIF"):
         return header._replace(orientation=image.getexif().get(ExifTags.Base.Orientation))
     return header

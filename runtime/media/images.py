@@ -1,12 +1,13 @@
 """Reading and writing image files."""
 
 import os
+import stat
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from mote_edge.runtime.media.image_headers import read_header
+from mote_edge.runtime.media.image_headers import Header, read_header
 from mote_edge.runtime.media.resizing import Whole
 from mote_edge.runtime.system.errors import MoteError, UnreadableImageError
 from mote_edge.runtime.system.types import Picture
@@ -16,7 +17,9 @@ PHOTO_SUFFIXES = {
     *(".bmp", ".gif", ".tif", ".tiff", ".jp2", ".ppm", ".pgm", ".heic", ".heif", ".hif"),
 }
 LARGEST_FILE = 1 << 30
-MOST_PIXELS = 400_000_000  # twice the largest phone camera
+MOST_PIXELS = 128_000_000  # decoding takes about 6 bytes for each
+MOST_JPEG_PIXELS = 400_000_000  # as a plain JPEG can be decoded at half its size
+MOST_HEIF_PIXELS = 210_000_000  # the largest phone camera
 _HEIF_SIGNATURES = {b"ftyp" + brand for brand in (b"heic", b"heix", b"hevc", b"mif1", b"msf1")}
 WHOLE_MARK = ".roi"
 """A photo whose name has this before its ending, as `1.roi.jpg` does, is read as a `Whole`."""
@@ -30,7 +33,11 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
     """Read a photo, upright, as 8-bit blue, green, red. Raises `MoteError` if it is no whole picture."""
     file = Path(path)
     try:
-        if file.stat().st_size > LARGEST_FILE:
+        status = file.stat()
+        # A pipe with no ending is a shell's, such as /dev/stdin. One among photos has nobody to fill it.
+        if not stat.S_ISREG(status.st_mode) and (file.suffix or not stat.S_ISFIFO(status.st_mode)):
+            raise UnreadableImageError(f"cannot read {file}: it is a pipe, a device or a folder, not a file")
+        if status.st_size > LARGEST_FILE:
             raise UnreadableImageError(f"cannot read {file}: it is larger than 1 GiB")
         data = file.read_bytes()
     except OSError as error:
@@ -43,9 +50,9 @@ def decode_image(data: bytes, file: Path) -> Picture:
     if not data:
         raise UnreadableImageError(f"cannot read {file}: the file is empty")
     header = read_header(data)
-    _check_size(file, header.pixels)
+    _check_size(file, header.pixels, MOST_JPEG_PIXELS if header.reducible else MOST_PIXELS)
     try:
-        picture = None if header.cut_short else _decode(data, header.orientation)
+        picture = None if header.cut_short else _decode(data, header)
     except cv2.error as error:
         raise UnreadableImageError(f"cannot read {file}: it is damaged, or has too many pixels") from error
     if picture is None and data[4:12] in _HEIF_SIGNATURES:  # sharing often renames them to .jpg
@@ -56,8 +63,10 @@ def decode_image(data: bytes, file: Path) -> Picture:
     return picture.view(Whole) if marked else picture
 
 
-def _decode(data: bytes, orientation: int | None) -> Picture | None:
-    flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if orientation else 0)
+def _decode(data: bytes, header: Header) -> Picture | None:
+    orientation = header.orientation
+    flags = cv2.IMREAD_REDUCED_COLOR_2 if header.pixels > MOST_PIXELS else cv2.IMREAD_COLOR
+    flags |= cv2.IMREAD_IGNORE_ORIENTATION if orientation else 0
     picture = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if picture is None or orientation not in _TURNS:
         return picture
@@ -72,16 +81,16 @@ def _read_heif(file: Path, data: bytes) -> Picture:
         raise UnreadableImageError(f"cannot read {file}: HEIC needs `pip install pillow-heif`") from error
     try:
         undecoded = pillow_heif.open_heif(data)
-        _check_size(file, undecoded.size[0] * undecoded.size[1])
+        _check_size(file, undecoded.size[0] * undecoded.size[1], MOST_HEIF_PIXELS)
         return np.array(undecoded.to_pillow().convert("RGB"))[..., ::-1].copy()
     except (ValueError, EOFError, SyntaxError, RuntimeError) as error:
         raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture") from error
 
 
-def _check_size(file: Path, pixels: int) -> None:
-    if pixels > MOST_PIXELS:
+def _check_size(file: Path, pixels: int, most: int) -> None:
+    if pixels > most:
         raise UnreadableImageError(
-            f"cannot read {file}: it has too many pixels ({pixels:,}, where the limit is {MOST_PIXELS:,})"
+            f"cannot read {file}: it has too many pixels ({pixels:,}, where the limit is {most:,})"
         )
 
 

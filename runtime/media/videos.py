@@ -71,6 +71,8 @@ def _count_frames(path: Path) -> int:
 @contextmanager
 def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
     try:
+        if path.exists() and not path.is_file():
+            raise UnreadableImageError(f"cannot read {path}: it is a pipe, a device or a folder, not a file")
         file = path.open("rb")
     except OSError as error:
         raise UnreadableImageError(f"cannot read {path}: {error.strerror}") from error

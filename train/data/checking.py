@@ -1,20 +1,21 @@
 """From folders to checked photos: every photo and video is tried once, before training starts."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from mote_edge.runtime.media.duplicates import signature
+from mote_edge.runtime.media.archives import as_given
+from mote_edge.runtime.media.duplicates import photo_hash, signature
 from mote_edge.runtime.media.folders import RUN_NAME, ClassFolders, PhotoReader
 from mote_edge.runtime.media.images import as_jpeg
 from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.media.videos import is_video
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
+from mote_edge.runtime.system.scratch import scratch_folder
 from mote_edge.runtime.system.types import Picture
 from mote_edge.runtime.system.wording import some
-from mote_edge.train.data.scratch import scratch_folder
 
 _FRAME_SIDE = 1080  # above the largest --size
 
@@ -25,6 +26,7 @@ class Photo(NamedTuple):
     origin: Path
     """The file that the user knows."""
     signature: bytes
+    hash: str = ""
 
     @property
     def take(self) -> Path:
@@ -39,13 +41,16 @@ ClassPhotos = dict[str, list[Photo]]
 
 def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = False) -> ClassPhotos:
     """Decode what was found in `folder`, and keep what can be read."""
-    reader = PhotoReader(videos=True)
+    reader, folder = PhotoReader(videos=True), Path(as_given(folder))
     readable: ClassPhotos = {name: [] for name in classes}
     with progress(f"checking {folder}", sum(map(len, classes.values()))) as advance:
         for name, files in classes.items():
             for file in files:
-                found = _photos_of(file, reader)
-                readable[name] += (Photo(path, file, signature(picture).tobytes()) for path, picture in found)
+                found, origin = _photos_of(file, reader), Path(as_given(file))
+                readable[name] += (
+                    Photo(path, origin, signature(picture).tobytes(), photo_hash(picture))
+                    for path, picture in found
+                )
                 advance(1)
     reader.report()
     empty = [name for name, paths in readable.items() if not paths]
@@ -55,6 +60,18 @@ def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = Fal
             "and the like) or a video in each class's folder, or take the folder away."
         )
     return readable
+
+
+def without_repeats(classes: ClassPhotos, known: Mapping[str, set[str]]) -> ClassPhotos:
+    """Keep each photo of a class once, unless its hash is `known` for that class. An emptied class goes."""
+    new: ClassPhotos = {}
+    for name, photos in classes.items():
+        seen = set(known.get(name, ()))
+        for photo in photos:
+            if photo.hash not in seen:
+                seen.add(photo.hash)
+                new.setdefault(name, []).append(photo)
+    return new
 
 
 def _photos_of(file: Path, reader: PhotoReader) -> Iterator[tuple[Path, Picture]]:

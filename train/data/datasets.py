@@ -12,7 +12,7 @@ from mote_edge.train.data.checking import ClassPhotos, check_photos
 def read_dataset(dataset: Path) -> tuple[ClassPhotos, ClassPhotos]:
     train, test = find_splits(dataset)
     photos = check_photos(find_classes(train), train)
-    return photos, {} if test is None else check_photos(find_classes(test), test, allow_empty=True)
+    return photos, {} if test is None else check_photos(find_classes(test, "test"), test, allow_empty=True)
 
 
 def cut_into_tasks(classes: ClassPhotos, tasks: int, seed: int) -> list[ClassPhotos]:

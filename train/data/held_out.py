@@ -4,12 +4,16 @@ import itertools
 import logging
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 
+from mote_edge.runtime.media.details import detail, differ_in_detail
 from mote_edge.runtime.media.duplicates import SIDE, Signature
-from mote_edge.runtime.system.types import Integers, Mask
+from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.system.types import Integers, Mask, Picture
 from mote_edge.runtime.system.wording import count
 from mote_edge.train.data.checking import ClassPhotos, Photo
 from mote_edge.train.data.duplicates import copies_across, group_near_duplicates, linked_groups
@@ -22,6 +26,7 @@ MOST_HELD_OUT = 100
 FEWEST_TO_TELL = 10
 """Held-out photos in a task, with near-duplicates counted once."""
 _MOST_WARNINGS = 5
+_MOST_LOOKS = 200
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,24 @@ def hold_out(classes: ClassPhotos, seed: int) -> Split:
 
 def warn_of_photos_in_two_classes(classes: ClassPhotos) -> None:
     photos, signatures, labels = _flattened(classes)
-    files = list(
-        dict.fromkeys(
-            tuple(photos[index].origin for index in pair) for pair in copies_across(signatures, labels)
-        )
-    )
+
+    @lru_cache(maxsize=256)
+    def detail_of(index: int) -> Picture:
+        return detail(read_image(photos[index].path))
+
+    def same(one: int, other: int) -> bool:
+        """A signature is too coarse to show a gate that is open in one class and shut in the other."""
+        return not differ_in_detail(detail_of(one), detail_of(other))
+
+    pairs = copies_across(signatures, labels)
+    # In a fixed scene, all pairs are suspects. The closest come first, and only so many get a second look.
+    pairs.sort(key=lambda pair: int(cv2.absdiff(signatures[pair[0]], signatures[pair[1]]).sum()))
+    copies = [
+        pair
+        for place, pair in enumerate(pairs)
+        if (same(*pair) if place < _MOST_LOOKS else photos[pair[0]].hash == photos[pair[1]].hash)
+    ]
+    files = list(dict.fromkeys(tuple(photos[index].origin for index in pair) for pair in sorted(copies)))
     for first, second in files[:_MOST_WARNINGS]:
         log.warning("the same photo is in two classes: %s and %s. Take out the wrong one.", first, second)
     if files[_MOST_WARNINGS:]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from mote_edge.capture.saving import PhotoSaver
-from mote_edge.runtime.media.duplicates import near_duplicates, signature
+from mote_edge.runtime.media.duplicates import same_view
 from mote_edge.runtime.media.sharpness import BLURRED, sharpness
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.source import Frame
@@ -65,9 +65,7 @@ def capture(feeds: Feeds, saver: PhotoSaver, plan: Plan) -> Iterator[Outcome]:
 
 def _is_settled(held: _Candidate, latest: Picture, now: float, interval: float) -> bool:
     age = now - held.since
-    return age >= interval and (
-        age >= _DWELL_S or not near_duplicates(signature(held.picture), signature(latest))
-    )
+    return age >= interval and (age >= _DWELL_S or not same_view(held.picture, latest))
 
 
 def _timed_frames(feeds: Feeds, plan: Plan) -> Iterator[tuple[Frame, float]]:

@@ -12,13 +12,14 @@ from mote_edge.runtime.system.wording import some
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="photos, or folders of them")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="photos, or folders or zips of them")
     add_bundle(parser)
     add_runtime(parser)
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: Namespace) -> None:
+    from mote_edge.runtime.media.archives import as_given, is_zip
     from mote_edge.runtime.media.folders import PhotoReader, find_photos
     from mote_edge.runtime.serving.pipeline import Pipeline
     from mote_edge.runtime.stream.outputs.console import describe
@@ -26,12 +27,12 @@ def _run(arguments: Namespace) -> None:
     # Kept as typed, so that a script finds its own arguments in the output.
     files: list[str] = []
     for name in arguments.files:
-        files += map(str, find_photos(Path(name))) if Path(name).is_dir() else [name]
+        files += map(str, find_photos(Path(name))) if Path(name).is_dir() or is_zip(Path(name)) else [name]
     reader = PhotoReader()
     with closing(Pipeline(arguments.bundle, setup_from(arguments))) as pipeline:
-        for file in files:
-            for _, picture in reader.read([Path(file)]):
-                prediction = pipeline.classify(picture)
+        for path in files:
+            for _, picture in reader.read([Path(path)]):
+                file, prediction = as_given(path), pipeline.classify(picture)
                 record = {"file": file, **asdict(prediction)}
                 print(json.dumps(record) if arguments.json else f"{file}  {describe(prediction)}", flush=True)
     if reader.skipped == len(files):

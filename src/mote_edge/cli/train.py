@@ -32,7 +32,10 @@ def configure(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     add = commands.add_parser("add", help="learn one task from class folders")
     add.add_argument(
-        "images", type=Path, metavar="IMAGES", help="a folder with a folder of photos for each class"
+        "images",
+        type=Path,
+        metavar="IMAGES",
+        help="class folders, or an export: a zip, splits, a table of labels",
     )
     add.add_argument("--task", metavar="NAME", help="the task's name (default: task-1, task-2 and so on)")
     add.add_argument(
@@ -46,7 +49,10 @@ def configure(parser: ArgumentParser) -> None:
     add.set_defaults(run=under_torchrun(then_export(_add)))
     sequence = commands.add_parser("sequence", help="cut a data set into tasks, and learn them in turn")
     sequence.add_argument(
-        "dataset", type=Path, metavar="DATASET", help="a folder with train/ and perhaps test/"
+        "dataset",
+        type=Path,
+        metavar="DATASET",
+        help="a folder or zip with train/, and perhaps test/ or valid/",
     )
     sequence.add_argument(
         "--tasks",

@@ -24,7 +24,7 @@ def sample_dataset(folder: Path) -> tuple[ClassPhotos, ClassPhotos]:
         test = {name: paths[cuts[name] :] for name, paths in train.items()}
         train = {name: paths[: cuts[name]] for name, paths in train.items()}
     else:
-        test = {name: paths for name, paths in find_classes(test_folder).items() if name in train}
+        test = {name: paths for name, paths in find_classes(test_folder, "test").items() if name in train}
     training = check_photos(
         {name: _spread(paths, TRAIN_PHOTOS) for name, paths in train.items()}, train_folder
     )
