@@ -42,6 +42,8 @@ class Sampling:
     least_crop_area: float = 0.4
     stretch: float = 1.0
     """A random crop's greatest ratio of sides."""
+    mirror: Literal["auto", "yes", "no"] = "yes"
+    """Whether half of the views are mirrored. With "auto", they are unless two classes mirror each other."""
     crop_fraction: float | None = None
     """The centre crop of photos that are not augmented. None is the backbone's own."""
 
@@ -137,6 +139,7 @@ RECIPES = {
             thinning=True,
             expert_blocks=4,
             views=1,
+            mirror="auto",
             rule=Rule.named("calibrated"),
         ),
         Recipe("mote-paper").changed(

@@ -1,17 +1,20 @@
 """From a folder of class folders to a committed change and its report."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mote_edge.models.store.editing import classes_named, renamings
+from mote_edge.models.store.history import photos_learned
 from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.catalogue import classes_of
 from mote_edge.runtime.media.folders import ClassFolders, clean_name, find_classes
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
-from mote_edge.train.data.checking import ClassPhotos, check_photos
+from mote_edge.runtime.system.wording import count
+from mote_edge.train.data.checking import ClassPhotos, check_photos, without_repeats
 from mote_edge.train.data.held_out import warn_of_photos_in_two_classes
-from mote_edge.train.report import Report, make_report
+from mote_edge.train.report import Report, make_report, nothing_new
 from mote_edge.train.trainer import TrainOptions, training
 
 log = logging.getLogger(__name__)
@@ -35,7 +38,8 @@ def add_task(
                 "folder, and `train extend`",
                 renamed,
             )
-        classes = _checked(found, images)
+        classes = _checked(found, images, {})
+        trainer.frame(classes)
         with progress("training", trainer.work(classes)) as advance:
             learned = trainer.learn(classes, name, marked, advance, measured=True)
         return trainer.model, make_report(trainer, before, learned)
@@ -46,13 +50,19 @@ def extend_classes(folder: Path, images: Path, options: TrainOptions) -> tuple[M
     found = find_classes(images)
     classes_named(Model.open(folder), list(found), "Teach new classes with `mote-edge train add`.")
     with training(folder, options) as trainer:
-        before, classes = trainer.model, _checked(found, images)
+        before = trainer.model
+        known = {each.name: photos_learned(before.history, each.id) for each, _ in classes_of(before.tasks)}
+        if not (classes := _checked(found, images, known)):
+            return before, nothing_new(list(found))
         with progress("learning", trainer.extending_work(classes)) as advance:
             learned = trainer.extend(classes, advance)
         return trainer.model, make_report(trainer, before, learned)
 
 
-def _checked(found: ClassFolders, images: Path) -> ClassPhotos:
-    photos = check_photos(found, images)
-    warn_of_photos_in_two_classes(photos)
+def _checked(found: ClassFolders, images: Path, known: Mapping[str, set[str]]) -> ClassPhotos:
+    given = check_photos(found, images)
+    warn_of_photos_in_two_classes(given)
+    photos = without_repeats(given, known)
+    if repeats := sum(map(len, given.values())) - sum(map(len, photos.values())):
+        log.info("left out %s, as the same photo counts once in a class", count(repeats, "photo"))
     return photos

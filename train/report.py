@@ -93,6 +93,11 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
     return Report(photos, accuracy, per_class, confusions, tuple(lines))
 
 
+def nothing_new(names: list[str]) -> Report:
+    line = f"nothing changed: the model has learned all of these photos of {some(names)} before"
+    return Report(dict.fromkeys(names, 0), None, {}, {}, (line,))
+
+
 def _why_unmeasured(model: Model, learned: Learned) -> str | None:
     if not model.recipe.sampling.held_out:
         return "none, as this model's recipe trains on every photo. Measure with `mote-edge eval`."

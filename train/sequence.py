@@ -40,6 +40,7 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassPhotos], test: ClassPh
         log.info("going on after %s: an earlier run learned that far", trainer.model.tasks[-1].name)
         tasks = tasks[done:]
     trainer.check({name: photos for task in tasks for name, photos in task.items()})
+    trainer.frame({name: photos for task in tasks for name, photos in task.items()})
     recipe = trainer.model.recipe
     names = [known.name for known, _ in classes_of(trainer.model.tasks)] + [
         name for task in tasks for name in task

@@ -31,6 +31,7 @@ from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.store.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
+from mote_edge.runtime.system.scratch import clear_abandoned
 from mote_edge.runtime.system.types import Floats, Json
 from mote_edge.runtime.system.wording import count, some
 from mote_edge.train.compute import Compute
@@ -41,6 +42,7 @@ from mote_edge.train.features import Extractor
 from mote_edge.train.fit.adapter import FitJob, fitting_work, photos_drawn
 from mote_edge.train.fit.distributed import fit_together
 from mote_edge.train.fit.shared_adapter import sharing_recipe
+from mote_edge.train.fit.views import framing_for, may_mirror, warn_if_cropped
 from mote_edge.train.rows import merge_experts, summarise_class
 
 log = logging.getLogger(__name__)
@@ -88,6 +90,7 @@ def training(folder: Path, options: TrainOptions) -> Iterator[Trainer]:
     compute = Compute.choose(options.device, options.micro_batch)
     if compute.device.type == "cuda":
         log.info("training on %s", torch.cuda.get_device_name(compute.device))
+    clear_abandoned()
     with writing(folder), compute.naming_the_flag_to_lower():
         yield Trainer(folder, options, compute)
 
@@ -144,6 +147,18 @@ class Trainer:
                 f'--background "{strangers[0]}" is not one of the class folders: {some(list(classes))}.'
             )
 
+    def frame(self, classes: ClassPhotos) -> None:
+        """Let a new model's photos choose its framing, unless the user or a paper's recipe has."""
+        recipe, asked = self.model.recipe, "framing" in self._options.recipe_changes
+        if asked or recipe.name != "default" or recipe.reading.framing == "whole":
+            return
+        if self._new_weights is None or self.model.tasks:
+            warn_if_cropped(classes, self.extractor.network)
+        elif framing_for(classes, self.extractor.network) == "whole":
+            self.model = replace(self.model, recipe=recipe.changed(framing="whole"))
+            self._recipe = self._recipe.changed(framing="whole")
+            del self.extractor
+
     def work(self, classes: ClassPhotos, ahead: int = 0) -> float:
         """Estimate what `add` will report as done, in frozen passes, if `ahead` other tasks come first."""
         photos, experts = sum(map(len, classes.values())), len(with_experts(self.model.tasks)) + ahead
@@ -175,7 +190,10 @@ class Trainer:
         model = self.model
         known = [KnownClass(*each, each[1] in background) for each in enumerate(classes, model.next_class_id)]
         no_expert = self._why_no_expert(classes, len(with_experts(model.tasks)))
-        sharing = self._sharing_recipe(classes)
+        recipe, sharing = self._recipe, self._sharing_recipe(classes)
+        fits = recipe.schedule.epochs and (sharing or not no_expert)
+        if fits and recipe.sampling.mirror == "auto" and not may_mirror(classes, self.extractor.network):
+            recipe, sharing = recipe.changed(mirror="no"), sharing and sharing.changed(mirror="no")
         split = self._split(classes) if measured or sharing or not no_expert else Split(classes, {})
         held_out = split.held_out if measured else {}
         if sharing:
@@ -184,7 +202,7 @@ class Trainer:
             )
             network = Network(self.backbone.sharing(shared)).to(self.compute.device)
             self.extractor = Extractor(network, self.extractor.loader, self._recipe.adapters)
-        adapter, head = (None, {}) if no_expert else self._fit(self._recipe, classes, split.training, advance)
+        adapter, head = (None, {}) if no_expert else self._fit(recipe, classes, split.training, advance)
         extract = self._own_features(adapter, advance, held_out)
         summaries = [
             summarise_class(
@@ -198,7 +216,8 @@ class Trainer:
             for each in known
         ]
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
-        self.model = model.with_task(name or self._free_name(), known, adapter, whole, self.backbone)
+        hashes = _hashes(known, classes)
+        self.model = model.with_task(name or self._free_name(), known, adapter, whole, self.backbone, hashes)
         return Learned(classes, held_out, spared, no_expert)
 
     def extending_work(self, classes: ClassPhotos) -> float:
@@ -223,7 +242,7 @@ class Trainer:
                 new = summarise_class(known.id, photos, extract, self._recipe, aside)
                 summaries.append([with_look(looks_of(stored, [known.id]), each) for each in new])
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
-        self.model = model.with_looks(whole)
+        self.model = model.with_looks(whole, _hashes([each for each, _ in classes_of(model.tasks)], classes))
         return Learned(classes, held_out, spared)
 
     def _why_no_expert(self, classes: ClassPhotos, experts: int) -> str | None:
@@ -302,10 +321,16 @@ class Trainer:
         return next(name for name in names if name not in taken)
 
 
+def _hashes(known: Sequence[KnownClass], classes: ClassPhotos) -> dict[str, str]:
+    given = (each for each in known if each.name in classes)
+    return {str(each.id): " ".join(photo.hash for photo in classes[each.name]) for each in given}
+
+
 def _refuse_changes(model: Model, options: TrainOptions) -> None:
     changes = options.recipe_changes
     for flag, asked, stored in (
         ("--size", options.size, model.size),
+        ("--framing", changes.get("framing"), model.recipe.reading.framing),
         ("--recipe", options.recipe, model.recipe.name),
         *(
             (f"--{key}", changes.get(key), getattr(model.recipe.adapters, key))

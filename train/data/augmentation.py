@@ -13,11 +13,13 @@ _TRIES = 10
 
 @dataclass(frozen=True)
 class Augmentation:
-    """A crop of random size and place, mirrored half of the time."""
+    """A crop of random size and place."""
 
     least_area: float = 1.0
     stretch: float = 1.0
     """The crop's greatest ratio of sides. At 1 it is a square, and areas are shares of the largest square."""
+    mirror: bool = True
+    """Half of the time."""
 
     def apply(self, picture: Picture, size: int, seed: int) -> Pixels:
         random = np.random.default_rng(seed)
@@ -25,7 +27,7 @@ class Augmentation:
         tall, wide = self._sides(height, width, random)
         top, left = random.integers(height - tall + 1), random.integers(width - wide + 1)
         crop = picture[top : top + tall, left : left + wide]
-        return resize(crop[:, ::-1] if random.random() < 0.5 else crop, size)
+        return resize(crop[:, ::-1] if self.mirror and random.random() < 0.5 else crop, size)
 
     def _sides(self, height: int, width: int, random: np.random.Generator) -> tuple[int, int]:
         if self.stretch == 1:

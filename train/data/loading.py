@@ -76,12 +76,12 @@ class Loader:
         """Give a small photo as it is, and a large one reduced: the same, whether or not it was kept.
 
         It stays large enough that a crop of `least_area` has the backbone's size.
-        A region of interest is squashed first, so that its views have the shape that the device sees.
+        What is seen whole is squashed first, so that its views have the shape that the device sees.
         """
         side = self._reduced_side(least_area)
         if not (reduced := self._cache.get((path, side))):
             picture = read_image(path)
-            whole = isinstance(picture, Whole)
+            whole = isinstance(picture, Whole) or self._preprocessing.framing == "whole"
             if not _is_large(picture, side):
                 return squash(picture, min(side, max(picture.shape))) if whole else picture
             reduced = as_jpeg(squash(picture, side) if whole else shrink(picture, side))

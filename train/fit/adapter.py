@@ -136,7 +136,8 @@ class _Fitting:
         else:
             order = self._draw_evenly(list(map(len, classes)), count // len(classes)).tolist()
         seeds = torch.randint(2**62, (len(order),), generator=self._random).tolist()
-        crop = Augmentation(self._recipe.sampling.least_crop_area, self._recipe.sampling.stretch)
+        sampling = self._recipe.sampling
+        crop = Augmentation(sampling.least_crop_area, sampling.stretch, sampling.mirror != "no")
         views = [View(photos[index][0], seed, crop) for index, seed in zip(order, seeds, strict=True)]
         return views, torch.tensor([photos[index][1] for index in order])
 

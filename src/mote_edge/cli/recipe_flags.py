@@ -13,6 +13,14 @@ RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "experts": {"choices": ("token", "full"), "help": "the kind of expert"},
     "placement": {"choices": ("parallel", "sequential"), "help": "the adapter beside the MLP, or after it"},
     "rank": {"type": whole_number(1, 4096), "metavar": "N", "help": "the adapter's rank"},
+    "framing": {
+        "choices": ("centre", "whole"),
+        "help": "show the backbone the central square, or the whole picture (default: as the photos need)",
+    },
+    "mirror": {
+        "choices": ("auto", "yes", "no"),
+        "help": "train on mirrored views too (default: unless two classes mirror each other)",
+    },
     "epochs": {"type": whole_number(0, 1000), "metavar": "N", "help": "a task's epochs"},
     "batch_size": {
         "type": whole_number(1, 65_536),
