@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.stream.loop import Stream, StreamSettings
+from mote_edge.runtime.stream.model import Unchanging
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.region import Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings

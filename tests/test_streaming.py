@@ -7,7 +7,8 @@ import pytest
 
 from mote_edge import read_image
 from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.stream.loop import Stream, StreamSettings
+from mote_edge.runtime.stream.model import Unchanging
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.stillness import StillGate

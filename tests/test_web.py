@@ -15,7 +15,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from selenium import webdriver
 
-from mote_edge.runtime.stream.loop import StreamSettings, Unchanging
+from mote_edge.runtime.stream.loop import StreamSettings
+from mote_edge.runtime.stream.model import Unchanging
 from mote_edge.runtime.stream.outputs.web import page as pages
 from mote_edge.runtime.stream.outputs.web.metrics import Metrics
 from mote_edge.runtime.stream.outputs.web.server import MOST_CONNECTIONS, WebServer

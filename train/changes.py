@@ -8,7 +8,8 @@ from mote_edge.models.store.editing import classes_named, renamings
 from mote_edge.models.store.history import photos_learned
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import classes_of
-from mote_edge.runtime.media.folders import ClassFolders, clean_name, find_classes
+from mote_edge.runtime.media.folders import ClassFolders, find_classes
+from mote_edge.runtime.media.names import clean_name
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.wording import count

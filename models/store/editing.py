@@ -19,7 +19,7 @@ from mote_edge.runtime.classes.catalogue import (
 from mote_edge.runtime.classes.looks import looks_of
 from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.media.folders import clean_name
+from mote_edge.runtime.media.names import clean_name
 from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import some

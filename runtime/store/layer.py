@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from mote_edge.runtime.media.folders import clean_name
+from mote_edge.runtime.media.names import clean_name
 from mote_edge.runtime.store.manifest import MANIFEST, Format, file_fault, manifest_id, read_manifest_alone
 from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.arrays import read_arrays

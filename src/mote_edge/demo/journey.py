@@ -16,7 +16,8 @@ from mote_edge.runtime.media.resizing import resize_and_crop
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.store.layer import LAYER_FOLDER
 from mote_edge.runtime.store.manifest import manifest_bytes
-from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.stream.loop import Stream, StreamSettings
+from mote_edge.runtime.stream.model import Unchanging
 from mote_edge.runtime.stream.outputs.video import AnnotatedVideo, open_video
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.settings import SourceSettings
