@@ -275,6 +275,30 @@ def test_a_zip_past_the_limits_is_refused(tmp_path, monkeypatch, names, method, 
         find_classes(tmp_path / "set.zip")
 
 
+def test_every_command_takes_a_zip(cli, backbone, tmp_path):
+    roboflow(tmp_path / "set")
+    (tmp_path / "set" / "train" / "red2.png").write_text("broken")
+    given, model, bundle = zipped(tmp_path / "set", "fruit/"), tmp_path / "model", tmp_path / "bundle"
+    flags = "--backbone", backbone, "--epochs", 1
+    added = cli("train", "add", given, "--model", model, *flags, "--export", bundle)
+    assert "from 5 photos: blue, red" in added.out
+    assert f"taking {given}/fruit/train" in added.err
+    assert f"cannot read {given}/fruit/train/red2.png" in added.err
+    assert "nothing changed" in cli("train", "extend", given, "--model", model).out
+    (record,) = cli("eval", given, "--bundle", bundle, "--json").records
+    assert (record["images"], record["accuracy"]) == (4, 1)
+    for command in (("classify",), ("stream", "--source")):
+        files = [
+            each["file"]
+            for each in cli(*command, given, "--bundle", bundle, "--json").records
+            if "top" in each
+        ]
+        assert (len(files), files[0]) == (11, f"{given}/fruit/test/blue4.png")
+    assert (
+        "100.00%" in cli("train", "sequence", given, "--tasks", 1, "--model", tmp_path / "other", *flags).out
+    )
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from mote_edge.runtime.media.archives import ZIP_SUFFIXES
 from mote_edge.runtime.media.images import PHOTO_SUFFIXES
 from mote_edge.runtime.stream.sources.captures import Camera, GStreamerPipeline, NetworkStream
 from mote_edge.runtime.stream.sources.live import LiveSource
@@ -42,7 +43,9 @@ def open_source(settings: SourceSettings, *, alone: bool = True) -> Source:
         log.warning("--camera-size, --camera-format and --camera-fps are for USB cameras, and were left out")
     if exists:
         return (
-            PhotoSource(path) if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES else VideoSource(path)
+            PhotoSource(path)
+            if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES | ZIP_SUFFIXES
+            else VideoSource(path)
         )
     if scheme := re.match(r"(\w+)://", address):
         if scheme[1].lower() not in _SCHEMES:

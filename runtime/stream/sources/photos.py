@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator
 from pathlib import Path
 
+from mote_edge.runtime.media.archives import as_given, is_zip
 from mote_edge.runtime.media.folders import PhotoReader, find_photos
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.system.errors import MoteError
@@ -18,14 +19,14 @@ class PhotoSource:
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        self._paths = find_photos(path) if path.is_dir() else [path]
+        self._paths = find_photos(path) if path.is_dir() or is_zip(path) else [path]
         self._reader = PhotoReader()
         if not self._paths:
             raise MoteError(f"{path} has no photos. Give --source a folder of photos, a video or a camera.")
 
     def frames(self) -> Generator[Frame]:
         for index, (path, picture) in enumerate(self._reader.read(self._paths)):
-            yield Frame(index, time.time(), picture, index / _FPS, _FPS, path)
+            yield Frame(index, time.time(), picture, index / _FPS, _FPS, Path(as_given(path)))
         if self._reader.skipped == len(self._paths):
             raise MoteError(f"no photo in {self.name} could be read. Give --source whole image files.")
 

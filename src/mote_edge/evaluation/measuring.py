@@ -151,7 +151,7 @@ def _sort_folders(
     pipeline: Pipeline, folder: Path, result: FolderAnswers
 ) -> list[tuple[KnownClass, list[Path]]]:
     """Pair class folders with their classes, and note those that are left out."""
-    found, known = find_classes(folder), [each for each, _ in pipeline.classes]
+    found, known = find_classes(folder, "test"), [each for each, _ in pipeline.classes]
     if not known:
         raise MoteError(f"the bundle in {pipeline.bundle.folder} has no classes. Teach it some first.")
     columns, classes = columns_by_name(known), []
