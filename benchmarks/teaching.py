@@ -83,7 +83,7 @@ def speed(scratch: Path, settings: Namespace) -> None:
                 gaps.append(np.diff(frames).max())
         whole, usable, corrected, gaps = map(statistics.median, (whole, usable, corrected, gaps))
         print(
-            f"{count} classes: 20 photos are usable after {usable:.1f} s, and reported on after {whole:.1f} s; "
+            f"{count} classes: 20 photos are usable after {usable:.1f} s, reported on after {whole:.1f} s; "
             f"a correction is in use {corrected:.2f} s after it is saved; longest frame {gaps:.2f} s"
         )
 
