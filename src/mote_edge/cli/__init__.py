@@ -23,6 +23,7 @@ _COMMANDS = {
     "export": "turn a model into a bundle, and a bundle into an update or an engine",
     "install": "apply updates to a device's bundle, or take the last one back",
     "stream": "label a camera, a video or a folder of photos",
+    "serve": "label the pictures that other programs send, with no camera",
     "classify": "label photos",
     "eval": "measure accuracy on class folders",
     "bench": "measure milliseconds a frame",
