@@ -1,6 +1,8 @@
 import json
 import os
+import sys
 
+import numpy as np
 import pytest
 
 from tests.conftest import process
@@ -91,3 +93,10 @@ def test_a_link_in_the_place_of_that_cache_is_not_followed(cli, bundle, dataset,
     result = cli("stream", "--watch", "--bundle", bundle, "--source", dataset / "test/red", "--json")
     assert (len(result.records), "set XDG_CACHE_HOME" in result.err) == (2, True)
     assert not any((tmp_path / "planted").iterdir())
+
+
+def test_info_gives_the_version_that_loads_and_not_one_behind_it(cli, tmp_path, monkeypatch):
+    (tmp_path / "numpy-1.0.dist-info").mkdir()
+    (tmp_path / "numpy-1.0.dist-info/METADATA").write_text("Name: numpy\nVersion: 1.0\n")
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    assert cli("info", "--json").records[0]["versions"]["numpy"] == np.__version__

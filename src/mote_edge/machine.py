@@ -4,6 +4,7 @@ import importlib
 import platform
 from dataclasses import dataclass
 from importlib import metadata
+from itertools import islice
 from typing import Any
 
 from mote_edge.runtime.backends.cache import EngineCache
@@ -76,7 +77,8 @@ def speed_facts() -> dict[str, Any]:
 
 
 def _versions(*names: str) -> dict[str, str]:
-    return {name: found.version for name in names for found in metadata.distributions(name=name)}
+    """The first on the path is the one that loads: a Jetson has the system's numpy behind its own."""
+    return {name: found.version for name in names for found in islice(metadata.distributions(name=name), 1)}
 
 
 def _jetson() -> str | None:
