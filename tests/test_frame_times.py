@@ -3,6 +3,7 @@
 import subprocess
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 
@@ -49,3 +50,19 @@ def test_time_goes_on_where_stamps_are_missing_or_start_again(tmp_path):
     for path, frames in ((joined, 90), (film(tmp_path / "a.h264"), 45)):
         steps = np.diff(clocks(path))
         assert (len(steps), steps.min() > 0.02, steps.max() < 0.21) == (frames - 1, True, True)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_records_events_and_the_written_video_keep_that_time(cli, bundle, tmp_path, name):
+    flags = ("--bundle", bundle, "--json", "--video", tmp_path / "out.mp4")
+    records = cli("stream", "--source", film(tmp_path / name), *flags).records
+    np.testing.assert_allclose(
+        [each["position"] for each in records if "event" not in each], STAMPS, atol=0.002
+    )
+    (blue,) = (each for each in records if "event" in each and each["label"] == "blue")
+    assert 2.3 <= blue["position"] <= 2.6
+    written = cv2.VideoCapture(str(tmp_path / "out.mp4"))
+    fps, reds = written.get(cv2.CAP_PROP_FPS), []
+    while (read := written.read())[0]:
+        reds.append(read[1][..., 2].mean() > read[1][..., 0].mean())
+    np.testing.assert_allclose([sum(reds) / fps, len(reds) / fps], [2, STAMPS[-1]], atol=1.5 / fps)

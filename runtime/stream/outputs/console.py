@@ -11,6 +11,7 @@ from mote_edge.runtime.stream.outputs.output import Labelled, Output
 from mote_edge.runtime.stream.outputs.rate import Rate
 from mote_edge.runtime.stream.outputs.relay import Relay
 from mote_edge.runtime.system.events import Event, describe_event
+from mote_edge.runtime.system.terminal import printable
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class LiveLine(Output):
         if frame.file or not self._terminal:
             self._print(f"{labelled.source}  " * (several and not frame.file) + line)
             return
-        line = " | ".join(self._answers.values()) if several else line
+        line = printable(" | ".join(self._answers.values()) if several else line)
         self._relay.put(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
         self._drawn = True
 
@@ -65,7 +66,7 @@ class LiveLine(Output):
         self._relay.close()
 
     def _print(self, line: str, *, important: bool = False) -> None:
-        self._relay.put("\r\x1b[K" * self._drawn + line + "\n", important=important)
+        self._relay.put("\r\x1b[K" * self._drawn + printable(line) + "\n", important=important)
         self._drawn = False
 
 

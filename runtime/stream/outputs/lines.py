@@ -19,7 +19,7 @@ ROOM = 1000
 _COLUMNS = (
     *("time", "event", "source", "frame", "file", "bundle"),
     *("label", "state", "class_id", "confidence", "task", "output", "cause"),
-    *("region", "id", "sequence", "lasted", "request"),
+    *("region", "id", "sequence", "lasted", "request", "position"),
 )
 
 

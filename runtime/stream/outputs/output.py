@@ -52,6 +52,7 @@ class Labelled:
             "bundle": self.bundle,
             **file,
             **({"region": self.region} if self.region else {}),
+            **({"position": frame.clock} if frame.fps and not frame.file else {}),
         }
 
     def record(self) -> dict[str, Any]:

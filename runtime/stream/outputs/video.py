@@ -17,6 +17,7 @@ from mote_edge.runtime.system.types import Picture
 
 _SUFFIXES = (".mp4", ".mkv", ".avi", ".mov")
 _LIVE_FPS = 15
+_LONGEST_GAP_S = 60
 _LONGEST_SIDE = 3840
 _ROOM = 8
 RESERVE = 32 << 20
@@ -60,6 +61,7 @@ class AnnotatedVideo(Output):
         self._writer: cv2.VideoWriter | None = None
         self._size = (0, 0)
         self._due = 0.0
+        self._shown: Picture | None = None
         self._relay = Relay(self._encode, _ROOM if live else None, self._finish)
 
     def write(self, labelled: Labelled) -> None:
@@ -75,8 +77,8 @@ class AnnotatedVideo(Output):
     def _encode(self, labelled: Labelled) -> None:
         require_space(self._path.parent)  # as OpenCV says nothing of a write that fails
         frame = labelled.frame
-        copies = 1 if frame.fps else self._copies(frame.clock)
-        if not copies:
+        copies = self._recorded_copies(frame.clock, frame.fps) if frame.fps else self._copies(frame.clock)
+        if not (copies or frame.fps):
             return
         picture = annotated(labelled, _LONGEST_SIDE)
         if self._writer is None:
@@ -87,8 +89,17 @@ class AnnotatedVideo(Output):
             self._size = picture.shape[1], picture.shape[0]
         if picture.shape[1::-1] != self._size:
             picture = cv2.resize(picture, self._size, interpolation=cv2.INTER_AREA)
-        for _ in range(copies):
-            self._writer.write(picture)
+        for left in reversed(range(copies)):  # a recording's frame stays until the next one's time
+            self._writer.write(self._shown if left and self._shown is not None else picture)
+        self._shown = picture if frame.fps else None
+
+    def _recorded_copies(self, clock: float, fps: float) -> int:
+        """Count the frames up to the one nearest to a recording's stamp, as its rate may vary."""
+        if self._writer is None or clock - self._due > _LONGEST_GAP_S:
+            self._due = clock
+        copies = max(0, round((clock - self._due) * fps) + 1)
+        self._due += copies / fps
+        return copies
 
     def _copies(self, clock: float) -> int:
         """Count the video's frames that have fallen due. A gap of over a second is cut out."""

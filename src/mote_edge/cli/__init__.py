@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -13,6 +14,7 @@ from mote_edge.cli.options import UsageError
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.extras import missing_extra
+from mote_edge.runtime.system.terminal import Printable, printable
 
 _COMMANDS = {
     "demo": "learn three small tasks, and stream a clip",
@@ -48,7 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         words = list(sys.argv[1:] if argv is None else argv)
         arguments = _parser().parse_args(words)
         arguments.words = words  # a settings file gives way to the flags that were typed
-        arguments.run(arguments)
+        with redirect_stdout(Printable(sys.stdout)):
+            arguments.run(arguments)
         sys.stdout.flush()
     except UsageError as error:
         sys.exit(_fail(f"{error}. See `{error.command} --help`.", status=2))
@@ -92,7 +95,7 @@ def _interrupted(error: BaseException | None) -> bool:
 
 
 def _fail(message: object, status: int = 1) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    print(printable(f"error: {message}"), file=sys.stderr)
     return status
 
 
@@ -109,4 +112,5 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write("warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), sys.stderr)
+        line = "warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+        tqdm.write(printable(line), sys.stderr)
