@@ -1,5 +1,8 @@
 """Writing ONNX nodes by hand, with the weights in an external file."""
 
+from __future__ import annotations
+
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,9 +20,11 @@ _END = 2**31 - 1
 class GraphBuilder:
     """Values are passed around by name."""
 
-    def __init__(self) -> None:
+    def __init__(self, beside: GraphBuilder | None = None) -> None:
+        """A graph `beside` a finished one reads that one's file, and holds within itself what it lacks."""
         self.weights = bytearray()
         """The content of the backbone's external file."""
+        self._offsets = beside._offsets_by_digest() if beside else None
         self._nodes: list[onnx.NodeProto] = []
         self._initializers: list[onnx.TensorProto] = []
         self._in_weights: list[tuple[onnx.TensorProto, int, int]] = []
@@ -46,11 +51,19 @@ class GraphBuilder:
 
     def weight(self, array: NDArray[Any]) -> str:
         """A value of the backbone's, which goes to its file."""
-        self.weights += bytes(-len(self.weights) % _ALIGNMENT)
+        if self._offsets is None:
+            self.weights += bytes(-len(self.weights) % _ALIGNMENT)
+            offset = len(self.weights)
+            self.weights += array.tobytes()
+        elif (offset := self._offsets.get(hashlib.sha256(array.tobytes()).digest(), -1)) < 0:
+            return self.constant(array, array.dtype)
         tensor = _external(f"w{len(self._in_weights)}", array)
-        self._in_weights.append((tensor, len(self.weights), array.nbytes))
-        self.weights += array.tobytes()
+        self._in_weights.append((tensor, offset, array.nbytes))
         return tensor.name
+
+    def _offsets_by_digest(self) -> dict[bytes, int]:
+        view = memoryview(self.weights)
+        return {hashlib.sha256(view[at : at + length]).digest(): at for _, at, length in self._in_weights}
 
     def whole_file(self, name: str, array: NDArray[Any], file: str) -> str:
         """A value that is all of another external file."""

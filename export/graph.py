@@ -8,17 +8,15 @@ one.
 from typing import NamedTuple
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper
 
 from mote_edge.export.bank import Bank
 from mote_edge.export.builder import GraphBuilder
 from mote_edge.export.layers import Layers
-from mote_edge.models.backbone.adapters import SCALE, ExpertKind, Placement
+from mote_edge.export.transformer import INPUT, Transformer
+from mote_edge.models.backbone.adapters import ExpertKind, Placement
 from mote_edge.models.backbone.backbone import WIDE_BLOCKS, Backbone
-from mote_edge.models.backbone.weights import Affine
 
-INPUT = "pixels"
+__all__ = ["INPUT", "Branch", "Graph"]
 
 
 class Branch(NamedTuple):
@@ -30,17 +28,10 @@ class Branch(NamedTuple):
     placement: Placement = "parallel"
 
 
-class Graph:
+class Graph(Transformer):
     def __init__(self, backbone: Backbone, precision: str, branch: Branch | None = None) -> None:
-        self._g = g = GraphBuilder()
-        self._backbone, self._branch, self._width, weights = (
-            backbone,
-            branch,
-            backbone.width,
-            backbone.weights,
-        )
-        # Rounding in the first block does the most harm, so int8 starts after it.
-        self._layers = self._exact = Layers(g, "fp32" if precision == "int8" else precision, weights.norm_eps)
+        super().__init__(backbone, precision, GraphBuilder())
+        g, weights, self._branch = self._g, backbone.weights, branch
         self._rows, self._streams = 0, 1
         """Token experts' rows, and the streams of each image, at the block being written."""
         if branch:
@@ -69,7 +60,6 @@ class Graph:
                 g.slice(g.reshape(x, -1, 1 + experts, self._width), 1, first, first + experts)
             )
         normed = self._exact.norm_in_float32(g.op("Concat", *class_tokens, axis=1), weights.last_norm)
-        self._outputs: list[onnx.ValueInfoProto] = []
         self._output("class_tokens", g.slice(normed, 1, 0, blocks), blocks)
         self._output("patch_mean", mean)
         if branch:
@@ -81,45 +71,6 @@ class Graph:
     def backbone_weights(self) -> memoryview:
         """The content of the backbone's file, which owes nothing to the experts."""
         return memoryview(self._g.weights)
-
-    @property
-    def output_names(self) -> list[str]:
-        return [output.name for output in self._outputs]
-
-    def finish(self, weights_file: str) -> onnx.ModelProto:
-        size = self._backbone.preprocessing.size
-        pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])
-        return self._g.finish([pixels], self._outputs, weights_file)
-
-    def _output(self, name: str, value: str, *rows: int) -> None:
-        self._g.op("Identity", value, name=name)
-        self._outputs.append(
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *rows, self._width])
-        )
-
-    def _embed(self) -> str:
-        g, layers, backbone, weights = self._g, self._layers, self._backbone, self._backbone.weights
-        mean, std, patch = (
-            np.array(backbone.spec.mean),
-            np.array(backbone.spec.std),
-            [backbone.spec.patch] * 2,
-        )
-        x = g.op("Transpose", g.op("Cast", INPUT, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
-        x = g.op("Sub", x, g.constant((255 * mean).reshape(1, 3, 1, 1), np.float32))
-        x = g.op("Mul", x, g.constant((1 / (255 * std)).reshape(1, 3, 1, 1), np.float32))
-        x = g.op(
-            "Conv",
-            layers.from_float32(x),
-            *map(layers.weight, weights.patches),
-            kernel_shape=patch,
-            strides=patch,
-        )
-        x = g.op("Transpose", g.reshape(x, -1, self._width, backbone.side**2), perm=[0, 2, 1])
-        x = layers.norm(x, weights.patch_norm) if weights.patch_norm else x
-        x = g.op(
-            "Add", g.pad(x, rank=3, axis=1, before=backbone.prefix_tokens), layers.weight(weights.table[None])
-        )
-        return layers.norm(x, weights.first_norm) if weights.first_norm else x
 
     def _frozen(self, x: str, tokens: int, start: int = 0) -> str:
         """Take the plain backbone's tokens, from `start` on."""
@@ -148,44 +99,11 @@ class Graph:
             places = g.constant([*range(experts), *(experts + place for place in kept)])
             x, queries = (g.op("Gather", each, places, axis=1) for each in (x, normed))
         keys = g.slice(normed, 1, experts) if experts else normed
-        h = g.op("Add", x, self._attention(index, queries, experts + tokens, keys))
+        h = g.op("Add", x, self._attention(index, queries, experts + tokens, keys)[0])
         out = self._with_mlp(index, h)
         if branch and index in backbone.expert_blocks(branch.kind):
             out = self._with_experts(branch, h if branch.placement == "parallel" else out, out, tokens)
         return (g.slice(out, 1, 0, 1), 1) if twinned else (out, tokens)
-
-    def _attention(self, index: int, queries: str, query_rows: int, tokens: str) -> str:
-        """Attend from [images, query_rows, width] over the backbone's tokens, in a form TensorRT fuses."""
-        g, backbone, heads = self._g, self._backbone, self._backbone.weights.heads
-        block, head_width = backbone.weights.blocks[index], self._width // heads
-
-        def by_head(x: str, layer: Affine, rows: int, order: list[int]) -> str:
-            return g.op(
-                "Transpose", g.reshape(self._layers.linear(x, layer), -1, rows, heads, head_width), perm=order
-            )
-
-        query = by_head(queries, block.query.times(head_width**-0.5), query_rows, [0, 2, 1, 3])
-        key = by_head(tokens, block.key, backbone.tokens_in(index), [0, 2, 3, 1])
-        value = by_head(tokens, block.value, backbone.tokens_in(index), [0, 2, 1, 3])
-        logits = g.op("MatMul", query, key)
-        if thinning := backbone.thinning_in(index):
-            logits = g.op("Add", logits, g.constant(thinning.key_bias[None, None], self._layers.dtype))
-        mixed = g.op("MatMul", g.op("Softmax", logits, axis=-1), value)
-        mixed = g.reshape(g.op("Transpose", mixed, perm=[0, 2, 1, 3]), -1, query_rows, self._width)
-        return self._layers.linear(mixed, block.projection)
-
-    def _with_mlp(self, index: int, h: str) -> str:
-        g, layers, weights = self._g, self._layers, self._backbone.weights
-        block = weights.blocks[index]
-        hidden = layers.activation(
-            layers.linear(layers.norm(h, block.mlp_norm), block.expand), weights.activation
-        )
-        out = g.op("Add", h, layers.linear(hidden, block.contract, after_gelu=True))
-        if self._backbone.shared is None:
-            return out
-        down, down_bias, up, up_bias = (part[0, index] for part in self._backbone.shared)
-        hidden = g.op("Relu", self._exact.linear(h, Affine(down.T, down_bias)))
-        return g.op("Add", out, self._exact.linear(hidden, Affine(up.T, up_bias).times(SCALE)))
 
     def _with_experts(self, branch: Branch, read: str, out: str, tokens: int) -> str:
         """Add what each expert's adapter makes of its own part of `read`. Full experts part at once."""

@@ -49,6 +49,10 @@ class Backbone:
         other.shared = adapter
         return other
 
+    def plain(self, side: int) -> Backbone:
+        """Give the same backbone on another grid, with no thinning and no shared adapter."""
+        return Backbone(self.spec, self.file, side * self.spec.patch, Reading(smooth_positions=True))
+
     def expert_blocks(self, kind: ExpertKind) -> range:
         last = self.reading.expert_blocks if kind == "token" else None
         return range(self.depth)[-(last or self.depth) :]

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -11,9 +12,10 @@ from torch.nn import functional
 
 from mote_edge.models.backbone.adapters import SCALE, Adapters, ExpertKind, Placement
 from mote_edge.models.backbone.backbone import WIDE_BLOCKS, Backbone
+from mote_edge.models.backbone.reading import centre_blocks, dense_blocks, part_blocks
 from mote_edge.models.backbone.weights import Activation, Affine, Block, Weights
 from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.system.types import Pixels
+from mote_edge.runtime.system.types import Arrays, Floats, Pixels
 
 _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
@@ -120,6 +122,29 @@ class Network(nn.Module):
         inputs = context if experts.kind == "token" else torch.as_tensor(pixels)
         return features._replace(experts=self(inputs, experts).cpu().numpy())
 
+    @torch.no_grad()
+    def dense(self, pixels: Pixels) -> Arrays:
+        """Compute what the dense graph computes."""
+        blocks = dense_blocks(self.backbone.depth)
+        steps = islice(self._steps(self._embed(pixels)), blocks[-1] + 1)
+        return {"tokens": self._summed([step.entering for step in steps if step.block in blocks])}
+
+    @torch.no_grad()
+    def close(self, pixels: Pixels) -> Arrays:
+        """Compute what the close graph computes."""
+        backbone, steps = self.backbone, list(self._steps(self._embed(pixels)))
+        means = [self._mean(at, steps[at].entering, centred=True) for at in centre_blocks(backbone.depth)]
+        last: Any = self.blocks[-1]
+        return {
+            "summary": torch.stack([self.last_norm(steps[-1].leaving[:, 0]), *means], dim=1).cpu().numpy(),
+            "tokens": self._summed([steps[at].entering for at in part_blocks(backbone.depth)]),
+            "attention": last.class_attention(steps[-1].normed)[:, backbone.prefix_tokens :].cpu().numpy(),
+        }
+
+    def _summed(self, depths: Sequence[Tensor]) -> Floats:
+        tokens = self.last_norm(torch.stack(list(depths))[:, :, self.backbone.prefix_tokens :])
+        return functional.layer_norm(tokens, tokens.shape[-1:]).sum(dim=0).cpu().numpy()
+
     def _embed(self, pixels: Pixels | Tensor) -> Tensor:
         """Turn [B, size, size, 3] uint8 into the [B, N, D] tokens that enter the first block."""
         spec, images = (
@@ -197,6 +222,14 @@ class _Block(nn.Module):
         query, key, value = (part.unflatten(2, (self._heads, -1)).transpose(1, 2) for part in parts)
         mixed = functional.scaled_dot_product_attention(query, key, value, key_bias)
         return self.projection(mixed.transpose(1, 2).flatten(2))
+
+    def class_attention(self, tokens: Tensor) -> Tensor:
+        """Give the [B, N] shares of the class token's attention, averaged over the heads."""
+        query, key = (
+            part.unflatten(2, (self._heads, -1)) for part in (self.query(tokens[:, :1]), self.key(tokens))
+        )
+        shares: Tensor = ((query * key).sum(dim=-1) * key.shape[-1] ** -0.5).softmax(dim=1).mean(dim=-1)
+        return shares
 
     def attend_from_few(self, rows: Tensor, tokens: Tensor, key_bias: Tensor | None) -> Any:
         """Attend from [B, E, D] rows over [B, N, D] tokens, without making the tokens' keys and values.

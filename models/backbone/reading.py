@@ -16,8 +16,10 @@ from mote_edge.runtime.system.types import Floats, Integers
 _CENTRE_SPREAD = 0.17
 """The standard deviation of the centre means' weights, as a share of the side."""
 _CENTRE_DEPTHS = (4, 7, 9, 11)
+_DENSE_DEPTHS = (4, 8)
+_PART_DEPTHS = (7, 11)
 _THINNING_DEPTH = 5
-"""Both in twelfths of the blocks."""
+"""All in twelfths of the blocks."""
 _WHOLE_RADIUS = 0.25
 """As a share of the side."""
 _LEAST_THINNED_SIDE = 16
@@ -63,6 +65,16 @@ def thinning_of(side: int, prefix_tokens: int, blocks: int) -> Thinning | None:
 def centre_blocks(blocks: int) -> list[int]:
     """List the blocks whose entering tokens give a centre mean."""
     return sorted({blocks * depth // 12 for depth in _CENTRE_DEPTHS})
+
+
+def dense_blocks(blocks: int) -> list[int]:
+    """List the blocks whose entering tokens, summed, show where things are."""
+    return sorted({blocks * depth // 12 for depth in _DENSE_DEPTHS})
+
+
+def part_blocks(blocks: int) -> list[int]:
+    """List the blocks whose entering tokens, summed, describe the parts of one thing."""
+    return sorted({blocks * depth // 12 for depth in _PART_DEPTHS})
 
 
 def centre_weights(side: int) -> Floats:

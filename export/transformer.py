@@ -1,0 +1,104 @@
+"""The parts of the backbone that every graph has, as ONNX nodes."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from mote_edge.export.builder import GraphBuilder
+from mote_edge.export.layers import Layers
+from mote_edge.models.backbone.adapters import SCALE
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.weights import Affine
+
+INPUT = "pixels"
+
+
+class Transformer:
+    def __init__(self, backbone: Backbone, precision: str, builder: GraphBuilder) -> None:
+        self._g, self._backbone, self._width, self.precision = builder, backbone, backbone.width, precision
+        # Rounding in the first block does the most harm, so int8 starts after it.
+        first = "fp32" if precision == "int8" else precision
+        self._layers = self._exact = Layers(builder, first, backbone.weights.norm_eps)
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    @property
+    def output_names(self) -> list[str]:
+        return [output.name for output in self._outputs]
+
+    def builder_beside(self) -> GraphBuilder:
+        """Start another graph that reads this one's weights."""
+        return GraphBuilder(self._g)
+
+    def finish(self, weights_file: str) -> onnx.ModelProto:
+        size = self._backbone.preprocessing.size
+        pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])
+        return self._g.finish([pixels], self._outputs, weights_file)
+
+    def _output(self, name: str, value: str, *rows: int, width: int | None = None) -> None:
+        self._g.op("Identity", value, name=name)
+        self._outputs.append(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *rows, width or self._width])
+        )
+
+    def _embed(self) -> str:
+        g, layers, backbone, weights = self._g, self._layers, self._backbone, self._backbone.weights
+        mean, std, patch = (
+            np.array(backbone.spec.mean),
+            np.array(backbone.spec.std),
+            [backbone.spec.patch] * 2,
+        )
+        x = g.op("Transpose", g.op("Cast", INPUT, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+        x = g.op("Sub", x, g.constant((255 * mean).reshape(1, 3, 1, 1), np.float32))
+        x = g.op("Mul", x, g.constant((1 / (255 * std)).reshape(1, 3, 1, 1), np.float32))
+        x = g.op(
+            "Conv",
+            layers.from_float32(x),
+            *map(layers.weight, weights.patches),
+            kernel_shape=patch,
+            strides=patch,
+        )
+        x = g.op("Transpose", g.reshape(x, -1, self._width, backbone.side**2), perm=[0, 2, 1])
+        x = layers.norm(x, weights.patch_norm) if weights.patch_norm else x
+        x = g.op(
+            "Add", g.pad(x, rank=3, axis=1, before=backbone.prefix_tokens), layers.weight(weights.table[None])
+        )
+        return layers.norm(x, weights.first_norm) if weights.first_norm else x
+
+    def _attention(self, index: int, queries: str, query_rows: int, tokens: str) -> tuple[str, str]:
+        """Attend from [images, query_rows, width] over the backbone's tokens, in a form TensorRT fuses.
+
+        Give the result, and the [images, heads, query_rows, tokens] weights.
+        """
+        g, backbone, heads = self._g, self._backbone, self._backbone.weights.heads
+        block, head_width = backbone.weights.blocks[index], self._width // heads
+
+        def by_head(x: str, layer: Affine, rows: int, order: list[int]) -> str:
+            return g.op(
+                "Transpose", g.reshape(self._layers.linear(x, layer), -1, rows, heads, head_width), perm=order
+            )
+
+        query = by_head(queries, block.query.times(head_width**-0.5), query_rows, [0, 2, 1, 3])
+        key = by_head(tokens, block.key, backbone.tokens_in(index), [0, 2, 3, 1])
+        value = by_head(tokens, block.value, backbone.tokens_in(index), [0, 2, 1, 3])
+        logits = g.op("MatMul", query, key)
+        if thinning := backbone.thinning_in(index):
+            logits = g.op("Add", logits, g.constant(thinning.key_bias[None, None], self._layers.dtype))
+        shares = g.op("Softmax", logits, axis=-1)
+        mixed = g.op("MatMul", shares, value)
+        mixed = g.reshape(g.op("Transpose", mixed, perm=[0, 2, 1, 3]), -1, query_rows, self._width)
+        return self._layers.linear(mixed, block.projection), shares
+
+    def _with_mlp(self, index: int, h: str) -> str:
+        g, layers, weights = self._g, self._layers, self._backbone.weights
+        block = weights.blocks[index]
+        hidden = layers.activation(
+            layers.linear(layers.norm(h, block.mlp_norm), block.expand), weights.activation
+        )
+        out = g.op("Add", h, layers.linear(hidden, block.contract, after_gelu=True))
+        if self._backbone.shared is None:
+            return out
+        down, down_bias, up, up_bias = (part[0, index] for part in self._backbone.shared)
+        hidden = g.op("Relu", self._exact.linear(h, Affine(down.T, down_bias)))
+        return g.op("Add", out, self._exact.linear(hidden, Affine(up.T, up_bias).times(SCALE)))

@@ -1,0 +1,1 @@
+"""Finding, naming, tracking and counting the things in a frame."""

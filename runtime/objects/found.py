@@ -1,0 +1,51 @@
+"""The things found in one picture."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Floats, Json
+
+
+@dataclass(frozen=True)
+class Found:
+    box: tuple[float, float, float, float]
+    """x0, y0, x1, y1, in pixels of the whole upright picture."""
+    label: str | None
+    state: str
+    """"known", or "unknown", which has no label, class or task."""
+    class_id: int | None
+    confidence: float
+    task: str | None = None
+    track: int | None = None
+
+    def as_json(self) -> Json:
+        record = asdict(self) | {"box": [round(edge, 1) for edge in self.box]}
+        record["confidence"] = round(self.confidence, 4)
+        return {key: value for key, value in record.items() if key != "track" or value is not None}
+
+
+class Objects(tuple[Found, ...]):
+    @property
+    def boxes(self) -> Floats:
+        return np.array([each.box for each in self], float).reshape(-1, 4)
+
+    def to_supervision(self) -> Any:
+        """Give `supervision.Detections`. An unknown thing has the class -1."""
+        try:
+            supervision = importlib.import_module("supervision")
+        except ImportError as error:
+            raise MoteError("this needs supervision. Run `pip install supervision`.") from error
+        tracks = [each.track for each in self]
+        return supervision.Detections(
+            xyxy=self.boxes.astype(np.float32),
+            confidence=np.array([each.confidence for each in self], np.float32),
+            class_id=np.array([-1 if each.class_id is None else each.class_id for each in self], np.int64),
+            tracker_id=None if None in tracks else np.array(tracks, np.int64),
+            data={"class_name": np.array([each.label or each.state for each in self], str)},
+        )

@@ -1,0 +1,58 @@
+"""Guessing the box in pictures that each show one thing, all of one class."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from mote_edge.runtime.classes.features import unit
+from mote_edge.runtime.objects.passes import Passes
+from mote_edge.runtime.system.types import Floats, Picture
+
+_CUT = 0.65
+"""The thing is what is this far from the usual token to the one most like it."""
+_FINER = 4
+
+
+def guess_boxes(pictures: Sequence[Picture], passes: Passes, background: Sequence[Picture] = ()) -> Floats:
+    """Give a box for each picture: on what draws attention, and is unlike the background.
+
+    That is the picture's own border, and any pictures of the empty scene.
+    """
+    tokens = [unit(passes.tokens(picture)) for picture in pictures]
+    empty = [unit(passes.tokens(picture)) for picture in background]
+    saliences = [
+        _salience(each, passes.attention(picture), empty)
+        for each, picture in zip(tokens, pictures, strict=True)
+    ]
+    seeds = unit(
+        np.array([salience.ravel() ** 4 @ each for salience, each in zip(saliences, tokens, strict=True)])
+    )
+    boxes = [
+        _region((each @ seed).reshape(salience.shape), salience) * (picture.shape[1::-1] * 2)
+        for picture, each, seed, salience in zip(
+            pictures, tokens, seeds + unit(seeds.sum(axis=0)), saliences, strict=True
+        )
+    ]
+    return np.reshape(boxes, (-1, 4))
+
+
+def _salience(tokens: Floats, attention: Floats, empty: Sequence[Floats]) -> Floats:
+    side = math.isqrt(len(tokens))
+    border = np.pad(np.zeros((side - 2, side - 2), bool), 1, constant_values=True).ravel()
+    novelty = 1 - np.sort(tokens @ np.vstack([tokens[border], *empty]).T, axis=1)[:, -3:].mean(axis=1)
+    drawn = cv2.resize(attention.reshape(math.isqrt(len(attention)), -1), (side, side))
+    salience = cv2.GaussianBlur(drawn * novelty.reshape(side, side) ** 2, (0, 0), 0.8)
+    return np.asarray(salience / max(float(salience.max()), 1e-20))
+
+
+def _region(likeness: Floats, salience: Floats) -> Floats:
+    """Bound the most salient patch of high likeness, in shares of the sides."""
+    side, usual = _FINER * len(likeness), float(np.median(likeness))
+    fine = cv2.resize(likeness, (side, side))
+    high = fine >= min(usual + _CUT * (float(likeness.max()) - usual), fine.max())
+    _, patches, bounds, _ = cv2.connectedComponentsWithStats(high.astype(np.uint8), connectivity=4)
+    best = 1 + np.bincount(patches.ravel(), cv2.resize(salience, (side, side)).ravel())[1:].argmax()
+    x, y, width, height = bounds[best, :4]
+    return np.array([edge / side for edge in (x, y, x + width, y + height)])

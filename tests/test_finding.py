@@ -1,0 +1,213 @@
+import json
+import shutil
+from contextlib import closing
+from functools import cache
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+
+from mote_edge import MoteError
+from mote_edge.export.graph import Graph
+from mote_edge.export.object_graphs import stage_object_graphs
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.backends.choice import open_runner
+from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
+from mote_edge.runtime.backends.self_test import self_test
+from mote_edge.runtime.backends.tensorrt.builder import build_engine
+from mote_edge.runtime.backends.tensorrt.library import wrap
+from mote_edge.runtime.media.boxes import Boxed, overlaps
+from mote_edge.runtime.objects.finder import Finder, ObjectClass
+from mote_edge.runtime.objects.following import Follower
+from mote_edge.runtime.objects.guessing import guess_boxes
+from mote_edge.runtime.objects.passes import Passes
+from mote_edge.runtime.objects.scoring import mark, score
+from mote_edge.runtime.objects.statistics import add_statistics, object_statistics, sums_of
+from mote_edge.runtime.objects.tiles import tile_boxes
+from mote_edge.runtime.store.bundle import BUNDLE, Bundle
+from mote_edge.runtime.store.object_graphs import object_graph
+from mote_edge.runtime.store.staging import Staging
+from mote_edge.runtime.system.arrays import pack_arrays
+from tests.miniatures import COLOURS, manifest
+from tests.test_real_engines import OPS_OF_10_3
+
+GRAPHS = ("dense", "close")
+TAUGHT = ("red", "green", "blue")
+
+
+@pytest.fixture(scope="module")
+def finding(model, bundles, tmp_path_factory):
+    """A bundle with the graphs for objects."""
+
+    @cache
+    def make(precision="fp32"):
+        folder = shutil.copytree(bundles(precision=precision), tmp_path_factory.mktemp("find") / "bundle")
+        content, backbone = manifest(folder), Model.open(model).load_backbone(None)
+        files, _ = content.pop("files"), content.pop("id")
+        with Staging(folder, BUNDLE) as staging:
+            main, weights = Graph(backbone, precision), content["backbone"]["file"]
+            content["object_graphs"] = stage_object_graphs(staging, backbone, main, weights)
+            staging.describe(content, files)
+            staging.commit()
+        return Bundle.open(folder)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def passes(finding):
+    dense, close = (object_graph(finding(), name) for name in GRAPHS)
+    run_dense, run_close = (
+        open_runner(each, "onnxruntime", RunnerOptions())[1].run for each in (dense, close)
+    )
+    return Passes(run_dense, dense.preprocessing.size, run_close, close.preprocessing.size)
+
+
+def discs(things, seed=0, shape=(150, 200), radius=11):
+    picture = np.random.default_rng(seed).normal(128, 4, (*shape, 3)).astype(np.uint8)
+    for colour, x, y in things:
+        cv2.circle(picture, (int(x), int(y)), radius, COLOURS[colour], -1)
+    boxes = np.array([(x - radius, y - radius, x + radius, y + radius) for _, x, y in things], float)
+    return picture, boxes.reshape(-1, 4), [colour for colour, *_ in things]
+
+
+def lesson(colour, seed=0):
+    places = np.random.default_rng(seed).integers(25, (175, 125), (5, 2))
+    return [Boxed(*discs([(colour, *place)], seed)[:2], np.array([True])) for place in places]
+
+
+@pytest.fixture(scope="module")
+def classes(passes):
+    return [
+        ObjectClass(index, colour, "discs", object_statistics(lesson(colour, index), passes))
+        for index, colour in enumerate(TAUGHT)
+    ]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_the_graphs_match_pytorch_and_hold_no_copy_of_the_weights(finding, name, precision):
+    view = object_graph(finding(precision), name)
+    with closing(open_runner(view, "onnxruntime", RunnerOptions())[1]) as runner:
+        assert self_test(runner, view, name) < {"fp32": 2e-3, "fp16": 2e-2, "int8": 0.15}[precision]
+    tensors = onnx.load(view.graph, load_external_data=False).graph.initializer
+    assert sum(len(each.raw_data) > 2000 for each in tensors) == 1  # the positions
+    assert len(list(view.folder.glob("backbone-*"))) == 1
+
+
+def test_the_self_test_catches_a_wrong_graph(finding, passes):
+    class Mirrored:
+        max_batch = 1
+
+        def run(self, pixels):
+            return passes.dense(pixels[:, ::-1].copy())
+
+    with pytest.raises(BackendError, match="failed its self-test"):
+        self_test(Mirrored(), object_graph(finding(), "dense"), "it")
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_openvino_runs_them(finding, name):
+    pytest.importorskip("openvino")
+    open_runner(object_graph(finding(), name), "openvino", RunnerOptions())[1].close()
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_tensorrt_builds_them(finding, name):
+    view = object_graph(finding("fp16"), name)
+    assert {node.op_type for node in onnx.load(view.graph).graph.node} <= OPS_OF_10_3
+    assert build_engine(wrap(pytest.importorskip("tensorrt_rtx")), view, RunnerOptions())[0]
+
+
+def test_a_bundle_without_them_says_so(finding):
+    bundle = finding()
+    with pytest.raises(MoteError, match="cannot find objects"):
+        object_graph(Bundle.described(bundle.folder, bundle.manifest | {"object_graphs": None}), "dense")
+
+
+CROWD = [("red", 30, 30), ("green", 100, 40), ("blue", 170, 110), ("red", 60, 115), ("blue", 120, 90)]
+
+
+def test_classes_taught_apart_are_found_together(classes, passes):
+    picture, *truth = discs(CROWD, 9)
+    found = Finder(classes, passes).find(picture)
+    assert score([mark(found, *truth)]).overall[:3] == (1, 1, 1)
+    record = json.loads(json.dumps(found[0].as_json()))
+    assert list(record) == ["box", "label", "state", "class_id", "confidence", "task"]
+    assert not Finder(classes, passes).find(discs([])[0])
+
+
+def test_a_removed_class_is_unknown_or_unseen(classes, passes):
+    found = Finder(classes[:2], passes).find(discs(CROWD, 9)[0])
+    assert sorted(each.label for each in found if each.state == "known") == ["green", "red", "red"]
+    picture, boxes, _ = discs([("blue", 90, 70)])
+    finder = Finder(classes[:2], passes)
+    thing = finder.name(boxes[0], 1, finder.describe(picture, boxes))
+    assert (thing.state, thing.label, thing.class_id) == ("unknown", None, None)
+
+
+def test_a_lesson_depends_on_its_pictures_alone(classes, passes):
+    assert pack_arrays(object_statistics(lesson("red"), passes)) == pack_arrays(classes[0].arrays)
+
+
+def test_lessons_add_up_and_grow_no_larger(classes, passes):
+    first, second = classes[0].arrays, classes[2].arrays
+    both = add_statistics(first, second)
+    assert len(pack_arrays(both)) == len(pack_arrays(first))
+    for ours, *parts in zip(*map(sums_of, (both, first, second)), strict=True):
+        assert np.abs(ours - sum(parts)).max() < 2e-3 * np.abs(ours).max()
+    found = Finder([ObjectClass(0, "either", None, both), classes[1]], passes).find(discs(CROWD, 9)[0])
+    assert sorted(each.label for each in found) == ["either"] * 4 + ["green"]
+
+
+def test_enough_background_hides_what_it_shows_first(classes, passes):
+    clutter = [each._replace(boxes=each.boxes[:0], own=each.own[:0]) for each in lesson("blue")]
+    arrays = object_statistics(clutter, passes)
+    background, picture = ObjectClass(9, "tray", None, arrays), discs([("blue", 50, 50), ("red", 130, 90)])[0]
+    assert len(Finder(classes, passes).find(picture)) == 2
+    finders = (Finder(classes + [background] * lessons, passes) for lessons in (10, 20, 40, 80))
+    assert ["red"] in ([each.label for each in finder.find(picture)] for finder in finders)
+    assert add_statistics(arrays, classes[0].arrays).keys() == classes[0].arrays.keys()
+    with pytest.raises(MoteError, match="no class has been taught with boxes"):
+        Finder([background], passes)
+
+
+def test_tiles_find_small_things_once(classes, passes):
+    things = [(TAUGHT[index % 3], 30 + 55 * index, 40 + 35 * (index % 3)) for index in range(11)]
+    picture, *truth = discs(things, shape=(150, 640))
+    whole, tiled = (
+        score([mark(Finder(classes, passes, n).find(picture), *truth)]).overall.f1 for n in (1, 4)
+    )
+    assert whole < tiled == 1
+    with pytest.raises(MoteError, match="outside 1 to 8"):
+        tile_boxes(10, 10, 9)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 900), (900, 3)])
+def test_any_shape_of_picture_is_taken(classes, passes, shape):
+    picture = np.full((*shape, 3), COLOURS["red"], np.uint8)
+    boxes = Finder(classes, passes, 2).find(picture).boxes
+    assert ((boxes >= 0) & (boxes <= shape[::-1] * 2)).all()
+    arrays = object_statistics([Boxed(picture, np.array([[0.0, 0, 1, 1]]), np.array([True]))], passes)
+    assert all(np.isfinite(each).all() for each in arrays.values())
+
+
+def test_the_box_of_a_lone_thing_is_guessed(passes):
+    shown = [discs([("red", x, 70)], x, radius=30) for x in (60, 100, 140)]
+    boxes = guess_boxes([picture for picture, *_ in shown], passes)
+    assert overlaps(boxes, np.vstack([each[1] for each in shown])).diagonal().min() > 0.5
+
+
+def test_a_taught_background_is_not_guessed(passes):
+    picture, boxes, _ = discs([("red", 55, 70), ("blue", 145, 70)], radius=30)
+    for other, box in zip((("blue", 145, 70), ("red", 55, 70)), boxes, strict=True):
+        assert overlaps(guess_boxes([picture], passes, [discs([other], radius=30)[0]]), box[None]) > 0.5
+
+
+def test_things_that_pass_are_counted(classes, passes):
+    follower, items = Follower(Finder(classes, passes)), []
+    for frame in range(55):
+        things = [(colour, 7 * frame - 50 * index, 50 + 20 * index) for index, colour in enumerate(TAUGHT)]
+        items += follower.see(discs(things, frame)[0], frame / 10)[1]
+    assert [item.label for item in items + follower.finish()] == list(TAUGHT)
