@@ -1,10 +1,10 @@
 # mote-edge on a CPU, with no torch. examples/compose.yaml runs it.
-FROM python:3.12-slim AS build
+FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/mote-edge \
     && /opt/mote-edge/bin/pip install --no-cache-dir "/source[cpu,http,mqtt,modbus,webhook,sign]"
 
-FROM python:3.12-slim
+FROM python:3.13-slim
 COPY --from=build /opt/mote-edge /opt/mote-edge
 RUN useradd --uid 1000 --create-home --home-dir /data mote
 ENV PATH=/opt/mote-edge/bin:$PATH

@@ -7,6 +7,7 @@ import socket
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -18,8 +19,7 @@ from mote_edge.runtime.system.errors import MoteError
 log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 640
-"""Past this the one that has been idle longest is closed. A process may often open only 1,024 files."""
-_BACKLOG = 256
+"""Past this the oldest idle one is closed. A process may often open only 1,024 files."""
 
 
 class WebServer(Output):
@@ -37,17 +37,16 @@ class WebServer(Output):
             raise MoteError(f"cannot serve on {host}:{port}: {error}. Give --http another port.") from error
         bound, self.port = listener.getsockname()[:2]
         self._guard = Guard(names if names or ipaddress.ip_address(bound).is_loopback else None)
-        self._idle: dict[web.RequestHandler, None] = {}
-        """Connections with no request in hand, the oldest first."""
+        self._busy: set[web.RequestHandler] = set()
         logging.getLogger("aiohttp.server").disabled = True  # it prints a traceback for a malformed request
 
         @web.middleware
         async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
-            self._idle.pop(request.protocol, None)
+            self._busy.add(request.protocol)
             try:
                 return await self._guard.answer(request, handler)
             finally:
-                self._idle[request.protocol] = None
+                self._busy.discard(request.protocol)
 
         self.application = web.Application(middlewares=[answer])
         self.application.add_routes(routes)
@@ -78,19 +77,13 @@ class WebServer(Output):
         assert connect is not None
 
         def accept() -> web.RequestHandler:
-            if len(self._idle) >= MOST_CONNECTIONS:
-                present = set(connect.connections)
-                # The last ones may have been accepted, and not be set up yet.
-                present.update(list(self._idle)[-_BACKLOG:])
-                self._idle = dict.fromkeys(filter(present.__contains__, self._idle))
-            if len(self._idle) >= MOST_CONNECTIONS:
-                oldest = next(iter(self._idle))
-                del self._idle[oldest]
+            present = [each for each in connect.connections if each.transport]
+            idle = (each for each in present if each not in self._busy)
+            for oldest in islice(idle, max(0, len(present) + 1 - MOST_CONNECTIONS)):
                 oldest.force_close()
-            self._idle[connection := connect()] = None
-            return connection
+            return connect()
 
-        server = await self._loop.create_server(accept, sock=listener, backlog=_BACKLOG)
+        server = await self._loop.create_server(accept, sock=listener, backlog=128)
         await self._closed.wait()
         server.close()
         await runner.cleanup()
