@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mote_edge import Classifier, read_image
+from mote_edge import Classifier, ModelFolder, MoteError, read_image
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.network import Network
 from mote_edge.models.recipe import RECIPES
@@ -176,3 +176,12 @@ def test_a_small_gate_is_learned_and_only_a_true_copy_is_warned_of(add, tmp_path
     ]
     assert warned
     assert all("copy.jpg" in line for line in warned)
+
+
+def test_python_takes_the_same_settings(backbone, tmp_path):
+    ModelFolder(tmp_path / "model", backbone=backbone, epochs=0, framing="whole", mirror="no").add(
+        write_classes(tmp_path / "a", COLOURS)
+    )
+    assert {"framing": "whole", "mirror": "no"}.items() <= manifest(tmp_path / "model")["recipe"].items()
+    with pytest.raises(MoteError, match="centre, whole"):
+        ModelFolder(tmp_path, framing="all")

@@ -153,8 +153,8 @@ class Trainer:
         if asked or recipe.name != "default" or recipe.reading.framing == "whole":
             return
         if self._new_weights is None or self.model.tasks:
-            warn_if_cropped(classes, self.extractor.network)
-        elif framing_for(classes, self.extractor.network) == "whole":
+            warn_if_cropped(classes, self.extractor.network, self.compute)
+        elif framing_for(classes, self.extractor.network, self.compute) == "whole":
             self.model = replace(self.model, recipe=recipe.changed(framing="whole"))
             self._recipe = self._recipe.changed(framing="whole")
             del self.extractor
@@ -192,7 +192,11 @@ class Trainer:
         no_expert = self._why_no_expert(classes, len(with_experts(model.tasks)))
         recipe, sharing = self._recipe, self._sharing_recipe(classes)
         fits = recipe.schedule.epochs and (sharing or not no_expert)
-        if fits and recipe.sampling.mirror == "auto" and not may_mirror(classes, self.extractor.network):
+        if (
+            fits
+            and recipe.sampling.mirror == "auto"
+            and not may_mirror(classes, self.extractor.network, self.compute)
+        ):
             recipe, sharing = recipe.changed(mirror="no"), sharing and sharing.changed(mirror="no")
         split = self._split(classes) if measured or sharing or not no_expert else Split(classes, {})
         held_out = split.held_out if measured else {}

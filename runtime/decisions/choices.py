@@ -12,6 +12,7 @@ import numpy as np
 
 from mote_edge.runtime.classes.catalogue import KnownClass
 from mote_edge.runtime.decisions.rules import OwnRule
+from mote_edge.runtime.media.names import loosely
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Mask
 from mote_edge.runtime.system.wording import some
@@ -45,6 +46,8 @@ class Choices:
             np.ones_like(background) if self.only is None else self._listed(self.only, classes, "--only")
         )
         excluded = self._listed(self.exclude, classes, "--except")
+        if self.only is not None and not any(map(str.strip, self.only)):
+            raise MoteError("--only is empty, and would leave none of the classes. List at least one.")
         if not (allowed & ~excluded).any():
             raise MoteError("--only and --except leave none of the bundle's classes. Leave at least one.")
         in_range: Mask = (allowed | background) & ~excluded
@@ -58,7 +61,8 @@ class Choices:
                 f"{flag} lists {some([repr(name) for name in missing], 5)}, which the bundle does not know"
             )
             if self.strict:
-                near = difflib.get_close_matches(missing[0], [known.name for known in classes], 1, 0)[0]
+                spelled = {loosely(known.name): known.name for known in classes}
+                near = spelled[difflib.get_close_matches(loosely(missing[0]), spelled, 1, 0)[0]]
                 raise MoteError(
                     f"{lacks}. Give class names, such as {near!r}, with commas between, or a file of them."
                 )
@@ -80,10 +84,17 @@ def _entries(given: Sequence[str], setting: str) -> tuple[str, ...]:
 
 
 def _names_in(entry: str, known: Mapping[str, int]) -> Iterator[str]:
-    """Split each line at its commas, unless it is a name as it stands. Quotes work as in CSV."""
+    """Split each line at its commas, semicolons or tabs, unless it is a name. Quotes work as in CSV."""
     for line in entry.splitlines():
         if name := next((name for name in (line, line.strip()) if name in known), None):
             yield name
-        elif not line.lstrip().startswith("#"):
-            cells = next(csv.reader([line[: csv.field_size_limit()]], skipinitialspace=True), [])
-            yield from filter(None, map(str.strip, cells))
+        elif not line.lstrip().startswith("#") and not line.startswith("sep="):  # Excel's note
+            readings = (_cells(line, delimiter) for delimiter in ",;\t")
+            yield from max(readings, key=lambda cells: (sum(cell in known for cell in cells), not cells))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    text = line[: csv.field_size_limit()].replace("\0", "\ufffd")  # which Python 3.10 cannot split
+    return list(
+        filter(None, map(str.strip, next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])))
+    )

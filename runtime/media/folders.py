@@ -8,7 +8,7 @@ from typing import Literal
 
 from mote_edge.runtime.media.archives import ZIP_SUFFIXES, as_given, is_zip, unpacked
 from mote_edge.runtime.media.images import PHOTO_SUFFIXES, read_image
-from mote_edge.runtime.media.labelled import CLASS_SUFFIXES, classes_in, warn_of_unlisted
+from mote_edge.runtime.media.labelled import CLASS_SUFFIXES, classes_in, tables_in, warn_of_unlisted
 from mote_edge.runtime.media.layouts import class_like, layout_advice, split_folders, splits_of, top_folder
 from mote_edge.runtime.media.listing import files_in, files_under, is_content, real
 from mote_edge.runtime.media.names import SplitName, split_named
@@ -102,7 +102,8 @@ def _class_folders(folder: Path) -> ClassFolders:
         else [each for each in files_in(folder, ZIP_SUFFIXES) if each.stem.endswith("-samples")]
     )
     if not children and not zips:
-        raise MoteError(f"{folder} has no class folders. {layout_advice(Path(as_given(folder)))}")
+        unused = "".join(f", and {each.name} lists no photos with labels" for each in tables_in(folder)[:1])
+        raise MoteError(f"{folder} has no class folders{unused}. {layout_advice(Path(as_given(folder)))}")
     if loose := len(files_in(folder, CLASS_SUFFIXES)):
         log.warning(
             "left out %s lying beside the class folders in %s", count(loose, "photo"), as_given(folder)
@@ -113,6 +114,8 @@ def _class_folders(folder: Path) -> ClassFolders:
             children[0].name,
             as_given(children[0]),
         )
+    if len(children) == 1 and (tables := tables_in(folder)):
+        log.warning("%s is taken as one class: %s gives no other labels", children[0].name, tables[0].name)
     classes: ClassFolders = {}
     places = set(map(real, children))
     for child in children:

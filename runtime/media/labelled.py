@@ -2,15 +2,16 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from mote_edge.runtime.media.archives import as_given
 from mote_edge.runtime.media.images import PHOTO_SUFFIXES
 from mote_edge.runtime.media.label_tables import TABLE_SUFFIXES, Row, read_table
 from mote_edge.runtime.media.listing import files_in, files_under, natural_order
-from mote_edge.runtime.media.names import SplitName, clean_name, folded, split_named
+from mote_edge.runtime.media.names import SplitName, clean_name, folded, loosely, split_named
 from mote_edge.runtime.media.videos import VIDEO_SUFFIXES
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import count, some
@@ -29,12 +30,12 @@ def tables_in(folder: Path) -> list[Path]:
 
 def rows_of(tables: Sequence[Path]) -> list[Row]:
     """Read the tables of one folder. A row's split is its own, its table's or its photo's folder's."""
-    rows = []
-    photos = _Photos(tables[0].parent) if tables else None
+    if not tables:
+        return []
+    rows, photos = [], _Photos(tables[0].parent)
     for table in tables:
-        assert photos is not None
         named = next(filter(None, map(split_named, re.split(r"[-_. ]", table.stem))), None)
-        for row in read_table(table, lambda cell, named=named: photos.find(cell, named)):  # type: ignore[misc]
+        for row in read_table(table, partial(photos.find, split=named)):
             rows.append(row._replace(split=row.split or named or photos.split_of(row.photo, row.file)))
     return rows
 
@@ -42,28 +43,29 @@ def rows_of(tables: Sequence[Path]) -> list[Row]:
 def classes_in(rows: Sequence[Row]) -> dict[str, list[Path]]:
     """Sort the photos into classes. A row that does not give its photo one label is named, and left out."""
     given: dict[Path | None, set[str]] = {}
+    spelled = _spellings(Counter(_clean(label, row) for row in rows for label in row.labels))
     for row in rows:
-        given.setdefault(row.photo, set()).update(map(_clean, row.labels, [row] * len(row.labels)))
+        given.setdefault(row.photo, set()).update(spelled[clean_name(label)] for label in row.labels)
     classes: dict[str, set[Path]] = {}
     faults = []
     for row in rows:
-        labels = sorted(given[row.photo])
+        labels = given[row.photo]
         if row.photo and not row.fault and row.labels and len(labels) == 1:
-            classes.setdefault(labels[0], set()).add(row.photo)
+            classes.setdefault(min(labels), set()).add(row.photo)
         else:
-            faults.append(as_given(f"{row.place}: {row.file[:200]!r} {_fault(row, labels)}"))
+            faults.append(row)
+    named = [
+        as_given(f"{row.place}: {row.file[:200]!r} {_fault(row, given[row.photo])}")
+        for row in faults[:_MOST_WARNINGS]
+    ]
     if not classes:
         raise MoteError(
-            f"no row gives a photo one label. {faults[0]}. Put the table beside its photos, or mend it."
+            f"no row gives a photo one label. {named[0]}. Put the table beside its photos, or mend it."
         )
-    for fault in faults[:_MOST_WARNINGS]:
+    for fault in named:
         log.warning("%s; left out", fault)
     if more := len(faults[_MOST_WARNINGS:]):
         log.warning("and %s like these", count(more, "more row"))
-    spellings: dict[str, str] = {}
-    for name in sorted(classes):
-        if (first := spellings.setdefault(folded(name), name)) != name:
-            log.warning("the labels %r and %r differ only in case, and are taken as two classes", first, name)
     return {name: sorted(photos, key=natural_order) for name, photos in sorted(classes.items())}
 
 
@@ -76,6 +78,19 @@ def warn_of_unlisted(rows: Sequence[Row]) -> None:
         log.warning("left out %s that no row names: %s", count(len(unlisted), "photo"), some(unlisted, 3))
 
 
+def _spellings(labels: Counter[str]) -> dict[str, str]:
+    """Give each label its commonest spelling, as people type `Apple` and `apple.` for `apple`."""
+    usual: dict[str, str] = {}
+    spelled = {}
+    for label in sorted(
+        labels, key=lambda each: (-labels[each], each != loosely(each), each.isupper(), each)
+    ):
+        spelled[label] = usual.setdefault(loosely(label), label)
+    if slips := [f"{label!r} as {name!r}" for label, name in spelled.items() if label != name]:
+        log.warning("read the label %s", some(slips, 5))
+    return spelled
+
+
 def _clean(label: str, row: Row) -> str:
     try:
         return clean_name(label)
@@ -83,12 +98,12 @@ def _clean(label: str, row: Row) -> str:
         raise MoteError(f"{row.place}: {error}") from error
 
 
-def _fault(row: Row, labels: list[str]) -> str:
+def _fault(row: Row, labels: set[str]) -> str:
     if row.fault:
         return row.fault
     if row.photo is None:
         return "is not there, or could be several photos"
-    return f"has {len(labels)} labels ({some(labels, 5)})" if row.labels else "has no label"
+    return f"has {len(labels)} labels ({some(sorted(labels), 5)})" if row.labels else "has no label"
 
 
 class _Photos:

@@ -34,6 +34,12 @@ def folded(name: str) -> str:
     return _composed(name).casefold()
 
 
+def loosely(name: str) -> str:
+    """Spell alike what people type for one name: `Apple`, `apple.` and `apple`."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).split()).removesuffix(".").casefold()
+    return plain if len(plain) > 2 else name  # "a" and "A" may well be two classes
+
+
 def split_named(name: str) -> SplitName | None:
     """Tell which split a word names. So do `training_set` and `Test Data`."""
     return _SPLITS.get(re.sub(r"[-_ ]?(set|data|images)$", "", name.strip().lower()))

@@ -41,11 +41,19 @@ class ModelFolder:
         device: str = "auto",
         micro_batch: int | None = None,
         preset: Literal["fast", "balanced", "accurate"] | None = None,
+        framing: Literal["centre", "whole"] | None = None,
+        mirror: Literal["auto", "yes", "no"] | None = None,
     ) -> None:
         if preset is not None:
             preset_named(preset)
         if recipe is not None and recipe not in RECIPES:
             raise MoteError(f'there is no recipe "{recipe}". Give one of {", ".join(RECIPES)}.')
+        for name, word, words in (
+            ("framing", framing, ("centre", "whole")),
+            ("mirror", mirror, ("auto", "yes", "no")),
+        ):
+            if word not in (None, *words):
+                raise MoteError(f"{name} is {word!r}. Give one of {', '.join(words)}.")
         for name, value, least, most in (
             ("size", size, 1, 1024),
             ("max_experts", max_experts, 1, 10_000),
@@ -65,18 +73,18 @@ class ModelFolder:
             seed=seed,
             device=device,
             micro_batch=micro_batch,
-            changes={"max_experts": max_experts},
+            changes={"max_experts": max_experts, "framing": framing, "mirror": mirror},
         )
 
     def add(
         self, images: str | os.PathLike[str], *, task: str | None = None, background: str | Sequence[str] = ()
     ) -> Report:
-        """Learn one task from `images/<class>/*`. `background` names those folders that show nothing."""
+        """Learn one task from class folders or an export. `background` names classes that show nothing."""
         names = [background] if isinstance(background, str) else background
         return add_task(self._folder, Path(images), self._options, task, names)[1]
 
     def extend(self, images: str | os.PathLike[str]) -> Report:
-        """Give known classes more photos, from `images/<class>/*`."""
+        """Give known classes more photos, from class folders or an export."""
         return extend_classes(self._folder, Path(images), self._options)[1]
 
     def remove(self, *classes: str, task: str | None = None) -> None:
