@@ -16,12 +16,12 @@ from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.views import View
 
 _LONGEST_SIDE = 800
-_REFRESHES_A_SECOND = 30
+_REFRESHES_A_SECOND = 20
 """Of one view, by all pages together."""
 _LONGEST_WAIT_S = 2.0
 """A page gives up after three."""
 _REST = 25
-"""A picture is reused for this many times as long as it took to draw."""
+"""A picture is reused for this many times as long as it took to draw, or for half a page's wait."""
 
 
 class Page:
@@ -57,7 +57,9 @@ class Page:
                 raise RefusedError(HTTPStatus.NOT_FOUND, "the source gives no frames")
             if view not in self._pictures or time.monotonic() > self._pictures[view][1]:
                 data, seconds = await asyncio.to_thread(_draw, frame)
-                self._pictures[view] = data, time.monotonic() + _REST * seconds * len(self._shared.views)
+                now = time.monotonic()
+                rest = max(_REST * seconds * len(self._shared.views), (self._next_refresh - now) / 2)
+                self._pictures[view] = data, now + rest
             return web.Response(body=self._pictures[view][0], content_type="image/jpeg")
 
 
