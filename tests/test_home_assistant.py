@@ -26,7 +26,7 @@ def entities(heard):
 
 
 def test_the_sensors_show_what_the_button_asked_for(broker, listen, run, camera, pipeline):
-    pipeline.classes = pipeline.decider.classes = [
+    pipeline.decider.classes = [
         (replace(known, name=AWKWARD) if known.name == "red" else known, task)
         for known, task in pipeline.classes
     ]

@@ -135,7 +135,7 @@ def test_regions_are_asked_together_or_alone_and_their_pictures_are_kept(run, ca
 def plc(run, camera, pipeline):
     """Two lanes, where blue has a class id that needs both registers."""
     camera.show, port = side_by_side, free_port()
-    pipeline.classes = pipeline.decider.classes = [
+    pipeline.decider.classes = [
         (replace(known, id=2**31 - 2) if known.name == "blue" else known, task)
         for known, task in pipeline.classes
     ]
