@@ -36,6 +36,7 @@ def test_events_come_among_the_frames_or_alone(cli, bundle, tmp_path):
     frame, event = records[3:5]
     shared = ("frame", "source", "time", "bundle", "label", "state", "class_id", "confidence", "task")
     own = {"event": "label_changed", "previous": None, "lasted": None, "id": event["id"], "sequence": 1}
+    own["position"] = pytest.approx(0.3)
     assert event == {**own, **{name: frame[name] for name in shared}}
     assert [(each["sequence"], each["lasted"]) for each in events[1:]] == [
         (2, pytest.approx(1.1)),
