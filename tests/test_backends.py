@@ -76,8 +76,8 @@ def sessions(gpu_build, monkeypatch):
     asked = []
 
     class Session(onnxruntime.InferenceSession):
-        def __init__(self, path, options, providers):
-            super().__init__(path, options, [CPU])
+        def __init__(self, path, options, providers, **more):
+            super().__init__(path, options, [CPU], **more)
             asked.append(dict(providers))
             if TENSORRT in asked[-1]:
                 engine = Path(asked[-1][TENSORRT]["trt_engine_cache_path"], "engine")

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 Providers = dict[str, dict[str, Any]]
 """Each provider's options, the preferred one first."""
+_FAULTY_FUSION = "GatherSliceToSplitFusion"
+"""In ONNX Runtime 1.18 to 1.21 at least, it gives two of its nodes one name, and the graph is refused."""
 
 
 def require(provider: str) -> Any:
@@ -105,7 +107,9 @@ class OnnxRuntimeRunner:
                 if wanted != CPU:
                     onnxruntime.set_default_logger_severity(4)
                     onnxruntime.preload_dlls()
-                self._session = onnxruntime.InferenceSession(graph, settings, list(providers.items()))
+                self._session = onnxruntime.InferenceSession(
+                    graph, settings, list(providers.items()), disabled_optimizers=[_FAULTY_FUSION]
+                )
         except Exception as error:  # its errors share no other base class
             raise BackendError(
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {bundle.graph}: {error}. "
