@@ -140,6 +140,7 @@ def make_tensorrt(gpu, version="10.3.0"):
             engine._session = onnxruntime.InferenceSession(
                 graph if isinstance(graph, str) else bytes.fromhex(graph["whole"]),
                 providers=["CPUExecutionProvider"],
+                disabled_optimizers=["GatherSliceToSplitFusion"],
             )
             return engine
 

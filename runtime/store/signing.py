@@ -1,5 +1,6 @@
 """Ed25519 signatures of a bundle's id, which covers its manifest and through that every file."""
 
+import codecs
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -60,7 +61,7 @@ def _read_key(path: Path, *, private: bool) -> Any:
 
     try:
         with path.open("rb") as file:
-            data = file.read(_LARGEST_KEY)
+            data = file.read(_LARGEST_KEY).removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise MoteError(f"cannot read the key {path}: {error.strerror}. {_MAKE}") from error
     quoted = shlex.quote(str(path))
