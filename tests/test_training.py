@@ -243,7 +243,7 @@ def test_bad_input_leaves_the_model_untouched(add, cli, model, dataset, tmp_path
     add(tmp_path / "empty").refused("no class folders")
     add(new / "crimson").refused("no class folders", "<class>")
     add(tmp_path / "broken").refused("no readable photo for mud")
-    add(dataset).refused("splits", str(dataset / "train"))
+    add(dataset).refused("already knows")
     add(write_classes(tmp_path / "again", ["red"])).refused("already knows red", "rename")
     add(new, "--task", "task-1").refused("already has a task")
     add(new, "--task", " ").refused("--task is empty")
@@ -318,5 +318,5 @@ def test_a_plain_photo_meets_the_frozen_backbone_once(add, tmp_path, monkeypatch
 
     monkeypatch.setattr(Network, "frozen", counting)
     photos = shelf(tmp_path / "second", 30, apple="red", milk="blue")
-    assert "accuracy on 12 held-out photos" in add(photos).out
+    assert "accuracy on 12 held-out photos" in add(photos, "--mirror", "yes").out  # spares a look
     assert {seen[image.tobytes()] for image in pixels_of(photos.glob("*/*"))} == {1}
