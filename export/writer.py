@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -21,7 +22,7 @@ from mote_edge.models.store.model import Model
 from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
-from mote_edge.runtime.classes.catalogue import Task, with_experts
+from mote_edge.runtime.classes.catalogue import CLASSES_A_FILE, Task, classes_of, with_experts
 from mote_edge.runtime.classes.row_files import write_rows
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
@@ -33,6 +34,8 @@ from mote_edge.runtime.system.hardware import usable_cores
 from mote_edge.runtime.system.types import Arrays, Json
 
 log = logging.getLogger(__name__)
+
+_CLASSES_IN_FULL = 2048
 
 
 @dataclass(frozen=True)
@@ -108,8 +111,12 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
     )
     digests = {task.id: piece["sha256"] for task, piece in slices}
     head = None if model.recipe.rows.alignment_epochs is None else model.knowledge(tasks).head
+    # In a large catalogue, rows shrink and files hold more, in steps, so that few updates carry all.
+    shrunk = 2 ** min(3, max(0, math.ceil(math.log2(len(classes_of(tasks)) / _CLASSES_IN_FULL))))
+    directions, a_file = max(1, model.recipe.rows.directions // shrunk), CLASSES_A_FILE * shrunk
+    rows = (replace(model.statistics([task]), training={}).with_directions(directions) for task in tasks)
     written = (
-        write_rows(task, replace(model.statistics([task]), training={}), staging.add_arrays) for task in tasks
+        write_rows(task, each, staging.add_arrays, a_file) for task, each in zip(tasks, rows, strict=True)
     )
     return {
         **content,

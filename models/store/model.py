@@ -23,6 +23,7 @@ from mote_edge.runtime.classes.catalogue import (
     KnownClass,
     Task,
     Tasks,
+    check_class_count,
     classes_of,
     ids_of,
     only,
@@ -185,6 +186,7 @@ class Model:
         photos: Mapping[str, str] | None = None,
     ) -> Model:
         """Commit one more task, which was learned on `backbone`, and give the new state."""
+        check_class_count(len(ids_of(self.tasks)) + len(classes))
         if not self.next_task_id:
             # With a manifest there first, files that have none can only be a model that lost it.
             with Staging(self.folder, MODEL) as staging:

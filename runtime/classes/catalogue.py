@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Integers, Json
 
+MOST_CLASSES = 50_000
 CLASSES_A_FILE = 4
 """Classes share a file by their ids, so that a change to one replaces one small file."""
 
@@ -120,3 +122,11 @@ def did_you_mean(name: str, known: Sequence[str]) -> str | None:
     folded = {each.casefold(): each for each in known}
     near = difflib.get_close_matches(name.casefold(), folded, 1)
     return f'Did you mean "{folded[near[0]]}"?' if near else None
+
+
+def check_class_count(classes: int) -> None:
+    if classes > MOST_CLASSES:
+        raise MoteError(
+            f"that would be {classes:,} classes, and the limit is {MOST_CLASSES:,}. Remove some, or "
+            "split them between two models."
+        )

@@ -11,12 +11,14 @@ from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.system.types import Arrays
 
 
-def write_rows(task: Task, rows: Statistics, save: Callable[[str, Arrays], str]) -> Task:
+def write_rows(
+    task: Task, rows: Statistics, save: Callable[[str, Arrays], str], a_file: int = CLASSES_A_FILE
+) -> Task:
     """Give a task whose classes have these rows. `save` stores arrays in a role, and names their file."""
     rows = looks_of(rows, ids_of([task]))
-    groups = rows.class_ids // CLASSES_A_FILE
+    groups = rows.class_ids // a_file
     files = {group: save("statistics", rows.rows(groups == group).to_arrays()) for group in np.unique(groups)}
-    return replace(task, statistics=tuple(files[known.id // CLASSES_A_FILE] for known in task.classes))
+    return replace(task, statistics=tuple(files[known.id // a_file] for known in task.classes))
 
 
 def read_rows(tasks: Sequence[Task], load: Callable[[str], Arrays]) -> Statistics:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +74,20 @@ class Statistics:
 
     def rows(self, index: slice | Integers | Mask) -> Statistics:
         return self.from_arrays({key: array[index] for key, array in self.to_arrays().items()})
+
+    def with_directions(self, count: int) -> Statistics:
+        """Add each row's directions up into fewer, with random signs. Many rows keep their covariance."""
+        have = self.descriptor.directions.shape[1]
+        if count >= have:
+            return self
+        seeds = self.descriptor.variances.astype(np.float32).view(np.uint32).astype(np.uint64) * 0x9E3779B1
+        signs = (seeds[:, None] >> np.arange(16, 16 + have, dtype=np.uint64) & 1).astype(np.float32) * 2 - 1
+        mixing = signs[:, None] * (np.arange(have) % count == np.arange(count)[:, None])
+        descriptor, expert = (
+            each._replace(directions=(mixing @ each.directions.astype(np.float32)).astype(np.float16))
+            for each in (self.descriptor, self.expert)
+        )
+        return replace(self, descriptor=descriptor, expert=expert)
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}

@@ -1,5 +1,7 @@
 """How much the photos of each look tell about the next one."""
 
+import math
+
 import numpy as np
 
 from mote_edge.runtime.classes.statistics import Statistics
@@ -13,6 +15,8 @@ _VARIED = 0.15
 _USUAL_SIMILARITY = 0.55
 _USUAL_WEIGHT = 2
 _MOST_EXPECTED = 0.85
+_ENOUGH_LOOKS = 1024
+"""For a median."""
 
 
 def distinct_photos(looks: Statistics) -> Floats:
@@ -37,8 +41,9 @@ def expected_cosines(looks: Statistics) -> Floats:
     seen = (power - variances / np.maximum(looks.counts - 1, 1)) / (power + variances + 1e-12)
     photos = distinct_photos(looks)
     scaled = looks.class_token.means / np.sqrt(power + variances + 1e-12)[:, None]
-    across = scaled @ scaled.T  # the similarity of photos of two looks
-    np.fill_diagonal(across, 0)
+    asked = np.arange(len(scaled))[:: math.ceil(len(scaled) / _ENOUGH_LOOKS)]
+    across = scaled[asked] @ scaled.T  # the similarity of photos of two looks
+    across[np.arange(len(asked)), asked] = 0
     usual = max(_USUAL_SIMILARITY, float(np.median(across.max(axis=1))))
     similarity = ((photos - 1) * seen + _USUAL_WEIGHT * usual) / (photos - 1 + _USUAL_WEIGHT)
     similarity = np.maximum(similarity, 0.05)

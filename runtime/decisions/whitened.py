@@ -1,6 +1,8 @@
 """Scores on whitened features: the frozen backbone's cosine, plus a share of the experts'."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -57,9 +59,11 @@ class BalancedSum(WhitenedSum):
         # The mean of few photos is longer by their noise, which lowers every cosine to it.
         self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / photos)
         # Ridge regression on the prototypes: what classes share counts less, where whitening cannot see it.
-        first = self._prototypes[np.unique(knowledge.class_of_look, return_index=True)[1]]
-        overlap = np.eye(len(first)) + _RIDGE * scarcity * dot(first, first)
-        self._unmixing = np.linalg.inv(overlap).astype(np.float32)
+        firsts = np.unique(knowledge.class_of_look, return_index=True)[1]
+        every = len(firsts) == len(self._prototypes)
+        self._unmix = ridge_inverse(
+            self._prototypes if every else self._prototypes[firsts], _RIDGE * scarcity
+        )
 
     def _whitenings(self, shrinkage: float) -> list[Whitening]:
         return [
@@ -68,7 +72,7 @@ class BalancedSum(WhitenedSum):
         ]
 
     def _by_class(self, scores: Floats) -> Floats:
-        return dot(super()._by_class(scores * self._gains), self._unmixing)
+        return self._unmix(super()._by_class(scores * self._gains))
 
 
 def _centre(moments: Moments) -> Floats:
@@ -78,3 +82,12 @@ def _centre(moments: Moments) -> Floats:
     reach = min(1.0, math.sqrt(_USUAL_COMMON_PART * variance / (float(mean @ mean) + 1e-12)))
     centre: Floats = mean * (1 - reach * _UNSEEN_LOOKS / (looks + _UNSEEN_LOOKS))
     return centre
+
+
+def ridge_inverse(rows: Floats, weight: float) -> Callable[[Floats], Floats]:
+    """Give what multiplies [images, rows] by the inverse of 1 + weight * rows * rows'."""
+    count, width = rows.shape
+    if count <= width:
+        return partial(dot, rows=np.linalg.inv(np.eye(count) + weight * dot(rows, rows)).astype(np.float32))
+    inner = np.linalg.inv(np.eye(width, dtype=np.float32) / weight + rows.T @ rows)  # Woodbury's identity
+    return lambda scores: scores - dot(scores @ rows @ inner, rows)

@@ -13,6 +13,7 @@ from itertools import chain, islice
 import numpy as np
 
 from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK
+from mote_edge.runtime.classes.catalogue import check_class_count
 from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.corrections import Corrections
 from mote_edge.runtime.decisions.report import Report
@@ -118,6 +119,7 @@ class Teacher:
                 replaced = [batch for batch in combined.lacking if batch.id in ids] + _overruled(
                     combined, kept
                 )
+                check_class_count(len({*combined.classes, *names}))
                 layer = layer.changed("teach", list(names), [each.batch for each in kept], replaced)
                 layer = with_arrays(
                     layer, staging, combined.space, {each.batch.id: each.arrays for each in kept}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK, with_batches
-from mote_edge.runtime.classes.catalogue import KnownClass, Task, Tasks, classes_of
+from mote_edge.runtime.classes.catalogue import KnownClass, Task, Tasks, check_class_count, classes_of
 from mote_edge.runtime.classes.looks import looks_of
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.choices import Choices, columns_by_name
@@ -55,6 +55,7 @@ class Combined:
             self.batches.setdefault(self.present_name(batch.name), []).append(batch)
         self.tasks = self._tasks()
         self.classes = {known.name: known for known, _ in classes_of(self.tasks)}
+        check_class_count(len(self.classes))
         self.knowledge: Knowledge | None = (
             self._knowledge(earlier.knowledge if earlier else None) if self.classes else None
         )
@@ -163,7 +164,8 @@ class Combined:
             for key in batch_ids
         ]
         own = looks_of(self.own.looks, [class_id]) if self.own and self.bundle_class(name) else None
-        return with_batches(own, rows)[0]
+        directions = (self.own.looks if self.own else rows[0]).descriptor.directions.shape[1]
+        return with_batches(own, [row.with_directions(directions) for row in rows])[0]
 
 
 def open_combined(folder: Path) -> Combined:

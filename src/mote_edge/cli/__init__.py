@@ -57,6 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.exit(_fail(f"{error}. See `{error.command} --help`.", status=2))
     except MoteError as error:
         return _fail(error)
+    except MemoryError:
+        return _fail("there is not enough memory. Close other programs, or use a smaller model.")
     except BrokenPipeError:  # such as `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

@@ -1,0 +1,39 @@
+"""Start-up, memory and a frame against the number of classes: python -m benchmarks.catalogue [CLASSES...]
+
+Ten tasks with experts, and random rows. Each figure is the median of three runs of `mote-edge bench`.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.synthetic import make_model
+
+from mote_edge.export.writer import export_bundle
+
+
+def bench(bundle: Path) -> list[float]:
+    command = [sys.executable, "-m", "mote_edge", "bench", "--bundle", bundle, "--backend", "onnxruntime"]
+    done = subprocess.run(
+        [*command, "--frames", "30", "--batch", "1", "--json"], check=True, capture_output=True
+    )
+    result = json.loads(done.stdout)
+    return [result["start_up_ms"] / 1000, result["start_up_memory_mb"], result["latency_ms"]["median"]]
+
+
+if __name__ == "__main__":
+    for classes in map(int, sys.argv[1:] or (100, 1000, 10_000)):
+        with tempfile.TemporaryDirectory() as scratch:
+            exported = export_bundle(
+                make_model(Path(scratch, "model"), [classes // 10] * 10), Path(scratch, "bundle")
+            )
+            start, memory, frame = map(
+                statistics.median, zip(*(bench(exported.bundle.folder) for _ in range(3)), strict=True)
+            )
+        print(
+            f"{classes} classes, {exported.bytes / 1e6:.0f} MB: first label {start:.1f} s, "
+            f"{memory:.0f} MB, {frame:.1f} ms a frame"
+        )
