@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge import read_image
-from mote_edge.evaluation.measuring import calibration_error
+from mote_edge.evaluation.measuring import auroc, calibration_error
 from mote_edge.runtime.classes.features import Features, join_features
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.decider import Decider
@@ -37,10 +37,6 @@ def foreign_pictures(path: Path, skipped: list[str]) -> Iterable[np.ndarray]:
         return (frame.picture for frame in VideoSource(path).frames() if frame.index % EVERY_FRAME == 0)
     photos = [photo for photo in find_photos(path) if photo.parent.name not in skipped]
     return map(read_image, photos[:: max(1, len(photos) // FOREIGN_PICTURES)])
-
-
-def auroc(taught: np.ndarray, untaught: np.ndarray) -> float:
-    return float((1 + np.sign(taught[:, None] - untaught)).mean() / 2)
 
 
 def row(decider: Decider, features: Features, truth: np.ndarray, foreign: list[Features]) -> str:

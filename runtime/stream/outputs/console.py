@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 
 def describe(prediction: Prediction) -> str:
-    return f"{prediction.label or prediction.state}  {prediction.confidence:.0%}"
+    """The confidence of an unknown picture is its nearest class's, and would read as that of "unknown"."""
+    answer = prediction.label or prediction.state
+    return answer if prediction.state == "unknown" else f"{answer}  {prediction.confidence:.0%}"
 
 
 def _describe_event(happened: Event) -> str:

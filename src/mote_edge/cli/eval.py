@@ -17,6 +17,7 @@ from mote_edge.runtime.system.wording import count, some
 if TYPE_CHECKING:
     from mote_edge.evaluation.comparison import Comparison
     from mote_edge.evaluation.measuring import Evaluation
+    from mote_edge.evaluation.thresholds import Trade
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,12 @@ def configure(parser: ArgumentParser) -> None:
     add_bundle(parser)
     add_runtime(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="write a report with charts and photos")
+    parser.add_argument(
+        "--for-precision",
+        type=share,
+        metavar="X",
+        help="give the threshold at which so many answers are right, such as 99%%",
+    )
     parser.add_argument(
         "--against", type=Path, metavar="OLD_BUNDLE", help="list the classes that got better and worse"
     )
@@ -46,6 +53,7 @@ def configure(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> None:
     from mote_edge.evaluation.comparison import compare
     from mote_edge.evaluation.measuring import classify_folder, summarise
+    from mote_edge.evaluation.thresholds import trade_for
     from mote_edge.runtime.serving.pipeline import Pipeline
 
     _check(arguments)
@@ -58,18 +66,29 @@ def _run(arguments: Namespace) -> None:
         if arguments.against:  # which may well lack a listed class
             lenient = replace(setup, choices=replace(setup.choices, strict=False))
             earlier = stack.enter_context(closing(Pipeline(arguments.against, lenient)))
-        page = EvaluationPage(pipeline.bundle.preprocessing) if arguments.html else None
+        page = (
+            EvaluationPage(pipeline.bundle.preprocessing, pipeline.combined.classes)
+            if arguments.html
+            else None
+        )
         answered = classify_folder(pipeline, arguments.images, earlier, page.note if page else None)
     result = summarise(pipeline, answered)
     comparison = compare(pipeline, earlier, answered) if earlier else None
+    precision = arguments.for_precision
+    trade = None if precision is None else trade_for(answered, precision)
     if arguments.json:
-        print(json.dumps(asdict(result) | ({"against": asdict(comparison)} if comparison else {})))
+        record = asdict(result) | ({"against": asdict(comparison)} if comparison else {})
+        print(
+            json.dumps(record if precision is None else record | {"for_precision": trade and asdict(trade)})
+        )
     else:
         _print(result)
+        if precision is not None:
+            _print_trade(trade, precision)
         if comparison:
             _print_comparison(comparison, arguments.against)
     if page:
-        text = page.render(pipeline.bundle.id, answered.answers, result, comparison)
+        text = page.render(pipeline.bundle.id, answered, result, comparison)
         arguments.html.write_text(text, encoding="utf-8", errors="replace")  # a file's name may not be UTF-8
         log.info("wrote %s", arguments.html)
     if comparison:
@@ -100,9 +119,21 @@ def _print(result: Evaluation) -> None:
         print("weakest classes:")
     for accuracy, name in weakest[:_WEAKEST]:
         print(f"  {accuracy:4.0%} of {result.per_class[name].images:<4} {name}")
-    for why, names in (("not learned", result.not_learned), ("out of range", result.out_of_range)):
-        if names:
-            print(f"{why}, and left out: {', '.join(names)}")
+    if result.untaught_images:
+        rejected = f"{result.untaught_rejected:.2%} of {count(result.untaught_images, 'photo')}"
+        print(f"untaught       {rejected} rejected, AUROC {result.untaught_auroc:.3f}")
+    if result.not_learned:
+        print(f"not learned, and counted as untaught: {', '.join(result.not_learned)}")
+    if result.out_of_range:
+        print(f"out of range, and left out: {', '.join(result.out_of_range)}")
+
+
+def _print_trade(trade: Trade | None, precision: float) -> None:
+    if trade is None:
+        print(f"no threshold makes {100 * precision:g}% of the answers right: the most confident are wrong")
+    else:
+        print(f"--threshold {trade.threshold:g} makes {trade.precision:.2%} of the answers right, ", end="")
+        print(f"and answers {trade.answered:.2%} of the taught photos")
 
 
 def _print_comparison(comparison: Comparison, folder: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from mote_edge.runtime.classes.catalogue import KnownClass
 from mote_edge.runtime.decisions.accuracy import ClassResult, Tally
 from mote_edge.runtime.decisions.choices import columns_by_name
-from mote_edge.runtime.media.folders import PhotoReader, find_classes
+from mote_edge.runtime.media.folders import ClassFolders, PhotoReader, find_classes
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
@@ -29,8 +29,11 @@ class Answer(NamedTuple):
 
     truth: str
     best: str
+    """Any background class is as good as another, so that is then the truth."""
     confidence: float
     unknown: bool
+    empty: bool = False
+    """Whether the best class is background."""
 
     @property
     def right(self) -> bool:
@@ -44,7 +47,9 @@ class FolderAnswers:
     answers: list[Answer] = field(default_factory=list)
     not_learned: list[str] = field(default_factory=list)
     out_of_range: list[str] = field(default_factory=list)
-    skipped: int = 0
+    untaught: list[Answer] = field(default_factory=list)
+    """On the photos of the folders that are not learned."""
+    unreadable: list[Path] = field(default_factory=list)
     earlier: list[Answer] = field(default_factory=list)
     """Another bundle's answers on the classes that both know. Only `truth` and `right` compare."""
 
@@ -68,6 +73,11 @@ class Evaluation:
     out_of_range: list[str]
     """Nor do those of the classes that `--only` and `--except` leave out."""
     skipped: int
+    untaught_images: int
+    untaught_rejected: float | None
+    """The share of the photos of `not_learned` that got no label."""
+    untaught_auroc: float | None
+    """The chance that a taught photo has more confidence than one of those."""
 
 
 def classify_folder(
@@ -78,7 +88,7 @@ def classify_folder(
 ) -> FolderAnswers:
     """Classify `folder/<class>/*`, matching classes by name, a former one included."""
     result, known = FolderAnswers(), [each for each, _ in pipeline.classes]
-    classes = _sort_folders(pipeline, folder, result)
+    classes, untaught = _sort_folders(pipeline, folder, result)
     before = counterparts(known, earlier) if earlier else {}
     if earlier and not before.keys() & {each.name for each, _ in classes}:
         raise MoteError(
@@ -86,18 +96,20 @@ def classify_folder(
             "common. Give --against an earlier bundle of the same model."
         )
     reader = PhotoReader(videos=True)
-    with progress("evaluating", sum(len(paths) for _, paths in classes)) as advance:
-        for name, path in ((each.name, path) for each, paths in classes for path in paths):
+    photos = [(each.name, path, result.answers) for each, paths in classes for path in paths]
+    photos += [(name, path, result.untaught) for name, paths in untaught.items() for path in paths]
+    with progress("evaluating", len(photos)) as advance:
+        for name, path, answers in photos:
             for _, picture in reader.read([path]):
-                result.answers.append(_answer(pipeline, name, picture))
+                answers.append(_answer(pipeline, name, picture))
                 if on_answer:
-                    on_answer(result.answers[-1], path, picture)
+                    on_answer(answers[-1], path, picture)
                 if earlier and name in before:
                     old = _answer(earlier, before[name], picture)
                     result.earlier.append(old._replace(truth=name, best=name if old.right else ""))
+            result.unreadable += [path] * (reader.skipped - len(result.unreadable))
             advance(1)
     reader.report()
-    result.skipped = reader.skipped
     if not result.answers:
         raise MoteError(
             f"{folder} has no readable photo of a learned class. Put photos in its class folders."
@@ -122,6 +134,8 @@ def summarise(pipeline: Pipeline, answered: FolderAnswers) -> Evaluation:
     answers, task_of = answered.answers, {known.name: task.id for known, task in pipeline.classes}
     right = np.array([answer.right for answer in answers])
     unknown = np.array([answer.unknown for answer in answers])
+    untaught = answered.untaught
+    strangers = [0 if each.empty else each.confidence for each in untaught]
     return Evaluation(
         images=len(answers),
         accuracy=tally(answers).accuracy,
@@ -133,7 +147,12 @@ def summarise(pipeline: Pipeline, answered: FolderAnswers) -> Evaluation:
         per_class=tally(answers).per_class,
         not_learned=answered.not_learned,
         out_of_range=answered.out_of_range,
-        skipped=answered.skipped,
+        skipped=len(answered.unreadable),
+        untaught_images=len(untaught),
+        untaught_rejected=float(np.mean([each.unknown or each.empty for each in untaught]))
+        if untaught
+        else None,
+        untaught_auroc=auroc([each.confidence for each in answers], strangers) if untaught else None,
     )
 
 
@@ -147,10 +166,16 @@ def calibration_error(confidences: Floats, right: Mask) -> float:
     return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))
 
 
+def auroc(higher: Sequence[float] | Floats, lower: Sequence[float] | Floats) -> float:
+    """Give the chance that one of the first is above one of the second. A tie counts half."""
+    below = [np.searchsorted(np.sort(lower), higher, side) for side in ("left", "right")]
+    return float(np.mean(below) / len(lower))
+
+
 def _sort_folders(
     pipeline: Pipeline, folder: Path, result: FolderAnswers
-) -> list[tuple[KnownClass, list[Path]]]:
-    """Pair class folders with their classes, and note those that are left out."""
+) -> tuple[list[tuple[KnownClass, list[Path]]], ClassFolders]:
+    """Pair class folders with their classes, give those that have none, and note what is left out."""
     found, known = find_classes(folder, "test"), [each for each, _ in pipeline.classes]
     if not known:
         raise MoteError(f"the bundle in {pipeline.bundle.folder} has no classes. Teach it some first.")
@@ -172,9 +197,12 @@ def _sort_folders(
             f"the bundle has learned none of the classes in {folder}, such as {next(iter(found))}. "
             f"Name the folders as its classes are named, such as {known[0].name}."
         )
-    return classes
+    return classes, {name: found[name] for name in result.not_learned}
 
 
 def _answer(pipeline: Pipeline, truth: str, picture: Picture) -> Answer:
-    prediction = pipeline.classify(picture)
-    return Answer(truth, prediction.top[0].label, prediction.top[0].confidence, prediction.state == "unknown")
+    prediction, classes = pipeline.classify(picture), pipeline.combined.classes
+    best, unknown = prediction.top[0].label, prediction.state == "unknown"
+    empty = classes[best].background
+    same = empty and truth in classes and classes[truth].background
+    return Answer(truth, truth if same else best, prediction.confidence, unknown, empty)

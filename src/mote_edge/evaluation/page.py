@@ -1,7 +1,7 @@
 """An evaluation as one HTML page. It needs the `report` extra."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,13 +11,16 @@ import cv2
 import numpy as np
 
 from mote_edge.evaluation.comparison import Comparison
-from mote_edge.evaluation.measuring import Answer, Evaluation, tally
+from mote_edge.evaluation.measuring import Answer, Evaluation, FolderAnswers
+from mote_edge.evaluation.thresholds import trade_at
 from mote_edge.reports.rendering import chart, embedded, render
+from mote_edge.runtime.media.archives import as_given
 from mote_edge.runtime.media.preprocessing import Preprocessing
 from mote_edge.runtime.system.types import Picture
 
 _WORST_CLASSES = 10
 _PHOTOS_A_CLASS = 6
+_PHOTOS_A_LIST = 24
 _THUMBNAIL = 144
 _MATRIX_CLASSES = 100
 _LONGEST_NAME = 32
@@ -31,34 +34,39 @@ class Mistake(NamedTuple):
     image: str
 
 
-class Trade(NamedTuple):
-    threshold: float
-    answered: float
-    accuracy: float | None
-
-
 class EvaluationPage:
     """Give `note` to `classify_folder`, and then call `render`."""
 
-    def __init__(self, preprocessing: Preprocessing) -> None:
+    def __init__(self, preprocessing: Preprocessing, taught: Collection[str]) -> None:
+        self._taught = taught
+        self._rejected: list[Mistake] = []
+        self._labelled: list[Mistake] = []
         self._thumbnail = replace(preprocessing, size=_THUMBNAIL)
         self._mistakes: defaultdict[str, list[Mistake]] = defaultdict(list)
 
     def note(self, answer: Answer, path: Path, picture: Picture) -> None:
-        """Keep each class's most confident mistakes, cropped as the model saw them."""
-        if answer.right:
+        """Keep the most confident mistakes and the least confident rejections, as the model saw them."""
+        if answer.truth not in self._taught:
+            if answer.unknown or answer.empty:
+                return
+            kept, most = self._labelled, _PHOTOS_A_LIST
+        elif answer.unknown:
+            kept, most = self._rejected, _PHOTOS_A_LIST
+        elif not answer.right:
+            kept, most = self._mistakes[answer.truth], _PHOTOS_A_CLASS
+        else:
             return
         pixels = self._thumbnail(picture)[..., ::-1]
         jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
-        kept = self._mistakes[answer.truth]
         kept.append(Mistake(answer, path.name, embedded(jpeg, "image/jpeg")))
-        kept.sort(key=lambda mistake: -mistake.answer.confidence)
-        del kept[_PHOTOS_A_CLASS:]
+        kept.sort(key=lambda mistake: mistake.answer.confidence, reverse=not answer.unknown)
+        del kept[most:]
 
     def render(
-        self, bundle: str, answers: Sequence[Answer], result: Evaluation, comparison: Comparison | None
+        self, bundle: str, answered: FolderAnswers, result: Evaluation, comparison: Comparison | None
     ) -> str:
-        trades = [_trade(answers, threshold) for threshold in sorted({*_THRESHOLDS, result.threshold})]
+        answers = answered.answers
+        trades = [trade_at(answered, threshold) for threshold in sorted({*_THRESHOLDS, result.threshold})]
         confusions = Counter((answer.truth, answer.best) for answer in answers if not answer.right)
         shown, classes = _most_confused(answers)
         side = 3.2 + 0.125 * max(len(shown), 12)
@@ -76,15 +84,13 @@ class EvaluationPage:
             worst=[
                 (name, each, self._mistakes[name])
                 for name, each in weakest[:_WORST_CLASSES]
-                if each.accuracy < 1
+                if self._mistakes[name]
             ],
             classes=weakest,
+            rejected=self._rejected,
+            labelled=self._labelled,
+            unreadable=[str(as_given(path)) for path in answered.unreadable],
         )
-
-
-def _trade(answers: Sequence[Answer], threshold: float) -> Trade:
-    given = [answer for answer in answers if answer.confidence >= threshold]
-    return Trade(threshold, len(given) / len(answers), tally(given).accuracy if given else None)
 
 
 def _most_confused(answers: Sequence[Answer]) -> tuple[list[str], int]:
