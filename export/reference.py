@@ -6,8 +6,9 @@ from typing import Any
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from mote_edge.export.graph import INPUT, Graph
+from mote_edge.export.graph import Graph
 from mote_edge.export.probes import probe_pixels
+from mote_edge.export.transformer import INPUT
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge.export.bank import Bank
-from mote_edge.export.graph import INPUT, Branch, Graph
+from mote_edge.export.graph import Branch, Graph
 from mote_edge.export.probes import probe_pixels
 from mote_edge.export.reference import reference_outputs
+from mote_edge.export.transformer import INPUT
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings, Recipe

@@ -151,7 +151,9 @@ def test_the_page_holds_its_charts_and_the_mistaken_photos_and_names_stay_text(c
     assert (ODD in page.text, page.tags & {"b", "script", "link"}) == (True, set())
     assert re.search(r"green: 0.0% of 2", page.text)
     (curves, matrix), photos = page.images("svg"), page.images("jpeg")
-    assert len(page.sources) == 2 + len(photos) == 4
+    assert (
+        len(page.sources) == 2 + len(photos) == 2 + len(re.findall("is (green|blue)called", page.text)) >= 4
+    )
     assert (b"photos answered" in curves, b"x&amp;$a$" in matrix) == (True, True)
     colour = cv2.imdecode(np.frombuffer(photos[0], np.uint8), cv2.IMREAD_COLOR).mean(axis=(0, 1))
     np.testing.assert_allclose(colour, COLOURS["green"], atol=5)
@@ -160,4 +162,4 @@ def test_the_page_holds_its_charts_and_the_mistaken_photos_and_names_stay_text(c
 def test_a_page_of_one_photo_with_nothing_answered(cli, bundle, tmp_path):
     photos, path = write_classes(tmp_path / "photos", ["red"], photos=1), tmp_path / "page.html"
     assert cli("eval", photos, "--bundle", bundle, "--threshold", 1, "--html", path).status == 0
-    assert "No photo was mistaken" in Page(path).text
+    assert "No taught photo got a wrong label" in Page(path).text

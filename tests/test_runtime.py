@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import ANY
 
 import cv2
 import numpy as np
@@ -67,7 +68,7 @@ def test_stream_records(cli, bundle, tmp_path):
     records = cli("stream", "--source", video, "--bundle", bundle, "--json", "--max-frames", 3).records
     assert [(each["frame"], each["label"]) for each in records] == [(0, "red"), (1, "blue"), (2, "green")]
     first = records[0]
-    assert list(first) == ["frame", "source", "time", "bundle", *ANSWER]
+    assert list(first) == ["frame", "source", "time", "bundle", "position", *ANSWER]
     assert (first["source"], first["state"], len(first["top"])) == (str(video), "known", 5)
     assert first["top"][0] == {"label": "red", "confidence": first["confidence"]}
     assert 0.5 < first["confidence"] <= 1
@@ -157,6 +158,9 @@ def test_eval_matches_classes_by_name(cli, bundle, tmp_path):
             "not_learned": ["zebra"],
             "out_of_range": [],
             "skipped": 1,
+            "untaught_images": 1,
+            "untaught_rejected": 0,
+            "untaught_auroc": ANY,
         }
     ]
     assert "50.00%" in cli("eval", photos, "--bundle", bundle).out

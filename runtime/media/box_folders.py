@@ -13,8 +13,9 @@ from PIL import ExifTags, Image
 
 from mote_edge.runtime.media.box_files import Marks, is_coco, read_coco, read_names, read_voc, read_yolo
 from mote_edge.runtime.media.boxes import Boxed, areas, inside, sizes
-from mote_edge.runtime.media.folders import clean_name, find_photos
+from mote_edge.runtime.media.folders import find_photos
 from mote_edge.runtime.media.images import PHOTO_SUFFIXES, read_image
+from mote_edge.runtime.media.names import clean_name
 from mote_edge.runtime.system.errors import MoteError, UnreadableImageError
 from mote_edge.runtime.system.types import Floats, Picture
 from mote_edge.runtime.system.wording import count, some

@@ -162,9 +162,12 @@ class Stream:
             moved = []
             for place, job in enumerate(jobs):
                 gate = self._states[job.view].gate
-                if not (gate and gate.is_still(pixels[place], job.frame.clock, bundle)) or job.asked:
+                if (
+                    not (gate and gate.is_still(pixels[place], job.frame.clock, pipeline.version))
+                    or job.asked
+                ):
                     moved.append(place)
-            answers = pipeline.decide(pipeline.runner.run(pixels[moved])) if moved else []
+            answers = pipeline.decide(pipeline.run(pixels[moved])) if moved else []
         for place, answer in zip(moved, answers, strict=True):
             self._states[jobs[place].view].last = answer
         return bundle, {jobs[place].view for place in moved}

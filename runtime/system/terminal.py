@@ -16,16 +16,16 @@ class Printable:
     """A stream that writes only `printable` text."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+        self.raw_stream = stream
 
     def write(self, text: str) -> int:
         try:
-            self._stream.write(printable(text))
+            self.raw_stream.write(printable(text))
         except UnicodeEncodeError as error:  # a serial console's locale may be ASCII
-            self._stream.write(
+            self.raw_stream.write(
                 printable(text).encode(error.encoding, "backslashreplace").decode(error.encoding)
             )
         return len(text)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+        return getattr(self.raw_stream, name)

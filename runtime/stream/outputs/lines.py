@@ -42,7 +42,7 @@ class LineFile:
 
     def write(self, text: str) -> None:
         if self._file is None:
-            print(text, end="", flush=True)
+            print(text, end="", flush=True, file=getattr(sys.stdout, "raw_stream", None))  # already printable
             return
         if self._regular and (self._file.closed or not _is_at(self._regular, self._file)):
             self.close()  # first, as it may have been deleted to make room

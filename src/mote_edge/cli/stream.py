@@ -123,7 +123,9 @@ def run_service(
         shared = Shared(feeds.all, triggers)
         with open_outputs(wanted, feeds, shared) as outputs:
             # Last, as an engine can take minutes.
-            serving = Watcher(arguments.bundle, setup, watch=arguments.watch, trust=arguments.trust)
+            serving = Watcher(
+                arguments.bundle, setup, watch=arguments.watch, trust=arguments.trust, follow_layer=True
+            )
             stack.callback(serving.close)
             stream, start = Stream(feeds, serving, outputs, settings, shared), time.monotonic()
             with suppress(KeyboardInterrupt):
