@@ -235,6 +235,12 @@ def test_class_folders_win_over_a_stray_table(tmp_path, text):
     assert stems(find_classes(tmp_path)) == {"blue": ["0"], "red": ["0"]}
 
 
+def test_a_split_of_class_folders_reads_no_table_above_it(tmp_path, caplog):
+    (tmp_path / "accounts.csv").write_bytes(b"\xff")
+    assert list(find_classes(write_classes(tmp_path / "train", NAMES, 1))) == list(NAMES)
+    assert not caplog.records
+
+
 def test_a_table_wins_over_folders_that_are_no_classes(tmp_path):
     rows = [f"{day}/{file},{of}" for day in ("mon", "tue") for file, of in photos(tmp_path / day, "valid")]
     (tmp_path / "labels.csv").write_text("\n".join(rows))

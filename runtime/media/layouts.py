@@ -119,7 +119,7 @@ def _rows_for(folder: Path) -> list[Row]:
     )
     try:
         rows = _listed_rows(folder)
-        if not rows and split_named(folder.name):  # one table above may serve all splits
+        if not rows and len(children) < 2 and split_named(folder.name):  # a table above may serve all splits
             above = rows_of(tables_in(folder.parent))
             own = split_named(folder.name)
             rows = [
