@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from functools import partial
 
+import numpy as np
 import pytest
 
 import mote_edge
@@ -15,6 +16,7 @@ from mote_edge import MoteError
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.serving.teacher import Cost, Teacher
 from mote_edge.runtime.store import layer as layers
+from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.teaching.combining import open_combined
 from mote_edge.runtime.teaching.editing import class_states, rename
 from tests.conftest import ROOT, must, process, without
@@ -199,7 +201,7 @@ def test_another_size_redoes_the_rows_or_names_the_classes(cli, device, releases
     must("teach", shelf(tmp_path / "b", 5, milk="blue"), "--bundle", device, *flags)
     before = answers(device)
     assert len(pictures_in(device)) == 10 * keeps
-    must("install", releases / "other-size", "--bundle", device)
+    assert ("teach them again" in cli("install", releases / "other-size", "--bundle", device).err) != keeps
     result = cli("classify", tmp_path / "a" / "jam" / "0.png", "--bundle", device, "--json")
     assert ("no pictures of jam, milk: teach them again" in result.err) != keeps
     assert (result.records[0]["label"] == "jam") == keeps
@@ -311,3 +313,47 @@ def test_corrections_that_are_unlike_their_class_make_a_look_once_there_are_five
             classifier.teach("lime", picture)
         assert classifier._pipeline.combined.knowledge.looks.counts.tolist() == [6, 6, 5]
         assert labels(classifier, "red", "green", "blue") == ["apple", "lime", "lime"]
+
+
+def test_other_things_become_unknown_and_are_never_a_label(cli, device, tmp_path):
+    def states(seed):
+        with opened(device) as classifier:
+            assert classifier.labels == ("apple", "lime")
+            return [classifier.classify(picture).state for picture in (product("red", seed), purple(seed))]
+
+    def purple(seed):
+        return product("red", seed) // 2 + product("pink", seed) // 2
+
+    for seed in range(10):
+        write_photo(tmp_path / "others" / f"{seed}.png", purple(seed))
+    assert states(900) == ["known", "known"]
+    assert "10 photos of other things" in cli("teach", "--other", tmp_path / "others", "--bundle", device).out
+    assert states(900) == ["known", "unknown"]
+    (listed,) = cli("info", "--bundle", device, "--json").records
+    assert (listed["other_photos"], [each["name"] for each in listed["classes"]]) == (10, ["apple", "lime"])
+    must("forget", "--other", "--bundle", device)
+    assert states(900) == ["known", "known"]
+    must("forget", "--undo", "--bundle", device)
+    must("teach", "--class", "plum", tmp_path / "others", "--bundle", device)
+    with opened(device) as classifier:
+        assert classifier.classify(purple(0)).label == "plum"
+
+
+def test_wide_photos_are_seen_whole_and_the_user_may_say_otherwise(cli, empty, device, tmp_path):
+    def wide(colour, seed):
+        return np.hstack([product(colour, seed), product("green", seed + 1), product("green", seed + 2)])
+
+    for colour, seed in itertools.product(("red", "blue"), range(0, 50, 10)):
+        write_photo(tmp_path / "photos" / colour / f"{seed}.png", wide(colour, seed))
+    assert "seen whole" in cli("teach", tmp_path / "photos", "--bundle", empty).err
+    with opened(empty) as classifier:
+        assert [classifier.classify(wide(colour, 900)).top[0].label for colour in ("red", "blue")] == [
+            "red",
+            "blue",
+        ]
+    must("teach", tmp_path / "photos", "--bundle", empty, "--framing", "centre")
+    assert Bundle.open(empty).preprocessing.framing == "centre"
+    assert "red: 5 photos taught here" in cli("info", "--bundle", empty).out
+    cli("teach", tmp_path / "photos", "--bundle", device, "--framing", "whole").refused(
+        "started with --framing centre"
+    )

@@ -8,6 +8,7 @@ from mote_edge.models.store.editing import classes_named, renamings
 from mote_edge.models.store.history import photos_learned
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import classes_of
+from mote_edge.runtime.decisions.report import Report
 from mote_edge.runtime.media.folders import ClassFolders, find_classes
 from mote_edge.runtime.media.names import clean_name
 from mote_edge.runtime.system.errors import MoteError
@@ -15,7 +16,7 @@ from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.wording import count
 from mote_edge.train.data.checking import ClassPhotos, check_photos, without_repeats
 from mote_edge.train.data.held_out import warn_of_photos_in_two_classes
-from mote_edge.train.report import Report, make_report, nothing_new
+from mote_edge.train.report import make_report, nothing_new
 from mote_edge.train.trainer import TrainOptions, training
 
 log = logging.getLogger(__name__)

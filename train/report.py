@@ -1,7 +1,5 @@
 """What a change from photos did: accuracy on the photos held out, and the classes likely to be confused."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from mote_edge.models.store.model import Model
@@ -11,6 +9,7 @@ from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.accuracy import Tally, best_classes
 from mote_edge.runtime.decisions.confusions import likely_confusions
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.report import Report
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.wording import count, some
 from mote_edge.train.data.held_out import FEWEST_TO_TELL, ONE_IN
@@ -29,24 +28,6 @@ NOT_SHARED = (
     f"{LEAST_PHOTOS} photos each, and at least one epoch."
 )
 _NONE_CLOSE = "the stored statistics point to no confusion, but can miss one: `mote-edge eval` measures it"
-
-
-@dataclass(frozen=True)
-class Report:
-    """What `add` or `extend` did. Print it for the command line's words."""
-
-    photos: dict[str, int]
-    """How many each class was given."""
-    accuracy: float | None
-    """The share of held-out photos whose best class, of all in the model, is right. None if not measured."""
-    per_class: dict[str, float]
-    """The same, for each class that could spare photos."""
-    confusions: dict[str, tuple[str, ...]]
-    """For those of the classes that have any: the classes known before that it may be confused with."""
-    _lines: tuple[str, ...] = field(repr=False)
-
-    def __str__(self) -> str:
-        return "\n".join(self._lines)
 
 
 def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:

@@ -13,6 +13,7 @@ from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.confidence import THRESHOLD, Confidence, Uncalibrated
 from mote_edge.runtime.decisions.corrections import Corrections
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.others import Others
 from mote_edge.runtime.decisions.rules import Rule, own_scorer
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Floats, Mask
@@ -54,8 +55,9 @@ class Decider:
         rule: Rule,
         choices: Choices,
         corrections: Corrections | None = None,
+        others: Others | None = None,
     ) -> None:
-        self._corrections = corrections
+        self._corrections, self._others = corrections, others
         self.classes = classes_of(tasks)
         self.in_range = choices.in_range([known for known, _ in self.classes])
         self._experts = [task.name for task in with_experts(tasks)]
@@ -67,6 +69,10 @@ class Decider:
         else:
             self._score, self._confidence = rule.scorer(knowledge), rule.confidence(knowledge)
         self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
+        if (
+            others and choices.threshold is None
+        ):  # or a paper's rule, which rejects nothing, would ignore them
+            self.threshold = THRESHOLD
         # Even a rule that rejects nothing else does not give a class outside the range another's label.
         self._least_in_range = THRESHOLD if choices.threshold is None else 0
 
@@ -74,6 +80,7 @@ class Decider:
         with ONE_BLAS_THREAD:
             scores, kept = self._score(features)
             familiarity = self._confidence.familiarity(features)
+            familiarity = familiarity * self._others(features) if self._others else familiarity
             corrected = self._corrections and self._corrections(features)
         shares = self._confidence.shares(scores)
         if corrected:

@@ -14,7 +14,7 @@ from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.whitening import Whitening
 from mote_edge.runtime.system.types import Floats, Mask
 
-_FEW_PHOTOS_SHRINKAGE = 4.0
+FEW_PHOTOS_SHRINKAGE = 4.0
 _UNSEEN_LOOKS = 3
 _USUAL_COMMON_PART = 2.5
 """The mean feature's squared length over the variance about it, in varied photos. A fixed scene has more."""
@@ -55,7 +55,7 @@ class BalancedSum(WhitenedSum):
         photos = distinct_photos(knowledge.looks)
         self._weights = np.minimum(photos, ENOUGH_PHOTOS)
         scarcity = 1 / float(self._weights.mean())
-        super().__init__(knowledge, shrinkage + _FEW_PHOTOS_SHRINKAGE * scarcity, expert_weight)
+        super().__init__(knowledge, shrinkage + FEW_PHOTOS_SHRINKAGE * scarcity, expert_weight)
         # The mean of few photos is longer by their noise, which lowers every cosine to it.
         self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / photos)
         # Ridge regression on the prototypes: what classes share counts less, where whitening cannot see it.
@@ -67,7 +67,7 @@ class BalancedSum(WhitenedSum):
 
     def _whitenings(self, shrinkage: float) -> list[Whitening]:
         return [
-            Whitening(each, shrinkage, _centre(each.moments))
+            Whitening(each, shrinkage, centre_of(each.moments))
             for each in self._knowledge.scatters(self._weights)
         ]
 
@@ -75,7 +75,7 @@ class BalancedSum(WhitenedSum):
         return self._unmix(super()._by_class(scores * self._gains))
 
 
-def _centre(moments: Moments) -> Floats:
+def centre_of(moments: Moments) -> Floats:
     """Give the looks' mean, drawn toward zero if they are few: it would lie right between two of them."""
     looks, mean = len(moments.means), moments.means.mean(axis=0)
     variance = float(moments.variances.mean() + np.square(moments.means - mean).sum() / max(looks - 1, 1))

@@ -16,10 +16,11 @@ from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK
 from mote_edge.runtime.classes.catalogue import check_class_count
 from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.corrections import Corrections
+from mote_edge.runtime.decisions.others import MOST_OTHERS
 from mote_edge.runtime.decisions.report import Report
 from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.store.layer import Batch, class_name
+from mote_edge.runtime.store.layer import OTHER, Batch, class_name
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
 from mote_edge.runtime.teaching.combining import FIRST_LOCAL_ID, Combined
@@ -70,26 +71,31 @@ class Teacher:
                     addition = addition._replace(photos=())
                 additions.append(addition)
             if not given[name]:
-                raise MoteError(f'there is no readable photo of "{name}". Give it some, or leave it out.')
+                what = "other things" if name == OTHER else f'"{name}"'
+                raise MoteError(f"there is no readable photo of {what}. Give some, or leave it out.")
         kept = self.keep(additions)
-        judged = [each for each in kept if each.photos]
+        judged = [each for each in kept if each.photos and each.batch.name != OTHER]
         return make_report(self._pipeline.combined, photos, given.total() - sum(photos.values()), judged)
 
     def prepare(
         self, name: str, pictures: Iterable[Picture], *, background: bool = False, views: bool = True
     ) -> Iterator[Addition]:
-        """Run the pictures that a class has not had yet through the graph. Nothing is changed."""
+        """Run the pictures that a class has not had yet through the graph. Nothing is changed.
+
+        The name may be `OTHER`.
+        """
         combined, describer = self._present(), Describer(self._pipeline.bundle, self._pipeline.run)
-        name = combined.present_name(class_name(name))
+        other = name == OTHER
+        name = name if other else combined.present_name(class_name(name))
         if background and (known := combined.bundle_class(name)) and not known.background:
             raise MoteError(f'"{name}" is a class of the bundle, and not its background. Give another name.')
         new = _unseen(pictures, _hashes(combined, name), self._pipeline.bundle.preprocessing.size)
         while batch := sorted(islice(new, PHOTOS_A_BATCH), key=lambda each: each[0]):
-            photos = list(describer.photos(batch, views=views))
+            photos = list(describer.photos(batch, views=views and not other))
             key = hashlib.sha256(json.dumps([name, [photo.hash for photo in photos]]).encode()).hexdigest()[
                 :16
             ]
-            arrays = batch_arrays(photos, partial(combined.expert_weights, name))
+            arrays = batch_arrays(photos, partial(combined.expert_weights, name), every_sample=other)
             made = Batch(key, name, _class_id(combined.layer.batches, name), len(photos), background)
             yield Addition(made, photos, arrays, kept_pictures(batch))
 
@@ -102,7 +108,7 @@ class Teacher:
             for each in additions
             if each.batch.photos >= FEWEST_FOR_A_LOOK or each.batch.name not in before.classes
         }
-        alike = tuple(dict.fromkeys(chain(*too_alike(after, names).values())))
+        alike = tuple(dict.fromkeys(chain(*too_alike(after, names - {OTHER}).values())))
         experts = Features.of(self._pipeline.probe_features, 2).experts.shape[1]
         return Cost(losses(before, after, experts), alike)
 
@@ -119,7 +125,12 @@ class Teacher:
                 replaced = [batch for batch in combined.lacking if batch.id in ids] + _overruled(
                     combined, kept
                 )
-                check_class_count(len({*combined.classes, *names}))
+                check_class_count(len({*combined.classes, *names} - {OTHER}))
+                every = (*combined.others, *(each.batch for each in kept))
+                if sum(batch.photos for batch in every if batch.name == OTHER) > MOST_OTHERS:
+                    raise MoteError(
+                        f"a device keeps {MOST_OTHERS:,} pictures of other things. See `forget --other`."
+                    )
                 layer = layer.changed("teach", list(names), [each.batch for each in kept], replaced)
                 layer = with_arrays(
                     layer, staging, combined.space, {each.batch.id: each.arrays for each in kept}
@@ -168,7 +179,7 @@ def _overruled(combined: Combined, additions: Sequence[Addition]) -> list[Batch]
         new = Corrections(combined.knowledge, views, np.full(len(views), names.index(batch.name)))
         overruled += (
             old
-            for name in combined.batches.keys() - {batch.name}
+            for name in {*combined.batches, OTHER} - {batch.name}
             for old in combined.usable(name)
             if old.photos < FEWEST_FOR_A_LOOK
             and new(samples_of(combined.arrays[old.id]))[1].min() > _SAME_VIEW

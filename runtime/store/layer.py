@@ -26,6 +26,8 @@ LAYER = Format(
     if_damaged="Restore that folder from a copy, or delete it and teach again.",
 )
 LAYER_FOLDER = ".taught"
+OTHER = "\0other"
+"""In place of a class's name, for pictures that show none of the classes. No class can have it."""
 MOST_BATCHES = 20_000
 MOST_PICTURES = 5000
 MOST_UNDOS = 100
@@ -68,7 +70,8 @@ class LayerChange:
         )
 
     def __str__(self) -> str:
-        return f"{self.action} {' to '.join(self.names) if self.action == 'rename' else some(self.names)}"
+        names = ["other things" if name == OTHER else name for name in self.names]
+        return f"{self.action} {' to '.join(names) if self.action == 'rename' else some(names)}"
 
 
 @dataclass(frozen=True)

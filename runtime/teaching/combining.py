@@ -17,8 +17,9 @@ from mote_edge.runtime.decisions.corrections import Corrections
 from mote_edge.runtime.decisions.decider import Decider, NoClasses
 from mote_edge.runtime.decisions.fusion import merging_weights
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.others import Others
 from mote_edge.runtime.store.bundle import Bundle
-from mote_edge.runtime.store.layer import LAYER_FOLDER, Batch, Layer
+from mote_edge.runtime.store.layer import LAYER_FOLDER, OTHER, Batch, Layer
 from mote_edge.runtime.store.manifest import consistently
 from mote_edge.runtime.system.types import Arrays, Floats
 from mote_edge.runtime.teaching.learning import samples_of
@@ -53,6 +54,7 @@ class Combined:
         """By the name that their class has now."""
         for batch in layer.batches:
             self.batches.setdefault(self.present_name(batch.name), []).append(batch)
+        self.others = self.batches.pop(OTHER, [])
         self.tasks = self._tasks()
         self.classes = {known.name: known for known, _ in classes_of(self.tasks)}
         check_class_count(len(self.classes))
@@ -83,7 +85,11 @@ class Combined:
 
     def usable(self, name: str) -> list[Batch]:
         return sorted(
-            (batch for batch in self.batches.get(name, ()) if batch.id in self.arrays),
+            (
+                batch
+                for batch in (self.others if name == OTHER else self.batches.get(name, ()))
+                if batch.id in self.arrays
+            ),
             key=lambda each: each.id,
         )
 
@@ -108,7 +114,20 @@ class Combined:
             for view in samples_of(self.arrays[batch.id]).descriptor
         ]
         corrections = Corrections(self.knowledge, *map(np.array, zip(*views, strict=True))) if views else None
-        return Decider(self.tasks, self.knowledge, self.bundle.rule, choices, corrections)
+        others = Others(self.knowledge, pictures) if len(pictures := self._other_pictures()) else None
+        return Decider(self.tasks, self.knowledge, self.bundle.rule, choices, corrections, others)
+
+    def _other_pictures(self) -> Floats:
+        """Give their descriptors, less those of photos that were given to a class too."""
+        parts = [self.arrays[batch.id] for batch in self.usable(OTHER)]
+        if not parts:
+            return np.empty(0)
+        taught = [self.arrays[batch.id]["hashes"] for name in self.batches for batch in self.usable(name)]
+        views = [samples_of(part).descriptor for part in parts]
+        hashes = np.concatenate(
+            [part["hashes"][: len(each)] for part, each in zip(parts, views, strict=True)]
+        )
+        return np.asarray(np.concatenate(views)[~np.isin(hashes, np.concatenate([hashes[:0], *taught]))])
 
     def _read(self, known: dict[str, Arrays]) -> dict[str, Arrays]:
         layer = self.layer

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from mote_edge.runtime.classes.catalogue import did_you_mean
-from mote_edge.runtime.store.layer import changing, class_name
+from mote_edge.runtime.store.layer import OTHER, changing, class_name
 from mote_edge.runtime.store.staging import Staging
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.teaching.combining import Combined
@@ -38,10 +38,11 @@ def forget(earlier: Combined, names: Sequence[str]) -> list[str]:
     if not names:
         raise MoteError("name at least one class to forget.")
     with editing_layer(earlier) as (combined, staging):
-        names = list(dict.fromkeys(_known_name(combined, name) for name in names))
+        names = list(dict.fromkeys(name if name == OTHER else _known_name(combined, name) for name in names))
         own = {name: known.name for name in names if (known := combined.bundle_class(name))}
         hidden = {*combined.layer.hidden, *(own[name] for name in own if name not in combined.batches)}
         taught = [batch for name in names for batch in combined.batches.get(name, ())]
+        taught += combined.others * (OTHER in names)
         replace(combined.layer.changed("forget", names, removed=taught), hidden=tuple(sorted(hidden))).commit(
             staging
         )

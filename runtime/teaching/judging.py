@@ -15,7 +15,7 @@ from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.confusions import likely_confusions
 from mote_edge.runtime.decisions.report import Report
 from mote_edge.runtime.media.duplicates import near_duplicates
-from mote_edge.runtime.store.layer import Batch
+from mote_edge.runtime.store.layer import OTHER, Batch
 from mote_edge.runtime.system.types import Arrays
 from mote_edge.runtime.system.wording import count, some
 from mote_edge.runtime.teaching.combining import Combined
@@ -95,7 +95,10 @@ def losses(before: Combined, after: Combined, experts: int) -> dict[str, tuple[i
         ]:
             features = join_features(parts)
             was, now = (
-                sum(each.top[0].label == name for each in decider.decide(features)) for decider in deciders
+                sum(
+                    each.state != "unknown" and each.top[0].label == name for each in decider.decide(features)
+                )
+                for decider in deciders
             )
             if now < was:
                 lost[name] = was - now, len(features.experts)
@@ -106,12 +109,11 @@ def make_report(
     combined: Combined, photos: dict[str, int], repeated: int, additions: Sequence[Addition]
 ) -> Report:
     """Measure `additions`, which `combined` holds. `photos` counts each class's new ones."""
+    others, photos = photos.get(OTHER, 0), {name: number for name, number in photos.items() if name != OTHER}
     taught = [name for name in photos if photos[name]]
-    lines = [
-        f"learned {some(taught)} from {count(sum(photos.values()), 'photo')}"
-        if taught
-        else "learned nothing new"
-    ]
+    lines = [f"learned {some(taught)} from {count(sum(photos.values()), 'photo')}"] * bool(taught)
+    lines += [f"learned {count(others, 'photo')} of other things, whose like is now unknown"] * bool(others)
+    lines = lines or ["learned nothing new"]
     lines += [f"left out {count(repeated, 'photo')} that had been taught already"] * bool(repeated)
     answers = left_out_answers(combined, additions) if len(combined.classes) > 1 else []
     tally = Tally(answers)

@@ -55,7 +55,9 @@ def picture_hash(picture: Picture) -> int:
     return int.from_bytes(hashlib.sha256(np.ascontiguousarray(picture).data).digest()[:8], "little")
 
 
-def batch_arrays(photos: Sequence[TaughtPhoto], expert_weights: Callable[[Floats], Floats]) -> Arrays:
+def batch_arrays(
+    photos: Sequence[TaughtPhoto], expert_weights: Callable[[Floats], Floats], *, every_sample: bool = False
+) -> Arrays:
     """Give a batch's row, its photos' hashes, and the features of a few photos.
 
     `expert_weights` weighs the experts for the class, given its [experts, width] means.
@@ -68,7 +70,10 @@ def batch_arrays(photos: Sequence[TaughtPhoto], expert_weights: Callable[[Floats
         counts=np.array([len(photos)]),
         class_token=Moments.of_class(plain.class_token, 0),
     )
-    samples = {_SAMPLE + name: part[:_SAMPLES].astype(np.float16) for name, part in plain.arrays().items()}
+    samples = {
+        _SAMPLE + name: part[: None if every_sample else _SAMPLES].astype(np.float16)
+        for name, part in plain.arrays().items()
+    }
     del samples[f"{_SAMPLE}experts"]
     return {**row.to_arrays(), **samples, "hashes": np.array([photo.hash for photo in photos], np.uint64)}
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from mote_edge.runtime.media.images import read_image
-from mote_edge.runtime.store.layer import Batch, Layer, changing
+from mote_edge.runtime.store.layer import OTHER, Batch, Layer, changing
 from mote_edge.runtime.store.staging import Staging
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.types import Arrays
@@ -59,6 +59,6 @@ def _redone(combined: Combined, describer: Describer, batch: Batch) -> Arrays:
     pictures = [(0, read_image(layer.path(file))) for file in layer.pictures[batch.id]]
     weights = partial(combined.expert_weights, combined.present_name(batch.name))
     earlier = next(files[batch.id] for files in layer.rows.values() if batch.id in files)
-    return batch_arrays(list(describer.photos(pictures)), weights) | {
-        "hashes": layer.arrays(earlier)["hashes"]
-    }
+    other = batch.name == OTHER
+    arrays = batch_arrays(list(describer.photos(pictures, views=not other)), weights, every_sample=other)
+    return arrays | {"hashes": layer.arrays(earlier)["hashes"]}

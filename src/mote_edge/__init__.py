@@ -32,7 +32,7 @@ _HOMES = {
     "ModelFolder": "model_folder",
     "ModelInfo": "models.store.description",
     "Prediction": "runtime.decisions.decider",
-    "Report": "train.report",
+    "Report": "runtime.decisions.report",
     "install": "updates",
     "pack_update": "updates",
     "read_image": "runtime.media.images",
@@ -46,8 +46,8 @@ if TYPE_CHECKING:
     from mote_edge.runtime.classes.features import Features
     from mote_edge.runtime.decisions.decider import Candidate, Prediction
     from mote_edge.runtime.decisions.knowledge import Knowledge
+    from mote_edge.runtime.decisions.report import Report
     from mote_edge.runtime.media.images import read_image
-    from mote_edge.train.report import Report
     from mote_edge.updates import install, pack_update, rollback
 else:
 

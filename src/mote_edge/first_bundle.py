@@ -2,13 +2,20 @@
 
 import logging
 import tempfile
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import RECIPES
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.decisions.framing import choose_framing
+from mote_edge.runtime.decisions.sampling import sample_of
+from mote_edge.runtime.media.folders import ClassFolders
 from mote_edge.runtime.media.preprocessing import Framing
+from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle
 from mote_edge.runtime.store.manifest import MANIFEST, read_manifest_alone
+from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
@@ -17,9 +24,7 @@ _ROUNDING = 8
 """Half a patch, by which a backbone may move a preset's size."""
 
 
-def ensure_bundle(
-    folder: Path, preset: str | None = None, backbone: str | None = None, framing: Framing = "centre"
-) -> None:
+def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None = None) -> None:
     """Make a bundle in a folder that has none. One that is there must have the size of `preset`, if that is
     given."""
     settings = preset_named(preset or "accurate")
@@ -38,7 +43,7 @@ def ensure_bundle(
     from mote_edge.models.backbone.checkpoints import find_backbone
 
     log.info("there is no bundle in %s yet, so one is made", folder)
-    recipe = RECIPES["default"].changed(framing=framing)
+    recipe = RECIPES["default"]
     with (
         tempfile.TemporaryDirectory() as downloads
     ):  # the bundle holds the weights, and a device's disk is small
@@ -47,3 +52,29 @@ def ensure_bundle(
             spec, weights, spec.nearest_size(settings.size) if preset else spec.default_size, recipe.reading
         )
     start_bundle(folder, loaded, recipe, settings.precision)
+
+
+def framed_pipeline(
+    folder: Path, setup: Setup, classes: ClassFolders, framing: Framing | None = None
+) -> Pipeline:
+    """Open a bundle to teach. One that `teach` made takes the framing given, or that which its first photos
+    need."""
+    pipeline = Pipeline(folder, setup)
+    bundle, present = pipeline.bundle, pipeline.bundle.preprocessing
+    if framing is None and not (bundle.tasks or pipeline.combined.layer.batches):
+        sample = sample_of(list(classes.values()), present.size)
+        framing = choose_framing(sample, present, lambda pixels: Features.of(pipeline.run(pixels)).descriptor)
+        if framing == "whole":
+            log.info("these photos need more than their central square, so every picture is seen whole")
+    if framing in (None, present.framing):
+        return pipeline
+    pipeline.close()
+    if bundle.tasks:
+        raise MoteError(
+            f"the model of {folder} was started with --framing {present.framing}. Leave --framing out."
+        )
+    with writing(folder, wait=True), Staging(folder, BUNDLE) as staging:
+        changed = {"preprocessing": asdict(replace(present, framing=framing))}
+        staging.describe(bundle.manifest | changed, bundle.manifest["files"])
+        staging.commit()
+    return Pipeline(folder, setup)

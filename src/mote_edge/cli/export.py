@@ -113,7 +113,7 @@ def _taught(arguments: Namespace) -> None:
     if any(batch.id in combined.layer.pictures for batch in combined.lacking):  # not run since an update
         with closing(Pipeline(arguments.bundle)) as pipeline:
             combined = pipeline.combined
-    if names := sorted({batch.name for batch in combined.lacking}):
+    if names := sorted({batch.name for batch in combined.lacking if batch not in combined.others}):
         log.warning("left out %s, taught on another backbone, size or shared adapter", some(names))
     taught = TaughtFile.of(combined)
     taught.write(arguments.out)

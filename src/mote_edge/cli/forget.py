@@ -9,23 +9,26 @@ from mote_edge.runtime.system.wording import some
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("classes", nargs="*", metavar="CLASS")
+    parser.add_argument("--other", action="store_true", help="forget all that `teach --other` was given")
     parser.add_argument("--undo", action="store_true", help="take back the last teach, forget or rename")
     add_bundle(parser)
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: Namespace) -> None:
+    from mote_edge.runtime.store.layer import OTHER
     from mote_edge.runtime.teaching.combining import open_combined
     from mote_edge.runtime.teaching.editing import forget, undo
 
-    if arguments.undo == bool(arguments.classes):
+    if arguments.undo == bool(arguments.classes or arguments.other):
         raise MoteError("give either the classes to forget, or --undo. See `mote-edge forget --help`.")
     combined = open_combined(arguments.bundle)
     if arguments.undo:
         print(f"took back: {undo(combined)}")
         return
-    staying = forget(combined, arguments.classes)
-    print(f"forgot {some(arguments.classes)}; `mote-edge forget --undo` takes this back")
+    staying = forget(combined, arguments.classes + [OTHER] * arguments.other)
+    names = some(arguments.classes + ["other things"] * arguments.other)
+    print(f"forgot {names}; `mote-edge forget --undo` takes this back")
     if staying:
         print(
             f"{some(staying)}: only what was taught here is gone. Forget it again to hide the bundle's too."

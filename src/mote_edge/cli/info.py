@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from mote_edge.cli.options import DEFAULT_MODEL, add_json
+from mote_edge.cli.options import DEFAULT_BUNDLE, DEFAULT_MODEL, add_json
 from mote_edge.runtime.system.wording import count, some
 
 
@@ -18,12 +18,42 @@ def configure(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="show a model's tasks, classes and history instead (DIR's default: %(const)s)",
     )
+    parser.add_argument(
+        "--bundle",
+        type=Path,
+        nargs="?",
+        const=DEFAULT_BUNDLE,
+        metavar="DIR",
+        help="or a bundle's classes, with what was taught here",
+    )
     add_json(parser)
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: Namespace) -> None:
-    (_show_machine if arguments.model is None else _show_model)(arguments)
+    (_show_model if arguments.model else _show_bundle if arguments.bundle else _show_machine)(arguments)
+
+
+def _show_bundle(arguments: Namespace) -> None:
+    from mote_edge.runtime.teaching.combining import open_combined
+    from mote_edge.runtime.teaching.editing import class_states
+
+    combined = open_combined(arguments.bundle)
+    states, others = class_states(combined), sum(batch.photos for batch in combined.others)
+    if arguments.json:
+        classes = [asdict(each) | {"pictures": len(each.pictures)} for each in states]
+        print(json.dumps({"bundle": combined.bundle.id, "classes": classes, "other_photos": others}))
+        return
+    print(f"{arguments.bundle}: bundle {combined.bundle.id}, {count(len(states), 'class')}")
+    for each in states:
+        notes = [f"{count(each.bundle_photos, 'photo')} in the bundle"] * bool(each.bundle_photos)
+        notes += [f"{count(each.taught_photos, 'photo')} taught here"] * bool(each.taught_photos)
+        notes += ["background"] * each.background + ["not yet learned for this bundle"] * (each.id is None)
+        print(f"{'' if each.id is None else each.id:>10}  {each.name}: {', '.join(notes)}")
+    if others:
+        print(f"{count(others, 'photo')} of other things")
+    if combined.layer.history:
+        print(f"`forget --undo` would take back: {combined.layer.history[-1]}")
 
 
 def _show_model(arguments: Namespace) -> None:

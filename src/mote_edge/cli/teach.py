@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number
-from mote_edge.cli.recipe_flags import add_preset
+from mote_edge.cli.recipe_flags import RECIPE_FLAGS, add_preset
 from mote_edge.cli.source_options import add_sources, sources_from
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance, progress
@@ -40,7 +40,13 @@ def configure(parser: ArgumentParser) -> None:
         metavar="IMAGES",
         help="a folder of class folders; with --class, photos or videos",
     )
-    add("--class", dest="name", metavar="NAME", help="all that is given shows this class, new or known")
+    one = parser.add_mutually_exclusive_group().add_argument
+    one("--class", dest="name", metavar="NAME", help="all that is given shows this class, new or known")
+    one(
+        "--other",
+        action="store_true",
+        help="all that is given shows none of the classes, and must be unknown",
+    )
     add(
         "--background",
         action="append",
@@ -62,6 +68,7 @@ def configure(parser: ArgumentParser) -> None:
     add_bundle(parser)
     add_preset(parser, "of a bundle that has to be made")
     add("--backbone", metavar="PATH", help="of a bundle that has to be made, where it cannot be downloaded")
+    add("--framing", **RECIPE_FLAGS["framing"])
     add_backend(parser)
     add_json(parser)
     add_sources(parser, several=False)
@@ -69,9 +76,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.first_bundle import ensure_bundle
+    from mote_edge.first_bundle import ensure_bundle, framed_pipeline
     from mote_edge.runtime.media.folders import PhotoReader
-    from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+    from mote_edge.runtime.serving.pipeline import Setup
     from mote_edge.runtime.serving.teacher import Teacher
     from mote_edge.runtime.store.layer import class_name
     from mote_edge.runtime.teaching.combining import open_combined
@@ -90,14 +97,13 @@ def _run(arguments: Namespace) -> None:
             keep_pictures(open_combined(arguments.bundle), arguments.keep_pictures)
         if not classes:
             return
-        pipeline = stack.enter_context(
-            closing(Pipeline(arguments.bundle, Setup(arguments.backend, arguments.threads)))
-        )
         if arguments.source:
-            classes = {
-                name: _captured(arguments, Path(stack.enter_context(tempfile.TemporaryDirectory())))
-                for name in classes
-            }
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            classes = {name: _captured(arguments, scratch) for name in classes}
+        setup = Setup(arguments.backend, arguments.threads)
+        pipeline = stack.enter_context(
+            closing(framed_pipeline(arguments.bundle, setup, classes, arguments.framing))
+        )
         with progress("teaching", sum(map(len, classes.values()))) as advance:
             pictures = {name: _pictures(files, reader, advance) for name, files in classes.items()}
             report = Teacher(pipeline).teach(pictures, background)
@@ -112,10 +118,10 @@ def _files(arguments: Namespace) -> ClassFolders:
     from mote_edge.runtime.media.folders import find_classes, find_photos
     from mote_edge.runtime.media.images import PHOTO_SUFFIXES
     from mote_edge.runtime.media.videos import VIDEO_SUFFIXES
-    from mote_edge.runtime.store.layer import class_name
+    from mote_edge.runtime.store.layer import OTHER, class_name
 
     paths: list[Path] = arguments.images
-    if arguments.name is None:
+    if arguments.name is None and not arguments.other:
         if not (paths or arguments.source) and arguments.keep_pictures is not None:
             return {}
         if len(paths) != 1 or arguments.source:
@@ -124,18 +130,19 @@ def _files(arguments: Namespace) -> ClassFolders:
         for name, files in find_classes(paths[0]).items():
             classes.setdefault(class_name(name), []).extend(files)
     else:
+        name = OTHER if arguments.other else class_name(arguments.name)
         if bool(paths) == bool(arguments.source):
-            raise MoteError("give --class either photos, or a --source.")
+            raise MoteError("give --class or --other either photos, or a --source.")
         if arguments.source:
             sources_from(arguments, several=False)
-            return {class_name(arguments.name): []}
+            return {name: []}
         if missing := [path for path in paths if not path.exists()]:
             raise MoteError(f"{missing[0]} does not exist. Give --class photos, videos, or folders of them.")
         found = (
             find_photos(path, PHOTO_SUFFIXES | VIDEO_SUFFIXES) if path.is_dir() else [path] for path in paths
         )
-        classes = {class_name(arguments.name): list(chain(*found))}
-    if empty := [name for name, files in classes.items() if not files]:
+        classes = {name: list(chain(*found))}
+    if empty := ["other things" if name == OTHER else name for name, files in classes.items() if not files]:
         raise MoteError(f"there is no photo of {some(empty)}. Give each class some, or leave it out.")
     return classes
 

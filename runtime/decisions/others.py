@@ -1,0 +1,35 @@
+"""Pictures that an operator has marked as none of the classes. They make their like unknown."""
+
+import numpy as np
+
+from mote_edge.runtime.classes.features import Features, dot, unit
+from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.decisions.whitened import FEW_PHOTOS_SHRINKAGE, centre_of
+from mote_edge.runtime.decisions.whitening import Whitening
+from mote_edge.runtime.system.types import Floats
+
+MOST_OTHERS = 5000
+_WIDTH = 0.04
+"""A lead in cosine, over the nearest such picture, that multiplies a class's odds by e."""
+
+
+class Others:
+    """They are too varied for a prototype, so each stands for itself."""
+
+    def __init__(self, knowledge: Knowledge, descriptors: Floats) -> None:
+        looks = knowledge.looks
+        weights = np.minimum(distinct_photos(looks), ENOUGH_PHOTOS)
+        shrinkage = Rule.shrinkage + FEW_PHOTOS_SHRINKAGE / float(weights.mean())
+        self._whiten = Whitening(knowledge.scatters(weights)[0], shrinkage, centre_of(looks.descriptor))
+        self._prototypes, self._others = (
+            unit(self._whiten(each)) for each in (looks.descriptor.means, descriptors)
+        )
+
+    def __call__(self, features: Features) -> Floats:
+        """[images, 1]: the chance that each shows a class, and not one of these."""
+        seen = unit(self._whiten(features.descriptor))
+        own, other = (dot(seen, rows).max(axis=1, keepdims=True) for rows in (self._prototypes, self._others))
+        chances: Floats = 1 / (1 + np.exp((other - own).astype(np.float64) / _WIDTH))
+        return chances
