@@ -57,7 +57,7 @@ class Decider:
         corrections: Corrections | None = None,
         others: Others | None = None,
     ) -> None:
-        self._corrections, self._others = corrections, others
+        self.corrections, self._others = corrections, others
         self.classes = classes_of(tasks)
         self.in_range = choices.in_range([known for known, _ in self.classes])
         self._experts = [task.name for task in with_experts(tasks)]
@@ -81,7 +81,7 @@ class Decider:
             scores, kept = self._score(features)
             familiarity = self._confidence.familiarity(features)
             familiarity = familiarity * self._others(features) if self._others else familiarity
-            corrected = self._corrections and self._corrections(features)
+            corrected = (corrections := self.corrections) and corrections(features)
         shares = self._confidence.shares(scores)
         if corrected:
             columns, chances = corrected

@@ -19,6 +19,7 @@ from mote_edge.runtime.decisions.decider import NoClasses, Prediction
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.store.layer import LAYER_FOLDER, Layer
 from mote_edge.runtime.store.manifest import consistently
+from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.hardware import usable_cores
 from mote_edge.runtime.system.types import Arrays, Picture, Pixels
@@ -36,6 +37,8 @@ class Setup:
     backend: str = "auto"
     threads: int | None = None
     choices: Choices = field(default_factory=Choices)
+    decides: bool = True
+    """Teaching alone needs only the graph, and starts sooner without the rule."""
 
 
 class Pipeline:
@@ -56,7 +59,7 @@ class Pipeline:
         self.threads = setup.threads or usable_cores()
         self.layer_folder = layer or (bundle.folder if isinstance(bundle, Bundle) else bundle) / LAYER_FOLDER
         self._running: threading.Lock = like._running if like else threading.Lock()
-        self._refreshing = threading.Lock()
+        self._refreshing, self._changes = threading.Lock(), 0
         if isinstance(bundle, Bundle):
             self._load(bundle, like)
         else:
@@ -67,7 +70,9 @@ class Pipeline:
         self.combined = consistently(folder, lambda: Combined(bundle, Layer.open(folder)))
         redo = self.combined.lacking
         # Before the runner, so that the scratch memory of the two does not add up.
-        self.decider = NoClasses() if redo else self.combined.decider(self._setup.choices)
+        self.decider = (
+            NoClasses() if redo or not self._setup.decides else self.combined.decider(self._setup.choices)
+        )
         self.probe_features = bundle.arrays(bundle.probe_files[1])
         options = RunnerOptions(self.threads)
         opened = (like.backend, like.runner) if like else open_runner(bundle, self._setup.backend, options)
@@ -85,7 +90,7 @@ class Pipeline:
     @property
     def version(self) -> str:
         """It changes whenever the same picture may get another answer."""
-        return self.bundle.id + self.combined.layer.id
+        return f"{self.bundle.id} {self._changes}"
 
     def refresh(self) -> None:
         """Take what the layer holds now. Another thread may go on labelling meanwhile."""
@@ -99,7 +104,20 @@ class Pipeline:
             return redo_rows(combined, Describer(self.bundle, self.run))
 
         combined = consistently(self.layer_folder, read)
-        self.decider, self.combined = combined.decider(choices), combined
+        if self._setup.decides:
+            if (
+                self.classes
+                and list(combined.classes) == list(self.combined.classes)
+                and self.combined.knowledge
+            ):
+                # A correction holds at once, while the whitening is made again.
+                self.decider.corrections, self._changes = (
+                    combined.corrections(self.combined.knowledge),
+                    self._changes + 1,
+                )
+            with ONE_BLAS_THREAD:  # the frames need the other cores
+                self.decider = combined.decider(choices)
+        self.combined, self._changes = combined, self._changes + 1
 
     def close(self) -> None:
         with self._running:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -58,9 +59,15 @@ class Combined:
         self.tasks = self._tasks()
         self.classes = {known.name: known for known, _ in classes_of(self.tasks)}
         check_class_count(len(self.classes))
-        self.knowledge: Knowledge | None = (
-            self._knowledge(earlier.knowledge if earlier else None) if self.classes else None
+        self._earlier: Knowledge | None = (
+            vars(earlier).get("knowledge", earlier._earlier) if earlier else None
         )
+
+    @cached_property
+    def knowledge(self) -> Knowledge | None:
+        """None if there is no class."""
+        earlier, self._earlier = self._earlier, None
+        return self._knowledge(earlier) if self.classes else None
 
     def present_name(self, name: str) -> str:
         """Follow the renaming of a bundle's class, in its model."""
@@ -106,6 +113,13 @@ class Combined:
     def decider(self, choices: Choices) -> Decider:
         if self.knowledge is None:
             return NoClasses()
+        others = Others(self.knowledge, pictures) if len(pictures := self._other_pictures()) else None
+        return Decider(
+            self.tasks, self.knowledge, self.bundle.rule, choices, self.corrections(self.knowledge), others
+        )
+
+    def corrections(self, knowledge: Knowledge) -> Corrections | None:
+        """`knowledge` has the same classes, and may be from before the last change."""
         views = [
             (view, column)
             for column, name in enumerate(self.classes)
@@ -113,9 +127,7 @@ class Combined:
             if batch.photos < FEWEST_FOR_A_LOOK
             for view in samples_of(self.arrays[batch.id]).descriptor
         ]
-        corrections = Corrections(self.knowledge, *map(np.array, zip(*views, strict=True))) if views else None
-        others = Others(self.knowledge, pictures) if len(pictures := self._other_pictures()) else None
-        return Decider(self.tasks, self.knowledge, self.bundle.rule, choices, corrections, others)
+        return Corrections(knowledge, *map(np.array, zip(*views, strict=True))) if views else None
 
     def _other_pictures(self) -> Floats:
         """Give their descriptors, less those of photos that were given to a class too."""

@@ -61,9 +61,8 @@ def left_out_answers(combined: Combined, additions: Sequence[Addition]) -> list[
             batches.append(replace(batch, id=f"{batch.id} {fold}"))
             arrays[batches[-1].id] = batch_arrays(others, partial(combined.expert_weights, batch.name))
             asked += [(batch.name, some_images(photos[first].features, slice(1))) for first in firsts]
-        decider = Combined(combined.bundle, rest.changed("teach", (), batches), combined, arrays).decider(
-            Choices()
-        )
+        combined = Combined(combined.bundle, rest.changed("teach", (), batches), combined, arrays)
+        decider = combined.decider(Choices())
         answers += [(name, decider.decide(features)[0].top[0].label) for name, features in asked]
     return answers
 

@@ -100,7 +100,7 @@ def _run(arguments: Namespace) -> None:
         if arguments.source:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             classes = {name: _captured(arguments, scratch) for name in classes}
-        setup = Setup(arguments.backend, arguments.threads)
+        setup = Setup(arguments.backend, arguments.threads, decides=False)
         pipeline = stack.enter_context(
             closing(framed_pipeline(arguments.bundle, setup, classes, arguments.framing))
         )
