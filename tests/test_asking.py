@@ -164,7 +164,10 @@ def test_the_server_keeps_to_its_openapi_file(run, camera):
             )
 
     name = eventually(lambda: stream.seen.of("label_changed"))[0]["id"]
+    check("get", "/page/files/{file}", 200, "/page/files/main.js")
     for method, path in operations:
+        if path.startswith(("/teach", "/page/files")):  # test_teaching_routes.py checks each reply of /teach
+            continue
         sent = {"fields": {"image": ("a.png", png("red"))}} if method == "post" and path != "/trigger" else {}
         check(method, path, 200, path.replace("{id}", name), **sent)
         if "{id}" in path:

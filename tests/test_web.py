@@ -1,7 +1,6 @@
 """The live page, in Chromium, and the addresses that programs ask."""
 
 import json
-import os
 import resource
 import socket
 from contextlib import ExitStack, closing
@@ -9,11 +8,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
-import cv2
-import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from selenium import webdriver
 
 from mote_edge.runtime.stream.loop import StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
@@ -25,11 +21,12 @@ from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feed
 from mote_edge.runtime.stream.sources.region import Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings
-from tests.miniatures import write_video
-from tests.servers import eventually, get, post, program
+from tests.browsing import LAPTOP, PHONE, fits, open_page, texts
+from tests.miniatures import picture, write_video
+from tests.servers import eventually, get, post
 from tests.streaming import answer, labelled, showing
 
-pytest_plugins = ["tests.stream_fixtures"]
+pytest_plugins = ["tests.stream_fixtures", "tests.browser_fixtures"]
 
 MARKUP = '<b>x</b> a"b\\'
 
@@ -45,12 +42,21 @@ def metric(page, name, **labels):
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
+def outline(browser):
+    """In the pixels of a frame that is 64 wide."""
+    return browser.execute_script("""
+        const [box, image] = [".box.seen", ".picture"]
+            .map(each => document.querySelector(each)?.getBoundingClientRect());
+        return box && [box.left - image.x, box.top - image.y, box.right - image.x, box.bottom - image.y]
+            .map(edge => edge * 64 / image.width)""")
+
+
 @pytest.fixture
-def server():
+def server(pipeline):
     """A server with no stream behind it."""
     feed = Feed("camera", None, SourceSettings("camera", timeout=600))
     shared = Shared([feed])
-    shared.model.serving = Unchanging(None)
+    shared.model.serving = Unchanging(pipeline)
     (board,) = shared.boards.values()
     metrics = Metrics([board])
     routes = [*status_routes(shared, metrics), *pages.Page(shared).routes()]
@@ -62,32 +68,6 @@ def server():
             write=lambda labelled: (board.write(labelled), metrics.write(labelled)),
             announce=metrics.announce,
         )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    quiet = ("disable-background-networking", "disable-component-update", "disable-sync", "disable-quic")
-    for flag in (
-        "headless",
-        "disable-gpu",
-        "no-first-run",
-        "disable-dev-shm-usage",
-        "no-proxy-server",
-        *quiet,
-    ):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")  # no internet
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
-        yield browser
-
-
-def texts(browser, selector):
-    shown = "[...document.querySelectorAll(arguments[0])].filter(each => each.offsetParent)"
-    return browser.execute_script(f"return {shown}.map(each => each.innerText)", selector)
 
 
 def test_a_till_and_a_monitor_follow_a_camera_through_its_loss(start, camera, tmp_path):
@@ -168,15 +148,14 @@ def test_the_page_shows_a_camera_its_loss_and_the_streams_end(start, camera, bro
     assert (len(top), top[0]) == (5, "red")
     assert float(texts(browser, ".speed")[0].split(" fps")[0]) > 0
     assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
-    shown = cv2.imdecode(np.frombuffer(get(f"{stream.page}page/picture")[1], np.uint8), cv2.IMREAD_COLOR)
-    assert shown[8, 10:40, 1].mean() > 150 > 80 > shown[20, 14:40, 1].mean()  # the region's edge
+    assert outline(browser) == pytest.approx([8, 8, 48, 38], abs=0.5)
 
     camera.show = showing("blue")
     eventually(lambda: texts(browser, ".answer") == ["blue"])
     camera.plugged = False
     eventually(lambda: (texts(browser, ".answer"), texts(browser, "img, li")) == (["lost"], []))
     stream.stop()
-    eventually(lambda: texts(browser, "#offline") and not texts(browser, ".answer"))
+    eventually(lambda: "does not answer" in str(texts(browser, "#link")) and not texts(browser, ".answer"))
 
 
 def test_the_page_keeps_names_as_text(server, browser):
@@ -195,7 +174,75 @@ def test_the_page_shows_each_region_and_a_camera_that_waits_for_a_trigger(run, c
     eventually(lambda: len(texts(browser, "img")) == 2 and texts(browser, ".answer") == ["waiting"] * 2)
     post(f"{stream.page}trigger?region=right")
     eventually(lambda: texts(browser, ".answer") == ["waiting", "red"])
-    assert [text.split()[-1] for text in texts(browser, "h2")] == ["left", "right"]
+    assert texts(browser, "h2") == ["left", "right"]
+
+
+def test_the_outline_is_the_square_that_the_model_sees(server, browser, pipeline):
+    server.write(labelled())
+    browser.get(server.page)
+    left, top, right, bottom = map(round, eventually(lambda: outline(browser)))
+    image, masked = picture("red"), picture("blue")
+    masked[top:bottom, left:right] = image[top:bottom, left:right]
+    assert (pipeline.resize([masked]) == pipeline.resize([image])).all()
+    assert right - left == bottom - top == round(48 * pipeline.bundle.preprocessing.crop_fraction)
+
+
+def test_two_named_cameras_fit_on_a_screen_and_a_file_ends(start, camera, browser, tmp_path):
+    video = write_video(tmp_path / "a.mp4", ["green"] * 5)
+    names = ("--source-name", "Till 1", "--source-name", " door")
+    stream = start("--source", camera.url, "--source", video, *names, "--http", 0, "--source-timeout", 2)
+    stream.next(event="label_changed", source="door", label="green")
+    page = stream.page
+    eventually(lambda: ask(f"{page}current?region=door")[1]["label"] is None)  # past the time-out
+    for size in (PHONE, LAPTOP):
+        open_page(browser, page, size)
+        eventually(lambda: texts(browser, ".answer") == ["red", "green"] and len(texts(browser, "img")) == 2)
+        assert (texts(browser, "h2"), texts(browser, ".note")[1]) == (
+            ["Till 1", "door"],
+            "The file has ended.",
+        )
+        assert fits(browser, ".camera")
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "a"], ["a", "b/c"]])
+def test_names_that_do_not_fit_the_sources(cli, names):
+    flags = [word for name in names for word in ("--source-name", name)]
+    cli("stream", "--source", "a.mp4", "--source", "b.mp4", *flags).refused("name")
+
+
+@pytest.mark.parametrize("hang", [lambda _: None, lambda _: picture("red")], ids=["silent", "repeating"])
+def test_a_hung_camera_shows_before_its_time_out(start, camera, browser, hang):
+    stream = start("--source", camera.url, "--http", 0, "--source-timeout", 60, "--frozen-after", 60)
+    browser.get(stream.page)
+    eventually(lambda: texts(browser, ".answer") == ["red"] and not texts(browser, ".warning"))
+    camera.show = hang
+    eventually(lambda: "No new picture" in str(texts(browser, ".warning")))
+    assert get(f"{stream.page}healthz")[0] == 200
+    camera.show = showing("blue")
+    eventually(lambda: texts(browser, ".answer") == ["blue"] and not texts(browser, ".warning"))
+
+
+def test_the_cause_of_a_loss_is_the_latest(run, camera):
+    stream = run(camera.url)
+    eventually(lambda: len(stream.seen.frames) > 2)  # one alone would be a snapshot
+    camera.plugged = False
+    (lost,) = eventually(lambda: stream.seen.of("source_lost"))
+    assert lost["reason"] == "stopped"
+    eventually(lambda: "cannot be opened" in ask(f"{stream.page}page/status")[1]["views"][0]["cause"])
+    assert "cannot be opened" in ask(f"{stream.page}healthz")[1]["sources"][0]["cause"]
+    assert stream.seen.of("source_lost") == [lost]
+
+
+def test_a_slow_link_is_not_a_dead_stream(server, browser, request):
+    server.write(replace(labelled(), steady=answer("red")))
+    browser.get(server.page)
+    eventually(lambda: texts(browser, ".answer") == ["red"])
+    request.addfinalizer(browser.delete_network_conditions)
+    browser.set_network_conditions(latency=3500, throughput=10**6)
+    eventually(lambda: "slow" in str(texts(browser, "#link")))
+    server.write(replace(labelled(), steady=answer("blue")))
+    eventually(lambda: texts(browser, ".answer") == ["blue"])
+    assert "slow" in texts(browser, "#link")[0]
 
 
 def test_idle_connections_give_way_to_new_ones(server):

@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections import OrderedDict
 from dataclasses import dataclass
+from itertools import islice
 
 from mote_edge.runtime.media.images import as_jpeg
 from mote_edge.runtime.media.resizing import shrink
@@ -50,7 +51,7 @@ class History:
         pictures = [kept.picture for kept in self._raw]
         for kept, picture in zip(self._raw, pictures, strict=True):
             if picture is not None:
-                kept.picture = packed[id(picture)] = packed.get(id(picture)) or _as_jpeg(picture)
+                kept.picture = packed[id(picture)] = packed.get(id(picture)) or small_jpeg(picture)
                 self._bytes += len(kept.picture)
         self._raw.clear()
         with self._lock:
@@ -62,6 +63,12 @@ class History:
         with self._lock:
             return [kept.event for kept in self._kept.values() if kept.event["sequence"] > sequence]
 
+    def pictured(self, most: int) -> list[Event]:
+        """The last events that have a picture, the newest first."""
+        with self._lock:
+            kept = (each.event for each in reversed(self._kept.values()) if each.picture is not None)
+            return list(islice(kept, most))
+
     def event(self, name: str) -> Event | None:
         kept = self._kept.get(name)
         return kept.event if kept else None
@@ -69,10 +76,10 @@ class History:
     def picture(self, name: str) -> bytes | None:
         """What was labelled, as a JPEG that reads back as a region if it was one."""
         picture = kept.picture if (kept := self._kept.get(name)) else None
-        return None if picture is None else _as_jpeg(picture)
+        return None if picture is None else small_jpeg(picture)
 
 
-def _as_jpeg(picture: Picture | bytes) -> bytes:
+def small_jpeg(picture: Picture | bytes) -> bytes:
     return (
         picture if isinstance(picture, bytes) else as_jpeg(shrink(picture, _SHORT_SIDE).view(type(picture)))
     )

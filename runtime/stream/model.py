@@ -67,6 +67,23 @@ class SharedModel:
         return [known for known, _ in serving.pipeline.classes if not known.background] if serving else []
 
     @contextmanager
+    def borrow(self) -> Iterator[Pipeline]:
+        """Give the pipeline for long work beside the frames. An update may close it meanwhile."""
+        if (serving := self.serving) is None:
+            raise NotReadyError("the model is not loaded yet.")
+        pipeline = serving.pipeline
+        try:
+            yield pipeline
+        except Exception:
+            self.require(pipeline)
+            raise
+
+    def require(self, pipeline: Pipeline) -> None:
+        serving = self.serving
+        if serving is None or serving.pipeline is not pipeline:
+            raise NotReadyError("the model was changed or stopped meanwhile. Try again.")
+
+    @contextmanager
     def turn(self) -> Iterator[Serving]:
         ticket = object()
         try:

@@ -16,7 +16,7 @@ MOST_VIEWS = 64
 class View:
     feed: Feed
     name: str
-    """Its region's name, or else `camera`, `camera-2`, ... by its source's place. It fits in a topic."""
+    """Its region's name or its source's, or else `camera`, `camera-2`, ... It fits in a topic."""
     roi: Roi | None = None
     """Only if it is a named region."""
 
@@ -38,12 +38,12 @@ def views_of(feeds: Sequence[Feed]) -> list[View]:
         if isinstance(regions := feed.settings.roi, Regions):
             views += [View(feed, str(roi.name), roi) for roi in regions.each]
         else:
-            views.append(View(feed, "camera" + f"-{number}" * (number > 1)))
+            views.append(View(feed, feed.settings.name or "camera" + f"-{number}" * (number > 1)))
     if len(views) > MOST_VIEWS:
         raise MoteError(f"one stream labels at most {MOST_VIEWS} regions. Start another for the rest.")
     for name, uses in Counter(view.name for view in views).items():
         if uses > 1:
-            raise MoteError(f'two regions are named "{name}". Give each --roi a name of its own.')
+            raise MoteError(f'two regions are named "{name}". Give each --roi and source a name of its own.')
     return views
 
 

@@ -10,6 +10,9 @@ from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.events import Event
 
+_LATE_S = 1.5
+"""A camera looks hung after so long, or after three of its usual gaps between frames."""
+
 
 @dataclass(frozen=True)
 class _Latest:
@@ -19,6 +22,8 @@ class _Latest:
     labelled_at: float = 0.0
     steady_since: float = 0.0
     cause: str | None = None
+    gap: float = 0.0
+    """Seconds between the last two frames."""
 
 
 class Board:
@@ -34,11 +39,13 @@ class Board:
         old, new = before.labelled and before.labelled.steady, labelled.steady
         same = old and new and (old.state, old.label) == (new.state, new.label)
         self._rate.tick()
-        self._latest = _Latest(labelled.frame, now, labelled, now, before.steady_since if same else now)
+        since = before.steady_since if same else now
+        self._latest = _Latest(labelled.frame, now, labelled, now, since, gap=self._gap(now))
 
     def see(self, frame: Frame) -> None:
         """Take a frame that the model was not asked about. The last answer stands."""
-        self._latest = replace(self._latest, frame=frame, seen_at=time.monotonic(), cause=None)
+        now = time.monotonic()
+        self._latest = replace(self._latest, frame=frame, seen_at=now, cause=None, gap=self._gap(now))
 
     def lose(self, lost: Event) -> None:
         self._latest, self._rate = _Latest(cause=lost["cause"]), Rate()
@@ -48,13 +55,21 @@ class Board:
         """The latest, while the stream keeps up with its source."""
         return self._fresh().frame
 
+    @property
+    def shown(self) -> Frame | None:
+        """The frame on the live page. A file that has ended leaves its last."""
+        return self._shown().frame
+
     def health(self) -> dict[str, Any]:
         latest = self._fresh()
         ok = self.feed.ended or latest.frame is not None
         return {"source": self.feed.name, "ok": ok, "cause": None if ok else latest.cause or "no frame yet"}
 
     def current(self) -> dict[str, Any]:
-        latest, now = self._fresh(), time.monotonic()
+        return self._current(self._fresh())
+
+    def _current(self, latest: _Latest) -> dict[str, Any]:
+        now = time.monotonic()
         blank = dict.fromkeys(
             ("label", "state", "class_id", "confidence", "task", "bundle", "age", "frame_age")
         )
@@ -68,7 +83,7 @@ class Board:
 
     def status(self) -> dict[str, Any]:
         """All that the live page shows."""
-        latest = self._fresh()
+        latest = self._shown()
         labelled = latest.labelled
         frame = labelled and {
             **asdict(labelled.prediction),
@@ -76,12 +91,36 @@ class Board:
             "fps": self._rate.per_second,
             "ms": 1000 * labelled.seconds,
         }
-        more = {"cause": latest.cause, "dropped": self.feed.dropped, "picture": latest.frame is not None}
-        return {**self.current(), **more, "view": self.view.name, "frame": frame}
+        return {
+            **self._current(latest),
+            "view": self.view.name,
+            "cause": latest.cause,
+            "dropped": self.feed.dropped,
+            "ended": self.feed.ended,
+            "hung": self._hung(latest),
+            "picture": latest.frame and latest.frame.time,
+            "frame": frame,
+        }
+
+    def _hung(self, latest: _Latest) -> float | None:
+        """Give the seconds since the last new picture, once they are too many, though it is not yet lost."""
+        if latest.frame is None or self.feed.ended:
+            return None
+        repeated = latest.frame.same_for if self.feed.settings.frozen_after else 0
+        seconds = time.monotonic() - latest.seen_at + repeated
+        return seconds if seconds > max(_LATE_S, 3 * latest.gap) else None
+
+    def _gap(self, now: float) -> float:
+        return now - self._latest.seen_at if self._latest.frame else 0
+
+    def _shown(self) -> _Latest:
+        return self._latest if self.feed.ended else self._fresh()
 
     def _fresh(self) -> _Latest:
         """An engine that hangs sends no event, so the clock decides too."""
         latest = self._latest
         if latest.frame and time.monotonic() - latest.seen_at > self.feed.settings.timeout:
             return _Latest(cause="it has ended." if self.feed.ended else "no frame has been labelled lately.")
+        if latest.cause and self.feed.lost:
+            return _Latest(cause=self.feed.cause)
         return latest

@@ -36,6 +36,9 @@ class OutputSettings:
     save_quota: float = 500
     http: tuple[str, int] | None = None
     http_host: Sequence[str] = ()
+    teach: bool = False
+    bundle: Path = Path()
+    """Its layer holds the secret for `teach`."""
     mqtt: str | None = None
     mqtt_ca: Path | None = None
     mqtt_cert: Path | None = None
@@ -105,15 +108,21 @@ def _saved(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
 
 def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
     if settings.http:
+        from mote_edge.runtime.stream.lessons.review import Review
         from mote_edge.runtime.stream.outputs.web.asking import Asking
         from mote_edge.runtime.stream.outputs.web.metrics import Metrics
         from mote_edge.runtime.stream.outputs.web.page import Page
+        from mote_edge.runtime.stream.outputs.web.secret import Secret
         from mote_edge.runtime.stream.outputs.web.server import WebServer
         from mote_edge.runtime.stream.outputs.web.status import status_routes
+        from mote_edge.runtime.stream.outputs.web.teaching import Teaching
 
         yield (metrics := Metrics(list(shared.boards.values())))
         yield (asking := Asking(shared))
-        routes = [*status_routes(shared, metrics), *asking.routes(), *Page(shared).routes()]
+        yield (review := Review(on=settings.teach))
+        yield (teaching := Teaching(shared, Secret(settings.bundle) if settings.teach else None, review))
+        page = Page(shared, teach=settings.teach)
+        routes = [*status_routes(shared, metrics), *asking.routes(), *teaching.routes(), *page.routes()]
         yield WebServer(*settings.http, routes, settings.http_host)
 
 

@@ -33,6 +33,8 @@ class Feed:
     events: deque[Event] = field(default_factory=lambda: deque(maxlen=64))
     dropped: int = 0
     lost: bool = False
+    cause: str | None = None
+    """Why the last try failed. A loss has one event, and its cause may change after that."""
     ended: bool = False
     deadline: float = float("inf")
     """When a live source that has given nothing more counts as lost."""
@@ -49,8 +51,9 @@ class Feeds:
         self.all: list[Feed] = []
         for number, settings in enumerate(sources, 1):
             source = open_source(settings, alone=len(sources) == 1)
-            taken = any(feed.name == source.name for feed in self.all)
-            self.all.append(Feed(source.name + f" #{number}" * taken, source, settings))
+            name = settings.name or source.name
+            taken = any(feed.name == name for feed in self.all)
+            self.all.append(Feed(name + f" #{number}" * taken, source, settings))
         self._changed = threading.Condition()
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -173,7 +176,7 @@ class Feeds:
 
     def _lose(self, feed: Feed, fault: Fault) -> None:
         with self._changed:
-            feed.deadline = float("inf")
+            feed.deadline, feed.cause = float("inf"), fault.cause
             if not feed.lost:
                 feed.dropped += feed.frame is not None
                 feed.lost, feed.frame = True, None  # its label would come after the loss

@@ -91,7 +91,9 @@ class LiveSource:
             elif self._has_frozen(picture):
                 return Fault("frozen", "it repeats one picture, bit for bit.")
             elif not self._frozen:
-                yield Frame(next(self._indices), time.time(), picture, time.monotonic())
+                now = time.monotonic()
+                same_for = now - (self._same_since or now)
+                yield Frame(next(self._indices), time.time(), picture, now, same_for=same_for)
         if not given:
             return Fault("silent", "it opens, but gives no frame.")
         if self._web and given == 1:

@@ -12,6 +12,13 @@ if TYPE_CHECKING:
     from mote_edge.runtime.system.types import Picture
 
 
+def view_name(text: str, kind: str) -> str:
+    """Check the name of a region or a source, which has to fit in a topic."""
+    if not re.fullmatch(r"\w[\w -]{0,39}", name := text.strip()):
+        raise MoteError(f'"{name}" cannot name a {kind}. Use up to 40 letters, digits, spaces, - and _')
+    return name
+
+
 class Box(NamedTuple):
     """In pixels. The right and bottom edges lie just outside it."""
 
@@ -37,9 +44,7 @@ class Roi:
     @classmethod
     def parse(cls, text: str) -> Roi:
         named, equals, text = text.rpartition("=")
-        name = named.strip() if equals else None
-        if name is not None and not re.fullmatch(r"\w[\w -]{0,39}", name):
-            raise MoteError(f'"{name}" cannot name a region. Use up to 40 letters, digits, spaces, - and _')
+        name = view_name(named, "region") if equals else None
         try:
             x, y, width, height = numbers = [float(part) for part in text.split(",")]
         except ValueError:

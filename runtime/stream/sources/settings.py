@@ -24,3 +24,5 @@ class SourceSettings:
     """Seconds that a live source may take to open, or to give its next frame."""
     frozen_after: float = 10.0
     """Seconds of the very same picture after which a live source has hung. Zero allows any."""
+    name: str | None = None
+    """What output calls it, in place of its address."""

@@ -23,6 +23,8 @@ class Frame:
     """A recording's frame rate. A live frame has none, and gives way to a newer one."""
     file: Path | None = None
     roi: Box | None = None
+    same_for: float = 0.0
+    """Seconds for which a live source has given this very picture."""
 
     @property
     def region(self) -> Picture:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 _ASKERS = ("http", "mqtt", "modbus")
 _NEEDS = {
     "save-quota": ("save-unknown",),
-    "http-host": ("http",),
+    **dict.fromkeys(("http-host", "teach"), ("http",)),
+    **dict.fromkeys(("preset", "backbone"), ("teach",)),
     **dict.fromkeys(
         ("mqtt-ca", "mqtt-cert", "home-assistant", "home-assistant-remove", "frigate"), ("mqtt",)
     ),
@@ -61,6 +62,7 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
         metavar="NAME",
         help="answer to this name, beside localhost and numeric addresses; repeat it for more",
     )
+    add("--teach", **SWITCH, help="let whoever has the device's secret teach and correct it on the page")
     add("--webhook", metavar="URL", help="post each event here, in order, until it is taken")
     add(
         "--state",

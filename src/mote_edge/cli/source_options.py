@@ -4,9 +4,10 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from itertools import count as numbers
+from itertools import zip_longest
 
 from mote_edge.cli.options import number
-from mote_edge.runtime.stream.sources.region import Regions, Roi
+from mote_edge.runtime.stream.sources.region import Regions, Roi, view_name
 from mote_edge.runtime.stream.sources.settings import CameraMode, SourceSettings
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import count
@@ -20,6 +21,13 @@ def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
         help="a camera's number (0) or device, an rtsp:// or http:// address, a GStreamer pipeline, "
         "a video file, or a folder of photos" + "; repeat it for more" * several,
     )
+    if several:
+        group.add_argument(
+            "--source-name",
+            action="append",
+            metavar="NAME",
+            help="what the page and all other output call a source; give one for each, in their order",
+        )
     group.add_argument(
         "--roi",
         action="append",
@@ -67,10 +75,13 @@ def sources_from(arguments: Namespace, *, several: bool = True) -> list[SourceSe
         )
     if len(rois[0]) > 1 and not several:
         raise MoteError("this command takes one region. Give --roi once.")
+    names = [view_name(name, "source") for name in getattr(arguments, "source_name", None) or ()]
+    if names and not len(set(names)) == len(names) == len(addresses):
+        raise MoteError("give each --source a --source-name of its own, in their order, or give none.")
     camera = CameraMode(arguments.camera_size, arguments.camera_format, arguments.camera_fps)
     return [
-        SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after)
-        for address, roi in zip(addresses, _named(rois), strict=True)
+        SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after, name)
+        for address, roi, name in zip_longest(addresses, _named(rois), names)
     ]
 
 

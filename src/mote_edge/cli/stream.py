@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import SWITCH, add_bundle, add_runtime, add_trust, number, setup_from, whole_number
 from mote_edge.cli.output_options import add_outputs, outputs_from
+from mote_edge.cli.recipe_flags import add_preset
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.cli.source_options import add_sources, sources_from
 from mote_edge.runtime.system.errors import MoteError
@@ -46,6 +47,9 @@ def add_service(parser: ArgumentParser) -> None:
         help="change to each intact bundle that arrives in --bundle, without stopping",
     )
     add_trust(parser)
+    made = "of a bundle that --teach has to make"
+    add_preset(parser, made)
+    parser.add_argument("--backbone", metavar="PATH", help=f"{made}, where it cannot be downloaded")
     add_runtime(parser)
 
 
@@ -121,6 +125,10 @@ def run_service(
         if settings.trigger_only and not all(feed.source.live for feed in feeds.all):
             raise MoteError("--trigger-only is for cameras: a file would be over before anyone asked.")
         shared = Shared(feeds.all, triggers)
+        if wanted.teach and not arguments.trust:  # which would refuse a bundle that was made here
+            from mote_edge.first_bundle import ensure_bundle
+
+            ensure_bundle(arguments.bundle, arguments.preset, arguments.backbone)
         with open_outputs(wanted, feeds, shared) as outputs:
             # Last, as an engine can take minutes.
             serving = Watcher(

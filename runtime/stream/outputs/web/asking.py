@@ -25,6 +25,7 @@ from mote_edge.runtime.stream.outputs.web.status import not_found
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import NoSuchViewError
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Picture
 
 MOST_PIXELS = 64_000_000
 MOST_UPLOADS = 16
@@ -40,6 +41,12 @@ class Upload:
     data: bytes
     name: str | None
     fields: dict[str, str]
+
+    def picture(self) -> Picture:
+        if read_header(self.data).pixels > MOST_PIXELS:
+            message = f"the picture has over {MOST_PIXELS:,} pixels. Send a smaller one."
+            raise RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+        return decode_image(self.data, Path(self.name or "the picture"))
 
 
 class Asking(Output):
@@ -92,10 +99,7 @@ class Asking(Output):
             self._uploads -= 1
 
     def _infer(self, upload: Upload, source: str) -> SentPicture:
-        if read_header(upload.data).pixels > MOST_PIXELS:
-            message = f"the picture has over {MOST_PIXELS:,} pixels. Send a smaller one."
-            raise RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
-        picture = decode_image(upload.data, Path(upload.name or "the picture"))
+        picture = upload.picture()
         prediction, bundle = self._shared.model.classify(picture)
         self._shared.sent.append(sent := SentPicture(source, time.time(), picture, bundle, prediction))
         return sent

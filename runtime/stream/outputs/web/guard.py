@@ -86,6 +86,8 @@ class Guard:
             reply = _error(request, 500, "the request failed. The stream's messages say why.")
         if reply.status == HTTPStatus.TOO_MANY_REQUESTS:
             reply.headers["Retry-After"] = "1"
+        if reply.status == HTTPStatus.UNAUTHORIZED:
+            reply.headers["WWW-Authenticate"] = "Bearer"
         reply.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
         return reply
 

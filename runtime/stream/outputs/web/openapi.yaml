@@ -3,8 +3,9 @@ info:
   title: mote-edge
   version: "1"
   description: >-
-    What `mote-edge serve` and `mote-edge stream --http` answer. Later releases may add fields. There is no
-    password. A host name that `--http-host` does not allow gets 403, as does a POST from another site's page.
+    What `mote-edge serve` and `mote-edge stream --http` answer. Later releases may add fields. Only the routes
+    under /teach need a secret, and they get 403 without `--teach`. A host name that `--http-host` does not allow gets
+    403, as does a POST from another site's page.
 paths:
   /classify:
     post:
@@ -206,11 +207,23 @@ paths:
     get:
       summary: The live page
       responses: { "200": { description: The page, content: { text/html: {} } } }
+  /page/files/{file}:
+    get:
+      summary: The live page's styles and scripts
+      parameters: [{ name: file, in: path, required: true, schema: { type: string } }]
+      responses:
+        "200": { description: The file, content: { text/css: {}, text/javascript: {}, text/html: {} } }
+        "404": *error
   /page/status:
     get:
       summary: For the live page alone. It may change.
       responses:
-        "200": { description: Each region's state, content: { application/json: { schema: { type: array } } } }
+        "200": { description: Each region's state, content: { application/json: { schema: { type: object } } } }
+  /page/recent:
+    get:
+      summary: For the live page alone. It may change.
+      responses:
+        "200": { description: The last events with a picture, content: { application/json: { schema: { type: array } } } }
   /page/picture:
     get:
       summary: For the live page alone. It may change.
@@ -218,16 +231,240 @@ paths:
       responses:
         "200": { description: A recent frame, content: { image/jpeg: {} } }
         "404": *error
+  /teach/frame:
+    post:
+      summary: Hold what a region shows now, or what an event labelled, to teach it
+      description: The last 500 pictures or 32 MiB are held, in memory.
+      security: &secret [secret: []]
+      parameters: *view
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                event: { type: string, description: A recent event's id }
+                unlike:
+                  $ref: "#/components/schemas/Pictures"
+                  description: Hold it only if it is sharp, and repeats none of these
+      responses:
+        "200": { $ref: "#/components/responses/Held" }
+        4XX: *error
+        5XX: *error
+  /teach/pictures:
+    post:
+      summary: Hold a picture that is sent as to /classify, to teach it
+      security: *secret
+      requestBody: { required: true, content: { image/*: {}, application/octet-stream: {}, multipart/form-data: {} } }
+      responses:
+        "200": { $ref: "#/components/responses/Held" }
+        4XX: *error
+        5XX: *error
+  /teach/pictures/{id}:
+    get:
+      summary: A picture that is held, is up for review, or was kept of a class
+      security: *secret
+      parameters: *id
+      responses:
+        "200": { description: The picture, content: { image/jpeg: {} } }
+        4XX: *error
+        5XX: *error
+  /teach:
+    post:
+      summary: Teach a class, new or known. Fewer than five pictures of a known one are a correction.
+      security: *secret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [pictures]
+              properties:
+                label: { type: string }
+                other: { type: boolean, description: In place of a label. They show none of the classes. }
+                pictures: { $ref: "#/components/schemas/Pictures" }
+                background: { type: boolean, description: The class shows nothing to label }
+                force: { type: boolean, description: Keep it though other classes may suffer }
+      responses:
+        "200":
+          description: It is kept, and the next frame is labelled with it
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [label, photos, accuracy, alike]
+                properties:
+                  label: { type: [string, "null"] }
+                  photos: { type: integer, description: How many were new to the class }
+                  accuracy: { type: [number, "null"], description: "On those that differ, each left out in turn" }
+                  alike: &labels { type: array, items: { type: string } }
+        "409":
+          description: Other classes may suffer, so nothing was changed
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [error, losses, alike]
+                properties:
+                  error: { type: string }
+                  losses:
+                    type: array
+                    description: Of the pictures that the device remembers of a class, so many would lose its label
+                    items:
+                      type: object
+                      required: [label, lost, of]
+                      properties: { label: { type: string }, lost: { type: integer }, of: { type: integer } }
+                  alike: *labels
+        4XX: *error
+        5XX: *error
+  /teach/review:
+    get:
+      summary: The unknown and doubtful pictures, grouped by likeness
+      security: *secret
+      responses:
+        "200":
+          description: The largest group first, and in each the newest picture first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [groups, waiting]
+                properties:
+                  waiting: { type: integer, description: Pictures that there was no time to look at. Ask again. }
+                  groups:
+                    type: array
+                    items:
+                      type: object
+                      required: [pictures, guesses]
+                      properties:
+                        guesses: *labels
+                        pictures:
+                          type: array
+                          items:
+                            type: object
+                            required: [id, source, time]
+                            properties: { id: { type: string }, source: { type: string }, time: { type: number } }
+        4XX: *error
+        5XX: *error
+  /teach/dismiss:
+    post:
+      summary: Take pictures out of the review, and keep their near-duplicates out
+      security: *secret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { type: object, required: [pictures], properties: { pictures: { $ref: "#/components/schemas/Pictures" } } }
+      responses:
+        "200":
+          description: How many there were
+          content:
+            application/json:
+              schema: { type: object, required: [dismissed], properties: { dismissed: { type: integer } } }
+        4XX: *error
+        5XX: *error
+  /teach/classes:
+    get:
+      summary: Every class, with its counts and up to 24 of its kept pictures
+      security: *secret
+      responses:
+        "200":
+          description: The classes, and the pictures that are none of them
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [classes, others, keeps_pictures]
+                properties:
+                  keeps_pictures: { type: boolean }
+                  others:
+                    type: object
+                    required: [photos, pictures]
+                    properties: { photos: { type: integer }, pictures: { $ref: "#/components/schemas/Pictures" } }
+                  classes:
+                    type: array
+                    items:
+                      type: object
+                      required: [label, class_id, background, bundle_photos, taught_photos, pictures]
+                      properties:
+                        label: { type: string }
+                        class_id: { type: [integer, "null"], description: Null if it has to be taught again }
+                        background: { type: boolean }
+                        bundle_photos: { type: integer }
+                        taught_photos: { type: integer }
+                        pictures: { $ref: "#/components/schemas/Pictures" }
+        4XX: *error
+        5XX: *error
+  /teach/rename:
+    post:
+      summary: Give a class another name on this device. It keeps its id.
+      security: *secret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { type: object, required: [label, to], properties: { label: { type: string }, to: { type: string } } }
+      responses:
+        "200": { description: It is done, content: { application/json: { schema: { $ref: "#/components/schemas/Changed" } } } }
+        4XX: *error
+        5XX: *error
+  /teach/forget:
+    post:
+      summary: Take back what a class was taught here or, if that is nothing, hide the bundle's class
+      security: *secret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: { label: { type: string }, other: { type: boolean, description: In place of a label } }
+      responses:
+        "200":
+          description: It is done
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [stays]
+                properties: { stays: { type: boolean, description: The bundle still has the class } }
+        4XX: *error
+        5XX: *error
+  /teach/undo:
+    post:
+      summary: Take back the last change
+      security: *secret
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: { version: { type: string, description: Answer 409 if this is no longer the last change's } }
+      responses:
+        "200":
+          description: It is done
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [undone]
+                properties: { undone: { type: string } }
+        4XX: *error
+        5XX: *error
 components:
+  securitySchemes:
+    secret: { type: http, scheme: bearer, description: What the bundle's .taught/secret holds }
   parameters:
     source: { name: source, in: query, description: A source's address, schema: { type: string } }
     region: { name: region, in: query, description: A region's name, schema: { type: string } }
   responses:
     Error:
       description: >-
-        400: the request is wrong. 403: its host or origin is. 404: there is no such thing. 408: its body took
-        over 30 s. 413: it is too large. 429: too many came, so try again after `Retry-After`. 503: the model or
-        the camera is away. 504: the trigger's deadline passed.
+        400: the request is wrong. 401: the secret is. 403: its host or origin is, or teaching is off. 404: there is no
+        such thing. 408: its body took over 30 s. 409: another change came first. 413: it is too large. 429: too many
+        came, so try again after `Retry-After`. 503: the model or the camera is away. 504: the trigger's deadline
+        passed. 507: the disk is full or read-only.
       content:
         application/json:
           schema:
@@ -240,6 +477,15 @@ components:
               success: { const: false, description: On DeepStack's route }
               sources: { type: array, items: { type: string } }
               regions: { type: array, items: { type: string } }
+              pictures: { type: array, items: { type: string }, description: Those that are no longer held }
+    Held:
+      description: The picture's id, or why it was not held
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [picture, reason]
+            properties: { picture: { type: [string, "null"] }, reason: { enum: [repeated, blurred, null] } }
     Health:
       description: 200 if `ok`
       content:
@@ -257,6 +503,13 @@ components:
                   required: [source, ok, cause]
                   properties: { source: { type: string }, ok: { type: boolean }, cause: { type: [string, "null"] } }
   schemas:
+    Pictures: { type: array, maxItems: 200, items: { type: string, description: A picture's id } }
+    Changed:
+      type: object
+      required: [undo, version]
+      properties:
+        undo: { type: [string, "null"], description: What an undo would take back }
+        version: { type: string, description: Of all that the device was taught }
     Answer:
       type: object
       required: [label, state, class_id, confidence, task]

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from http import HTTPStatus
 from importlib import resources
+from typing import Any
 
 import cv2
 from aiohttp import web
 
+from mote_edge.runtime.media.preprocessing import Preprocessing
 from mote_edge.runtime.stream.outputs.drawing import preview
 from mote_edge.runtime.stream.outputs.web.guard import RefusedError
 from mote_edge.runtime.stream.outputs.web.status import views_asked
@@ -19,40 +22,69 @@ _LONGEST_SIDE = 800
 _REFRESHES_A_SECOND = 20
 """Of one view, by all pages together."""
 _LONGEST_WAIT_S = 2.0
-"""A page gives up after three."""
+"""After three, a page says that its link is slow."""
 _REST = 25
 """A picture is reused for this many times as long as it took to draw, or for half a page's wait."""
+_RECENT = 12
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'"
 
 
 class Page:
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
-        self._html = resources.files(__package__).joinpath("live.html").read_text(encoding="utf-8")
+    def __init__(self, shared: Shared, *, teach: bool = False) -> None:
+        self._shared, self._teach = shared, teach
+        files = resources.files(__package__).joinpath("static").iterdir()
+        self._files = {each.name: each.read_bytes() for each in files if _suffix(each.name) in _TYPES}
         self._next_refresh = 0.0
         self._pictures: dict[View, tuple[bytes, float]] = {}
         self._drawing = asyncio.Lock()
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/", self._page),
+            web.get("/", self._file),
+            web.get("/page/files/{file}", self._file),
             web.get("/page/status", self._status),
+            web.get("/page/recent", self._recent),
             web.get("/page/picture", self._picture),
         ]
 
-    async def _page(self, _: web.Request) -> web.Response:
-        return web.Response(text=self._html, content_type="text/html")
+    async def _file(self, request: web.Request) -> web.Response:
+        if (name := request.match_info.get("file", "index.html")) not in self._files:
+            raise web.HTTPNotFound
+        # Or another site could lay its own page over the buttons.
+        policy = _POLICY + "; frame-ancestors 'self'" * self._teach
+        return web.Response(
+            body=self._files[name],
+            content_type=_TYPES[_suffix(name)],
+            charset="utf-8",
+            headers={"Content-Security-Policy": policy},
+        )
 
     async def _status(self, _: web.Request) -> web.Response:
+        """All that a page asks again and again. The rest it asks when `version` or `sequence` changes."""
         now, boards = time.monotonic(), self._shared.boards.values()
         wait = min(max(0, self._next_refresh - now), _LONGEST_WAIT_S)
-        self._next_refresh = now + wait + len(boards) / _REFRESHES_A_SECOND
+        self._next_refresh = now + wait + max(1, len(boards)) / _REFRESHES_A_SECOND
         await asyncio.sleep(wait)
-        return web.json_response([board.status() for board in boards])
+        pipeline = (serving := self._shared.model.serving) and serving.pipeline
+        preprocessing = pipeline.bundle.preprocessing if pipeline else None
+        return web.json_response(
+            {
+                "views": [{**board.status(), **_geometry(board.shown, preprocessing)} for board in boards],
+                "fault": self._shared.model.fault,
+                "teach": self._teach,
+                "version": pipeline and pipeline.version,
+                "sequence": self._shared.history.sequence,
+            }
+        )
+
+    async def _recent(self, _: web.Request) -> web.Response:
+        return web.json_response(self._shared.history.pictured(_RECENT))
 
     async def _picture(self, request: web.Request) -> web.Response:
         view = views_asked(request, self._shared)[0]
         async with self._drawing:
-            if not (frame := self._shared.boards[view].frame):
+            if not (frame := self._shared.boards[view].shown):
                 self._pictures.pop(view, None)
                 raise RefusedError(HTTPStatus.NOT_FOUND, "the source gives no frames")
             if view not in self._pictures or time.monotonic() > self._pictures[view][1]:
@@ -63,7 +95,25 @@ class Page:
             return web.Response(body=self._pictures[view][0], content_type="image/jpeg")
 
 
+def _suffix(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _geometry(frame: Frame | None, preprocessing: Preprocessing | None) -> dict[str, Any]:
+    """Give a frame's size, and the box that the model sees, in its pixels."""
+    if frame is None:
+        return {"size": None, "box": None}
+    height, width = frame.picture.shape[:2]
+    box = frame.roi or (0, 0, width, height)
+    if frame.roi is None and preprocessing and preprocessing.framing == "centre":
+        side = max(1, round(min(height, width) * preprocessing.crop_fraction))
+        left, top = (width - side) // 2, (height - side) // 2
+        box = left, top, left + side, top + side
+    return {"size": (width, height), "box": box}
+
+
 def _draw(frame: Frame) -> tuple[bytes, float]:
     start = time.thread_time()
-    data = cv2.imencode(".jpg", preview(frame, _LONGEST_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    plain = preview(replace(frame, roi=None), _LONGEST_SIDE)  # the page draws the boxes
+    data = cv2.imencode(".jpg", plain, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
     return data, time.thread_time() - start

@@ -1,0 +1,26 @@
+"""Sorting pictures into groups that look alike to the model."""
+
+import numpy as np
+
+from mote_edge.runtime.classes.features import unit
+from mote_edge.runtime.system.types import Floats
+
+ALIKE = 0.88
+"""The mean cosine between the descriptors of two groups that are one.
+
+It is high, since a class in two groups costs a tap, and two classes in one group teach a mistake.
+"""
+
+
+def group_by_likeness(descriptors: Floats, alike: float = ALIKE) -> list[list[int]]:
+    """Join by average linkage. Gives the rows of each group in order, the largest group first."""
+    cosines = np.einsum("iw,jw->ij", unit(descriptors), unit(descriptors))
+    np.fill_diagonal(cosines, -np.inf)
+    groups = {row: [row] for row in range(len(descriptors))}
+    while cosines.max() >= alike:
+        first, second = divmod(int(cosines.argmax()), len(cosines))
+        share = len(groups[first]) / (len(groups[first]) + len(groups[second]))
+        cosines[first] = cosines[:, first] = share * cosines[first] + (1 - share) * cosines[second]
+        cosines[second] = cosines[:, second] = -np.inf
+        groups[first] += groups.pop(second)
+    return sorted(map(sorted, groups.values()), key=lambda rows: (-len(rows), rows[0]))

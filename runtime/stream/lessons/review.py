@@ -1,0 +1,147 @@
+"""The pictures that the model was not sure of, for an operator to name."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.media.duplicates import Signature, signature
+from mote_edge.runtime.media.sharpness import BLURRED, sharpness
+from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.stream.lessons.grouping import group_by_likeness
+from mote_edge.runtime.stream.lessons.held import Held, repeats
+from mote_edge.runtime.stream.outputs.output import Labelled, Output, SentPicture
+from mote_edge.runtime.stream.outputs.relay import Relay
+from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.types import Arrays, Picture
+from mote_edge.runtime.teaching.learning import picture_hash
+
+MOST_PICTURES = 200
+DOUBTFUL = 0.6
+"""A label with less confidence than this is worth a look."""
+_MOST_BYTES = 32 << 20
+_MOST_DISMISSED = 2000
+_PAUSE_S = 1.0
+_ROOM = 16
+_DESCRIBING_S = 1.5
+
+
+@dataclass(eq=False)
+class Doubt:
+    held: Held
+    source: str
+    time: float
+    bundle: str | None = None
+    """The one that gave `outputs`."""
+    outputs: Arrays | None = None
+    hash: int = 0
+    settled: bool = False
+    """Whether the model has come to know it. It stays while there is room, for an undo to bring it back."""
+
+
+class Group(NamedTuple):
+    doubts: list[Doubt]
+    guesses: list[str]
+    """The classes that it is most like."""
+
+
+def is_doubtful(prediction: Prediction) -> bool:
+    return prediction.state == "unknown" or prediction.confidence < DOUBTFUL
+
+
+class Review(Output):
+    """It lies in memory alone, and takes none of the engine's time until someone asks for its groups."""
+
+    name = "review"
+
+    def __init__(self, *, on: bool = True) -> None:
+        self._on = on
+        self._doubts: dict[str, Doubt] = {}
+        self._dismissed: deque[Signature] = deque(maxlen=_MOST_DISMISSED)
+        self._resume: dict[tuple[str, str | None], float] = {}
+        self._lock = threading.Lock()
+        self._relay = Relay(self._consider, _ROOM)
+
+    def write(self, labelled: Labelled) -> None:
+        view, now = (labelled.source, labelled.region), time.monotonic()
+        if self._on and is_doubtful(labelled.prediction) and now >= self._resume.get(view, 0):
+            self._resume[view] = now + _PAUSE_S
+            self._relay.put((labelled.frame.region, labelled.region or labelled.source, True))
+
+    def write_sent(self, sent: SentPicture) -> None:
+        if self._on and is_doubtful(
+            sent.prediction
+        ):  # it will not come again sharper, as a camera's frame does
+            self._relay.put((sent.picture, sent.source, False))
+
+    def poll(self) -> None:
+        self._relay.poll()  # to leave some pictures out is no fault
+
+    def close(self) -> None:
+        self._relay.close()
+
+    def get(self, name: str) -> Held | None:
+        return doubt.held if (doubt := self._doubts.get(name)) else None
+
+    def dismiss(self, names: Collection[str]) -> int:
+        """Drop pictures, and keep out those that repeat them."""
+        with self._lock:
+            dropped = [self._doubts.pop(name) for name in set(names) & self._doubts.keys()]
+            self._dismissed.extend(doubt.held.signature for doubt in dropped)
+        return len(dropped)
+
+    def groups(self, pipeline: Pipeline) -> tuple[list[Group], int]:
+        """Group what the model is still not sure of. Also counts those that there was no time to look at."""
+        with self._lock:
+            doubts = list(reversed(self._doubts.values()))
+        deadline = time.monotonic() + _DESCRIBING_S
+        for doubt in doubts:
+            if doubt.bundle != pipeline.bundle.id and time.monotonic() < deadline:
+                picture = doubt.held.picture()
+                doubt.outputs, doubt.hash = pipeline.run(pipeline.resize([picture])), picture_hash(picture)
+                doubt.bundle = pipeline.bundle.id
+        seen = {each: each.outputs for each in doubts if each.outputs and each.bundle == pipeline.bundle.id}
+        if not seen:
+            return [], len(doubts)
+        outputs = join_arrays(list(seen.values()))
+        taught = {key for arrays in pipeline.combined.arrays.values() for key in arrays["hashes"].tolist()}
+        answers = dict(zip(seen, pipeline.decide(outputs), strict=True))
+        for doubt, answer in answers.items():
+            doubt.settled = doubt.hash in taught or not is_doubtful(answer)
+        left = [doubt for doubt in seen if not doubt.settled]
+        descriptors = Features.of(outputs).descriptor[[not doubt.settled for doubt in seen]]
+        groups = [[left[row] for row in rows] for rows in (group_by_likeness(descriptors) if left else ())]
+        found = [Group(group, _guesses([answers[doubt] for doubt in group])) for group in groups]
+        return found, len(doubts) - len(seen)
+
+    def _consider(self, taken: tuple[Picture, str, bool]) -> None:
+        picture, source, only_sharp = taken
+        with self._lock:
+            known = [*self._dismissed, *(doubt.held.signature for doubt in self._doubts.values())]
+        if repeats(signature(picture), known) or (only_sharp and sharpness(picture) < BLURRED):
+            return
+        held = Held.of(picture)
+        with self._lock:
+            self._doubts[held.id] = Doubt(held, source, time.time())
+            while (
+                len(doubts := list(self._doubts.values())) > MOST_PICTURES
+                or sum(len(doubt.held.jpeg) for doubt in doubts) > _MOST_BYTES
+            ):
+                del self._doubts[_least_missed(doubts).held.id]
+
+
+def _least_missed(doubts: Sequence[Doubt]) -> Doubt:
+    """A busy camera gives up its own oldest, and not a quiet one's."""
+    counts = Counter(doubt.source for doubt in doubts)
+    return max(doubts, key=lambda doubt: (doubt.settled, counts[doubt.source]))
+
+
+def _guesses(answers: Sequence[Prediction]) -> list[str]:
+    sums: dict[str, float] = {}
+    for candidate in (each for answer in answers for each in answer.top):
+        sums[candidate.label] = sums.get(candidate.label, 0) + candidate.confidence
+    return sorted(sums, key=lambda label: -sums[label])[:5]

@@ -1,0 +1,91 @@
+// A card for each view: its picture, the part that is labelled, and the answer.
+
+import { about, request } from "./api.js";
+import { correctView } from "./correct.js";
+import { $, make, percent, setText } from "./dom.js";
+import { Overlay } from "./overlay.js";
+import { onStatus } from "./status.js";
+
+export const cameras = new Map(); // by the view's name
+
+export const titleOf = view => view.region ?? (view.source === view.view ? view.view : `${view.view}: ${view.source}`);
+
+function candidate({ label, confidence }) {
+  const row = make("li", {}, make("span", {}, label), make("span", {}, percent(confidence)));
+  row.style.setProperty("--share", percent(confidence));
+  return row;
+}
+
+function noteOf(view) {
+  if (view.ended) return "The file has ended.";
+  if (view.cause) return view.cause[0].toUpperCase() + view.cause.slice(1);
+  if (view.hung) return "This answer is out of date.";
+  if (view.age === null) return "No steady answer yet";
+  const held = view.age < 120 ? `${Math.floor(view.age)} s` : `${Math.floor(view.age / 60)} min`;
+  return view.state === "known" ? `${percent(view.confidence)} sure, for ${held}` : `For ${held}`;
+}
+
+class Camera {
+  #loading = false;
+  #loaded = null;
+
+  constructor(alone) {
+    this.card = $("#camera").content.firstElementChild.cloneNode(true);
+    this.overlay = new Overlay($(".overlay", this.card));
+    $("details", this.card).open = alone && matchMedia("(min-width: 56rem)").matches;
+    $(".answer", this.card).onclick = $(".correct", this.card).onclick = () => {
+      if (this.card.classList.contains("correctable")) correctView(this.view);
+    };
+  }
+
+  show(view, teach) {
+    const { card } = this, { frame } = view, set = (selector, text) => setText($(selector, card), text);
+    this.view = view;
+    card.dataset.state = view.ended ? "ended" : view.hung ? "hung" : view.state;
+    set("h2", titleOf(view));
+    set(".answer", view.label ?? view.state);
+    set(".note", noteOf(view));
+    set(".warning", view.hung ? `No new picture for ${Math.floor(view.hung)} s` : "");
+    set(".correct", view.state === "known" ? "Wrong?" : "Name it");
+    $(".correct", card).hidden = !card.classList.toggle("correctable", Boolean(teach && view.picture));
+    $("details", card).hidden = !frame;
+    if (frame) {
+      $("ol", card).replaceChildren(...frame.top.map(candidate));
+      set(".experts", frame.experts.join(", ") || "none");
+      set(".speed", `${frame.fps.toFixed(1)} fps, ${frame.ms.toFixed(0)} ms a frame, ${view.dropped} dropped`);
+      set(".bundle", view.bundle ?? "");
+    }
+    $(".picture", card).hidden = !view.picture;
+    if (!view.picture) return;
+    $(".picture", card).style.setProperty("--ratio", view.size[0] / view.size[1]);
+    this.overlay.size = view.size;
+    this.overlay.draw("seen", [{ box: view.box }]);
+    if (card.offsetParent && !this.#loading && view.picture !== this.#loaded) this.#load(view);
+  }
+
+  // Apart from the answer, which a slow picture must not hold up.
+  async #load(view) {
+    this.#loading = true;
+    try {
+      const blob = await (await request(`page/picture${about(view.view)}`, { seconds: 30 })).blob();
+      const image = $("img", this.card), previous = image.src;
+      image.src = URL.createObjectURL(blob);
+      URL.revokeObjectURL(previous);
+      this.#loaded = view.picture;
+    } catch { /* the next status says why */ }
+    this.#loading = false;
+  }
+}
+
+onStatus(({ views, teach, fault, down }) => {
+  const all = $("#cameras");
+  if (views.map(view => view.view).join() !== [...cameras.keys()].join()) {
+    cameras.clear();
+    for (const view of views) cameras.set(view.view, new Camera(views.length === 1));
+    all.replaceChildren(...[...cameras.values()].map(camera => camera.card));
+    all.classList.toggle("several", views.length > 1);
+    all.classList.toggle("many", views.length > 2);
+  }
+  for (const view of views) cameras.get(view.view).show({ ...view, cause: view.cause ?? fault }, teach);
+  $("#no-camera").hidden = Boolean(views.length || down);
+});

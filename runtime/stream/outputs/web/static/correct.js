@@ -1,0 +1,46 @@
+// Putting a label right: that of the present frame, or of a recent event.
+
+import { about, get, post, unlocked } from "./api.js";
+import { name } from "./changes.js";
+import { action } from "./dialogs.js";
+import { $, clock, make } from "./dom.js";
+import { onStatus } from "./status.js";
+
+const EVERY_MS = 2000;
+const strip = $("#recent .strip");
+let sequence = null, due = 0, touching = false;
+
+export const correctView = action(async view => {
+  if (!unlocked()) return location.assign("#login");
+  const { picture } = await post(`teach/frame${about(view.view)}`);
+  await name([picture], { likely: view.frame?.top.map(each => each.label), not: view.label });
+});
+
+const correctEvent = action(async event => {
+  const { picture } = await post("teach/frame", { event: event.id });
+  await name([picture], { likely: event.top?.map(each => each.label), not: event.label });
+});
+
+function tile(event) {
+  const image = make("img", { src: `events/${event.id}/picture`, alt: "", loading: "lazy" });
+  const words = [make("span", {}, event.label ?? event.state), make("small", {}, clock(event.time))];
+  return make("button", { id: event.id, onclick: () => correctEvent(event) }, image, ...words);
+}
+
+// The tiles must not move from under a finger or a pointer.
+strip.onpointerenter = () => { touching = true; };
+strip.onpointerleave = () => { touching = false; };
+
+onStatus(async status => {
+  const wanted = status.teach && unlocked();
+  $("#recent").hidden = !(wanted && strip.children.length);
+  if (!wanted || touching || document.body.dataset.tab !== "live") return;
+  if (status.sequence === sequence || performance.now() < due) return;
+  [sequence, due] = [status.sequence, performance.now() + EVERY_MS];
+  try {
+    const events = await get("page/recent");
+    strip.replaceChildren(...events.map(event => document.getElementById(event.id) ?? tile(event)));
+  } catch {
+    sequence = null;
+  }
+});
