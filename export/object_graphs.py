@@ -3,7 +3,7 @@
 The dense graph takes a whole frame through the first blocks. The close graph takes one thing through all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,23 +11,31 @@ from mote_edge.export.layers import Layers
 from mote_edge.export.probes import probe_pixels
 from mote_edge.export.transformer import Transformer
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.backbone.network import Network
 from mote_edge.models.backbone.reading import centre_blocks, dense_blocks, part_blocks
 from mote_edge.runtime.objects.passes import CLOSE_SIDE, DENSE_SIDE
 from mote_edge.runtime.store.staging import Staging
-from mote_edge.runtime.system.types import Json
+from mote_edge.runtime.system.types import Arrays, Json, Pixels
 
 
-def stage_object_graphs(staging: Staging, backbone: Backbone, main: Transformer, weights_file: str) -> Json:
+def in_torch(name: str, plain: Backbone, pixels: Pixels) -> Arrays:
+    from mote_edge.models.backbone.network import Network  # which a device lacks the torch for
+
+    return (Network.dense if name == "dense" else Network.close)(Network(plain), pixels)
+
+
+def stage_object_graphs(
+    staging: Staging,
+    backbone: Backbone,
+    main: Transformer,
+    weights_file: str,
+    reference: Callable[[str, Backbone, Pixels], Arrays] = in_torch,
+) -> Json:
     """Add both graphs and their probes to a bundle, and give the manifest's entry for them."""
     listed = {}
-    for name, side, kind, reference in (
-        ("dense", DENSE_SIDE, DenseGraph, Network.dense),
-        ("close", CLOSE_SIDE, CloseGraph, Network.close),
-    ):
+    for name, side, kind in (("dense", DENSE_SIDE, DenseGraph), ("close", CLOSE_SIDE, CloseGraph)):
         plain = backbone.plain(side)
         graph, pixels = kind(plain, main), probe_pixels(plain.preprocessing.size)
-        expected = {key: each.astype(np.float16) for key, each in reference(Network(plain), pixels).items()}
+        expected = {key: each.astype(np.float16) for key, each in reference(name, plain, pixels).items()}
         listed[name] = {
             "file": staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString()),
             "size": plain.preprocessing.size,
