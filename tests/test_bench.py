@@ -5,6 +5,7 @@ import pytest
 
 from mote_edge.bench.turns import in_turns
 from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.system import hardware
 from tests.conftest import process, without
 
@@ -78,3 +79,15 @@ def test_jobs_take_turns_and_a_slow_ones_are_spread_out():
     order = []
     in_turns("", [lambda name=name: order.append(name) for name in "abc"], [6, 6, 2])
     assert "".join(order) == "abc" + "ab" * 2 + "abc" + "ab" * 2
+
+
+def test_real_photos_are_timed_one_after_another(cli, bundle, dataset, tmp_path, monkeypatch):
+    seen, resize = set(), Pipeline.resize
+    monkeypatch.setattr(
+        Pipeline, "resize", lambda self, given: seen.add(given[0].tobytes()) or resize(self, given)
+    )
+    (result,) = cli(
+        "bench", "--bundle", bundle, "--images", dataset / "test", "--frames", 6, "--json"
+    ).records
+    assert (len(seen), result["latency_ms"]["mean"]) == (6, pytest.approx(1000 / result["fps"], rel=0.01))
+    cli("bench", "--bundle", bundle, "--images", tmp_path).refused("no readable photo")

@@ -68,3 +68,8 @@ def test_the_faster_is_passed_over_if_it_fails_the_self_test(cli, bundle, times,
     monkeypatch.setattr(OpenVinoRunner, "run", lambda self, pixels: run(self, 255 - pixels))
     result = cli("self-test", "--bundle", bundle, "--json")
     assert (result.records[0]["backend"], "failed its self-test" in result.err) == ("onnxruntime", True)
+
+
+def test_int8_is_warned_of(cli, bundles):
+    result = cli("self-test", "--bundle", bundles(precision="int8"), "--backend", "openvino")
+    assert (result.status, "slower on an int8 bundle" in result.err) == (0, True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from typing import Any
 
@@ -11,6 +12,8 @@ from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.extras import install_command
 from mote_edge.runtime.system.types import Arrays, Pixels
+
+log = logging.getLogger(__name__)
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -30,6 +33,10 @@ def require() -> Any:
 
 
 def open_openvino(bundle: Bundle, options: RunnerOptions) -> OpenVinoRunner:
+    if bundle.precision == "int8":
+        log.warning(
+            "OpenVINO is slower on an int8 bundle than on an fp32 one. Use --backend onnxruntime for it"
+        )
     return checked(OpenVinoRunner(bundle, options), bundle, "OpenVINO")
 
 

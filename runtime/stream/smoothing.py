@@ -69,7 +69,9 @@ def _answer(prediction: Prediction) -> Answer:
 
 
 def _support(prediction: Prediction, steady: Prediction | None) -> dict[Answer, float]:
-    backgrounds = {each.top[0].label for each in (prediction, steady) if each and each.state == "empty" and each.top}
+    backgrounds = {
+        each.top[0].label for each in (prediction, steady) if each and each.state == "empty" and each.top
+    }
     scale = 1 if prediction.state == "unknown" else prediction.confidence or 1
     support: dict[Answer, float] = {}
     for each in prediction.top:

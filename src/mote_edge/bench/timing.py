@@ -1,9 +1,11 @@
 """Timing a frame's way to its label."""
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import cv2
@@ -13,7 +15,7 @@ from mote_edge.bench.start_up import measure_start_up, peak_memory_mb
 from mote_edge.bench.turns import in_turns
 from mote_edge.runtime.backends.runner import GpuTimed
 from mote_edge.runtime.classes.catalogue import with_experts
-from mote_edge.runtime.media.images import as_jpeg
+from mote_edge.runtime.media.images import as_jpeg, read_image
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.system.types import Picture
 
@@ -58,12 +60,19 @@ class FrameTime(NamedTuple):
     fusion: float
 
 
-def benchmark(pipelines: Sequence[Pipeline], frames: int, batches: Sequence[int]) -> list[Timing]:
-    picture, extra = camera_frame(), min(frames, _MOST_EXTRA_TURNS)
+def benchmark(
+    pipelines: Sequence[Pipeline], frames: int, batches: Sequence[int], photos: Sequence[Path] = ()
+) -> list[Timing]:
+    """Time `photos`, the same for each pipeline, or else a drawn frame."""
+    picture, extra = read_image(photos[0]) if photos else camera_frame(), min(frames, _MOST_EXTRA_TURNS)
     batches = sorted(set(batches))
 
     def all_in_turns(title: str, batch: int, turns: int, warm_up: int) -> list[list[FrameTime]]:
-        jobs = [partial(time_frames, pipeline, [picture] * batch) for pipeline in pipelines]
+        def job(pipeline: Pipeline) -> Callable[[], FrameTime]:
+            pictures = map(read_image, itertools.cycle(photos)) if photos else itertools.repeat(picture)
+            return lambda: time_frames(pipeline, list(itertools.islice(pictures, batch)))
+
+        jobs = list(map(job, pipelines))
         return [each[warm_up:] for each in in_turns(title, jobs, [warm_up + turns] * len(jobs))]
 
     single = all_in_turns("timing", 1, frames, _WARM_UP_FRAMES)
@@ -105,7 +114,8 @@ def time_frames(pipeline: Pipeline, pictures: Sequence[Picture]) -> FrameTime:
 
 
 def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
-    return {name: round(float(np.percentile(milliseconds, point)), 3) for name, point in _POINTS.items()}
+    points = {name: np.percentile(milliseconds, point) for name, point in _POINTS.items()}
+    return {name: round(float(value), 3) for name, value in {**points, "mean": np.mean(milliseconds)}.items()}
 
 
 def _device_stages(pipeline: Pipeline, picture: Picture, turns: int) -> dict[str, float] | None:

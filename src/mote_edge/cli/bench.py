@@ -46,6 +46,9 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="batch sizes to give frames a second for (default: 1 2 4)",
     )
+    parser.add_argument(
+        "--images", type=Path, metavar="FOLDER", help="time these photos, and not a drawn frame"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write bench.json and bench.png here")
     add_runtime(parser, several_backends=True)
     parser.set_defaults(run=_run)
@@ -60,20 +63,36 @@ def _run(arguments: Namespace) -> None:
         if arguments.out.is_file():
             raise MoteError(f"{arguments.out} is a file. Give --out a folder, for bench.json and bench.png.")
         arguments.out.mkdir(parents=True, exist_ok=True)
-    setup = setup_from(arguments)
+    setup, photos = (
+        setup_from(arguments),
+        _photos(arguments.images, arguments.frames) if arguments.images else [],
+    )
     with ExitStack() as stack:
         pipelines = [
             stack.enter_context(closing(Pipeline(folder, replace(setup, backend=backend))))
             for folder in arguments.bundle or [DEFAULT_BUNDLE]
             for backend in arguments.backends or ["auto"]
         ]
-        timings = benchmark(pipelines, arguments.frames, arguments.batch)
+        timings = benchmark(pipelines, arguments.frames, arguments.batch, photos)
     machine = speed_facts()
     records = [{**asdict(timing), "machine": machine} for timing in timings]
-    print("\n".join(map(json.dumps, records)) if arguments.json else _text(timings, machine))
+    print(
+        "\n".join(map(json.dumps, records)) if arguments.json else _text(timings, machine, arguments.images)
+    )
     if arguments.out:
         (arguments.out / "bench.json").write_text(json.dumps(records, indent=1) + "\n")
         _plot(timings, _hardware(timings[0], machine), arguments.out / "bench.png")
+
+
+def _photos(folder: Path, frames: int) -> list[Path]:
+    """Choose up to so many readable photos, from all along a folder."""
+    from mote_edge.runtime.media.folders import PhotoReader, find_photos
+
+    found = find_photos(folder)
+    photos = [path for path, _ in PhotoReader().read(found[:: max(1, len(found) // frames)][:frames])]
+    if not photos:
+        raise MoteError(f"there is no readable photo in {folder}. Give --images a folder of photos.")
+    return photos
 
 
 def _hardware(timing: Timing, machine: dict[str, Any]) -> str:
@@ -81,7 +100,7 @@ def _hardware(timing: Timing, machine: dict[str, Any]) -> str:
     return ", ".join(filter(None, (machine["cpu"], count(timing.threads, "thread"), machine["gpu"], mode)))
 
 
-def _text(timings: Sequence[Timing], machine: dict[str, Any]) -> str:
+def _text(timings: Sequence[Timing], machine: dict[str, Any], images: Path | None) -> str:
     columns = list(map(_column, timings))
     titles = max(columns, key=len)
     versions = (f"{name} {version}" for name, version in machine["versions"].items())
@@ -89,7 +108,7 @@ def _text(timings: Sequence[Timing], machine: dict[str, Any]) -> str:
         (
             _hardware(timings[0], machine),
             ", ".join((f"Python {machine['python']}", *versions)),
-            f"{count(timings[0].frames, 'frame')} of 1280 x 720\n",
+            f"{count(timings[0].frames, 'frame')} of {images or '1280 x 720'}\n",
             table([[title, *(column.get(title, "-") for column in columns)] for title in titles]),
             f"\npeak memory of the whole benchmark: {timings[-1].peak_memory_mb:.0f} MB",
         )
