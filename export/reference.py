@@ -1,29 +1,70 @@
-"""What a backbone gives for the probes, without torch."""
+"""What a backbone gives for the probes, without torch: in ONNX's own numpy evaluator, which shares no
+kernel with any backend."""
 
-from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
+from mote_edge.export.builder import OPSET
 from mote_edge.export.graph import Graph
+from mote_edge.export.object_graphs import CloseGraph, DenseGraph
 from mote_edge.export.probes import probe_pixels
-from mote_edge.export.transformer import INPUT
+from mote_edge.export.transformer import INPUT, Transformer
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.runtime.system.arrays import join_arrays
-from mote_edge.runtime.system.types import Arrays
+from mote_edge.runtime.system.types import Arrays, Floats, Pixels
+
+
+class Erf(OpRun):
+    """Abramowitz and Stegun's 7.1.26, good to float32's last digits. ONNX's own loops in Python."""
+
+    def _run(self, x: Floats) -> tuple[Floats]:
+        t, series = 1 / (1 + 0.3275911 * np.abs(x)), np.zeros_like(x)
+        for factor in (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592):
+            series += factor
+            series *= t
+        return (np.copysign(1 - series * np.exp(-x * x), x),)
+
+
+class Reference:
+    def __init__(self, backbone: Backbone) -> None:
+        self._backbone, self._graph = backbone, Graph(backbone, "fp32")
+
+    def outputs(self) -> Arrays:
+        return self._run(self._graph, probe_pixels(self._backbone.preprocessing.size))
+
+    def of_object_graph(self, name: str, plain: Backbone, pixels: Pixels) -> Arrays:
+        return self._run((DenseGraph if name == "dense" else CloseGraph)(plain, self._graph), pixels)
+
+    def _run(self, graph: Transformer, pixels: Pixels) -> Arrays:
+        """Go node by node, as the evaluator would keep every value of a whole graph."""
+        whole = graph.finish("weights").graph
+        constants = {tensor.name: self._array(tensor) for tensor in whole.initializer}
+        steps = [ReferenceEvaluator(node, opsets={"": OPSET}, new_ops=[Erf]) for node in whole.node]
+        last_use = {name: at for at, node in enumerate(whole.node) for name in node.input}
+        results = []
+        for image in pixels:
+            values = {**constants, INPUT: image[None]}
+            for at, (node, step) in enumerate(zip(whole.node, steps, strict=True)):
+                given = {name: values[name] for name in node.input}
+                values.update(zip(node.output, step.run(None, given), strict=True))
+                for name in given:
+                    if last_use[name] == at:
+                        del values[name]
+            results.append({name: values[name] for name in graph.output_names})
+        return join_arrays(results)
+
+    def _array(self, tensor: onnx.TensorProto) -> Any:
+        if not (place := {entry.key: entry.value for entry in tensor.external_data}):
+            return onnx.numpy_helper.to_array(tensor)
+        data = memoryview(self._graph.backbone_weights)[int(place["offset"]) :][: int(place["length"])]
+        return np.frombuffer(data, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(
+            tensor.dims
+        )
 
 
 def reference_outputs(backbone: Backbone) -> Arrays:
-    """Run the fp32 graph in ONNX's own numpy evaluator, which shares no kernel with any backend."""
-    graph = Graph(backbone, "fp32")
-    model = graph.finish("weights")
-    for tensor in model.graph.initializer:
-        if place := {entry.key: entry.value for entry in tensor.external_data}:
-            tensor.raw_data = bytes(graph.backbone_weights[int(place["offset"]) :][: int(place["length"])])
-            tensor.data_location = onnx.TensorProto.DEFAULT
-    evaluator, probes = ReferenceEvaluator(model), probe_pixels(backbone.preprocessing.size)
-    results: Iterable[Any] = (
-        evaluator.run(None, {INPUT: image[None]}) for image in probes
-    )  # it keeps every value
-    return join_arrays([dict(zip(evaluator.output_names, each, strict=True)) for each in results])
+    return Reference(backbone).outputs()

@@ -4,8 +4,8 @@ import hashlib
 import json
 import logging
 import math
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -13,8 +13,9 @@ import numpy as np
 
 from mote_edge.export.bank import Bank
 from mote_edge.export.graph import Branch, Graph
+from mote_edge.export.object_graphs import in_torch, stage_object_graphs
 from mote_edge.export.probes import probe_pixels
-from mote_edge.export.reference import reference_outputs
+from mote_edge.export.reference import Reference
 from mote_edge.export.transformer import INPUT
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
@@ -23,16 +24,24 @@ from mote_edge.models.store.model import Model
 from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
-from mote_edge.runtime.classes.catalogue import CLASSES_A_FILE, Task, classes_of, with_experts
+from mote_edge.runtime.classes.catalogue import (
+    CLASSES_A_FILE,
+    Task,
+    classes_of,
+    with_experts,
+    with_object_files,
+)
 from mote_edge.runtime.classes.row_files import write_rows
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
-from mote_edge.runtime.store.manifest import MANIFEST, manifest_bytes
+from mote_edge.runtime.store.manifest import MANIFEST, file_fault, manifest_bytes, read_manifest_alone
+from mote_edge.runtime.store.object_files import RECIPE, ObjectArrays
+from mote_edge.runtime.store.object_graphs import object_graph
 from mote_edge.runtime.store.signing import Signer
 from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.hardware import usable_cores
-from mote_edge.runtime.system.types import Arrays, Json
+from mote_edge.runtime.system.types import Arrays, Json, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +87,14 @@ def export_bundle(
             staged = Bundle.described(staging.path, manifest)
             with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
                 error = self_test(runner, staged, f"the new {precision} graph, which was not saved,")
+            if manifest["object_graphs"] != _earlier_object_graphs(staging, content["backbone"]["file"]):
+                for graph in (object_graph(staged, "dense"), object_graph(staged, "close")):
+                    with closing(
+                        OnnxRuntimeRunner(graph, RunnerOptions(usable_cores()), {CPU: {}})
+                    ) as runner:
+                        self_test(
+                            runner, graph, f"the new {precision} graph for objects, which was not saved,"
+                        )
             if signer:
                 staging.adopt(manifest := signer.sign(manifest))
             staging.commit()
@@ -94,7 +111,16 @@ def start_bundle(folder: Path, backbone: Backbone, recipe: Recipe, precision: st
         if (folder / MANIFEST).exists():
             return
         with Staging(folder, BUNDLE) as staging:
-            content = _stage_graph(staging, backbone, precision, reference_outputs(backbone), recipe.adapters)
+            reference = Reference(backbone)
+            content = _stage_graph(
+                staging,
+                backbone,
+                precision,
+                reference.outputs(),
+                recipe.adapters,
+                None,
+                reference.of_object_graph,
+            )
             staging.describe({**content, "rule": asdict(recipe.rule), "head": None, "tasks": []})
             staging.commit()
 
@@ -119,12 +145,18 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
     written = (
         write_rows(task, each, staging.add_arrays, a_file) for task, each in zip(tasks, rows, strict=True)
     )
+    files = {
+        known.id: staging.add_arrays("objects", replace(arrays, hashes=frozenset()).to_arrays())
+        for known, _ in classes_of(tasks)
+        if (arrays := known.objects and ObjectArrays.from_arrays(model.arrays(known.objects)))
+    }
     return {
         **content,
         "rule": asdict(model.recipe.rule),
         "head": None if head is None else staging.add_arrays("head", {"head": head}),
         "tasks": [
-            asdict(replace(task, adapter=digests.get(task.id), shared_adapter=None)) for task in written
+            asdict(replace(with_object_files(task, files), adapter=digests.get(task.id), shared_adapter=None))
+            for task in written
         ],
     }
 
@@ -136,6 +168,7 @@ def _stage_graph(
     expected: Arrays,
     settings: ExpertSettings,
     adapters: Adapters | None = None,
+    reference: Callable[[str, Backbone, Pixels], Arrays] = in_torch,
 ) -> Json:
     """`expected` is what the graph should give for the probes."""
     branch, listed = None, None
@@ -164,6 +197,9 @@ def _stage_graph(
         "backbone": {"name": backbone.spec.name, "sha256": backbone.spec.sha256, "file": weights_file},
         "preprocessing": asdict(backbone.preprocessing),
         "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in graph.output_names}},
+        "object_graphs": _kept_object_graphs(staging, weights_file)
+        or stage_object_graphs(staging, backbone, graph, weights_file, reference),
+        "object_recipe": RECIPE,
         "adapters": listed,
         "probe": {
             "inputs": staging.add_arrays("probe-inputs", {"pixels": pixels}),
@@ -172,3 +208,26 @@ def _stage_graph(
             ),
         },
     }
+
+
+def _earlier_object_graphs(staging: Staging, weights_file: str) -> Json | None:
+    """Give those of the bundle that is being replaced, if they read the same weights."""
+    with suppress(MoteError, KeyError):
+        earlier = read_manifest_alone(staging.path.parent, BUNDLE)
+        if (earlier["backbone"]["file"], earlier["object_recipe"]) == (weights_file, RECIPE):
+            return dict(earlier["object_graphs"])
+    return None
+
+
+def _kept_object_graphs(staging: Staging, weights_file: str) -> Json | None:
+    """Stage them again. They owe nothing to any class, so neither an export nor an update need pay for
+    them."""
+    graphs = _earlier_object_graphs(staging, weights_file) or {}
+    names = [name for graph in graphs.values() for name in (graph["file"], *graph["probe"].values())]
+    files = read_manifest_alone(staging.path.parent, BUNDLE)["files"] if graphs else {}
+    if any(file_fault(staging.path.parent, name, files[name]) for name in names):
+        return None
+    for name in names:
+        role, suffix = name.rpartition("-")[0], Path(name).suffix
+        staging.add(role, suffix, (staging.path.parent / name).read_bytes())
+    return graphs

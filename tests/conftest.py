@@ -195,3 +195,20 @@ def releases(tmp_path_factory, backbone):
     larger.add(fruit)
     larger.export(root / "other-size")
     return root
+
+
+@pytest.fixture(scope="session")
+def boxed(tmp_path_factory):
+    """A YOLO folder of discs, with one empty scene."""
+    from tests.discs import TAUGHT, alone, write_yolo
+
+    scenes = [things for colour in TAUGHT for things in alone(colour)]
+    return write_yolo(tmp_path_factory.mktemp("boxed"), [*scenes, []])
+
+
+@pytest.fixture(scope="session")
+def finding_bundle(tmp_path_factory, blank, boxed):
+    """A device that was taught from `boxed`. Tests copy it."""
+    folder = shutil.copytree(blank, tmp_path_factory.mktemp("finding") / "bundle")
+    must("teach", boxed, "--bundle", folder, "--backend", "onnxruntime", "--threads", 1)
+    return folder

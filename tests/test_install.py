@@ -247,10 +247,10 @@ def test_rollback_returns_once_to_what_the_last_installation_replaced(
     cli("install", "--rollback", "--bundle", device).refused("no previous bundle")
 
 
-@pytest.mark.parametrize("pattern", ["manifest.json", "graph-*"])
-def test_rollback_mends_a_damaged_bundle(weeks, updates, device, pattern):
+@pytest.mark.parametrize("part", ["manifest", "graph"])
+def test_rollback_mends_a_damaged_bundle(weeks, updates, device, part):
     install(updates, device)
-    flip(next(device.glob(pattern)))
+    flip(Bundle.open(device).graph if part == "graph" else device / "manifest.json")
     rollback(device)
     assert contents(device) == contents(weeks[0])
 
@@ -263,7 +263,7 @@ def test_a_device_holds_two_bundles_and_one_backbone(weeks, device, tmp_path):
         )
     assert len(list(device.rglob("manifest.json"))) == 2
     assert len({path.stat().st_ino for path in device.rglob("backbone-*")}) == 1
-    assert len(list(device.glob("*.onnx"))) == 1
+    assert len(list(device.glob("*.onnx"))) == 3  # with the two for objects
 
 
 @pytest.mark.parametrize("moment", [(store, "sha256_of"), (Bundle, "arrays")], ids=["checking", "loading"])

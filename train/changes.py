@@ -1,9 +1,10 @@
 """From a folder of class folders to a committed change and its report."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from mote_edge.models.backbone.network import Network
 from mote_edge.models.store.editing import classes_named, renamings
 from mote_edge.models.store.history import photos_learned
 from mote_edge.models.store.model import Model
@@ -11,15 +12,22 @@ from mote_edge.runtime.classes.catalogue import classes_of
 from mote_edge.runtime.decisions.report import Report
 from mote_edge.runtime.media.folders import ClassFolders, find_classes
 from mote_edge.runtime.media.names import clean_name
+from mote_edge.runtime.objects.passes import CLOSE_SIDE, DENSE_SIDE, Passes
+from mote_edge.runtime.store.object_files import ObjectArrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
-from mote_edge.runtime.system.wording import count
+from mote_edge.runtime.system.wording import count, some
+from mote_edge.runtime.teaching.object_classes import with_found
+from mote_edge.runtime.teaching.object_photos import ObjectPhotos, photos_with_boxes
 from mote_edge.train.data.checking import ClassPhotos, check_photos, without_repeats
 from mote_edge.train.data.held_out import warn_of_photos_in_two_classes
 from mote_edge.train.report import make_report, nothing_new
-from mote_edge.train.trainer import TrainOptions, training
+from mote_edge.train.trainer import Trainer, TrainOptions, training
 
 log = logging.getLogger(__name__)
+
+_CROPS = 100
+"""Of a class, from photos with boxes."""
 
 
 def add_task(
@@ -29,7 +37,10 @@ def add_task(
     name, marked = None if name is None else clean_name(name), set(map(clean_name, background))
     if name is not None and not name.strip():
         raise MoteError("--task is empty. Give the task a name, or leave the flag out.")
-    found = find_classes(images)
+    known = Model.find(folder) if folder.is_dir() else None
+    taken = [each.name for each, _ in classes_of(known.tasks)] if known else []
+    found, photos = _photos(images, options, marked, taken)
+    marked |= photos.background if photos else set()
     with training(folder, options) as trainer:
         before = trainer.model
         trainer.check(found, name, marked)
@@ -42,23 +53,71 @@ def add_task(
             )
         classes = _checked(found, images, {})
         trainer.frame(classes)
+        objects = _objects(trainer, photos)
         with progress("training", trainer.work(classes)) as advance:
-            learned = trainer.learn(classes, name, marked, advance, measured=True)
-        return trainer.model, make_report(trainer, before, learned)
+            learned = trainer.learn(classes, name, marked, advance, measured=True, objects=objects)
+        return trainer.model, with_found(
+            make_report(trainer, before, learned), sorted(objects.keys() - marked)
+        )
 
 
 def extend_classes(folder: Path, images: Path, options: TrainOptions) -> tuple[Model, Report]:
     """Give more photos to classes that the model in `folder` knows."""
-    found = find_classes(images)
-    classes_named(Model.open(folder), list(found), "Teach new classes with `mote-edge train add`.")
+    model = Model.open(folder)
+    background = {each.name for each, _ in classes_of(model.tasks) if each.background}
+    found, photos = _photos(images, options, background, ())
+    if photos and (new := photos.background - background):
+        log.warning(
+            "left out the photos with no boxes, as the model has no background class of that name: %s",
+            some(sorted(new)),
+        )
+        found = photos.classes = {name: files for name, files in found.items() if name not in new}
+    classes_named(model, list(found), "Teach new classes with `mote-edge train add`.")
     with training(folder, options) as trainer:
         before = trainer.model
         known = {each.name: photos_learned(before.history, each.id) for each, _ in classes_of(before.tasks)}
-        if not (classes := _checked(found, images, known)):
-            return before, nothing_new(list(found))
+        classes, objects = _checked(found, images, known), _objects(trainer, photos)
+        names = sorted(objects.keys() - background)
+        if not classes:
+            if objects:
+                looks = before.statistics(classes_named(before, list(objects)))
+                trainer.model = before.with_looks(looks, objects=objects)
+            return trainer.model, with_found(nothing_new(list(found)), names)
         with progress("learning", trainer.extending_work(classes)) as advance:
-            learned = trainer.extend(classes, advance)
-        return trainer.model, make_report(trainer, before, learned)
+            learned = trainer.extend(classes, advance, objects)
+        return trainer.model, with_found(make_report(trainer, before, learned), names)
+
+
+def _photos(
+    images: Path, options: TrainOptions, background: Collection[str], taken: Collection[str]
+) -> tuple[ClassFolders, ObjectPhotos | None]:
+    if options.find is not False and (boxed := photos_with_boxes(images, _CROPS, options.tiles, taken=taken)):
+        return boxed.classes, boxed
+    found = find_classes(images)
+    return found, ObjectPhotos(found, background, options.tiles) if options.find else None
+
+
+def _objects(trainer: Trainer, photos: ObjectPhotos | None) -> dict[str, ObjectArrays]:
+    """Learn where things are, from the pictures that their classes have not had."""
+    if photos is None:
+        return {}
+    model, device = trainer.model, trainer.compute.device
+    dense, close = (trainer.backbone.plain(side) for side in (DENSE_SIDE, CLOSE_SIDE))
+    passes = Passes(
+        Network(dense).to(device).dense,
+        dense.preprocessing.size,
+        Network(close).to(device).close,
+        close.preprocessing.size,
+    )
+    stored = {
+        known.name: model.objects(known)
+        for known, _ in classes_of(model.tasks)
+        if known.name in photos.classes
+    }
+    seen = {name: arrays.hashes for name, arrays in stored.items() if arrays}
+    objects = dict(photos.learn(passes, model.backbone.sha256, seen))
+    photos.show_guesses()
+    return objects
 
 
 def _checked(found: ClassFolders, images: Path, known: Mapping[str, set[str]]) -> ClassPhotos:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -28,6 +28,7 @@ from mote_edge.runtime.classes.features import Features, unit
 from mote_edge.runtime.classes.looks import looks_of, with_look
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.store.object_files import ObjectArrays
 from mote_edge.runtime.store.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
@@ -65,6 +66,9 @@ class TrainOptions:
     changes: Json = field(default_factory=dict)
     """Other fields of the recipe, by name."""
     preset: str | None = None
+    find: bool | None = None
+    """Whether classes are taught to be found. None is where the photos have boxes."""
+    tiles: int = 1
 
     @property
     def recipe_changes(self) -> Json:
@@ -184,6 +188,7 @@ class Trainer:
         advance: Advance,
         *,
         measured: bool,
+        objects: Mapping[str, ObjectArrays] | None = None,
     ) -> Learned:
         """Do what `add` does. If `measured`, also prepare for a report, which leaves the model the same."""
         self.check(classes, name, background)
@@ -221,7 +226,9 @@ class Trainer:
         ]
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
         hashes = _hashes(known, classes)
-        self.model = model.with_task(name or self._free_name(), known, adapter, whole, self.backbone, hashes)
+        self.model = model.with_task(
+            name or self._free_name(), known, adapter, whole, self.backbone, hashes, objects
+        )
         return Learned(classes, held_out, spared, no_expert)
 
     def extending_work(self, classes: ClassPhotos) -> float:
@@ -233,7 +240,9 @@ class Trainer:
             for known, task in classes_of(tasks)
         )
 
-    def extend(self, classes: ClassPhotos, advance: Advance) -> Learned:
+    def extend(
+        self, classes: ClassPhotos, advance: Advance, objects: Mapping[str, ObjectArrays] | None = None
+    ) -> Learned:
         """Give known classes a look from more photos, and commit it. No expert changes."""
         model, held_out, summaries = self.model, self._split(classes).held_out, []
         for task in classes_named(model, list(classes)):
@@ -246,7 +255,10 @@ class Trainer:
                 new = summarise_class(known.id, photos, extract, self._recipe, aside)
                 summaries.append([with_look(looks_of(stored, [known.id]), each) for each in new])
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
-        self.model = model.with_looks(whole, _hashes([each for each, _ in classes_of(model.tasks)], classes))
+        if rest := [name for name in objects or () if name not in classes]:
+            whole = Statistics.join([whole, model.statistics(classes_named(model, rest))])
+        hashes = _hashes([each for each, _ in classes_of(model.tasks)], classes)
+        self.model = model.with_looks(whole, hashes, objects=objects)
         return Learned(classes, held_out, spared)
 
     def _why_no_expert(self, classes: ClassPhotos, experts: int) -> str | None:

@@ -15,6 +15,8 @@ class ClassInfo:
     looks: int
     background: bool
     former_names: tuple[str, ...]
+    find: bool = False
+    """Whether it was taught to be found."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,6 @@ def _describe_task(model: Model, task: Task) -> TaskInfo:
     looks, classes = model.statistics([task]), []
     for known in task.classes:
         counts = looks.counts[looks.class_ids == known.id].tolist()
-        classes.append(
-            ClassInfo(known.id, known.name, sum(counts), len(counts), known.background, known.former_names)
-        )
+        rest = known.background, known.former_names, known.objects is not None
+        classes.append(ClassInfo(known.id, known.name, sum(counts), len(counts), *rest))
     return TaskInfo(task.name, task.adapter is not None, tuple(classes))

@@ -26,14 +26,17 @@ from mote_edge.runtime.classes.catalogue import (
     check_class_count,
     classes_of,
     ids_of,
+    object_files,
     only,
     overlay,
+    with_object_files,
 )
 from mote_edge.runtime.classes.looks import by_class
 from mote_edge.runtime.classes.row_files import read_rows, write_rows
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.store.manifest import MANIFEST, Format, read_manifest, sha256_of
+from mote_edge.runtime.store.object_files import ObjectArrays
 from mote_edge.runtime.store.staging import Staging
 from mote_edge.runtime.system.arrays import read_arrays
 from mote_edge.runtime.system.errors import MoteError
@@ -45,7 +48,7 @@ MODEL = Format(
     if_missing="Make one with `mote-edge train add IMAGES`, or name its folder with --model.",
     if_damaged="Restore it from a copy, or train a new one in another folder.",
 )
-_OWN_FILE = re.compile(r"(adapter|statistics|head|backbone)-[0-9a-f]{16}\.(safetensors|npz|bin)")
+_OWN_FILE = re.compile(r"(adapter|statistics|objects|head|backbone)-[0-9a-f]{16}\.(safetensors|npz|bin)")
 
 
 @dataclass(frozen=True)
@@ -184,6 +187,7 @@ class Model:
         statistics: Statistics,
         backbone: Backbone,
         photos: Mapping[str, str] | None = None,
+        objects: Mapping[str, ObjectArrays] | None = None,
     ) -> Model:
         """Commit one more task, which was learned on `backbone`, and give the new state."""
         check_class_count(len(ids_of(self.tasks)) + len(classes))
@@ -201,7 +205,7 @@ class Model:
                 self.shared_adapter or _stage_adapter(staging, backbone.shared),
             )
             task = Task(self.next_task_id, name, tuple(classes), own, (), shared)
-            task = write_rows(task, statistics, staging.add_arrays)
+            task = self._with_objects(write_rows(task, statistics, staging.add_arrays), objects, staging)
             return replace(
                 self.after(Change("add", (task,), photos=photos or {}), (*self.tasks, task)),
                 next_task_id=task.id + 1,
@@ -210,17 +214,37 @@ class Model:
             ).commit(staging)
 
     def with_looks(
-        self, looks: Statistics, photos: Mapping[str, str] | None = None, classes: Tasks = ()
+        self,
+        looks: Statistics,
+        photos: Mapping[str, str] | None = None,
+        classes: Tasks = (),
+        objects: Mapping[str, ObjectArrays] | None = None,
     ) -> Model:
         """Commit rows that take the place of all earlier rows of their classes, and give the new state.
 
-        `classes` has those classes as they are to be, if more changes than their rows.
+        `classes` has those classes as they are to be, if more changes than their rows. `objects` are added to
+        what some of them have, by name.
         """
         before = only(self.tasks, looks.class_ids.tolist())
         with Staging(self.folder, MODEL) as staging:
-            parts = tuple(write_rows(task, looks, staging.add_arrays) for task in classes or before)
+            written = (write_rows(task, looks, staging.add_arrays) for task in classes or before)
+            parts = tuple(self._with_objects(task, objects, staging) for task in written)
             change = Change("extend", before, photos=photos or {})
             return self.after(change, overlay(self.tasks, parts)).commit(staging)
+
+    def objects(self, known: KnownClass) -> ObjectArrays | None:
+        """Give the arrays by which a class is found, if it has any that this release can use."""
+        with MODEL.parsing(self.folder):
+            arrays = ObjectArrays.from_arrays(self.arrays(known.objects)) if known.objects else None
+        return arrays if arrays and arrays.fits(self.backbone.sha256) else None
+
+    def _with_objects(self, task: Task, objects: Mapping[str, ObjectArrays] | None, staging: Staging) -> Task:
+        files = {}
+        for known in task.classes:
+            if objects and known.name in objects:
+                joined = ObjectArrays.join([*filter(None, [self.objects(known)]), objects[known.name]])
+                files[known.id] = staging.add_arrays("objects", joined.to_arrays())
+        return with_object_files(task, files)
 
     def after(self, change: Change, tasks: Tasks) -> Model:
         """Give the state that a change leads to, not yet committed."""
@@ -231,7 +255,7 @@ class Model:
         model = replace(self, head=self._staged_head(staging))
         needed = {model.backbone_file, model.head["file"] if model.head else None}
         for task in model.remembered:
-            needed.update((task.adapter, task.shared_adapter, *task.statistics))
+            needed.update((task.adapter, task.shared_adapter, *task.statistics, *object_files([task])))
         content = {key: value for key, value in asdict(model).items() if key not in ("folder", "files")}
         content["recipe"] = model.recipe.to_json()
         kept = {file: entry for file, entry in self.files.items() if file in needed}

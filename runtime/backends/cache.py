@@ -13,8 +13,8 @@ from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.environment import cache_home
 
 VARIABLE = "MOTE_EDGE_CACHE"
-KEPT = 4
-"""Of each kind of entry, those used last."""
+KEPT = 6
+"""Of each kind of entry, those used last: two bundles' worth, where objects are found."""
 KEPT_BUNDLES = 8
 """The watched folders, of those used last, that have a copy here."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,8 @@ class KnownClass:
     """What it was called before `train rename`, oldest first."""
     batches: tuple[str, ...] = ()
     """The ids of the batches of photos, taught on devices, that `train merge` has folded into its rows."""
+    objects: str | None = None
+    """The file of the arrays by which it is found in a scene, if it was taught so."""
 
     @classmethod
     def from_json(cls, entry: Json) -> KnownClass:
@@ -37,6 +39,7 @@ class KnownClass:
             entry.get("background", False),
             former,
             tuple(entry.get("batches", ())),
+            entry.get("objects"),
         )
 
 
@@ -87,6 +90,15 @@ def expert_of_class(tasks: Sequence[Task]) -> Integers:
 
 def ids_of(tasks: Sequence[Task]) -> list[int]:
     return [known.id for known, _ in classes_of(tasks)]
+
+
+def object_files(tasks: Sequence[Task]) -> list[str]:
+    return [known.objects for known, _ in classes_of(tasks) if known.objects]
+
+
+def with_object_files(task: Task, files: Mapping[int, str]) -> Task:
+    classes = (replace(known, objects=files.get(known.id, known.objects)) for known in task.classes)
+    return replace(task, classes=tuple(classes))
 
 
 def class_files(task: Task) -> list[tuple[KnownClass, str]]:

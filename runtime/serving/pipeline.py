@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.decider import NoClasses, Prediction
 from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.store.keeping import Unkept
 from mote_edge.runtime.store.layer import LAYER_FOLDER, Layer
 from mote_edge.runtime.store.manifest import consistently
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
@@ -25,7 +27,12 @@ from mote_edge.runtime.system.hardware import usable_cores
 from mote_edge.runtime.system.types import Arrays, Picture, Pixels
 from mote_edge.runtime.teaching.combining import Combined
 from mote_edge.runtime.teaching.learning import Describer
+from mote_edge.runtime.teaching.object_classes import ObjectClasses
 from mote_edge.runtime.teaching.redoing import redo_rows, teach_again_notice
+
+if TYPE_CHECKING:  # a device that only labels does not load them
+    from mote_edge.runtime.objects.passes import Passes
+    from mote_edge.runtime.serving.finding import Finding, ObjectRunners
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +46,10 @@ class Setup:
     choices: Choices = field(default_factory=Choices)
     decides: bool = True
     """Teaching alone needs only the graph, and starts sooner without the rule."""
+    find: bool = False
+    """Be ready to find objects from the start, and refuse a bundle that cannot."""
+    tiles: int | None = None
+    """Along a picture's long side. None is as the classes were taught."""
 
 
 class Pipeline:
@@ -60,6 +71,11 @@ class Pipeline:
         self.layer_folder = layer or (bundle.folder if isinstance(bundle, Bundle) else bundle) / LAYER_FOLDER
         self._running: threading.Lock = like._running if like else threading.Lock()
         self._refreshing, self._changes = threading.Lock(), 0
+        self._opening = threading.RLock()
+        self._object_runners: list[ObjectRunners] = like._object_runners if like else []
+        """One, once it is needed."""
+        self._object_classes = ObjectClasses()
+        self._findings: dict[int | None, Finding] = {}
         if isinstance(bundle, Bundle):
             self._load(bundle, like)
         else:
@@ -82,6 +98,14 @@ class Pipeline:
             self._take_layer(self._setup.choices)
             if names := self.combined.to_teach_again:
                 log.warning("%s", teach_again_notice(names))
+        if self._setup.find:
+            try:
+                self._open_object_runners(bundle)
+                self.finding()
+            except BaseException:
+                if not like:
+                    self.close()
+                raise
 
     @property
     def classes(self) -> list[tuple[KnownClass, Task]]:
@@ -117,9 +141,44 @@ class Pipeline:
                 )
             with ONE_BLAS_THREAD:  # the frames need the other cores
                 self.decider = combined.decider(choices)
-        self.combined, self._changes = combined, self._changes + 1
+        with self._opening:
+            findings = {}
+            if self._setup.find and self._findings:  # here, so that no frame waits for it
+                findings[self._setup.tiles] = self._new_finding(combined, self._setup.tiles)
+            self.combined, self._findings, self._changes = combined, findings, self._changes + 1
+
+    @property
+    def passes(self) -> Passes:
+        # By now the folder may be one that others write to.
+        return self._open_object_runners(Unkept(**vars(self.bundle))).passes
+
+    def finding(self, tiles: int | None = None) -> Finding:
+        """From any thread. The first call starts the graphs for objects."""
+        tiles = self._setup.tiles if tiles is None else tiles
+        if finding := self._findings.get(tiles):
+            return finding
+        with self._opening:
+            finding = self._findings[tiles] = self._new_finding(self.combined, tiles)
+            return finding
+
+    def _new_finding(self, combined: Combined, tiles: int | None) -> Finding:
+        from mote_edge.runtime.serving.finding import Finding
+
+        with ONE_BLAS_THREAD:
+            passes, classes = self.passes, self._object_classes.of(self.bundle, combined)
+            return Finding(classes, self.decider, passes, tiles, self._setup.choices.threshold)
+
+    def _open_object_runners(self, bundle: Bundle) -> ObjectRunners:
+        from mote_edge.runtime.serving.finding import ObjectRunners
+
+        with self._opening:
+            if not self._object_runners:
+                self._object_runners.append(ObjectRunners(bundle, self.backend, self.threads))
+            return self._object_runners[0]
 
     def close(self) -> None:
+        for runners in self._object_runners:
+            runners.close()
         with self._running:
             self.runner.close()
 

@@ -1,5 +1,7 @@
 """Teaching a running pipeline. It has each change when the call returns."""
 
+from __future__ import annotations
+
 import hashlib
 import itertools
 import json
@@ -9,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,9 +21,11 @@ from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.corrections import Corrections
 from mote_edge.runtime.decisions.others import MOST_OTHERS
 from mote_edge.runtime.decisions.report import Report
+from mote_edge.runtime.media.images import read_image
 from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.store.layer import OTHER, Batch, class_name
+from mote_edge.runtime.store.object_files import ObjectArrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
 from mote_edge.runtime.teaching.combining import FIRST_LOCAL_ID, Combined
@@ -34,11 +39,16 @@ from mote_edge.runtime.teaching.learning import (
     picture_hash,
     samples_of,
 )
+from mote_edge.runtime.teaching.object_classes import ObjectClasses, with_found
 from mote_edge.runtime.teaching.redoing import with_arrays
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.teaching.object_photos import ObjectPhotos
 
 _MOST_JUDGED_VIEWS = 20_000
 """Features of so many views wait in memory for the report. Later classes go unmeasured."""
 _SAME_VIEW = 0.8
+_EMPTY_PICTURES = 4
 
 
 @dataclass(frozen=True)
@@ -55,27 +65,48 @@ class Teacher:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._folder = pipeline, pipeline.layer_folder
 
-    def teach(self, classes: Mapping[str, Iterable[Picture]], background: Collection[str] = ()) -> Report:
-        """Learn new classes and known ones alike, as one change."""
+    def teach(
+        self,
+        classes: Mapping[str, Iterable[Picture]],
+        background: Collection[str] = (),
+        objects: Mapping[str, ObjectArrays] | None = None,
+        *,
+        views: bool = True,
+    ) -> Report:
+        """Learn new classes and known ones alike, as one change. `objects` are from `prepare_objects`."""
         additions: list[Addition] = []
-        photos, given, views = dict[str, int](), Counter[str](), 0
+        photos, given, held = dict[str, int](), Counter[str](), 0
         for name, pictures in classes.items():
-            made = self.prepare(
-                name, (given.update([name]) or each for each in pictures), background=name in background
-            )
+            counted = (given.update([name]) or each for each in pictures)
+            made = self.prepare(name, counted, background=name in background, views=views)
             for addition in made:
                 photos[addition.batch.name] = photos.get(addition.batch.name, 0) + addition.batch.photos
                 if (
-                    views := views + sum(len(each.features.experts) for each in addition.photos)
+                    held := held + sum(len(each.features.experts) for each in addition.photos)
                 ) > _MOST_JUDGED_VIEWS:
                     addition = addition._replace(photos=())
                 additions.append(addition)
             if not given[name]:
                 what = "other things" if name == OTHER else f'"{name}"'
                 raise MoteError(f"there is no readable photo of {what}. Give some, or leave it out.")
-        kept = self.keep(additions)
+        kept = self.keep(additions, objects)
         judged = [each for each in kept if each.photos and each.batch.name != OTHER]
-        return make_report(self._pipeline.combined, photos, given.total() - sum(photos.values()), judged)
+        report = make_report(self._pipeline.combined, photos, given.total() - sum(photos.values()), judged)
+        return with_found(
+            report, [name for name in objects or () if not self._pipeline.combined.is_background(name)]
+        )
+
+    def prepare_objects(self, photos: ObjectPhotos) -> dict[str, ObjectArrays]:
+        """Learn where things are, from the pictures that their classes have not had. Nothing is changed."""
+        combined, stored = self._present(), ObjectClasses()
+        seen = {name: stored.hashes(combined, combined.present_name(name)) for name in photos.classes}
+        photos.background |= {name for name, known in combined.classes.items() if known.background}
+        layer, empty = combined.layer, (each for each in combined.layer.batches if each.background)
+        files = islice(
+            (file for batch in empty for file in layer.pictures.get(batch.id, ())), _EMPTY_PICTURES
+        )
+        photos.empty = [read_image(layer.path(file)) for file in files]
+        return dict(photos.learn(self._pipeline.passes, combined.bundle.backbone, seen))
 
     def prepare(
         self, name: str, pictures: Iterable[Picture], *, background: bool = False, views: bool = True
@@ -92,9 +123,7 @@ class Teacher:
         new = _unseen(pictures, _hashes(combined, name), self._pipeline.bundle.preprocessing.size)
         while batch := sorted(islice(new, PHOTOS_A_BATCH), key=lambda each: each[0]):
             photos = list(describer.photos(batch, views=views and not other))
-            key = hashlib.sha256(json.dumps([name, [photo.hash for photo in photos]]).encode()).hexdigest()[
-                :16
-            ]
+            key = _digest([name, [photo.hash for photo in photos]])
             arrays = batch_arrays(photos, partial(combined.expert_weights, name), every_sample=other)
             made = Batch(key, name, _class_id(combined.layer.batches, name), len(photos), background)
             yield Addition(made, photos, arrays, kept_pictures(batch))
@@ -112,7 +141,9 @@ class Teacher:
         experts = Features.of(self._pipeline.probe_features, 2).experts.shape[1]
         return Cost(losses(before, after, experts), alike)
 
-    def keep(self, additions: Sequence[Addition]) -> list[Addition]:
+    def keep(
+        self, additions: Sequence[Addition], objects: Mapping[str, ObjectArrays] | None = None
+    ) -> list[Addition]:
         """Commit additions as one change. Give those that no other command has brought meanwhile."""
         with editing_layer(self._pipeline.combined) as (combined, staging):
             layer, kept = combined.layer, list[Addition]()
@@ -120,8 +151,16 @@ class Teacher:
                 if not set(each.arrays["hashes"].tolist()) <= _hashes(combined, each.batch.name):
                     class_id = _class_id([*layer.batches, *(other.batch for other in kept)], each.batch.name)
                     kept.append(each._replace(batch=replace(each.batch, class_id=class_id)))
-            if kept:
-                names, ids = dict.fromkeys(each.batch.name for each in kept), {each.batch.id for each in kept}
+            added = [each.batch for each in kept]
+            for given, arrays in (objects or {}).items():
+                name = combined.present_name(given)
+                if not arrays.hashes <= ObjectClasses().hashes(combined, name):
+                    file = staging.add_arrays("objects", arrays.to_arrays())
+                    key = _digest([name, arrays.backbone, arrays.recipe, sorted(arrays.hashes)])
+                    class_id = _class_id([*layer.batches, *added], name)
+                    added.append(Batch(key, name, class_id, len(arrays.hashes), objects=file))
+            if added:
+                names, ids = dict.fromkeys(batch.name for batch in added), {batch.id for batch in added}
                 replaced = [batch for batch in combined.lacking if batch.id in ids] + _overruled(
                     combined, kept
                 )
@@ -131,7 +170,7 @@ class Teacher:
                     raise MoteError(
                         f"a device keeps {MOST_OTHERS:,} pictures of other things. See `forget --other`."
                     )
-                layer = layer.changed("teach", list(names), [each.batch for each in kept], replaced)
+                layer = layer.changed("teach", list(names), added, replaced)
                 layer = with_arrays(
                     layer, staging, combined.space, {each.batch.id: each.arrays for each in kept}
                 )
@@ -147,6 +186,10 @@ class Teacher:
     def _present(self) -> Combined:
         self._pipeline.refresh()
         return self._pipeline.combined
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def _hashes(combined: Combined, name: str) -> set[int]:

@@ -227,7 +227,8 @@ def _passed_already(serving: Pipeline, bundle: Bundle) -> bool:
 
 def _engine_of(bundle: Bundle) -> object:
     size, probes = bundle.preprocessing.size, bundle.probe_files[0]
-    return bundle.graph.name, bundle.input_name, bundle.output_names, size, probes
+    objects = [graph["file"] for graph in bundle.manifest.get("object_graphs", {}).values()]
+    return bundle.graph.name, bundle.input_name, bundle.output_names, size, probes, objects
 
 
 def _check_decisions(pipeline: Pipeline) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mote_edge.runtime.classes.catalogue import Task
+from mote_edge.runtime.classes.catalogue import Task, object_files
 from mote_edge.runtime.classes.row_files import read_rows
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
@@ -26,7 +26,7 @@ BUNDLE = Format(
     if_damaged="Copy it again, or make it anew with `mote-edge export build`.",
 )
 BUNDLE_FILE = re.compile(
-    r"(graph|backbone|adapters|statistics|head|probe-inputs|probe-outputs)-(?P<hash>[0-9a-f]{16})\.(onnx|data|npz)"
+    r"(graph|backbone|adapters|statistics|objects|head|probe-inputs|probe-outputs)-(?P<hash>[0-9a-f]{16})\.(onnx|data|npz)"
 )
 
 
@@ -86,6 +86,7 @@ class Bundle:
                 *bundle.probe_files,
                 *filter(None, [bundle.head_file]),
                 *(name for task in bundle.tasks for name in task.statistics),
+                *object_files(bundle.tasks),
             }
             if unlisted := used - set(manifest["files"]):
                 raise BUNDLE.damaged(folder, f"{min(unlisted)} has no checksum")
@@ -99,6 +100,11 @@ class Bundle:
                     )
                     raise BUNDLE.damaged(folder, f"{name} {fault}")
         return bundle
+
+    @property
+    def backbone(self) -> str:
+        """The SHA-256 of the weights that it was made from."""
+        return str(self.manifest["backbone"]["sha256"])
 
     def arrays(self, name: str) -> Arrays:
         try:

@@ -8,10 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mote_edge.runtime.classes.catalogue import object_files
 from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
 from mote_edge.runtime.store.manifest import MANIFEST, file_fault, manifest_bytes, read_manifest_alone
+from mote_edge.runtime.store.object_files import ObjectArrays
 from mote_edge.runtime.store.route import newest, route
 from mote_edge.runtime.store.signing import Trust
 from mote_edge.runtime.store.staging import Staging, link_or_copy, sync_folder, write_durably, writing
@@ -137,6 +139,8 @@ def _check(bundle: Bundle) -> None:
     with BUNDLE.parsing(bundle.folder.parent):
         for name in classes_by_file(bundle.tasks):
             Statistics.from_arrays(bundle.arrays(name))
+        for name in object_files(bundle.tasks):
+            ObjectArrays.from_arrays(bundle.arrays(name))
 
 
 def _set_aside(bundle: Bundle, place: Path) -> None:

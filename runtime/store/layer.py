@@ -34,7 +34,7 @@ MOST_UNDOS = 100
 _LONGEST_NAME = 255
 _KEPT_SPACES = 2
 """Rows in the present bundle's features, and in those that a rollback would bring back."""
-_OWN_FILE = re.compile(r"(rows|picture|space)-[0-9a-f]{16}\.(npz|jpg)")
+_OWN_FILE = re.compile(r"(rows|objects|picture|space)-[0-9a-f]{16}\.(npz|jpg)")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Batch:
     """Unless the bundle has a class of this name."""
     photos: int
     background: bool = False
+    objects: str | None = None
+    """The file of a batch that teaches where its class's things are. Such a batch has no rows."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ class Layer:
                 rows[space] = files
         state = replace(self, rows=dict(reversed(rows.items())), pictures=pictures, files={})
         needed = {*rows, *chain(*pictures.values(), *(files.values() for files in rows.values()))}
+        needed |= {batch.objects for batch in remembered.values() if batch.objects}
         content = {key: value for key, value in asdict(state).items() if key not in ("folder", "files", "id")}
         manifest = staging.describe(content, self.files)
         manifest["files"] = {name: manifest["files"][name] for name in sorted(needed)}

@@ -9,7 +9,10 @@ from mote_edge.runtime.system.errors import MoteError
 
 def object_graph(bundle: Bundle, name: Literal["dense", "close"]) -> Bundle:
     if not bundle.manifest.get("object_graphs"):
-        raise MoteError(f"the bundle in {bundle.folder} cannot find objects. Export it again.")
+        raise MoteError(
+            f"the bundle in {bundle.folder} is from an earlier release, and cannot find objects. Export it "
+            "again with `mote-edge export build`, or teach another --bundle."
+        )
     with BUNDLE.parsing(bundle.folder):
         entry = bundle.manifest["object_graphs"][name]
         probes = entry["probe"]["inputs"], entry["probe"]["outputs"]

@@ -1,11 +1,15 @@
 """The loop that labels sources."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.media.resizing import Whole
+from mote_edge.runtime.objects.found import Objects
 from mote_edge.runtime.stream.model import Serving, Unchanging
 from mote_edge.runtime.stream.outputs.output import (
     Labelled,
@@ -24,6 +28,10 @@ from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.events import Event, event
 from mote_edge.runtime.system.types import Picture
 
+if TYPE_CHECKING:  # a stream that only labels does not load them
+    from mote_edge.runtime.objects.counting import Item
+    from mote_edge.runtime.stream.counting import Counting, ItemCounter
+
 __all__ = ["Stream", "StreamSettings", "Unchanging"]
 
 _TICK_S = 0.1
@@ -38,6 +46,8 @@ class StreamSettings:
     max_frames: int | None = None
     trigger_only: bool = False
     """Label only the frames that a trigger asks for. Each answer is then steady at once, and is counted."""
+    counting: Counting | None = None
+    """Find objects, and count those rather than steady answers."""
 
 
 class _ViewState:
@@ -74,6 +84,16 @@ class Stream:
         self._states = {view: _ViewState(settings) for view in self._shared.views}
         self._views = {feed.name: [view for view in self._states if view.feed is feed] for feed in feeds.all}
         self._failing: set[Output] = set()
+        self._counters: dict[View, ItemCounter] = {}
+        self._items: dict[View, list[Item]] = {}
+        """Those that count in the frame being labelled."""
+        self._last: dict[View, Labelled] = {}
+        if settings.counting:
+            from mote_edge.runtime.stream.counting import ItemCounter
+
+            for view in self._states:
+                self._counters[view] = ItemCounter(settings.counting, following=not settings.trigger_only)
+                self._shared.totals.count_items(view.name)
 
     def run(self) -> None:
         """Label frames until the sources end, there have been enough, or an output asks for the end."""
@@ -81,6 +101,7 @@ class Stream:
         try:
             while not (self._feeds.all and self._feeds.ended) and self.frames != self._settings.max_frames:
                 self._step()
+            self._finish([view for view in self._last if not view.feed.source.live])
         except StreamEndedError:
             return
         finally:
@@ -91,12 +112,14 @@ class Stream:
         shared, most = self._shared, self._settings.max_frames
         if not self._feeds.all:
             time.sleep(_TICK_S)
+        ended = [view for view in self._last if view.feed.ended]  # asked first: its last frame may wait
         events, frames = self._feeds.take(_TICK_S)
         with shared.model.turn() as serving:
             news = serving.poll()
         for happened in (*events, *news):
             self._announce(self._lose(happened) if happened["event"] == "source_lost" else happened)
         self._label(frames[: most and most - self.frames])
+        self._finish([view for view in ended if all(feed is not view.feed for feed, _ in frames)])
         for _ in range(len(shared.reported)):
             self._announce(*shared.reported.popleft())
         for _ in range(len(shared.sent)):
@@ -121,13 +144,13 @@ class Stream:
         if not jobs:
             return
         start = time.perf_counter()
-        bundle, moved = self._infer(jobs)
+        bundle, moved = self._find(jobs) if self._counters else self._infer(jobs)
         seconds = time.perf_counter() - start
         answers = {job.view: last for job in jobs if (last := self._states[job.view].last)}
         done = {}
         for job in jobs:
             regions = tuple(
-                RegionAnswer(each.view.name, each.frame.roi, answers[each.view])
+                RegionAnswer(each.view.name, each.frame.roi, answers[each.view], self._objects(each.view))
                 for each in jobs
                 if each.view.feed is job.view.feed and each.view.region and each.frame.roi
             )
@@ -172,6 +195,40 @@ class Stream:
             self._states[jobs[place].view].last = answer
         return bundle, {jobs[place].view for place in moved}
 
+    def _find(self, jobs: Sequence[_Job]) -> tuple[str, set[View]]:
+        """As `_infer`, with the graphs for objects in place of the main one."""
+        from mote_edge.runtime.stream.counting import surest
+
+        moved = set()
+        with self._shared.model.turn() as serving:
+            pipeline = serving.pipeline
+            for view, frame, picture, asked in jobs:
+                state, counter = self._states[view], self._counters[view]
+                if state.gate:
+                    pixels = pipeline.resize([picture.view(Whole)])[0]
+                    still = state.gate.is_still(
+                        pixels, 0, pipeline.version
+                    )  # a stopped belt never goes stale
+                    if counter.rests(frame, still=still) and state.last and not asked:
+                        continue
+                self._items[view] = counter.see(pipeline.finding(), frame)
+                state.last = surest(counter.objects)
+                moved.add(view)
+            return pipeline.bundle.id, moved
+
+    def _objects(self, view: View) -> Objects | None:
+        return self._counters[view].objects if self._counters else None
+
+    def _count(self, view: View, items: Sequence[Item], labelled: Labelled) -> None:
+        for item in items:
+            self._shared.totals.add_item(view.name, item.label, item.direction)
+            picture = None if item.picture is None else item.picture.view(Whole)
+            self._announce(event("item", **labelled.origin(), **self._counters[view].fields(item)), picture)
+
+    def _finish(self, views: Sequence[View]) -> None:
+        for view in views:
+            self._count(view, self._counters[view].finish(), self._last.pop(view))
+
     def _write(
         self,
         job: _Job,
@@ -184,16 +241,29 @@ class Stream:
         view, frame, state = job.view, job.frame, self._states[job.view]
         before, state.clock = state.smoother.steady, frame.clock
         changed = state.smoother.update(answer, frame.clock)
-        steady = state.smoother.steady
+        steady, counting = state.smoother.steady, self._settings.counting
         labelled = Labelled(
-            view.feed.name, frame, bundle, answer, steady, seconds, still, view.region, regions
+            view.feed.name,
+            frame,
+            bundle,
+            answer,
+            steady,
+            seconds,
+            still,
+            view.region,
+            regions,
+            self._objects(view),
+            counting.line if counting else None,
         )
         self.frames += labelled.first
-        if steady and steady.label is not None and (changed or self._settings.trigger_only):
+        if counting:
+            self._last[view] = labelled
+        elif steady and steady.label is not None and (changed or self._settings.trigger_only):
             self._shared.totals.add(view.name, steady.label)
         self._shared.boards[view].write(labelled)
         for output in self._outputs:
             output.write(labelled)
+        self._count(view, self._items.pop(view, ()), labelled)
         if steady and changed:
             ended = {
                 "previous": before and {"label": before.label, "state": before.state},
@@ -209,7 +279,7 @@ class Stream:
         fields = {"request": trigger.request}
         answers = [
             self._shared.history.add(
-                event("trigger_answered", **fields, **labelled.origin(), **asdict(labelled.prediction)),
+                event("trigger_answered", **fields, **labelled.origin(), **labelled.answer()),
                 picture,
             )
             for labelled, picture in results

@@ -53,8 +53,10 @@ class Combined:
         self._looks: dict[tuple[object, ...], Statistics] = dict(earlier._looks) if earlier else {}
         self.batches: dict[str, list[Batch]] = {}
         """By the name that their class has now."""
+        self.object_batches: dict[str, list[Batch]] = {}
         for batch in layer.batches:
-            self.batches.setdefault(self.present_name(batch.name), []).append(batch)
+            kind = self.object_batches if batch.objects else self.batches
+            kind.setdefault(self.present_name(batch.name), []).append(batch)
         self.others = self.batches.pop(OTHER, [])
         self.tasks = self._tasks()
         self.classes = {known.name: known for known, _ in classes_of(self.tasks)}
@@ -79,7 +81,7 @@ class Combined:
     @property
     def lacking(self) -> list[Batch]:
         """The batches that have no rows in this bundle's features."""
-        return [batch for batch in self.layer.batches if batch.id not in self.arrays]
+        return [batch for batch in self.layer.batches if batch.id not in self.arrays and not batch.objects]
 
     @property
     def to_teach_again(self) -> list[str]:
@@ -89,6 +91,17 @@ class Combined:
             for name, batches in self.batches.items()
             if not any(batch.id in self.arrays or batch.id in self._merged(name) for batch in batches)
         ]
+
+    def taught(self, name: str) -> list[Batch]:
+        """Give all of a class's batches, of either kind."""
+        return [*self.batches.get(name, ()), *self.object_batches.get(name, ())]
+
+    def is_background(self, name: str) -> bool:
+        return bool((known := self.classes.get(self.present_name(name))) and known.background)
+
+    def finds(self, name: str) -> bool:
+        """Tell whether a class was taught to be found."""
+        return name in self.object_batches or bool((known := self.bundle_class(name)) and known.objects)
 
     def usable(self, name: str) -> list[Batch]:
         return sorted(

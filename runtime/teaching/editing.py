@@ -21,6 +21,8 @@ class ClassState:
     taught_photos: int
     pictures: tuple[str, ...]
     """The layer's files."""
+    find: bool = False
+    """Whether it was taught to be found."""
 
 
 @contextmanager
@@ -40,13 +42,13 @@ def forget(earlier: Combined, names: Sequence[str]) -> list[str]:
     with editing_layer(earlier) as (combined, staging):
         names = list(dict.fromkeys(name if name == OTHER else _known_name(combined, name) for name in names))
         own = {name: known.name for name in names if (known := combined.bundle_class(name))}
-        hidden = {*combined.layer.hidden, *(own[name] for name in own if name not in combined.batches)}
-        taught = [batch for name in names for batch in combined.batches.get(name, ())]
+        hidden = {*combined.layer.hidden, *(own[name] for name in own if not combined.taught(name))}
+        taught = [batch for name in names for batch in combined.taught(name)]
         taught += combined.others * (OTHER in names)
         replace(combined.layer.changed("forget", names, removed=taught), hidden=tuple(sorted(hidden))).commit(
             staging
         )
-    return [name for name in own if name in combined.batches]
+    return [name for name in own if combined.taught(name)]
 
 
 def rename(earlier: Combined, old: str, new: str) -> None:
@@ -55,7 +57,7 @@ def rename(earlier: Combined, old: str, new: str) -> None:
         old, new, layer = _known_name(combined, old), class_name(new), combined.layer
         if new in combined.classes or new in combined.batches or combined.present_name(new) not in (new, old):
             raise MoteError(f'there is a class "{combined.present_name(new)}" already. Give another name.')
-        batches, renamed = combined.batches.get(old, []), dict(layer.renamed)
+        batches, renamed = combined.taught(old), dict(layer.renamed)
         if known := combined.bundle_class(old):
             renamed = {key: name for key, name in renamed.items() if name != old} | {known.name: new}
         layer = layer.changed("rename", (old, new), [replace(batch, name=new) for batch in batches], batches)
@@ -83,9 +85,8 @@ def class_states(combined: Combined) -> list[ClassState]:
         known, batches = combined.classes.get(name), combined.batches.get(name, ())
         pictures = tuple(file for batch in batches for file in combined.layer.pictures.get(batch.id, ()))
         counts = photos.get(known.id, 0) if known else 0, sum(batch.photos for batch in batches)
-        states.append(
-            ClassState(name, known.id if known else None, bool(known and known.background), *counts, pictures)
-        )
+        class_id, background = (known.id, known.background) if known else (None, False)
+        states.append(ClassState(name, class_id, background, *counts, pictures, combined.finds(name)))
     return states
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,13 @@ from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.store.bundle import BUNDLE_FILE
 from mote_edge.runtime.store.layer import Batch, class_name
 from mote_edge.runtime.store.manifest import MANIFEST, Format
+from mote_edge.runtime.store.object_files import RECIPE, ObjectArrays
 from mote_edge.runtime.store.staging import write_durably
 from mote_edge.runtime.system.arrays import pack_arrays, read_arrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays
 from mote_edge.runtime.teaching.combining import Combined
+from mote_edge.runtime.teaching.object_classes import ObjectClasses
 from mote_edge.runtime.teaching.spaces import preprocessing_in
 
 TAUGHT = Format(
@@ -35,21 +37,29 @@ class TaughtFile:
     batches: list[Batch]
     rows: Statistics
     """One for each batch."""
+    objects: dict[Batch, ObjectArrays] = field(default_factory=dict)
+    """The batches that teach where things are."""
 
     @classmethod
     def of(cls, combined: Combined) -> TaughtFile:
         """Take the batches that fit the bundle. A class of the bundle goes by its name in the model."""
-        batches = [
-            replace(batch, name=known.name if (known := combined.bundle_class(name)) else name)
-            for name in combined.batches
-            for batch in combined.usable(name)
-        ]
-        if not batches:
+
+        def named(batch: Batch, name: str) -> Batch:
+            return replace(batch, name=known.name if (known := combined.bundle_class(name)) else name)
+
+        batches = [named(batch, name) for name in combined.batches for batch in combined.usable(name)]
+        objects = {
+            named(batch, name): arrays
+            for name in combined.classes
+            for batch, arrays in ObjectClasses().taught(combined, name)
+        }
+        if not (batches or objects):
             raise MoteError(
                 f"nothing has been taught in {combined.bundle.folder} for this bundle. See `mote-edge teach`."
             )
-        rows = Statistics.join([Statistics.from_arrays(combined.arrays[batch.id]) for batch in batches])
-        return cls(combined.bundle.manifest["backbone"]["name"], combined.space, batches, rows)
+        parts = [Statistics.from_arrays(combined.arrays[batch.id]) for batch in batches]
+        rows = Statistics.join(parts) if parts or not combined.own else combined.own.looks.rows(slice(0))
+        return cls(combined.bundle.manifest["backbone"]["name"], combined.space, batches, rows, objects)
 
     def write(self, path: Path) -> None:
         if path.is_dir() or path.name == MANIFEST or BUNDLE_FILE.fullmatch(path.name):
@@ -61,11 +71,17 @@ class TaughtFile:
             "version": TAUGHT.version,
             "backbone": self.backbone,
             "batches": list(map(asdict, self.batches)),
+            "objects": list(map(asdict, self.objects)),
         }
         arrays = {
             "index": np.frombuffer(json.dumps(index).encode(), np.uint8),
             **self.space,
             **self.rows.to_arrays(),
+            **{
+                f"objects.{place}.{name}": part
+                for place, each in enumerate(self.objects.values())
+                for name, part in each.to_arrays().items()
+            },
         }
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.partial")
@@ -83,12 +99,20 @@ class TaughtFile:
             arrays = read_arrays(path)
             index = json.loads(arrays["index"].tobytes())
             TAUGHT.check(index, path)
-            batches = [Batch(**{**entry, "name": class_name(entry["name"])}) for entry in index["batches"]]
+            batches, boxed = (
+                [Batch(**{**entry, "name": class_name(entry["name"])}) for entry in entries]
+                for entries in (index["batches"], index.get("objects", ()))
+            )
+            parts: list[Arrays] = [{} for _ in boxed]
+            for key in [key for key in arrays if key.startswith("objects.")]:
+                _, place, name = key.split(".", 2)
+                parts[int(place)][name] = arrays.pop(key)
             taught = cls(
                 index["backbone"],
                 {key: arrays[key] for key in ("preprocessing", "probes")},
                 batches,
                 Statistics.from_arrays(arrays),
+                dict(zip(boxed, map(ObjectArrays.from_arrays, parts), strict=True)),
             )
             taught._check()
         except (
@@ -109,7 +133,10 @@ class TaughtFile:
     def _check(self) -> None:
         rows, parts = self.rows, self.rows.to_arrays().values()
         preprocessing_in(self.space)
+        for each in self.objects.values():
+            if each.recipe == RECIPE:
+                ObjectArrays.join([each, each])  # which fails on arrays of other shapes
         if not all(len(part) == len(self.batches) and np.isfinite(part).all() for part in parts):
             raise ValueError("its rows are not its batches'")
-        if rows.counts.min() < 1 or rows.descriptor.means.shape[1:] != self.space["probes"].shape[1:]:
+        if (rows.counts < 1).any() or rows.descriptor.means.shape[1:] != self.space["probes"].shape[1:]:
             raise ValueError("its rows are not of its features")

@@ -13,10 +13,12 @@ __all__ = [
     "Candidate",
     "Classifier",
     "Features",
+    "Found",
     "Knowledge",
     "ModelFolder",
     "ModelInfo",
     "MoteError",
+    "Objects",
     "Prediction",
     "Report",
     "install",
@@ -28,9 +30,11 @@ _HOMES = {
     "Candidate": "runtime.decisions.decider",
     "Classifier": "classifier",
     "Features": "runtime.classes.features",
+    "Found": "runtime.objects.found",
     "Knowledge": "runtime.decisions.knowledge",
     "ModelFolder": "model_folder",
     "ModelInfo": "models.store.description",
+    "Objects": "runtime.objects.found",
     "Prediction": "runtime.decisions.decider",
     "Report": "runtime.decisions.report",
     "install": "updates",
@@ -48,6 +52,7 @@ if TYPE_CHECKING:
     from mote_edge.runtime.decisions.knowledge import Knowledge
     from mote_edge.runtime.decisions.report import Report
     from mote_edge.runtime.media.images import read_image
+    from mote_edge.runtime.objects.found import Found, Objects
     from mote_edge.updates import install, pack_update, rollback
 else:
 

@@ -16,6 +16,7 @@ from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.decisions.report import Report
 from mote_edge.runtime.decisions.rules import OwnRule
 from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.objects.found import Objects
 from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from mote_edge.runtime.serving.teacher import Teacher
 from mote_edge.runtime.serving.watching import Watcher
@@ -87,6 +88,11 @@ class Classifier:
         """Label a file, or a uint8 array of any size: grey, or in OpenCV's colour order unless `rgb`."""
         picture = _picture(image, rgb)
         return self._present().classify(picture)
+
+    def find(self, image: Image, *, rgb: bool = False, tiles: int | None = None) -> Objects:
+        """Give the box and the label of each thing in a picture. `tiles` is by default as was taught."""
+        picture = _picture(image, rgb)
+        return self._present().finding(tiles).find(picture)
 
     def teach(
         self, name: str, images: Image | Iterable[Image], *, background: bool = False, rgb: bool = False

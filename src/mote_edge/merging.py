@@ -20,6 +20,7 @@ from mote_edge.runtime.classes.looks import looks_of
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.choices import columns_by_name
 from mote_edge.runtime.store.layer import Batch
+from mote_edge.runtime.store.object_files import ObjectArrays
 from mote_edge.runtime.store.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.teaching.spaces import feature_space, preprocessing_in, same_space
@@ -44,6 +45,7 @@ class _Class(NamedTuple):
     known: KnownClass
     looks: Statistics
     photos: int
+    objects: ObjectArrays | None = None
 
 
 def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = None) -> Merged:
@@ -74,14 +76,22 @@ def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = Non
                 seen.add(batch.id)
                 name = classes[columns[batch.name]].name if batch.name in columns else batch.name
                 given.setdefault(name, []).append((batch, file.rows.rows(slice(place, place + 1))))
+        boxed: dict[str, dict[str, ObjectArrays]] = {}
+        for batch, arrays in (pair for file in files.values() for pair in file.objects.items()):
+            name = classes[columns[batch.name]].name if batch.name in columns else batch.name
+            if batch.id not in seen and arrays.fits(model.backbone.sha256) and name in {*columns, *given}:
+                boxed.setdefault(name, {})[batch.id] = arrays
         stored, merged = model.statistics(model.tasks) if classes else None, dict[str, _Class]()
-        for name in sorted(given):
+        for name in sorted({*given, *boxed}):
             new_id = model.next_class_id + len(merged.keys() - columns)
-            background = any(batch.background for batch, _ in given[name])
+            background = any(batch.background for batch, _ in given.get(name, ()))
             known = classes[columns[name]] if name in columns else KnownClass(new_id, name, background)
             looks = looks_of(stored, [known.id]) if stored and name in columns else None
-            merged[name] = _with_rows(model, known, looks, given[name])
-        old = {name: each for name, each in merged.items() if name in columns and each.photos}
+            learned = _with_rows(model, known, looks, given.get(name, []))
+            merged[name] = _with_objects(learned, boxed.get(name, {}))
+        old = {
+            name: each for name, each in merged.items() if name in columns and (each.photos or each.objects)
+        }
         new = {name: each for name, each in merged.items() if name not in columns}
         model = _extended(model, list(old.values())) if old else model
         model = _added(model, list(new.values()), loaded) if new else model
@@ -109,19 +119,32 @@ def _with_rows(model: Model, known: KnownClass, stored: Statistics | None, given
     return _Class(known, looks, sum(batch.photos for batch in taken))
 
 
+def _with_objects(learned: _Class, batches: dict[str, ObjectArrays]) -> _Class:
+    if not batches:
+        return learned
+    known = replace(learned.known, batches=tuple(sorted([*learned.known.batches, *batches])))
+    return learned._replace(known=known, objects=ObjectArrays.join([batches[key] for key in sorted(batches)]))
+
+
+def _objects(classes: list[_Class]) -> dict[str, ObjectArrays]:
+    return {each.known.name: each.objects for each in classes if each.objects}
+
+
 def _extended(model: Model, classes: list[_Class]) -> Model:
     by_id = {each.known.id: each.known for each in classes}
     tasks = tuple(
         replace(task, classes=tuple(by_id[known.id] for known in task.classes))
         for task in only(model.tasks, by_id)
     )
-    return model.with_looks(Statistics.join([each.looks for each in classes]), classes=tasks)
+    return model.with_looks(Statistics.join([each.looks for each in classes]), None, tasks, _objects(classes))
 
 
 def _added(model: Model, classes: list[_Class], backbone: Backbone) -> Model:
     taken, looks = {task.name for task in model.tasks}, Statistics.join([each.looks for each in classes])
     name = next(name for number in itertools.count(1) if (name := f"taught-{number}") not in taken)
-    return model.with_task(name, [each.known for each in classes], None, looks, backbone)
+    return model.with_task(
+        name, [each.known for each in classes], None, looks, backbone, None, _objects(classes)
+    )
 
 
 def _aligned(row: Statistics) -> Statistics:

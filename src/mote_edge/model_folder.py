@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -77,15 +78,23 @@ class ModelFolder:
         )
 
     def add(
-        self, images: str | os.PathLike[str], *, task: str | None = None, background: str | Sequence[str] = ()
+        self,
+        images: str | os.PathLike[str],
+        *,
+        task: str | None = None,
+        background: str | Sequence[str] = (),
+        find: bool | None = None,
+        tiles: int = 1,
     ) -> Report:
         """Learn one task from class folders or an export. `background` names classes that show nothing."""
         names = [background] if isinstance(background, str) else background
-        return add_task(self._folder, Path(images), self._options, task, names)[1]
+        return add_task(
+            self._folder, Path(images), replace(self._options, find=find, tiles=tiles), task, names
+        )[1]
 
-    def extend(self, images: str | os.PathLike[str]) -> Report:
+    def extend(self, images: str | os.PathLike[str], *, find: bool | None = None, tiles: int = 1) -> Report:
         """Give known classes more photos, from class folders or an export."""
-        return extend_classes(self._folder, Path(images), self._options)[1]
+        return extend_classes(self._folder, Path(images), replace(self._options, find=find, tiles=tiles))[1]
 
     def remove(self, *classes: str, task: str | None = None) -> None:
         """Take away some classes, or one whole task."""

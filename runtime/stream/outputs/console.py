@@ -3,11 +3,13 @@
 import logging
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Sequence
 
 from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.objects.found import Found
 from mote_edge.runtime.stream.outputs.lines import ROOM, LineFile
-from mote_edge.runtime.stream.outputs.output import Labelled, Output
+from mote_edge.runtime.stream.outputs.output import Labelled, Output, RegionAnswer
 from mote_edge.runtime.stream.outputs.rate import Rate
 from mote_edge.runtime.stream.outputs.relay import Relay
 from mote_edge.runtime.system.events import Event, describe_event
@@ -16,15 +18,26 @@ from mote_edge.runtime.system.terminal import printable
 log = logging.getLogger(__name__)
 
 
-def describe(prediction: Prediction) -> str:
+def describe(prediction: Prediction | Found) -> str:
     """The confidence of an unknown picture is its nearest class's, and would read as that of "unknown"."""
     answer = prediction.label or prediction.state
     return answer if prediction.state == "unknown" else f"{answer}  {prediction.confidence:.0%}"
 
 
+def describe_objects(objects: Sequence[Found]) -> str:
+    """Give "2 apple, 1 unknown" and the like."""
+    counts = Counter(each.label or each.state for each in objects)
+    return ", ".join(f"{counts[name]} {name}" for name in sorted(counts)) or "nothing"
+
+
+def describe_answer(answer: Labelled | RegionAnswer) -> str:
+    return describe(answer.prediction) if answer.objects is None else describe_objects(answer.objects)
+
+
 def _describe_event(happened: Event) -> str:
-    region = happened.get("region")
-    return describe_event({**happened, "source": f"{happened['source']}: {region}"} if region else happened)
+    region, direction = happened.get("region"), happened.get("direction")
+    text = describe_event({**happened, "source": f"{happened['source']}: {region}"} if region else happened)
+    return f"{text}, going {direction}" if direction else text
 
 
 class LiveLine(Output):
@@ -44,8 +57,8 @@ class LiveLine(Output):
             return
         frame, rate, several = labelled.frame, self._rates[labelled.source], len(self._rates) > 1
         rate.tick()
-        regions = ", ".join(f"{each.name}: {describe(each.prediction)}" for each in labelled.regions)
-        answer = self._answers[labelled.source] = regions or describe(labelled.prediction)
+        regions = ", ".join(f"{each.name}: {describe_answer(each)}" for each in labelled.regions)
+        answer = self._answers[labelled.source] = regions or describe_answer(labelled)
         line = f"{frame.file or f'frame {frame.index}  {rate.per_second:.1f} fps'}  {answer}"
         if frame.file or not self._terminal:
             self._print(f"{labelled.source}  " * (several and not frame.file) + line)

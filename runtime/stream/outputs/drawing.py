@@ -1,8 +1,11 @@
 """Pictures for people: a frame with its region, and its answer."""
 
 import cv2
+import numpy as np
 
-from mote_edge.runtime.stream.outputs.console import describe
+from mote_edge.runtime.media.sheets import GREEN, ORANGE, draw_box
+from mote_edge.runtime.objects.found import Objects
+from mote_edge.runtime.stream.outputs.console import describe, describe_answer
 from mote_edge.runtime.stream.outputs.output import Labelled
 from mote_edge.runtime.stream.sources.region import Box
 from mote_edge.runtime.stream.sources.source import Frame
@@ -22,14 +25,28 @@ def preview(frame: Frame, longest_side: int | None = None) -> Picture:
 def annotated(labelled: Labelled, longest_side: int | None = None) -> Picture:
     if not labelled.regions:
         picture = preview(labelled.frame, longest_side)
-        _caption(picture, describe(labelled.prediction), max(1, picture.shape[1] / 640))
+        _caption(picture, describe_answer(labelled), max(1, picture.shape[1] / 640))
+        _draw_objects(picture, labelled, labelled.frame.roi, labelled.objects)
         return picture
     picture = _copy(labelled.frame, longest_side)
-    for name, box, prediction in labelled.regions:
-        inside = _outline(picture, labelled.frame, box).cut(picture)
+    for region in labelled.regions:
+        inside = _outline(picture, labelled.frame, region.box).cut(picture)
         if inside.size:
-            _caption(inside, f"{name}: {describe(prediction)}", max(0.7, picture.shape[1] / 1280))
+            _caption(inside, f"{region.name}: {describe_answer(region)}", max(0.7, picture.shape[1] / 1280))
+        _draw_objects(picture, labelled, region.box, region.objects)
     return picture
+
+
+def _draw_objects(picture: Picture, labelled: Labelled, view: Box | None, objects: Objects | None) -> None:
+    height, width = labelled.frame.picture.shape[:2]
+    scale, (left, top, right, bottom) = picture.shape[1] / width, view or (0, 0, width, height)
+    if labelled.line:
+        ends = (np.reshape(labelled.line, (2, 2)) * (right - left, bottom - top) + (left, top)) * scale
+        start, end = np.rint(ends).astype(int).tolist()
+        cv2.line(picture, start, end, _WHITE, max(2, picture.shape[1] // 400))
+    for each in objects or ():
+        text = f"#{each.track} {describe(each)}"
+        draw_box(picture, np.multiply(each.box, scale), text, GREEN if each.label else ORANGE)
 
 
 def _copy(frame: Frame, longest_side: int | None) -> Picture:

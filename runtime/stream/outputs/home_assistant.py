@@ -38,8 +38,10 @@ class HomeAssistant(Output):
         broker.subscribe(f"{prefix}/status", self._birth)
 
     def announce(self, happened: Event) -> None:
-        shows = happened["event"] == "trigger_answered" or (
-            happened["event"] == "label_changed" and happened["state"] != "empty"
+        shows = happened["event"] in ("trigger_answered", "item") or (
+            happened["event"] == "label_changed"
+            and happened["state"] != "empty"
+            and not self._shared.totals.items
         )
         if shows:
             self._unsent[self._views[happened["source"], happened.get("region")]] = happened["id"]
@@ -49,7 +51,12 @@ class HomeAssistant(Output):
         if not client.is_connected():
             return
         labels = [known.name for known in self._shared.model.classes]
-        occasion = self._broker.connections, self._births, labels[: MOST_CLASS_SENSORS + 1]
+        occasion = (
+            self._broker.connections,
+            self._births,
+            labels[: MOST_CLASS_SENSORS + 1],
+            list(self._shared.totals.items),
+        )
         if occasion != self._announced:
             self._announced = occasion
             self._discover(labels if len(labels) <= MOST_CLASS_SENSORS else [])
@@ -125,6 +132,17 @@ class HomeAssistant(Output):
                 **live,
             },
         }
+        if view.name in self._shared.totals.items:
+            components["unknown items"] = {**count, "value_template": "{{ value_json.unknown }}"}
+            components["total"]["json_attributes_template"] = (
+                "{{ {'counts': value_json.counts, 'directions': value_json.directions} | to_json }}"
+            )
+            components["reset counts"] = {
+                "platform": "button",
+                "command_topic": f"{topic}/reset",
+                "payload_press": view.name,
+                "availability": online,
+            }
         for label in labels:
             quoted = json.dumps(label, ensure_ascii=False)  # Jinja reads it as a string, whatever it holds
             components[f"{label} count"] = {

@@ -20,6 +20,7 @@ _COLUMNS = (
     *("time", "event", "source", "frame", "file", "bundle"),
     *("label", "state", "class_id", "confidence", "task", "output", "cause"),
     *("region", "id", "sequence", "lasted", "request", "position"),
+    *("track", "direction", "objects"),
 )
 
 
@@ -132,5 +133,6 @@ class Csv(Lines):
 
     def _line(self, record: dict[str, Any]) -> str:
         line = io.StringIO()
+        record = record | {"objects": json.dumps(record["objects"])} if "objects" in record else record
         csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in self._columns)
         return line.getvalue()

@@ -13,6 +13,7 @@ from pyModbusTCP.constants import EXP_DATA_ADDRESS, EXP_NONE, EXP_SLAVE_DEVICE_B
 from pyModbusTCP.server import DataBank, DataHandler, ModbusServer
 
 from mote_edge.runtime.stream.outputs.output import Output
+from mote_edge.runtime.stream.resetting import reset_totals
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.errors import MoteError
@@ -23,7 +24,8 @@ log = logging.getLogger(__name__)
 BLOCK = 1000
 """Registers for each view."""
 MOST_CONNECTIONS = 64
-_REQUEST, _COUNTS = 9, 100
+_REQUEST, _RESET, _COUNTS = 9, 26, 100
+_DIRECTIONS = ("left", "right", "up", "down")
 _STATES = {"waiting": 0, "known": 1, "unknown": 2, "empty": 3, "lost": 4, "source_lost": 4}
 _FAILED = 5
 _NO_CLASS = 0xFFFF_FFFF
@@ -43,6 +45,7 @@ class _Lane:
     answers: int = 0
     answer: tuple[int, ...] = _NO_ANSWER
     heartbeat: int = 0
+    reset: int = 0
 
 
 class Modbus(Output):
@@ -131,9 +134,16 @@ class _Registers(DataHandler):  # type: ignore[misc]
 
     def write_h_regs(self, address: int, words: list[int], _: object) -> Any:
         number, first = divmod(address, BLOCK)
-        if number >= len(self._lanes) or (first, len(words)) != (_REQUEST, 1):
+        if number >= len(self._lanes) or len(words) != 1 or first not in (_REQUEST, _RESET):
             return self.Return(EXP_DATA_ADDRESS)
-        self._lanes[number].request = words[0]
+        lane = self._lanes[number]
+        with self._lock:
+            if first == _REQUEST:
+                lane.request = words[0]
+            else:  # on a rise alone, as a PLC writes the same word in every cycle
+                if words[0] and not lane.reset:
+                    reset_totals(self._shared, [lane.view])
+                lane.reset = words[0]
         return self.Return(EXP_NONE)
 
     def _bits(self, name: str, address: int, count: int) -> Any:
@@ -148,10 +158,14 @@ class _Registers(DataHandler):  # type: ignore[misc]
 
     def _words(self, lane: _Lane, *, with_counts: bool) -> list[int]:
         shared = self._shared
-        board, counts = shared.boards[lane.view], shared.totals.of(lane.view.name)
+        board, totals = shared.boards[lane.view], shared.totals.record(lane.view.name)
+        counts, ways = totals["counts"], totals.get("directions", {})
         ready = board.frame is not None and not shared.model.fault
         words = [lane.heartbeat, ready, lane.busy, lane.answers, *lane.answer, lane.answered, lane.request]
         words += [*_answer(board.current()), *_halves(sum(counts.values()))]
+        for number in (totals.get("unknown", 0), *(sum(ways.get(way, {}).values()) for way in _DIRECTIONS)):
+            words += _halves(number)
+        words.append(lane.reset)
         words += [0] * (_COUNTS - len(words))
         if with_counts:
             rows = (BLOCK - _COUNTS) // 4

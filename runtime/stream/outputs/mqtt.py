@@ -10,6 +10,7 @@ from mote_edge.runtime.stream.outputs.broker import Broker
 from mote_edge.runtime.stream.outputs.lines import ROOM
 from mote_edge.runtime.stream.outputs.output import Labelled, Output
 from mote_edge.runtime.stream.outputs.relay import LastFault
+from mote_edge.runtime.stream.resetting import reset_totals
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.triggers import LONGEST_ID
 from mote_edge.runtime.system.errors import MoteError
@@ -31,6 +32,7 @@ class Mqtt(Output):
         """For each topic, what its last message was made from."""
         self._answered: dict[tuple[str, str | None], int] = {}
         broker.subscribe(f"{self._topic}/trigger", self._trigger)
+        broker.subscribe(f"{self._topic}/reset", self._reset)
         self.poll()  # or the last run's label would stand while the model loads
 
     def write(self, labelled: Labelled) -> None:
@@ -56,9 +58,8 @@ class Mqtt(Output):
                 del current["age"], current["frame_age"]
                 answered = self._answered.get((view.feed.name, view.region))
                 self._retain(f"current/{view.name}", current, (current["state"], current["label"], answered))
-                totals = self._shared.totals
-                if self._is_new(f"totals/{view.name}", totals.of(view.name)):
-                    self._retain(f"totals/{view.name}", totals.record(view.name), totals.of(view.name))
+                totals = self._shared.totals.record(view.name)
+                self._retain(f"totals/{view.name}", totals, totals)
         return self._slow.cause
 
     def _is_new(self, topic: str, made_from: object) -> bool:
@@ -80,6 +81,14 @@ class Mqtt(Output):
             request = fields.get("request")
             request = request if len(str(request)) <= LONGEST_ID else None
             self._answer({"request": request, "reason": "bad_request", "error": str(error)})
+
+    def _reset(self, message: MQTTMessage) -> None:
+        """An empty message resets all views' totals, and a view's name its own."""
+        name = message.payload[:_LARGEST_TRIGGER].decode("utf-8-sig", errors="replace").strip()
+        if not (views := [view for view in self._shared.views if name in ("", view.name)]):
+            self._answer({"request": None, "reason": "bad_request", "error": "no such region to reset"})
+        elif not message.retain:
+            reset_totals(self._shared, views)
 
     def _answer(self, reply: Json) -> None:
         self._client.publish(f"{self._topic}/answers", json.dumps(reply), qos=1)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.objects.found import Objects
 from mote_edge.runtime.stream.sources.region import Box
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.system.events import Event
@@ -18,6 +19,7 @@ class RegionAnswer(NamedTuple):
     name: str
     box: Box
     prediction: Prediction
+    objects: Objects | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Labelled:
     region: str | None = None
     regions: tuple[RegionAnswer, ...] = ()
     """All the named regions that were labelled in this frame."""
+    objects: Objects | None = None
+    """With --find, the things in its view."""
+    line: tuple[float, ...] | None = None
+    """Where things are counted, in shares of the view."""
 
     @property
     def first(self) -> bool:
@@ -56,7 +62,11 @@ class Labelled:
         }
 
     def record(self) -> dict[str, Any]:
-        return {**self.origin(), **asdict(self.prediction), **({"still": True} if self.still else {})}
+        return {**self.origin(), **self.answer(), **({"still": True} if self.still else {})}
+
+    def answer(self) -> dict[str, Any]:
+        objects = {} if self.objects is None else {"objects": [each.as_json() for each in self.objects]}
+        return {**asdict(self.prediction), **objects}
 
 
 @dataclass(frozen=True)

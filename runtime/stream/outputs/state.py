@@ -4,7 +4,6 @@ import json
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -14,6 +13,7 @@ from mote_edge.runtime.stream.outputs.video import require_writable
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event
+from mote_edge.runtime.system.types import Json
 
 MOST_UNSENT = 100_000
 _PAUSE_S = 0.1
@@ -54,8 +54,8 @@ class SavedState(Output):
             ) from error
         self._saved = self.unsent[-1][0] if self.unsent else 0
         shared.history.sequence = max(kept.get("sequence", 0), self._saved)
-        self._saved_totals: Mapping[str, Mapping[str, int]] = kept.get("totals", {})
-        shared.totals.all = self._saved_totals
+        self._saved_totals: Json = {"totals": kept.get("totals", {}), "items": kept.get("items", {})}
+        shared.totals.restore(*self._saved_totals.values())
         self._thread = threading.Thread(target=self._work, name="state", daemon=True)
         self._thread.start()
 
@@ -92,9 +92,12 @@ class SavedState(Output):
     def _save(self) -> None:
         with self.changed:
             new = list(takewhile(lambda each: each[0] > self._saved, reversed(self.unsent)))
-            sequence, totals = self._shared.history.sequence, self._shared.totals.all
+            sequence, totals = self._shared.history.sequence, self._shared.totals.stored()
             first = self.unsent[0][0] if self.unsent else sequence + 1
-        kept = {"sequence": sequence, **({} if totals is self._saved_totals else {"totals": totals})}
+        kept = {
+            "sequence": sequence,
+            **{key: each for key, each in totals.items() if each is not self._saved_totals[key]},
+        }
         with self._database as database:
             database.execute("DELETE FROM unsent WHERE sequence < ?", [first])
             database.executemany("REPLACE INTO unsent VALUES (?, ?)", new)

@@ -10,7 +10,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import add_bundle, add_runtime, setup_from, share
+from mote_edge.cli.eval_objects import evaluate_finding
+from mote_edge.cli.find_options import add_finding, finding_setup
+from mote_edge.cli.options import add_bundle, add_runtime, share
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import count, some
 
@@ -26,7 +28,7 @@ _WEAKEST = 5
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "images", type=Path, metavar="IMAGES", help="a folder with a folder of photos for each class"
+        "images", type=Path, metavar="IMAGES", help="class folders; with --find, photos with boxes"
     )
     add_bundle(parser)
     add_runtime(parser)
@@ -47,6 +49,7 @@ def configure(parser: ArgumentParser) -> None:
             metavar="X",
             help=f"with --against, fail if accuracy {what} fell by more; 0.02 and 2%% are two points",
         )
+    add_finding(parser)
     parser.set_defaults(run=_run)
 
 
@@ -57,10 +60,13 @@ def _run(arguments: Namespace) -> None:
     from mote_edge.runtime.serving.pipeline import Pipeline
 
     _check(arguments)
+    if arguments.find:
+        evaluate_finding(arguments)
+        return
     if arguments.html:
         from mote_edge.evaluation.page import EvaluationPage
 
-    setup, earlier = setup_from(arguments), None
+    setup, earlier = finding_setup(arguments), None
     with ExitStack() as stack:
         pipeline = stack.enter_context(closing(Pipeline(arguments.bundle, setup)))
         if arguments.against:  # which may well lack a listed class

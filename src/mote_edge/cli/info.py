@@ -49,6 +49,7 @@ def _show_bundle(arguments: Namespace) -> None:
         notes = [f"{count(each.bundle_photos, 'photo')} in the bundle"] * bool(each.bundle_photos)
         notes += [f"{count(each.taught_photos, 'photo')} taught here"] * bool(each.taught_photos)
         notes += ["background"] * each.background + ["not yet learned for this bundle"] * (each.id is None)
+        notes += ["for --find too"] * each.find
         print(f"{'' if each.id is None else each.id:>10}  {each.name}: {', '.join(notes)}")
     if others:
         print(f"{count(others, 'photo')} of other things")
@@ -75,6 +76,7 @@ def _show_model(arguments: Namespace) -> None:
         for known in task.classes:
             notes = [count(known.photos, "photo") + f" in {known.looks} looks" * (known.looks > 1)]
             notes += ["background"] * known.background + [f"was {name}" for name in known.former_names]
+            notes += ["for --find too"] * known.find
             print(f"{known.id:>6}  {known.name}: {', '.join(notes)}")
     if model.history:
         print("\nhistory, of which `train undo` takes back the last")

@@ -15,6 +15,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mote_edge.cli.find_options import add_teaching_to_find
 from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number
 from mote_edge.cli.recipe_flags import RECIPE_FLAGS, add_preset
 from mote_edge.cli.source_options import add_sources, sources_from
@@ -25,10 +26,13 @@ from mote_edge.runtime.system.wording import some
 if TYPE_CHECKING:
     from mote_edge.runtime.media.folders import ClassFolders, PhotoReader
     from mote_edge.runtime.system.types import Picture
+    from mote_edge.runtime.teaching.object_photos import ObjectPhotos
 
 log = logging.getLogger(__name__)
 
 _LIVE_PHOTOS, _LIVE_SECONDS, _FILE_PHOTOS = 20, 15, 100
+_CROPS = 20
+"""Of a class, from photos with boxes."""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
         type=Path,
         nargs="*",
         metavar="IMAGES",
-        help="a folder of class folders; with --class, photos or videos",
+        help="class folders, or photos with boxes; with --class, photos or videos",
     )
     one = parser.add_mutually_exclusive_group().add_argument
     one("--class", dest="name", metavar="NAME", help="all that is given shows this class, new or known")
@@ -65,6 +69,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help=f"watch --source for so long (default: {_LIVE_SECONDS} for a camera)",
     )
+    add_teaching_to_find(parser)
     add_bundle(parser)
     add_preset(parser, "of a bundle that has to be made")
     add("--backbone", metavar="PATH", help="of a bundle that has to be made, where it cannot be downloaded")
@@ -86,7 +91,8 @@ def _run(arguments: Namespace) -> None:
 
     background, reader = set(map(class_name, arguments.background)), PhotoReader(videos=True)
     with ExitStack() as stack:
-        classes = _files(arguments)
+        photos = _boxed(arguments)
+        classes = photos.classes if photos else _files(arguments)
         if strangers := sorted(background - set(classes)):
             raise MoteError(
                 f'--background "{strangers[0]}" is not one of the classes given: {some(list(classes))}.'
@@ -104,14 +110,38 @@ def _run(arguments: Namespace) -> None:
         pipeline = stack.enter_context(
             closing(framed_pipeline(arguments.bundle, setup, classes, arguments.framing))
         )
+        teacher, objects, crops = Teacher(pipeline), {}, photos is not None
+        if photos or arguments.find:
+            from mote_edge.runtime.teaching.object_photos import ObjectPhotos
+
+            photos = photos or ObjectPhotos(classes, background, arguments.tiles)
+            background |= photos.background
+            objects = teacher.prepare_objects(photos)
+            photos.show_guesses()
         with progress("teaching", sum(map(len, classes.values()))) as advance:
             pictures = {name: _pictures(files, reader, advance) for name, files in classes.items()}
-            report = Teacher(pipeline).teach(pictures, background)
+            report = teacher.teach(pictures, background, objects, views=not crops)
     reader.report()
     if arguments.json:
         print(json.dumps({key: value for key, value in asdict(report).items() if key != "_lines"}))
     else:
-        print(report, next_step("stream --source 0", "--bundle", arguments.bundle), sep="\n")
+        print(
+            report,
+            next_step("stream --source 0" + " --find" * bool(photos), "--bundle", arguments.bundle),
+            sep="\n",
+        )
+
+
+def _boxed(arguments: Namespace) -> ObjectPhotos | None:
+    from mote_edge.runtime.store.layer import class_name
+    from mote_edge.runtime.teaching.object_photos import photos_with_boxes
+
+    if arguments.other and arguments.find:
+        raise MoteError("--other is not for --find. Teach what must get no box as a --background.")
+    if arguments.find is False or arguments.other or arguments.source or len(arguments.images) != 1:
+        return None
+    only = None if arguments.name is None else class_name(arguments.name)
+    return photos_with_boxes(arguments.images[0], _CROPS, arguments.tiles, only=only)
 
 
 def _files(arguments: Namespace) -> ClassFolders:

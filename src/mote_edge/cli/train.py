@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import logging
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.change_options import add_change, add_moved_backbone, then_export
+from mote_edge.cli.find_options import add_teaching_to_find
 from mote_edge.cli.options import add_model, next_step, whole_number
 from mote_edge.cli.recipe_flags import (
     RECIPE_NAMES,
@@ -35,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
         "images",
         type=Path,
         metavar="IMAGES",
-        help="class folders, or an export: a zip, splits, a table of labels",
+        help="class folders, photos with boxes, or an export: a zip, splits, a table of labels",
     )
     add.add_argument("--task", metavar="NAME", help="the task's name (default: task-1, task-2 and so on)")
     add.add_argument(
@@ -72,6 +74,8 @@ def configure(parser: ArgumentParser) -> None:
     add_compute(extend)
     extend.set_defaults(run=under_torchrun(then_export(_extend)))
     add_edits(commands.add_parser)
+    for command in (add, extend):
+        add_teaching_to_find(command)
     for command in (add, sequence):
         command.add_argument("--recipe", choices=RECIPE_NAMES, help="ours (default), or a paper's own")
         command.add_argument(
@@ -112,7 +116,7 @@ def _options(arguments: Namespace) -> TrainOptions:
 def _add(arguments: Namespace) -> Model:
     from mote_edge.train.changes import add_task
 
-    options = _options(arguments)
+    options = replace(_options(arguments), find=arguments.find, tiles=arguments.tiles)
     model, report = add_task(arguments.model, arguments.images, options, arguments.task, arguments.background)
     say(str(report))
     return model
@@ -123,7 +127,12 @@ def _extend(arguments: Namespace) -> Model:
     from mote_edge.train.trainer import TrainOptions
 
     options = TrainOptions(
-        arguments.backbone, seed=arguments.seed, device=arguments.device, micro_batch=arguments.micro_batch
+        arguments.backbone,
+        seed=arguments.seed,
+        device=arguments.device,
+        micro_batch=arguments.micro_batch,
+        find=arguments.find,
+        tiles=arguments.tiles,
     )
     model, report = extend_classes(arguments.model, arguments.images, options)
     say(str(report))

@@ -1,0 +1,117 @@
+"""Finding, following and counting the things in one view."""
+
+from __future__ import annotations
+
+import base64
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mote_edge.runtime.decisions.decider import TOP, Candidate, Prediction
+from mote_edge.runtime.media.images import as_jpeg
+from mote_edge.runtime.media.resizing import Whole, shrink
+from mote_edge.runtime.objects.counting import Item, Line
+from mote_edge.runtime.objects.following import Follower
+from mote_edge.runtime.objects.found import Objects
+from mote_edge.runtime.serving.finding import NOTHING_TO_FIND, Finding
+from mote_edge.runtime.stream.sources.source import Frame
+from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
+from mote_edge.runtime.system.types import Json
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_S = 3.0
+_PICTURE_SIDE = 160
+
+
+@dataclass(frozen=True)
+class Counting:
+    line: Line | None = None
+    """In shares of the frame, or of its region."""
+    pictures: bool = False
+    """Whether an item's event holds its best picture."""
+
+
+class ItemCounter:
+    """It outlives a lost source and a change of model, so that neither counts a thing twice."""
+
+    def __init__(self, counting: Counting, *, following: bool) -> None:
+        """Without `following`, each frame is a scene of its own, all of whose things count."""
+        self._counting, self._following = counting, following
+        self._finding: Finding | None = None
+        self._follower: Follower | None = None
+        self._moved_at = -np.inf
+        self._counted = 0
+        self.objects = Objects()
+        """In pixels of the whole frame."""
+
+    def rests(self, frame: Frame, *, still: bool) -> bool:
+        """Say whether a frame may be skipped: once all that left before the picture stood still has
+        counted."""
+        if not still:
+            self._moved_at = frame.clock
+        return frame.clock - self._moved_at > _PATIENCE_S + 1
+
+    def see(self, finding: Finding, frame: Frame) -> list[Item]:
+        """Give the items that count now."""
+        picture, before, self._finding = np.asarray(frame.region), self._finding, finding
+        if finding.finder is None:
+            if before is None or before.finder:
+                log.warning("%s", NOTHING_TO_FIND)
+            self.objects, self._follower = Objects(), None
+            return []
+        if self._following and (frame.file is None or self._counting.line):
+            if self._follower is None:
+                self._follower = Follower(
+                    finding.finder, line=self._counting.line, pictures=True, patience=_PATIENCE_S
+                )
+            elif finding is not before:
+                self._follower.use(finding.finder)
+            with ONE_BLAS_THREAD:
+                objects, items = self._follower.see(picture, frame.clock)
+        else:
+            found = enumerate(finding.find(picture), self._counted + 1)
+            objects, items = Objects(replace(each, track=number) for number, each in found), []
+            for each in objects:
+                self._counted += 1
+                x0, y0, x1, y1 = map(round, each.box)
+                name, part = (each.label, each.state, each.class_id), picture[y0 : y1 + 1, x0 : x1 + 1]
+                items.append(
+                    Item(
+                        self._counted, *name, each.confidence, each.task, 0, None, part if part.size else None
+                    )
+                )
+        corner = np.tile(frame.roi[:2] if frame.roi else (0, 0), 2)
+        self.objects = Objects(
+            replace(e, box=tuple((corner + e.box).tolist())) for e in finding.chosen(objects)
+        )
+        return finding.chosen(items)
+
+    def finish(self) -> list[Item]:
+        """Count what is still in view when a video ends."""
+        return self._finding.chosen(self._follower.finish()) if self._finding and self._follower else []
+
+    def fields(self, item: Item) -> Json:
+        """Give those of an item's event."""
+        fields = {name: getattr(item, name) for name in ("label", "state", "class_id", "confidence", "task")}
+        fields |= {"track": item.id, "lasted": item.seconds, "direction": item.direction}
+        if self._counting.pictures and item.picture is not None:
+            jpeg = as_jpeg(shrink(item.picture, _PICTURE_SIDE).view(Whole))
+            fields["picture"] = base64.b64encode(jpeg).decode()
+        return fields
+
+
+def surest(objects: Objects) -> Prediction:
+    """Answer for a frame with its surest thing, so that it costs no pass of its own."""
+    ranked = sorted(objects, key=lambda each: (each.label is None, -each.confidence))
+    if not ranked:
+        return Prediction(None, "empty", None, 1.0, None, ())
+    best, labels = ranked[0], dict[str, float]()
+    for each in ranked:
+        if each.label:
+            labels.setdefault(each.label, each.confidence)
+    top = tuple(Candidate(*pair) for pair in labels.items())[:TOP]
+    return Prediction(
+        best.label, "known" if best.label else "unknown", best.class_id, best.confidence, best.task, top
+    )

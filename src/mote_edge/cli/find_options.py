@@ -1,0 +1,66 @@
+"""The flags for finding and counting objects."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mote_edge.cli.options import SWITCH, setup_from, whole_number
+from mote_edge.runtime.system.errors import MoteError
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.serving.pipeline import Setup
+    from mote_edge.runtime.stream.counting import Counting
+
+_TILES = whole_number(1, 8)
+
+
+def add_teaching_to_find(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--find",
+        action=BooleanOptionalAction,
+        help="learn to find the things too, guessing boxes if need be (default: if the photos have boxes)",
+    )
+    parser.add_argument(
+        "--tiles",
+        type=_TILES,
+        default=1,
+        metavar="N",
+        help="find small things in N tiles along the long side",
+    )
+
+
+def add_finding(parser: ArgumentParser, *, counting: bool = False) -> None:
+    add = parser.add_argument_group("objects").add_argument
+    add("--find", **SWITCH, help="give each thing a box and a label" + ", and count them" * counting)
+    add(
+        "--tiles",
+        type=_TILES,
+        metavar="N",
+        help="search N tiles along the long side too (default: as taught)",
+    )
+    if counting:
+        add(
+            "--line",
+            metavar="X0,Y0,X1,Y1",
+            help="count what crosses this line, in shares of the frame; by default, what leaves",
+        )
+        add("--item-pictures", **SWITCH, help="put each item's best picture in its event")
+
+
+def finding_setup(arguments: Namespace) -> Setup:
+    """Read the flags of `add_runtime` and `add_finding`."""
+    for flag in ("tiles", "line", "item-pictures"):
+        if getattr(arguments, flag.replace("-", "_"), None) and not arguments.find:
+            raise MoteError(f"--{flag} does nothing without --find. Give that too, or leave it out.")
+    return replace(setup_from(arguments), find=arguments.find, tiles=arguments.tiles)
+
+
+def counting_from(arguments: Namespace) -> Counting | None:
+    if not arguments.find:
+        return None
+    from mote_edge.runtime.objects.counting import Line
+    from mote_edge.runtime.stream.counting import Counting
+
+    return Counting(None if arguments.line is None else Line.parse(arguments.line), arguments.item_pictures)
