@@ -11,6 +11,7 @@ import numpy as np
 
 from mote_edge.runtime.media.duplicates import Signature, near_duplicates, signature
 from mote_edge.runtime.media.images import decode_image
+from mote_edge.runtime.media.preprocessing import Preprocessing
 from mote_edge.runtime.stream.history import small_jpeg
 from mote_edge.runtime.system.types import Picture
 
@@ -23,10 +24,11 @@ class Held:
     id: str
     jpeg: bytes
     signature: Signature
+    """Of the part that the model sees, so that a change beside it makes no new view."""
 
     @classmethod
-    def of(cls, picture: Picture) -> "Held":
-        return cls(secrets.token_hex(8), small_jpeg(picture), signature(picture))
+    def of(cls, picture: Picture, preprocessing: Preprocessing) -> "Held":
+        return cls(secrets.token_hex(8), small_jpeg(picture), signature(preprocessing(picture)))
 
     def picture(self) -> Picture:
         return decode_image(self.jpeg, Path(self.id))

@@ -7,18 +7,23 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mote_edge.runtime.classes.features import Features
+import numpy as np
+
+from mote_edge.runtime.classes.features import Features, unit
 from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.media.duplicates import Signature, signature
+from mote_edge.runtime.media.duplicates import Signature
 from mote_edge.runtime.media.sharpness import BLURRED, sharpness
 from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.stream.lessons.grouping import group_by_likeness
+from mote_edge.runtime.store.layer import OTHER
+from mote_edge.runtime.stream.lessons.grouping import ALIKE, group_by_likeness
 from mote_edge.runtime.stream.lessons.held import Held, repeats
+from mote_edge.runtime.stream.model import SharedModel
 from mote_edge.runtime.stream.outputs.output import Labelled, Output, SentPicture
 from mote_edge.runtime.stream.outputs.relay import Relay
 from mote_edge.runtime.system.arrays import join_arrays
-from mote_edge.runtime.system.types import Arrays, Picture
-from mote_edge.runtime.teaching.learning import picture_hash
+from mote_edge.runtime.system.types import Arrays, Floats, Picture
+from mote_edge.runtime.teaching.combining import Combined
+from mote_edge.runtime.teaching.learning import picture_hash, samples_of
 
 MOST_PICTURES = 200
 DOUBTFUL = 0.6
@@ -50,7 +55,8 @@ class Group(NamedTuple):
 
 
 def is_doubtful(prediction: Prediction) -> bool:
-    return prediction.state == "unknown" or prediction.confidence < DOUBTFUL
+    """A model of one class has nothing to tell it from, and is sure of next door's cat too."""
+    return prediction.state == "unknown" or prediction.confidence < DOUBTFUL or len(prediction.top) < 2
 
 
 class Review(Output):
@@ -58,9 +64,11 @@ class Review(Output):
 
     name = "review"
 
-    def __init__(self, *, on: bool = True) -> None:
-        self._on = on
+    def __init__(self, model: SharedModel, *, on: bool = True) -> None:
+        self._model, self._on = model, on
         self._doubts: dict[str, Doubt] = {}
+        self._listed: dict[str, Doubt] = {}
+        """Those last shown, which can still be named after newer ones have taken their place."""
         self._dismissed: deque[Signature] = deque(maxlen=_MOST_DISMISSED)
         self._resume: dict[tuple[str, str | None], float] = {}
         self._lock = threading.Lock()
@@ -85,19 +93,22 @@ class Review(Output):
         self._relay.close()
 
     def get(self, name: str) -> Held | None:
-        return doubt.held if (doubt := self._doubts.get(name)) else None
+        return doubt.held if (doubt := self._doubts.get(name) or self._listed.get(name)) else None
 
     def dismiss(self, names: Collection[str]) -> int:
         """Drop pictures, and keep out those that repeat them."""
         with self._lock:
-            dropped = [self._doubts.pop(name) for name in set(names) & self._doubts.keys()]
-            self._dismissed.extend(doubt.held.signature for doubt in dropped)
+            dropped = list(filter(None, map(self.get, set(names))))
+            for held in dropped:
+                self._doubts.pop(held.id, None)
+                self._listed.pop(held.id, None)
+                self._dismissed.append(held.signature)
         return len(dropped)
 
     def groups(self, pipeline: Pipeline) -> tuple[list[Group], int]:
         """Group what the model is still not sure of. Also counts those that there was no time to look at."""
         with self._lock:
-            doubts = list(reversed(self._doubts.values()))
+            doubts, self._listed = list(reversed(self._doubts.values())), dict(self._doubts)
         deadline = time.monotonic() + _DESCRIBING_S
         for doubt in doubts:
             if doubt.bundle != pipeline.bundle.id and time.monotonic() < deadline:
@@ -108,23 +119,31 @@ class Review(Output):
         if not seen:
             return [], len(doubts)
         outputs = join_arrays(list(seen.values()))
-        taught = {key for arrays in pipeline.combined.arrays.values() for key in arrays["hashes"].tolist()}
+        combined, descriptors = pipeline.combined, Features.of(outputs).descriptor
+        taught = {key for arrays in combined.arrays.values() for key in arrays["hashes"].tolist()}
         answers = dict(zip(seen, pipeline.decide(outputs), strict=True))
-        for doubt, answer in answers.items():
-            doubt.settled = doubt.hash in taught or not is_doubtful(answer)
+        others = _like(combined, OTHER, descriptors)
+        only = (
+            _like(combined, next(iter(combined.classes)), descriptors) if len(combined.classes) == 1 else ()
+        )
+        for row, (doubt, answer) in enumerate(answers.items()):
+            rightly = row in (others if answer.state == "unknown" else only)
+            doubt.settled = doubt.hash in taught or rightly or not is_doubtful(answer)
         left = [doubt for doubt in seen if not doubt.settled]
-        descriptors = Features.of(outputs).descriptor[[not doubt.settled for doubt in seen]]
+        descriptors = descriptors[[not doubt.settled for doubt in seen]]
         groups = [[left[row] for row in rows] for rows in (group_by_likeness(descriptors) if left else ())]
         found = [Group(group, _guesses([answers[doubt] for doubt in group])) for group in groups]
         return found, len(doubts) - len(seen)
 
     def _consider(self, taken: tuple[Picture, str, bool]) -> None:
         picture, source, only_sharp = taken
+        if (serving := self._model.serving) is None:
+            return
+        held = Held.of(picture, serving.pipeline.bundle.preprocessing)
         with self._lock:
             known = [*self._dismissed, *(doubt.held.signature for doubt in self._doubts.values())]
-        if repeats(signature(picture), known) or (only_sharp and sharpness(picture) < BLURRED):
+        if repeats(held.signature, known) or (only_sharp and sharpness(picture) < BLURRED):
             return
-        held = Held.of(picture)
         with self._lock:
             self._doubts[held.id] = Doubt(held, source, time.time())
             while (
@@ -132,6 +151,15 @@ class Review(Output):
                 or sum(len(doubt.held.jpeg) for doubt in doubts) > _MOST_BYTES
             ):
                 del self._doubts[_least_missed(doubts).held.id]
+
+
+def _like(combined: Combined, name: str, descriptors: Floats) -> set[int]:
+    """Give the rows that would share a group with a picture that was taught under a name."""
+    like = np.zeros(len(descriptors), bool)
+    for batch in combined.usable(name):
+        taught = samples_of(combined.arrays[batch.id]).descriptor
+        like |= np.einsum("iw,jw->ij", unit(descriptors), unit(taught)).max(axis=1) >= ALIKE
+    return set(np.flatnonzero(like).tolist())
 
 
 def _least_missed(doubts: Sequence[Doubt]) -> Doubt:

@@ -119,7 +119,7 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
 
         yield (metrics := Metrics(list(shared.boards.values())))
         yield (asking := Asking(shared))
-        yield (review := Review(on=settings.teach))
+        yield (review := Review(shared.model, on=settings.teach))
         yield (teaching := Teaching(shared, Secret(settings.bundle) if settings.teach else None, review))
         page = Page(shared, teach=settings.teach)
         routes = [*status_routes(shared, metrics), *asking.routes(), *teaching.routes(), *page.routes()]

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from mote_edge.runtime.media.duplicates import signature
 from mote_edge.runtime.media.images import decode_image
 from mote_edge.runtime.media.sharpness import BLURRED, sharpness
 from mote_edge.runtime.serving.teacher import Cost
@@ -126,11 +125,12 @@ class Teaching(Output):
         return await _on(self._taker, lambda: self._hold(upload.picture(), None))
 
     def _hold(self, picture: Picture, unlike: Sequence[Held] | None) -> dict[str, Any]:
-        if unlike is not None and repeats(signature(picture), [held.signature for held in unlike]):
+        held = Held.of(picture, self._combined().bundle.preprocessing)
+        if unlike is not None and repeats(held.signature, [each.signature for each in unlike]):
             return {"picture": None, "reason": "repeated"}
         if unlike is not None and sharpness(picture) < BLURRED:
             return {"picture": None, "reason": "blurred"}
-        self._held.add(held := Held.of(picture))
+        self._held.add(held)
         return {"picture": held.id, "reason": None}
 
     def _find(self, names: Sequence[str]) -> tuple[Held, ...]:

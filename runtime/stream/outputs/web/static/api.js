@@ -19,7 +19,9 @@ export const lock = () => remember(null);
 
 export async function unlock(typed) {
   const given = typed.replace(/[^!-~]/g, ""); // a phone may turn - into a dash that no header can hold
-  await request("teach/classes", { token: given });
+  await request("teach/classes", { token: given }).catch(error => {
+    if (error.status !== 503) throw error; // the secret is right, and the model is still loading
+  });
   remember(given);
 }
 

@@ -1,7 +1,7 @@
 // Keeping a change: the warning before it, and the offer to undo it after.
 
 import { post } from "./api.js";
-import { loadCatalogue } from "./catalogue.js";
+import { catalogue, loadCatalogue } from "./catalogue.js";
 import { action, ask, confirm, tell } from "./dialogs.js";
 import { count, make, quoted } from "./dom.js";
 import { picker } from "./picker.js";
@@ -47,10 +47,14 @@ export async function teach(lesson) {
 
 // Ask what some held pictures show, and teach that.
 export async function name(pictures, offers) {
+  const empty = { label: catalogue?.classes.find(each => each.background)?.label ?? "nothing", background: true };
   const chosen = await ask(pictures.length > 1 ? `What are these ${pictures.length}?` : "What is this?", done => [
     make("div.shown", {}, ...pictures.slice(0, 3).map(picture)),
     picker(label => done({ label }), offers),
-    make("button.other", { onclick: () => done({ other: true }) }, "None of mine: keep it unknown"),
+    make("div.buttons", {},
+      make("button.background", { onclick: () => done(empty) }, "Nothing there"),
+      make("button.other", { onclick: () => done({ other: true }), title: "Keep it unknown" }, "None of mine"),
+    ),
   ]);
   return chosen && teach({ ...chosen, pictures });
 }

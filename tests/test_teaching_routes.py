@@ -1,0 +1,278 @@
+"""Teaching a stream over HTTP. Every reply is checked against openapi.yaml."""
+
+import errno
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+import urllib3
+import yaml
+from jsonschema import Draft202012Validator
+
+from mote_edge import MoteError
+from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.store import staging
+from mote_edge.runtime.stream.lessons import review
+from mote_edge.runtime.stream.lessons.grouping import group_by_likeness
+from mote_edge.runtime.stream.model import SharedModel, Unchanging
+from mote_edge.runtime.stream.outputs.output import SentPicture
+from mote_edge.runtime.stream.outputs.web.secret import Secret
+from mote_edge.runtime.teaching import editing, learning
+from tests.miniatures import contents
+from tests.servers import eventually, get
+from tests.shelves import product
+from tests.streaming import answer, labelled, running
+from tests.taught import photos
+
+pytest_plugins = ["tests.stream_fixtures"]
+
+SETUP = Setup("onnxruntime", 1)
+
+
+class Device:
+    def __init__(self, stream, pipeline, folder):
+        self.stream, self.pipeline, self.folder = stream, pipeline, folder
+        self.secret = (folder / ".taught" / "secret").read_text().strip()
+        self.described = yaml.load(get(f"{stream.page}openapi.yaml")[1], yaml.CSafeLoader)
+
+    def __call__(self, path, body=None, status=200):
+        method = "get" if body is None else "post"
+        sent = {"body": body} if isinstance(body, bytes | None) else {"json": body}
+        headers = {"Authorization": f"Bearer {self.secret}"}
+        url = f"{self.stream.page}teach{path}"
+        reply = urllib3.request(method.upper(), url, headers=headers, retries=False, timeout=60, **sent)
+        assert reply.status == status, reply.data
+        route = "/pictures/{id}" if path.startswith("/pictures/") else path.partition("?")[0]
+        responses = self.described["paths"][f"/teach{route}"][method]["responses"]
+        response = responses.get(str(status)) or responses[f"{status // 100}XX"]
+        if "$ref" in response:
+            response = self.described["components"]["responses"][response["$ref"].rpartition("/")[2]]
+        if not (schema := response["content"][reply.headers["Content-Type"].partition(";")[0]].get("schema")):
+            return reply.data
+        Draft202012Validator({**schema, "components": self.described["components"]}).validate(reply.json())
+        return reply.json()
+
+    def hold(self, pictures):
+        return [self("/pictures", cv2.imencode(".png", each)[1].tobytes())["picture"] for each in pictures]
+
+    def teach(self, label, pictures):
+        return self("", {"label": label, "pictures": self.hold(pictures), "force": True})
+
+    def send(self, pictures, source="frigate/door"):
+        """As Frigate's output does. Waits until the review has considered them."""
+        queue = next(each for each in self.stream.outputs if each.name == "review")
+        for picture in pictures:
+            taken = threading.Event()
+            queue._relay._handle = lambda item, taken=taken: (queue._consider(item), taken.set())
+            self.stream.shared.sent.append(SentPicture(source, 0, picture, "", answer("unknown")))
+            assert taken.wait(60)
+
+    def groups(self):
+        reply = eventually(lambda: not (reply := self("/review"))["waiting"] and reply)
+        return [[each["id"] for each in group["pictures"]] for group in reply["groups"]]
+
+
+@pytest.fixture
+def device(blank, tmp_path):
+    with ExitStack() as stack:
+
+        def start(*sources):
+            folder = shutil.copytree(blank, tmp_path / "device")
+            pipeline = stack.enter_context(closing(Pipeline(folder, SETUP)))
+            stream = stack.enter_context(running(pipeline, *sources, teach=True, bundle=folder))
+            return Device(stream, pipeline, folder)
+
+        yield start
+
+
+def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
+    device, plain = device(), run()
+    device.teach("apple", photos("red"))
+    (kept, *_), before = device("/classes")["classes"][0]["pictures"], contents(device.folder)
+    routes = [
+        (method.upper(), path[1:].replace("{id}", kept))
+        for path, methods in device.described["paths"].items()
+        for method in methods
+        if path.startswith("/teach")
+    ]
+    assert len(routes) == 10
+    right = {"Authorization": f"Bearer {device.secret}"}
+    wrong = ("", "Bearer", "Bearer é", f"Bearer {device.secret[:-1]}", f"Basic {device.secret}")
+    for method, path in routes:
+
+        def status(stream, headers, method=method, path=path):
+            return urllib3.request(method, stream.page + path, headers=headers, retries=False).status
+
+        assert {status(device.stream, {"Authorization": each}) for each in wrong} == {401}
+        assert (status(device.stream, {}), status(plain, right)) == (401, 403)
+        if method == "POST":
+            assert status(device.stream, {**right, "Origin": "https://example.com"}) == 403
+    assert contents(device.folder) == before
+    assert device(f"/pictures/{kept}") == (device.folder / ".taught" / kept).read_bytes()
+    for name in ("secret", "manifest.json", *device.pipeline.combined.layer.rows):
+        device(f"/pictures/{name}", status=404)
+
+
+def test_the_secret_lasts_and_may_be_ones_own(tmp_path):
+    file = tmp_path / ".taught" / "secret"
+    made = []
+    for folder in (tmp_path, tmp_path, tmp_path / "other"):
+        Secret(folder)
+        made.append((folder / ".taught" / "secret").read_text())
+    assert made[0] == made[1] != made[2]
+    file.write_bytes(b"\xef\xbb\xbfOur own long secret\r\n")
+    Secret(tmp_path).check(SimpleNamespace(headers={"Authorization": "bearer ourownlongsecret"}))
+    for weak in ("", "short", "-" * 20, "é" * 20):
+        file.write_text(weak, encoding="utf-8")
+        with pytest.raises(MoteError, match="12 or more"):
+            Secret(tmp_path)
+
+
+def test_flags_that_would_do_nothing(cli):
+    cli("stream", "--source", "0.mp4", "--teach").refused("--teach does nothing without --http")
+    cli("serve", "--preset", "fast").refused("--preset does nothing without --teach")
+
+
+def test_a_correction_is_refused_until_it_is_forced_and_can_be_undone(device, camera):
+    camera.show = lambda _: product("red", 0)
+    device = device(camera.url)
+    device.teach("apple", photos("red"))
+    learned = device.teach("lime", photos("green"))
+    assert (learned["photos"], learned["accuracy"], learned["undo"]) == (6, 1, "teach lime")
+    assert device.teach("lime", photos("green"))["photos"] == 0
+    frame = device("/frame?region=camera", {})["picture"]
+    assert device("/frame", {"unlike": [frame]}) == {"picture": None, "reason": "repeated"}
+    before, lesson = contents(device.folder), {"label": " lime ", "pictures": [frame]}
+    assert [(each["label"], each["of"]) for each in device("", lesson, 409)["losses"]] == [("apple", 6)]
+    assert contents(device.folder) == before
+
+    corrected = device("", {**lesson, "force": True})
+    assert device.pipeline.classify(product("red", 0)).label == "lime"
+    device("/undo", {"version": learned["version"]}, 409)
+    assert device("/undo", {"version": corrected["version"]})["undone"] == "teach lime"
+    assert device.pipeline.classify(product("red", 0)).label == "apple"
+    assert device("/rename", {"label": "lime", "to": "a/b"})["undo"] == "rename lime to a/b"
+    assert device("/forget", {"label": "apple"})["stays"] is False
+    assert [each["label"] for each in device("/classes")["classes"]] == ["a/b"]
+
+    camera.plugged = False
+    eventually(lambda: device.stream.seen.of("source_lost"))
+    device("/frame", {}, 503)
+    assert device("/frame", {"event": device.stream.seen.of("label_changed")[0]["id"]})["picture"]
+
+
+def test_requests_that_are_wrong_change_nothing(device):
+    device = device()
+    held, before = device.hold(photos("red", 1)), contents(device.folder)
+    names = ("", " ", "a" * 256, "a\nb", "\0other", "\ud800", 7, None)
+    lessons = [
+        *({"label": name, "pictures": held} for name in names),
+        *({"label": "a", "pictures": pictures} for pictures in ([], held[0], [held], held * 201, None)),
+        *(
+            {"label": "a", "pictures": held, name: value}
+            for name, value in (("force", "no"), ("other", True))
+        ),
+        {"name": "a", "pictures": held},
+    ]
+    for lesson in lessons:
+        device("", json.dumps(lesson).encode(), 400)
+    for path in ("", "/frame", "/pictures", "/dismiss", "/rename", "/forget", "/undo"):
+        device(path, b"[" * 5000, 400)
+    assert device("", {"label": "a", "pictures": [*held, "gone"]}, 404)["pictures"] == ["gone"]
+    device("/frame", {}, 404)
+    device("/frame", {"event": "gone"}, 404)
+    device("/forget", {"label": "a"}, 400)
+    device("/undo", {}, 400)
+    assert contents(device.folder) == before
+
+
+def test_a_full_disk_is_named_and_the_lesson_can_be_given_again(device, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    device = device()
+    lesson = {"label": "apple", "pictures": device.hold(photos("red"))}
+    with monkeypatch.context() as patch:
+        patch.setattr(staging, "write_durably", full)
+        assert "No space left" in device("", lesson, 507)["error"]
+    assert device("", lesson)["photos"] == 6
+
+
+@pytest.mark.parametrize("closed", [True, False], ids=["new engine", "same engine"])
+def test_frames_go_on_during_a_lesson_and_an_update_asks_to_try_again(device, camera, monkeypatch, closed):
+    device, reached, resume = device(camera.url), threading.Event(), threading.Event()
+    lesson, views = {"label": "apple", "pictures": device.hold(photos("red"))}, learning.further_views
+    monkeypatch.setattr(
+        learning, "further_views", lambda *given: (reached.set(), resume.wait(60), views(*given))[-1]
+    )
+    with ThreadPoolExecutor(1) as thread, closing(Pipeline(device.folder, SETUP)) as successor:
+        refused = thread.submit(device, "", lesson, 503)
+        assert reached.wait(60)
+        frames = len(device.stream.seen.frames)
+        eventually(lambda: len(device.stream.seen.frames) > frames + 3)
+        with device.stream.shared.model.turn():
+            device.stream.shared.model.serving = Unchanging(successor)
+            if closed:
+                device.pipeline.close()
+        resume.set()
+        assert "Try again" in refused.result()["error"]
+        assert device("", lesson)["photos"] == 6
+        camera.plugged = False
+        eventually(lambda: device.stream.seen.of("source_lost"))
+
+
+def test_review_groups_snapshots_and_drops_what_is_learned_or_dismissed(device):
+    device = device()
+    editing.keep_pictures(device.pipeline.combined, False)
+    reds, greens, blues = photos("red", 6), photos("green", 3, seed=10), photos("blue", 2, seed=20)
+    device.send([*reds, *greens, *blues, reds[0], reds[1] + 1])
+    ours, others, blurs = device.groups()
+    assert (len(ours), len(others), len(blurs)) == (6, 3, 2)
+    assert device("/dismiss", {"pictures": [*blurs, "gone"]}) == {"dismissed": 2}
+    device.send(blues)
+    device("", {"label": "our cat", "pictures": ours[:5]})
+    assert device.groups() == [others]
+    device("", {"other": True, "pictures": others[:1]})
+    assert (device.groups(), device("/classes")["others"]) == ([], {"photos": 1, "pictures": []})
+    device("/forget", {"other": True})
+    assert device.groups() == [others]
+    assert not list(device.folder.rglob("*.jpg"))
+
+
+def test_a_busy_source_pushes_out_only_its_own_and_not_what_is_on_the_screen(device, monkeypatch):
+    monkeypatch.setattr(review, "MOST_PICTURES", 4)
+    device = device()
+    device.send(photos("green", 1), "quiet")
+    device.send(photos("red", 3), "busy")
+    shown, quiet = device.groups()
+    device.send(photos("red", 4, seed=10), "busy")
+    assert device("", {"label": "apple", "pictures": shown})["photos"] == 3
+    device("/undo", {})
+    newer, left = device.groups()
+    assert (len(newer), set(newer) & set(shown), left) == (3, set(), quiet)
+
+
+def test_review_takes_a_cameras_doubtful_sharp_frames(pipeline, monkeypatch):
+    monkeypatch.setattr(review, "_PAUSE_S", 0)
+    smeared = cv2.GaussianBlur(cv2.resize(product("red", 3), None, fx=4, fy=4), (0, 0), 8)
+    beside, model = product("red", 1), SharedModel()
+    beside[:, :6], model.serving = 255, Unchanging(pipeline)  # outside the square that is labelled
+    with closing(review.Review(model)) as queue:
+        queue.write(replace(labelled(image=product("red", 0)), prediction=answer("red", pink=0.1)))
+        queue.write(labelled("unknown", product("red", 1)))
+        queue.write(replace(labelled(image=product("red", 2)), prediction=answer("red", pink=0.45)))
+        queue.write(labelled("unknown", smeared))
+        queue.write(labelled("unknown", beside))
+    assert len(queue._doubts) == 2
+
+
+def test_a_chain_of_neighbours_is_not_one_group():
+    angles = np.radians([0, 90, 10, 35, 5, 60])
+    assert group_by_likeness(np.stack([np.cos(angles), np.sin(angles)], 1), 0.9) == [[0, 2, 4], [3, 5], [1]]
