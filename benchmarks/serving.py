@@ -147,7 +147,7 @@ def idle(options: argparse.Namespace) -> None:
 
 
 async def browse(page: str, pages: int, seconds: float) -> int:
-    """Ask as live.html does. Gives the number of refreshes."""
+    """Ask as the live page does. Gives the number of refreshes."""
     refreshes = 0
 
     async def tab() -> None:
