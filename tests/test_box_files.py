@@ -1,4 +1,5 @@
 import json
+import time
 import tracemalloc
 from contextlib import suppress
 
@@ -171,7 +172,7 @@ def test_boxes_of_another_shape_of_picture_are_named(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("layout", ["roboflow", "voc", "coco"])
-def test_damaged_files_give_good_boxes_or_a_clear_error_in_little_memory(tmp_path, layout):
+def test_damaged_files_give_good_boxes_or_a_clear_error_in_little_time_and_memory(tmp_path, layout):
     random, files = np.random.default_rng(0), {name: text for name, text in LAYOUTS[layout].items() if text}
     junk = [
         b"",
@@ -198,10 +199,12 @@ def test_damaged_files_give_good_boxes_or_a_clear_error_in_little_memory(tmp_pat
             tmp_path / name,
             data[:start] + junk[random.integers(len(junk))] + data[start + random.integers(4) :],
         )
+        began = time.process_time()
         with suppress(MoteError):
             for _, scene in read_scenes(boxed_photos(tmp_path)):
                 assert ((scene.boxes >= 0) & (scene.boxes <= (80, 40, 80, 40))).all()
                 assert (scene.boxes[:, 2:] > scene.boxes[:, :2]).all()
+        assert time.process_time() - began < 5
         write(tmp_path / name, data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

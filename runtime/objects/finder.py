@@ -20,12 +20,9 @@ from mote_edge.runtime.system.types import Arrays, Floats, Picture
 
 WEAKEST = 0.25
 """The strength of a box that may carry a track on."""
-_LIKELY = 0.36
+_LIKELY = 0.34
 """The strength of a box that is a thing as often as not."""
 _STRENGTH_WIDTH = 0.08
-_SURE = 0.9
-_TURNS = (-12, 12)
-"""Of the further views of a thing whose name is unsure."""
 
 
 class ObjectClass(NamedTuple):
@@ -55,17 +52,8 @@ class Finder:
 
     def find(self, picture: Picture) -> Objects:
         boxes, strengths, _ = self.locate(picture, _LIKELY)
-        found = []
-        for box, strength, first in zip(
-            boxes, strengths.tolist(), self.describe(picture, boxes), strict=True
-        ):
-            views = [first]
-            if self._namer(views)[1] < _SURE:
-                views += self._passes.describe(
-                    [view(picture, box, self._passes.close_size, turn) for turn in _TURNS]
-                )
-            found.append(self.name(box, strength, views))
-        return Objects(found)
+        rows = zip(boxes, strengths.tolist(), self.describe(picture, boxes), strict=True)
+        return Objects(self.name(box, strength, [described]) for box, strength, described in rows)
 
     def locate(self, picture: Picture, least: float) -> Located:
         """Give the boxes of at least a strength. With tiles, the whole picture is searched too."""

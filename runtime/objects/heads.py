@@ -1,4 +1,4 @@
-"""Boxes from image tokens, by two ridge regressions: how near a token is to a thing's centre, and that box.
+"""Boxes from tokens, by two ridge regressions: how near a token is to a centre or a side, and its box.
 
 Each regression is kept as the sums of products of its inputs and targets, so sums from any pictures add up.
 Boxes here are in shares of the picture's sides.
@@ -12,15 +12,19 @@ import numpy as np
 
 from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.media.boxes import areas, around, centres, intersections, overlaps, sizes
+from mote_edge.runtime.objects.sides import SIDE_TARGETS, fit_sides, side_targets
 from mote_edge.runtime.system.types import Floats
 
 _TARGETS = 4
-"""Of each regression: centre-ness in each quarter of a token; the box's offset and the logs of its size."""
+"""Centre-ness in each quarter of a token; or the box's offset and the logs of its size."""
 _NEIGHBOURS = [(y * far, x * far) for far in (1, 2, 3) for y in (-1, 0, 1) for x in (-1, 0, 1) if x or y]
 _LIKENESS_WEIGHT = 0.3
 _CENTRE_SPREAD = 0.22
 """The standard deviation of centre-ness, as a share of a box's side."""
-_RIDGE = 3e-5
+_RIDGE = 1e-5
+_USUAL_GAIN = 0.77
+_SIDES_WEIGHT = 0.3
+"""The part that the clearness of its sides has in a box's strength."""
 _LEAST_VOTE = 0.12
 _AGREEING = 0.45
 _SUPPRESSED = 0.3
@@ -38,8 +42,9 @@ class Sums(NamedTuple):
         inputs, side = _inputs(tokens), math.isqrt(len(tokens))
         places = _places(side)
         quarters = places[:, None] + (_places(2) - 0.5) / side
-        rows = np.hstack([inputs, _centreness(quarters, boxes, side).max(axis=-1, initial=0)])
-        near = rows[:0]
+        centreness = _centreness(quarters, boxes, side).max(axis=-1, initial=0)
+        rows = np.hstack([inputs, centreness, side_targets(boxes, side)])
+        near = np.zeros((0, inputs.shape[1] + _TARGETS))
         if len(boxes):
             apart = np.square((places[:, None] - centres(boxes)) / np.maximum(0.3 * sizes(boxes), 0.5 / side))
             own, nearness = (
@@ -75,7 +80,13 @@ def unpacked(triangle: Floats) -> Floats:
 
 class Heads:
     def __init__(self, sums: Sums) -> None:
-        self._weights = np.hstack([_solve(each) for each in sums]).astype(np.float32)
+        inputs = len(sums.box) - _TARGETS
+        near, own = _solve(sums.centre, inputs), slice(inputs, inputs + _TARGETS)
+        # A regression answers more faintly the more background it has seen. That is measured, and undone.
+        gain = np.trace(sums.centre[own, :inputs] @ near[:, :_TARGETS])
+        gain /= max(np.trace(sums.centre[own, own]), 1e-9)
+        near *= _USUAL_GAIN / max(gain, _USUAL_GAIN / 3)
+        self._weights = np.hstack([near, _solve(sums.box, inputs)]).astype(np.float32)
 
     def __call__(self, tokens: Floats, least: float) -> tuple[Floats, Floats]:
         """Give boxes and their strengths, the strongest first. A clear thing's is near 1."""
@@ -91,8 +102,11 @@ class Heads:
         expected = _centreness(places, boxes, side).T
         support = (expected[:, voters] * agree) @ votes / np.maximum(np.square(expected).sum(axis=1), 1)
         strengths = np.sqrt(votes * support)
-        boxes, strengths = boxes[strengths >= least], strengths[strengths >= least]
+        boxes, strengths = boxes[strengths >= 0.8 * least], strengths[strengths >= 0.8 * least]
         kept = suppress(boxes, strengths)
+        boxes, clearness = fit_sides(boxes[kept], outputs[:, _TARGETS:-_TARGETS], side)
+        strengths = strengths[kept] ** (1 - _SIDES_WEIGHT) * (1.6 * clearness) ** _SIDES_WEIGHT
+        kept = [index for index in suppress(boxes, strengths) if strengths[index] >= least]
         return boxes[kept], strengths[kept]
 
 
@@ -107,8 +121,7 @@ def suppress(boxes: Floats, merits: Floats) -> list[int]:
     return kept
 
 
-def _solve(sums: Floats) -> Floats:
-    inputs = len(sums) - _TARGETS
+def _solve(sums: Floats, inputs: int) -> Floats:
     ridge = _RIDGE * max(sums[inputs - 1, inputs - 1], 1) * np.eye(inputs)  # the last input is always 1
     return np.asarray(np.linalg.solve(sums[:inputs, :inputs] + ridge, sums[:inputs, inputs:]))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.media.resizing import Whole, resize_and_crop
+from mote_edge.runtime.objects.colours import colours
 from mote_edge.runtime.system.types import Arrays, Floats, Picture, Pixels
 
 DENSE_SIDE = 22
@@ -37,7 +38,8 @@ class Passes:
         if not views:
             return []
         outputs = self.close(np.stack(views))
-        return list(map(Described, unit(outputs["summary"]).reshape(len(views), -1), unit(outputs["tokens"])))
+        descriptors = np.hstack([unit(outputs["summary"]).reshape(len(views), -1), list(map(colours, views))])
+        return list(map(Described, descriptors, unit(outputs["tokens"])))
 
     def attention(self, picture: Picture) -> Floats:
         """Give the class token's attention to each patch of a whole picture."""

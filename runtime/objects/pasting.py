@@ -1,19 +1,25 @@
 """Crowded scenes, composed from pictures of one class."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from mote_edge.runtime.media.boxes import Boxed, areas, around, centres, inside, intersections, sizes
-from mote_edge.runtime.system.types import Floats, Picture
+from mote_edge.runtime.system.types import Floats, Mask, Picture
 
 _OUTLINE_SIZE = 64
 """The long side of a box while its outline is traced."""
-_MOST_HIDDEN = 0.35
-_MOST_PASTED = 14
-_COVERED = 0.45
+_LEAST_SEEN = (0.45, 0.85)
+"""Each scene draws from this range the share of every thing that stays in sight."""
+_MOST_SHARED = 0.65
+"""Of the smaller of two boxes."""
+_SMALL = 0.13
+"""Things are shrunk toward this share of the scene's side."""
+_MOST_PASTED = 20
+_COVERED = 0.6
 """Things are pasted until their boxes add up to this share of the scene."""
 
 
@@ -57,10 +63,16 @@ def cut_out(picture: Picture, box: Floats) -> Cutout:
 def compose(
     ground: Boxed, cutouts: Sequence[Cutout], random: np.random.Generator
 ) -> tuple[Picture, Floats, list[int]]:
-    """Paste things on a picture, many touching. Give all boxes, and which cutout each of the last holds."""
+    """Paste things on a picture, many overlapping. Give all boxes, and which cutout each of the last holds.
+
+    A box bounds what is left in sight, as people draw it.
+    """
     picture, boxes = _moved(ground, random)
     extent, pasted = np.array(picture.shape[1::-1]), list[int]()
-    wanted, scale = random.uniform(0.4, 1) * _COVERED * extent.prod(), random.uniform(0.65, 1.1)
+    seen = [_Seen.whole(box) for box in boxes]
+    wanted, least = random.uniform(0.4, 1) * _COVERED * extent.prod(), random.uniform(*_LEAST_SEEN)
+    usual = np.sqrt(np.median([each.pixels[..., 0].size for each in cutouts]) / extent.prod())
+    scale = random.uniform(np.clip(_SMALL / usual, 0.45, 0.85), 1.1)
     for _ in range(3 * _MOST_PASTED):
         if len(pasted) == _MOST_PASTED or (pasted and areas(boxes).sum() > wanted):
             break
@@ -68,25 +80,62 @@ def compose(
         thing = _varied(cutouts[which], scale, random)
         size = np.array(thing.shape[1::-1], float)
         middle = random.uniform(0.3 * size, np.maximum(extent - 0.3 * size, 0.3 * size))
-        if len(boxes) and random.random() < 0.65:
+        if len(boxes) and random.random() < 0.7:
             neighbour, way = boxes[random.integers(len(boxes))], random.normal(size=2)
-            reach = (sizes(neighbour) + size) / 2 * random.uniform(0.6, 1.15)
+            reach = (sizes(neighbour) + size) / 2 * random.uniform(0.8 * least, 1.1)
             middle = centres(neighbour) + way / np.abs(way).max() * reach
-        corner = np.rint(middle - size / 2)
-        box = inside(np.concatenate([corner, corner + size]), *extent)
-        shared = intersections(box[None], boxes)[0]
-        hidden = shared / np.minimum(areas(boxes), max(float(areas(box)), 1))
-        if areas(box) > 0.6 * size.prod() and (hidden < _MOST_HIDDEN).all():
-            paste(picture, thing, *corner.astype(int))
-            boxes = np.vstack([boxes, box])
+        corner = np.rint(middle - size / 2).astype(int)
+        x0, y0, x1, y1 = inside(np.concatenate([corner, corner + size]), *extent).astype(int).tolist()
+        mask = (thing[y0 - corner[1] :, x0 - corner[0] :, 3] > 127)[: y1 - y0, : x1 - x0]
+        if mask.size <= 0.6 * size.prod() or not mask.any():
+            continue
+        new = _Seen(x0, y0, mask, int(mask.sum()))
+        after = [*(each.under(new) for each in seen), new]
+        if any(each.mask.sum() < least * each.area for each in after):
+            continue
+        bounds = np.array([each.box for each in after], float)
+        shared = intersections(bounds[-1:], bounds[:-1])[0] / np.minimum(areas(bounds[:-1]), mask.size)
+        if (shared < _MOST_SHARED).all():
+            paste(picture, thing, *corner)
+            seen, boxes = after, bounds
             pasted.append(which)
     return picture, boxes, pasted
 
 
+class _Seen(NamedTuple):
+    """The pixels of a thing that nothing hides, and how many it had."""
+
+    x: int
+    y: int
+    mask: Mask
+    area: int
+
+    @classmethod
+    def whole(cls, box: Floats) -> "_Seen":
+        mask = np.ones(np.ceil(sizes(box)).astype(int)[::-1], bool)
+        return cls(int(box[0]), int(box[1]), mask, mask.size)
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        x, y, width, height = cv2.boundingRect(self.mask.astype(np.uint8))
+        return self.x + x, self.y + y, self.x + x + width, self.y + y + height
+
+    def under(self, other: "_Seen") -> "_Seen":
+        mask = self.mask.copy()
+        below, above = _meeting(mask, other.mask, other.x - self.x, other.y - self.y)
+        below &= ~above
+        return self._replace(mask=mask)
+
+
+def _meeting(under: NDArray[Any], over: NDArray[Any], x: int, y: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Give the parts of two arrays that meet when the second is laid on the first at a place."""
+    under = under[max(y, 0) : max(y + over.shape[0], 0), max(x, 0) : max(x + over.shape[1], 0)]
+    return under, over[max(-y, 0) :, max(-x, 0) :][: under.shape[0], : under.shape[1]]
+
+
 def paste(picture: Picture, thing: Picture, x: int, y: int) -> None:
     """Lay pixels that have an opacity on a picture, as far as they reach it."""
-    under = picture[max(y, 0) : max(y + thing.shape[0], 0), max(x, 0) : max(x + thing.shape[1], 0)]
-    over = thing[max(-y, 0) :, max(-x, 0) :][: under.shape[0], : under.shape[1]]
+    under, over = _meeting(picture, thing, x, y)
     opacity = over[..., 3:] / np.float32(255)
     under[:] = over[..., :3] * opacity + under * (1 - opacity)
 
@@ -109,7 +158,7 @@ def _moved(ground: Boxed, random: np.random.Generator) -> tuple[Picture, Floats]
 def _varied(cutout: Cutout, scale: float, random: np.random.Generator) -> Picture:
     """Scale, light and mirror a thing, and turn it if its outline is known."""
     height, width = cutout.pixels.shape[:2]
-    angle = cutout.traced * random.normal(0, 40 if random.random() < 0.3 else 6)
+    angle = cutout.traced * random.normal(0, 50 if random.random() < 0.4 else 6)
     warp = cv2.getRotationMatrix2D((0, 0), angle, scale * random.uniform(0.85, 1.2))
     corners = np.array([[0, 0], [width, 0], [0, height], [width, height]]) @ warp[:, :2].T
     warp[:, 2] = -corners.min(axis=0)

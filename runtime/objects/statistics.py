@@ -13,7 +13,6 @@ from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.media.boxes import Boxed, areas, centres, inside
 from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.objects.heads import Sums, packed, unpacked
-from mote_edge.runtime.objects.naming import token_radii
 from mote_edge.runtime.objects.passes import Passes
 from mote_edge.runtime.objects.pasting import compose, cut_out
 from mote_edge.runtime.objects.tiles import tile_boxes
@@ -25,11 +24,13 @@ MOST_PICTURES = 32
 """More are thinned evenly, so a caller need read no more."""
 _SHORT_SIDE = 480
 _REAL_SCENES = 8
-_PASTED_SCENES = 10
+_PASTED_SCENES = 12
 _VIEWS = 24
-"""Of each kind: plain, varied, and among pasted neighbours."""
+"""Both plain and varied."""
+_CROWDED_VIEWS = 40
+"""Among pasted neighbours."""
 _DIRECTIONS = 32
-_PARTS = 192
+_PARTS = 448
 
 
 def object_statistics(pictures: Sequence[Boxed], passes: Passes, tiles: int = 1) -> Arrays:
@@ -52,11 +53,11 @@ def object_statistics(pictures: Sequence[Boxed], passes: Passes, tiles: int = 1)
     if not things:
         return arrays
     views = [view(*things[index], passes.close_size) for index in evenly(len(things), _VIEWS)]
-    for source, number in ((things, 2 * _VIEWS - len(views)), (crowded or things, _VIEWS)):
+    for source, number in ((things, 2 * _VIEWS - len(views)), (crowded or things, _CROWDED_VIEWS)):
         for index in np.resize(random.permutation(len(source)), number):
             views.append(varied_view(*source[index], passes.close_size, random))
     descriptors, tokens = map(np.stack, zip(*passes.describe(views), strict=True))
-    tokens = tokens[:, token_radii(tokens.shape[1]) < 0.48].reshape(-1, tokens.shape[-1])
+    tokens = tokens.reshape(-1, tokens.shape[-1])
     moments = Moments.of_class(descriptors, _DIRECTIONS)
     return arrays | {"views": np.array([len(views)]), **moments._asdict(), "parts": _typical(tokens)}
 
@@ -110,7 +111,7 @@ def _fitted(given: Boxed, tiles: int) -> Boxed:
 def _typical(tokens: Floats) -> Floats:
     """Spherical k-means."""
     parts = tokens[np.random.default_rng(0).permutation(len(tokens))[:_PARTS]]
-    for _ in range(3):
+    for _ in range(2):
         parts = unit(
             np.eye(len(parts), dtype=np.float32)[(tokens @ parts.T).argmax(axis=1)].T @ tokens + 1e-3 * parts
         )
