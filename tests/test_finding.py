@@ -18,11 +18,14 @@ from mote_edge.runtime.backends.self_test import self_test
 from mote_edge.runtime.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.backends.tensorrt.library import wrap
 from mote_edge.runtime.media.boxes import Boxed, overlaps
+from mote_edge.runtime.objects.colours import colours
 from mote_edge.runtime.objects.finder import Finder, ObjectClass
 from mote_edge.runtime.objects.following import Follower
 from mote_edge.runtime.objects.guessing import guess_boxes
 from mote_edge.runtime.objects.passes import Passes
+from mote_edge.runtime.objects.pasting import Cutout, compose
 from mote_edge.runtime.objects.scoring import mark, score
+from mote_edge.runtime.objects.sides import fit_sides, side_targets
 from mote_edge.runtime.objects.statistics import add_statistics, object_statistics, sums_of
 from mote_edge.runtime.objects.tiles import tile_boxes
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle
@@ -161,13 +164,12 @@ def test_lessons_add_up_and_grow_no_larger(classes, passes):
     assert sorted(each.label for each in found) == ["either"] * 4 + ["green"]
 
 
-def test_enough_background_hides_what_it_shows_first(classes, passes):
+def test_much_background_hides_what_it_shows_and_no_more(classes, passes):
     clutter = [each._replace(boxes=each.boxes[:0], own=each.own[:0]) for each in lesson("blue")]
     arrays = object_statistics(clutter, passes)
     background, picture = ObjectClass(9, "tray", None, arrays), discs([("blue", 50, 50), ("red", 130, 90)])[0]
     assert len(Finder(classes, passes).find(picture)) == 2
-    finders = (Finder(classes + [background] * lessons, passes) for lessons in (10, 20, 40, 80))
-    assert ["red"] in ([each.label for each in finder.find(picture)] for finder in finders)
+    assert [each.label for each in Finder(classes + [background] * 320, passes).find(picture)] == ["red"]
     assert add_statistics(arrays, classes[0].arrays).keys() == classes[0].arrays.keys()
     with pytest.raises(MoteError, match="no class has been taught with boxes"):
         Finder([background], passes)
@@ -211,3 +213,32 @@ def test_things_that_pass_are_counted(classes, passes):
         things = [(colour, 7 * frame - 50 * index, 50 + 20 * index) for index, colour in enumerate(TAUGHT)]
         items += follower.see(discs(things, frame)[0], frame / 10)[1]
     assert [item.label for item in items + follower.finish()] == list(TAUGHT)
+
+
+def test_a_loose_box_is_moved_to_the_sides_of_its_own_thing():
+    true = np.array([[0.1, 0.2, 0.4, 0.8], [0.55, 0.3, 0.95, 0.55]])
+    loose = true + np.array([[-0.05, 0.1, 0.05, -0.1], [0.06, -0.04, -0.06, 0.04]])
+    boxes, clearness = fit_sides(np.vstack([loose, [0.6, 0.75, 0.9, 0.95]]), side_targets(true, 22), 22)
+    assert np.abs(boxes[:2] - true).max() < 0.015
+    assert clearness[2] < 0.1 < 0.5 < clearness[:2].min()
+
+
+def test_a_pasted_box_bounds_what_is_left_in_sight():
+    square = Cutout(np.full((60, 60, 4), 255, np.uint8), traced=False)
+    ground, cut = Boxed(np.zeros((200, 200, 3), np.uint8), np.zeros((0, 4)), np.zeros(0, bool)), 0
+    for seed in range(10):
+        picture, boxes, pasted = compose(ground, [square], np.random.default_rng(seed))
+        assert len(boxes) == len(pasted)
+        for x0, y0, x1, y1 in boxes.astype(int):
+            cut += abs((x1 - x0) - (y1 - y0)) > 4 and min(x0, y0) > 0 and max(x1, y1) < 200
+            picture[y0:y1, x0:x1] = 0
+        assert picture.max() < 170  # only soft rims lie outside the boxes
+    assert cut
+
+
+def test_colours_heed_hue_and_not_brightness():
+    orange, dim, lemon = (
+        colours(np.full((32, 32, 3), each, np.uint8))
+        for each in ((240, 140, 40), (168, 98, 28), (240, 220, 40))
+    )
+    assert orange @ lemon < 0.5 < 0.95 < orange @ dim

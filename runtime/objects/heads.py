@@ -12,7 +12,7 @@ import numpy as np
 
 from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.media.boxes import areas, around, centres, intersections, overlaps, sizes
-from mote_edge.runtime.objects.sides import SIDE_TARGETS, fit_sides, side_targets
+from mote_edge.runtime.objects.sides import fit_sides, side_targets
 from mote_edge.runtime.system.types import Floats
 
 _TARGETS = 4
