@@ -185,3 +185,10 @@ def test_python_takes_the_same_settings(backbone, tmp_path):
     assert {"framing": "whole", "mirror": "no"}.items() <= manifest(tmp_path / "model")["recipe"].items()
     with pytest.raises(MoteError, match="centre, whole"):
         ModelFolder(tmp_path, framing="all")
+
+
+def test_unknown_frames_keep_both_states_of_a_gate_once(cli, blank, tmp_path):
+    for seed, state in enumerate(("open", "shut", "open", "shut")):
+        write_photo(tmp_path / "frames" / f"{seed}.png", yard(state, seed))
+    cli("stream", "--source", tmp_path / "frames", "--bundle", blank, "--save-unknown", tmp_path / "unsure")
+    assert len(list((tmp_path / "unsure").glob("*.jpg"))) == 2

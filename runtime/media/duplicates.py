@@ -1,6 +1,7 @@
 """Telling whether two pictures show the same view."""
 
 import hashlib
+import math
 from typing import TypeAlias
 
 import cv2
@@ -55,29 +56,34 @@ def photo_hash(picture: Picture) -> str:
 class SeenViews:
     """Remembers pictures by their signatures and, as JPEGs of a few kilobytes, their details."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: float = math.inf) -> None:
+        self._most = most
         self._signatures = bytearray()
         self._details: list[Picture] = []
 
     def add(self, picture: Picture) -> None:
         self._signatures += signature(picture).tobytes()
         self._details.append(_packed(picture))
+        if len(self._details) > self._most:
+            del self._signatures[: SIDE * SIDE * 3], self._details[0]
 
     def add_if_new(self, picture: Picture) -> bool:
-        """Add a picture unless it repeats a view, allowing for a hand that is not quite still."""
+        if new := not self.repeats(picture):
+            self.add(picture)
+        return new
+
+    def repeats(self, picture: Picture) -> bool:
+        """Say whether a picture shows a view again, allowing for a hand that is not quite still."""
         fine = cv2.resize(picture, (_FINE_SIDE, _FINE_SIDE), interpolation=cv2.INTER_AREA)
         padded = np.pad(fine, ((1, 1), (1, 1), (0, 0)), mode="edge")
         nudged = [padded[top:, left:][:_FINE_SIDE, :_FINE_SIDE] for top in range(3) for left in range(3)]
         seen = np.frombuffer(self._signatures, np.uint8).reshape(-1, SIDE, SIDE, 3)
         nearest = _apart(signature(fine), seen).argsort()[:_NEAREST]
         near = near_duplicates(np.stack(list(map(signature, nudged)))[:, None], seen[nearest]).any(axis=0)
-        del seen  # a buffer that is in use cannot grow
-        if near.any():
-            own = _decoded(_packed(picture))  # with the same loss as the others
-            if not all(differ_in_detail(own, _decoded(self._details[index])) for index in nearest[near]):
-                return False
-        self.add(picture)
-        return True
+        if not near.any():
+            return False
+        own = _decoded(_packed(picture))  # with the same loss as the others
+        return not all(differ_in_detail(own, _decoded(self._details[index])) for index in nearest[near])
 
 
 def _packed(picture: Picture) -> Picture:

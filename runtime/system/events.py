@@ -3,6 +3,8 @@
 import time
 from typing import Any, TypeAlias
 
+from mote_edge.runtime.system.wording import count
+
 Event: TypeAlias = dict[str, Any]
 """Ready for JSON, with its kind under "event"."""
 
@@ -13,6 +15,8 @@ def event(kind: str, **fields: object) -> Event:
 
 def describe_event(happened: Event) -> str:
     """Give "source lost: 0: its frames stopped." and the like."""
+    if happened["event"] == "taught":
+        return f"taught: the device now knows {count(happened['classes'], 'class')}"
     subject = happened.get("source") or happened.get("output") or happened.get("bundle")
     answer = happened.get("label") or happened.get("state")
     parts = (happened["event"].replace("_", " "), subject, happened.get("cause"), answer)

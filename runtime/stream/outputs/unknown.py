@@ -6,9 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-import numpy as np
-
-from mote_edge.runtime.media.duplicates import Signature, near_duplicates, signature
+from mote_edge.runtime.media.duplicates import SeenViews
 from mote_edge.runtime.media.images import WHOLE_MARK, as_jpeg, read_image
 from mote_edge.runtime.media.resizing import Whole
 from mote_edge.runtime.media.sharpness import BLURRED, sharpness
@@ -37,10 +35,10 @@ class UnknownFrames(Output):
         self._used = 0
         self._listed = -1
         self._list()
-        self._signatures: deque[Signature] = deque(maxlen=_REMEMBERED)
+        self._seen = SeenViews(_REMEMBERED)
         for name, _ in list(self._kept)[-_RECALLED:]:
             with suppress(UnreadableImageError):
-                self._signatures.append(signature(read_image(folder / name)))
+                self._seen.add(read_image(folder / name))
         self._resume: dict[tuple[str, str | None], float] = {}
         self._relay = Relay(self._consider, _ROOM if live else None)
 
@@ -68,10 +66,7 @@ class UnknownFrames(Output):
         picture, when = taken
         self._folder.mkdir(parents=True, exist_ok=True)  # it may have been taken away to be sorted
         require_space(self._folder)
-        view = signature(picture)
-        if self._signatures and near_duplicates(view, np.array(self._signatures)).any():
-            return
-        if sharpness(picture) < BLURRED:
+        if self._seen.repeats(picture) or sharpness(picture) < BLURRED:
             return
         data = as_jpeg(picture)
         self._make_room(_on_disk(len(data)))
@@ -87,7 +82,7 @@ class UnknownFrames(Output):
             partial.unlink(missing_ok=True)
         self._kept.append((name, _on_disk(len(data))))
         self._used += _on_disk(len(data))
-        self._signatures.append(view)
+        self._seen.add(picture)
         self._listed = self._folder.stat().st_mtime_ns
 
     def _make_room(self, size: int) -> None:
