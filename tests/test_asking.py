@@ -168,7 +168,8 @@ def test_the_server_keeps_to_its_openapi_file(run, camera):
     for method, path in operations:
         if path.startswith(("/teach", "/page/files")):  # test_teaching_routes.py checks each reply of /teach
             continue
-        sent = {"fields": {"image": ("a.png", png("red"))}} if method == "post" and path != "/trigger" else {}
+        upload = method == "post" and path not in ("/trigger", "/counts/reset")
+        sent = {"fields": {"image": ("a.png", png("red"))}} if upload else {}
         check(method, path, 200, path.replace("{id}", name), **sent)
         if "{id}" in path:
             check(method, path, 404, path.replace("{id}", "other"))

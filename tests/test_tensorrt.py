@@ -17,6 +17,7 @@ from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.store.bundle import Bundle
 from tests import fake_cuda
+from tests.discs import CROWD, labels_of, scene
 from tests.fake_cuda import cudaError_t
 from tests.fake_tensorrt import make_tensorrt
 from tests.miniatures import contents, picture, random_pixels
@@ -314,14 +315,14 @@ def test_later_cache_folders_are_read_and_not_written(trt, bundles, engine_cache
 
 
 def test_the_cache_keeps_those_used_last_and_what_is_not_its_own(engine_cache):
-    store, keys = cache.EngineCache(), [cache.key_of(str(index)) for index in range(6)]
-    for age, key in enumerate(keys[:4]):
+    store, keys = cache.EngineCache(), [cache.key_of(str(index)) for index in range(8)]
+    for age, key in enumerate(keys[:6]):
         os.utime(store.store(key, cache.ENGINE, b"plan"), (age, age))
     for name in ("mine.engine", f"{keys[0]}x.partial"):
         (engine_cache / name).touch()
         os.utime(engine_cache / name, (0, 0))
     store.load(keys[0], cache.ENGINE)
-    for key in keys[4:]:
+    for key in keys[6:]:
         store.store(key, cache.ENGINE, b"plan")
     assert {path.name[:16] for path in engine_cache.iterdir()} == {keys[0], *keys[3:], "mine.engine"}
 
@@ -341,3 +342,10 @@ def test_info_reports_the_gpu(cli, trt):
         machine["backends"]["tensorrt"]["detail"]
         == "TensorRT 10.3.0 on Orin (compute 8.7, 8 multiprocessors)"
     )
+
+
+def test_the_engines_for_objects_are_built_ahead_and_find_the_same(cli, trt, finding_bundle):
+    assert cli("export", "engine", finding_bundle, "--find").out.count("passed its self-test") == 3
+    with Classifier(finding_bundle, backend="tensorrt") as classifier:
+        assert labels_of(classifier.find(scene(CROWD, 9))) == ["blue", "blue", "green", "red", "red"]
+    assert len(trt.builds) == 3

@@ -93,6 +93,8 @@ def _photos(
 ) -> tuple[ClassFolders, ObjectPhotos | None]:
     if options.find is not False and (boxed := photos_with_boxes(images, _CROPS, options.tiles, taken=taken)):
         return boxed.classes, boxed
+    if options.tiles != 1 and not options.find:
+        raise MoteError("--tiles does nothing without boxes or --find. Give that too, or leave it out.")
     found = find_classes(images)
     return found, ObjectPhotos(found, background, options.tiles) if options.find else None
 

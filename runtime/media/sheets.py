@@ -9,7 +9,6 @@ from mote_edge.runtime.system.types import Floats, Picture
 
 GREEN, ORANGE, RED = (80, 220, 80), (0, 165, 255), (60, 60, 240)
 _CELL = 192
-_COLUMNS = 10
 
 
 def draw_box(picture: Picture, box: Floats, text: str, colour: tuple[int, int, int] = GREEN) -> None:
@@ -36,8 +35,8 @@ def thumbnail(picture: Picture, box: Floats, text: str) -> Picture:
     return small
 
 
-def contact_sheet(thumbnails: Sequence[Picture]) -> Picture:
-    columns = min(_COLUMNS, len(thumbnails))
+def contact_sheet(thumbnails: Sequence[Picture], columns: int) -> Picture:
+    columns = min(columns, len(thumbnails))
     sheet = np.full((-(-len(thumbnails) // columns) * _CELL, columns * _CELL, 3), 255, np.uint8)
     for place, each in enumerate(thumbnails):
         row, column = divmod(place, columns)

@@ -148,6 +148,11 @@ class Pipeline:
             self.combined, self._findings, self._changes = combined, findings, self._changes + 1
 
     @property
+    def finds(self) -> bool:
+        """Whether it was started in order to find objects."""
+        return self._setup.find
+
+    @property
     def passes(self) -> Passes:
         # By now the folder may be one that others write to.
         return self._open_object_runners(Unkept(**vars(self.bundle))).passes

@@ -82,6 +82,7 @@ class ItemCounter:
                         self._counted, *name, each.confidence, each.task, 0, None, part if part.size else None
                     )
                 )
+        objects = Objects(sorted(objects, key=lambda each: each.track or 0))
         corner = np.tile(frame.roi[:2] if frame.roi else (0, 0), 2)
         self.objects = Objects(
             replace(e, box=tuple((corner + e.box).tolist())) for e in finding.chosen(objects)

@@ -17,6 +17,8 @@ class Totals:
         self.all: Mapping[str, Counts] = earlier or {}
         self.items: Mapping[str, Json] = {}
         """Where objects are counted: `unknown`, the counts by `directions`, and the time `since` when."""
+        self.counting: frozenset[str] = frozenset()
+        """The views whose objects this run counts."""
         self._lock = threading.RLock()
 
     def add(self, view: str, label: str) -> None:
@@ -26,7 +28,7 @@ class Totals:
     def count_items(self, view: str) -> None:
         """Begin, unless an earlier run has."""
         with self._lock:
-            self.items = {view: _no_items(), **self.items}
+            self.items, self.counting = {view: _no_items(), **self.items}, self.counting | {view}
 
     def add_item(self, view: str, label: str | None, direction: str | None) -> None:
         """An unknown thing, which may be a hand, is counted apart."""

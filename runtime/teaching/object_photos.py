@@ -91,12 +91,16 @@ class ObjectPhotos:
                     yield name, ObjectArrays(statistics, backbone, self.tiles, frozenset(e.key for e in new))
                 advance(1)
 
-    def show_guesses(self) -> None:
-        if not self._guesses:
-            return
+    def sheet(self, columns: int = 10) -> Picture | None:
+        """Draw the boxes that `learn` guessed, if any."""
         picked = [self._guesses[index] for index in evenly(len(self._guesses), _ON_A_SHEET)]
+        return contact_sheet(picked, columns) if picked else None
+
+    def show_guesses(self) -> None:
+        if (sheet := self.sheet()) is None:
+            return
         try:
-            SHEET.write_bytes(as_jpeg(contact_sheet(picked)))
+            SHEET.write_bytes(as_jpeg(sheet))
         except OSError as error:
             log.warning("cannot show the guessed boxes in %s: %s", SHEET, error.strerror)
         else:
@@ -117,6 +121,21 @@ class ObjectPhotos:
         boxes = guess_boxes([each.picture for each in shown], passes, self.empty[:_EMPTY_PICTURES])
         self._guesses += [thumbnail(each.picture, box, name) for each, box in zip(shown, boxes, strict=True)]
         return list(map(Shown.boxed, shown, boxes))
+
+
+class ShownPhotos(ObjectPhotos):
+    """Pictures in memory."""
+
+    def __init__(self, shown: Mapping[str, list[Shown]], background: Collection[str], tiles: int) -> None:
+        super().__init__({name: [] for name in shown}, background, tiles)
+        self._given = shown
+
+    def _shown(self, name: str) -> list[Shown]:
+        shown = [self._given[name][index] for index in evenly(len(self._given[name]), MOST_PICTURES)]
+        empty = name in self.background
+        return [
+            each._replace(boxes=np.empty((0, 4))) if empty and each.boxes is None else each for each in shown
+        ]
 
 
 class BoxedPhotos(ObjectPhotos):

@@ -1,7 +1,7 @@
 """The latest of each view, for those who ask rather than listen."""
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mote_edge.runtime.stream.outputs.output import Labelled, answer_fields
@@ -86,7 +86,7 @@ class Board:
         latest = self._shown()
         labelled = latest.labelled
         frame = labelled and {
-            **asdict(labelled.prediction),
+            **labelled.answer(),
             "index": labelled.frame.index,
             "fps": self._rate.per_second,
             "ms": 1000 * labelled.seconds,
@@ -100,6 +100,7 @@ class Board:
             "hung": self._hung(latest),
             "picture": latest.frame and latest.frame.time,
             "frame": frame,
+            "line": labelled and labelled.line,
         }
 
     def _hung(self, latest: _Latest) -> float | None:

@@ -41,7 +41,7 @@ class HomeAssistant(Output):
         shows = happened["event"] in ("trigger_answered", "item") or (
             happened["event"] == "label_changed"
             and happened["state"] != "empty"
-            and not self._shared.totals.items
+            and not self._shared.totals.counting
         )
         if shows:
             self._unsent[self._views[happened["source"], happened.get("region")]] = happened["id"]
@@ -55,7 +55,7 @@ class HomeAssistant(Output):
             self._broker.connections,
             self._births,
             labels[: MOST_CLASS_SENSORS + 1],
-            list(self._shared.totals.items),
+            self._shared.totals.counting,
         )
         if occasion != self._announced:
             self._announced = occasion
@@ -132,7 +132,7 @@ class HomeAssistant(Output):
                 **live,
             },
         }
-        if view.name in self._shared.totals.items:
+        if view.name in self._shared.totals.counting:
             components["unknown items"] = {**count, "value_template": "{{ value_json.unknown }}"}
             components["total"]["json_attributes_template"] = (
                 "{{ {'counts': value_json.counts, 'directions': value_json.directions} | to_json }}"

@@ -110,6 +110,7 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
     if settings.http:
         from mote_edge.runtime.stream.lessons.review import Review
         from mote_edge.runtime.stream.outputs.web.asking import Asking
+        from mote_edge.runtime.stream.outputs.web.counts import ItemMetrics, count_routes
         from mote_edge.runtime.stream.outputs.web.metrics import Metrics
         from mote_edge.runtime.stream.outputs.web.page import Page
         from mote_edge.runtime.stream.outputs.web.secret import Secret
@@ -117,12 +118,18 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
         from mote_edge.runtime.stream.outputs.web.status import status_routes
         from mote_edge.runtime.stream.outputs.web.teaching import Teaching
 
-        yield (metrics := Metrics(list(shared.boards.values())))
+        yield (metrics := Metrics(list(shared.boards.values()), ItemMetrics(shared)))
         yield (asking := Asking(shared))
         yield (review := Review(shared.model, on=settings.teach))
         yield (teaching := Teaching(shared, Secret(settings.bundle) if settings.teach else None, review))
         page = Page(shared, teach=settings.teach)
-        routes = [*status_routes(shared, metrics), *asking.routes(), *teaching.routes(), *page.routes()]
+        routes = [
+            *status_routes(shared, metrics),
+            *count_routes(shared),
+            *asking.routes(),
+            *teaching.routes(),
+            *page.routes(),
+        ]
         yield WebServer(*settings.http, routes, settings.http_host)
 
 

@@ -78,6 +78,7 @@ class SentPicture:
     picture: Picture
     bundle: str
     prediction: Prediction
+    objects: Objects | None = None
 
 
 def answer_fields(prediction: Prediction) -> dict[str, Any]:

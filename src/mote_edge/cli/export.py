@@ -60,6 +60,7 @@ def configure(parser: ArgumentParser) -> None:
     taught.set_defaults(run=_taught)
     engine = commands.add_parser("engine", help="build and check a bundle's TensorRT engine, on the device")
     engine.add_argument("folder", type=Path, nargs="?", metavar="BUNDLE", help="the same as --bundle")
+    engine.add_argument("--find", action="store_true", help="also build the two engines that find objects")
     add_bundle(engine)
     engine.set_defaults(run=_engine)
 
@@ -124,9 +125,15 @@ def _taught(arguments: Namespace) -> None:
 
 def _engine(arguments: Namespace) -> None:
     from mote_edge.runtime.store.bundle import Bundle
+    from mote_edge.runtime.store.object_graphs import object_graph
 
-    if reason := _build_engine(Bundle.open(arguments.folder or arguments.bundle)):
-        raise MoteError(f"cannot build an engine: {reason}")
+    bundle = Bundle.open(arguments.folder or arguments.bundle)
+    for graph in (
+        bundle,
+        *([object_graph(bundle, "dense"), object_graph(bundle, "close")] if arguments.find else ()),
+    ):
+        if reason := _build_engine(graph):
+            raise MoteError(f"cannot build an engine: {reason}")
 
 
 def _build_engine(bundle: Bundle) -> UnavailableError | None:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
+from mote_edge.cli.find_options import add_finding
 from mote_edge.cli.output_options import add_outputs, outputs_from
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.cli.stream import add_service, run_service
@@ -10,6 +11,7 @@ from mote_edge.cli.stream import add_service, run_service
 
 def configure(parser: ArgumentParser) -> None:
     add_service(parser)
+    add_finding(parser)
     add_outputs(parser, camera=False)
     parser.set_defaults(run=partial(_run, parser))
 

@@ -7,11 +7,13 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import SWITCH, add_bundle, add_runtime, add_trust, number, setup_from, whole_number
+from mote_edge.cli.find_options import add_finding, counting_from, finding_setup
+from mote_edge.cli.options import SWITCH, add_bundle, add_runtime, add_trust, number, whole_number
 from mote_edge.cli.output_options import add_outputs, outputs_from
 from mote_edge.cli.recipe_flags import add_preset
 from mote_edge.cli.settings_file import apply_settings
@@ -30,6 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--max-frames", type=whole_number(1, 10**12), metavar="N", help="stop after N frames")
     add_sources(parser)
     _add_decisions(parser)
+    add_finding(parser, counting=True)
     _add_triggers(parser)
     add_outputs(parser, camera=True)
     parser.set_defaults(run=partial(_run, parser))
@@ -97,7 +100,11 @@ def _run(parser: ArgumentParser, arguments: Namespace) -> None:
     from mote_edge.runtime.stream.triggers import TriggerSettings
 
     settings = StreamSettings(
-        arguments.steady, arguments.skip_still, arguments.max_frames, arguments.trigger_only
+        arguments.steady,
+        arguments.skip_still,
+        arguments.max_frames,
+        arguments.trigger_only,
+        counting_from(arguments),
     )
     triggers = TriggerSettings(
         arguments.trigger_timeout or TriggerSettings.timeout, arguments.trigger_delay or 0
@@ -114,16 +121,18 @@ def run_service(
 ) -> None:
     from mote_edge.runtime.serving.watching import Watcher
     from mote_edge.runtime.stream.loop import Stream
-    from mote_edge.runtime.stream.outputs.opening import open_outputs
+    from mote_edge.runtime.stream.outputs.opening import DEFAULT_STATE, open_outputs
     from mote_edge.runtime.stream.shared import Shared
     from mote_edge.runtime.stream.sources.feeds import Feeds
 
-    setup = setup_from(arguments)
+    setup = finding_setup(arguments)
     # Ctrl-C and SIGTERM are how a stream is meant to end.
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         feeds = stack.enter_context(closing(Feeds(sources)))
         if settings.trigger_only and not all(feed.source.live for feed in feeds.all):
             raise MoteError("--trigger-only is for cameras: a file would be over before anyone asked.")
+        if settings.counting and feeds.live:  # a camera's totals outlive a restart
+            wanted = replace(wanted, state=wanted.state or DEFAULT_STATE)
         shared = Shared(feeds.all, triggers)
         if wanted.teach and not arguments.trust:  # which would refuse a bundle that was made here
             from mote_edge.first_bundle import ensure_bundle

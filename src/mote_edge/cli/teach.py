@@ -93,6 +93,8 @@ def _run(arguments: Namespace) -> None:
     with ExitStack() as stack:
         photos = _boxed(arguments)
         classes = photos.classes if photos else _files(arguments)
+        if arguments.tiles > 1 and not (photos or arguments.find):
+            raise MoteError("--tiles does nothing without boxes or --find. Give that too, or leave it out.")
         if strangers := sorted(background - set(classes)):
             raise MoteError(
                 f'--background "{strangers[0]}" is not one of the classes given: {some(list(classes))}.'

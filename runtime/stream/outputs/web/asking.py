@@ -12,6 +12,7 @@ from aiohttp import BodyPartReader, web
 
 from mote_edge.runtime.media.image_headers import read_header
 from mote_edge.runtime.media.images import decode_image
+from mote_edge.runtime.objects.found import Found
 from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.stream.outputs.output import Output, SentPicture
 from mote_edge.runtime.stream.outputs.web.guard import (
@@ -32,6 +33,8 @@ MOST_UPLOADS = 16
 _MOST_PARTS = 16
 _LARGEST_TRIGGER = 4096
 _DEEPSTACK_CONFIDENCE = "0.45"
+_EDGES = "x_min", "y_min", "x_max", "y_max"
+_SWITCH = {"": True, "1": True, "true": True, "0": False, "false": False}
 _STATUSES = {"busy": 429, "timeout": 504}
 """Of a trigger that failed. The other reasons are a 503."""
 
@@ -71,19 +74,28 @@ class Asking(Output):
 
     async def _classify(self, request: web.Request) -> web.Response:
         upload, sent = await self._label(request, "upload")
-        return web.json_response({"file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle})
+        record = {"file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle}
+        objects = {} if sent.objects is None else {"objects": [each.as_json() for each in sent.objects]}
+        return web.json_response(record | objects)
 
     async def _detect(self, request: web.Request) -> web.Response:
-        """As DeepStack answers, with the whole picture as the one box."""
+        """As DeepStack answers, with the whole picture as the one box unless objects are found."""
         upload, sent = await self._label(request, "deepstack")
         try:
             least = float(upload.fields.get("min_confidence") or _DEEPSTACK_CONFIDENCE)
         except ValueError:
             raise MoteError("min_confidence must be a number from 0 to 1.") from None
         answer, (height, width) = sent.prediction, sent.picture.shape[:2]
-        box = {"x_min": 0, "y_min": 0, "x_max": width, "y_max": height}
-        found = answer.state == "known" and answer.confidence >= least
-        predictions = [{"label": answer.label, "confidence": answer.confidence, **box}] * found
+        whole = Found((0, 0, width, height), answer.label, answer.state, None, answer.confidence)
+        predictions = [
+            {
+                "label": each.label,
+                "confidence": each.confidence,
+                **dict(zip(_EDGES, map(round, each.box), strict=True)),
+            }
+            for each in ([whole] if sent.objects is None else sent.objects)
+            if each.state == "known" and each.confidence >= least
+        ]
         return web.json_response({"success": True, "predictions": predictions})
 
     async def _label(self, request: web.Request, source: str) -> tuple[Upload, SentPicture]:
@@ -94,14 +106,24 @@ class Asking(Output):
         self._uploads += 1
         try:
             upload = await read_upload(request)
-            return upload, await asyncio.wrap_future(self._worker.submit(self._infer, upload, source))
+            asked = request.query.get("objects", upload.fields.get("objects"))
+            if asked is not None and asked.strip().lower() not in _SWITCH:
+                raise MoteError("objects must be true or false.")
+            find = None if asked is None else _SWITCH[asked.strip().lower()]
+            return upload, await asyncio.wrap_future(self._worker.submit(self._infer, upload, source, find))
         finally:
             self._uploads -= 1
 
-    def _infer(self, upload: Upload, source: str) -> SentPicture:
+    def _infer(self, upload: Upload, source: str, find: bool | None) -> SentPicture:
+        """If `find` is None, objects are found where the stream has --find."""
         picture = upload.picture()
         prediction, bundle = self._shared.model.classify(picture)
-        self._shared.sent.append(sent := SentPicture(source, time.time(), picture, bundle, prediction))
+        with self._shared.model.borrow() as pipeline:
+            find = pipeline.finds and pipeline.finding().finder is not None if find is None else find
+            objects = pipeline.finding().find(picture) if find else None
+        self._shared.sent.append(
+            sent := SentPicture(source, time.time(), picture, bundle, prediction, objects)
+        )
         return sent
 
     async def _trigger(self, request: web.Request) -> web.Response:

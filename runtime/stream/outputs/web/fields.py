@@ -28,6 +28,9 @@ class Fields:
             raise MoteError(f"send a JSON object with no fields but {', '.join(names)}.")
         return cls(values)
 
+    def unchecked(self, name: str) -> object:
+        return self._values.get(name)
+
     def optional(self, name: str, kind: type[_T]) -> _T | None:
         return None if self._values.get(name) is None else self.required(name, kind)
 

@@ -14,6 +14,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 from prometheus_client import generate_latest as render
+from prometheus_client.registry import Collector
 
 from mote_edge.runtime.stream.outputs.board import Board
 from mote_edge.runtime.stream.outputs.output import Labelled, Output, as_utf_8
@@ -26,10 +27,12 @@ _FAULTS = ("source_lost", "output_failed", "model_rejected", "trigger_failed")
 class Metrics(Output):
     name = "metrics"
 
-    def __init__(self, boards: Sequence[Board]) -> None:
+    def __init__(self, boards: Sequence[Board], *collectors: Collector) -> None:
         disable_created_metrics()
         registry = self._registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        for collector in collectors:
+            registry.register(collector)
         counter = partial(Counter, namespace="mote", registry=registry)
         gauge = partial(Gauge, namespace="mote", registry=registry)
         histogram = partial(Histogram, namespace="mote", registry=registry, buckets=_SECONDS)

@@ -10,6 +10,8 @@ paths:
   /classify:
     post:
       summary: Label a picture, of up to 32 MiB and 64 million pixels
+      parameters:
+        - { name: objects, in: query, description: "Find the things in it too. By default, if the stream has --find.", schema: { type: boolean } }
       requestBody:
         required: true
         content:
@@ -31,6 +33,7 @@ paths:
                 properties:
                   file: { type: [string, "null"], description: The name that a form gave it }
                   bundle: { type: string }
+                  objects: { $ref: "#/components/schemas/Objects" }
         "400": &error { $ref: "#/components/responses/Error" }
         "403": *error
         "408": *error
@@ -39,7 +42,7 @@ paths:
         "503": *error
   /v1/vision/detection:
     post:
-      summary: Label a picture as DeepStack does. A known class is one box, the whole picture.
+      summary: Label a picture as DeepStack does. Without --find, a known class is one box, the whole picture.
       requestBody:
         required: true
         content:
@@ -53,7 +56,7 @@ paths:
                 api_key: { type: string, description: Ignored }
       responses:
         "200":
-          description: One prediction or none
+          description: One prediction for each known thing
           content:
             application/json:
               schema:
@@ -147,6 +150,27 @@ paths:
                   total: { type: integer }
                   counts: { type: object, additionalProperties: { type: integer } }
         "404": *error
+  /counts:
+    get:
+      summary: The totals of all views, or of those named
+      parameters: *view
+      responses: &counts
+        "200":
+          description: Their sum, and each of them
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Totals"
+                required: [unknown, directions, views]
+                properties: { views: { type: object, additionalProperties: { $ref: "#/components/schemas/Totals" } } }
+        "400": *error
+        "403": *error
+        "404": *error
+  /counts/reset:
+    post:
+      summary: Start them from zero, and give those that end
+      parameters: *view
+      responses: *counts
   /classes:
     get:
       summary: The classes that can be a label
@@ -285,6 +309,7 @@ paths:
                 other: { type: boolean, description: In place of a label. They show none of the classes. }
                 pictures: { $ref: "#/components/schemas/Pictures" }
                 background: { type: boolean, description: The class shows nothing to label }
+                find: { type: boolean, description: "Learn to find it too, by guessed boxes" }
                 force: { type: boolean, description: Keep it though other classes may suffer }
       responses:
         "200":
@@ -298,6 +323,7 @@ paths:
                   label: { type: [string, "null"] }
                   photos: { type: integer, description: How many were new to the class }
                   accuracy: { type: [number, "null"], description: "On those that differ, each left out in turn" }
+                  guesses: { type: [string, "null"], description: The id of a picture of the guessed boxes }
                   alike: &labels { type: array, items: { type: string } }
         "409":
           description: Other classes may suffer, so nothing was changed
@@ -316,6 +342,56 @@ paths:
                       required: [label, lost, of]
                       properties: { label: { type: string }, lost: { type: integer }, of: { type: integer } }
                   alike: *labels
+        4XX: *error
+        5XX: *error
+  /teach/objects:
+    post:
+      summary: Find the things in a held picture
+      security: *secret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { type: object, required: [picture], properties: { picture: { type: string } } }
+      responses:
+        "200":
+          description: Boxes are in the held picture's pixels
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [size, objects]
+                properties:
+                  size: { type: array, items: { type: integer }, description: Its width and height }
+                  objects: { $ref: "#/components/schemas/Objects" }
+        4XX: *error
+        5XX: *error
+  /teach/boxes:
+    post:
+      summary: Teach some things in a held picture as one class, new or known
+      security: *secret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [label, picture, boxes]
+              properties:
+                label: { type: string }
+                picture: { type: string }
+                boxes: { type: array, minItems: 1, maxItems: 50, items: { $ref: "#/components/schemas/Box" } }
+      responses:
+        "200":
+          description: It is kept
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [label, things]
+                properties:
+                  label: { type: string }
+                  things: { type: integer, description: How many were new to the class }
         4XX: *error
         5XX: *error
   /teach/review:
@@ -519,6 +595,22 @@ components:
         class_id: { type: [integer, "null"] }
         confidence: { type: number }
         task: { type: [string, "null"] }
+    Box: { type: array, minItems: 4, maxItems: 4, items: { type: number }, description: "x0, y0, x1, y1, in pixels" }
+    Objects:
+      type: array
+      items:
+        $ref: "#/components/schemas/Answer"
+        required: [box]
+        properties: { box: { $ref: "#/components/schemas/Box" }, track: { type: integer } }
+    Totals:
+      type: object
+      required: [total, counts]
+      properties:
+        total: { type: integer }
+        counts: &labelled { type: object, additionalProperties: { type: integer } }
+        unknown: { type: integer, description: "With --find: things with no label, which are not in the total" }
+        directions: { type: object, additionalProperties: *labelled, description: With --line }
+        since: { type: number, description: "When counting began, in seconds since 1970" }
     Ranking:
       type: object
       required: [top, experts]

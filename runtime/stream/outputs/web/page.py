@@ -67,16 +67,25 @@ class Page:
         self._next_refresh = now + wait + max(1, len(boards)) / _REFRESHES_A_SECOND
         await asyncio.sleep(wait)
         pipeline = (serving := self._shared.model.serving) and serving.pipeline
-        preprocessing = pipeline.bundle.preprocessing if pipeline else None
+        finds = bool(pipeline and pipeline.finds)  # in the whole frame
+        preprocessing = pipeline.bundle.preprocessing if pipeline and not finds else None
         return web.json_response(
             {
-                "views": [{**board.status(), **_geometry(board.shown, preprocessing)} for board in boards],
+                "views": [
+                    {**board.status(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
+                    for board in boards
+                ],
+                "find": finds,
                 "fault": self._shared.model.fault,
                 "teach": self._teach,
                 "version": pipeline and pipeline.version,
                 "sequence": self._shared.history.sequence,
             }
         )
+
+    def _totals(self, view: View) -> dict[str, Any]:
+        totals = self._shared.totals
+        return {"totals": totals.record(view.name)} if view.name in totals.counting else {}
 
     async def _recent(self, _: web.Request) -> web.Response:
         return web.json_response(self._shared.history.pictured(_RECENT))

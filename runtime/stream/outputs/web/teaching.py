@@ -17,6 +17,7 @@ from mote_edge.runtime.serving.teacher import Cost
 from mote_edge.runtime.store.layer import OTHER, class_name
 from mote_edge.runtime.stream.lessons.held import Held, HeldPictures, repeats
 from mote_edge.runtime.stream.lessons.lesson import Lesson, Lessons
+from mote_edge.runtime.stream.lessons.marking import teach_boxes, things_in
 from mote_edge.runtime.stream.lessons.review import MOST_PICTURES, Review
 from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.stream.outputs.output import Output
@@ -51,6 +52,8 @@ class Teaching(Output):
     def routes(self) -> list[web.RouteDef]:
         routes = (
             (web.post, "", self._teach),
+            (web.post, "/objects", self._objects),
+            (web.post, "/boxes", self._boxes),
             (web.post, "/frame", self._frame),
             (web.post, "/pictures", self._upload),
             (web.get, "/pictures/{id}", self._picture),
@@ -90,11 +93,16 @@ class Teaching(Output):
         return answer
 
     async def _teach(self, request: web.Request) -> dict[str, Any]:
-        fields = await Fields.read(request, "label", "other", "pictures", "background", "force")
+        fields = await Fields.read(request, "label", "other", "pictures", "background", "force", "find")
         name, pictures = _label(fields), self._find(fields.required("pictures", list))
         if not pictures:
             raise MoteError("give the id of at least one picture.")
-        lesson = Lesson(name, pictures, name is not None and bool(fields.optional("background", bool)))
+        lesson = Lesson(
+            name,
+            pictures,
+            name is not None and bool(fields.optional("background", bool)),
+            bool(fields.optional("find", bool)),
+        )
         force = bool(fields.optional("force", bool))
         result = await _on(self._changer, lambda: self._lessons.give(lesson, force=force))
         if isinstance(result, Cost):
@@ -105,7 +113,26 @@ class Teaching(Output):
                 losses=[{"label": key, "lost": lost, "of": of} for key, (lost, of) in result.losses.items()],
                 alike=result.alike,
             )
-        return {**asdict(result), **self._last()}
+        if result.guesses:
+            self._held.add(result.guesses)
+        return {**asdict(result), "guesses": result.guesses and result.guesses.id, **self._last()}
+
+    async def _objects(self, request: web.Request) -> dict[str, Any]:
+        (held,) = self._find([(await Fields.read(request, "picture")).required("picture", str)])
+
+        def find() -> dict[str, Any]:
+            with self._shared.model.borrow() as pipeline:
+                objects = things_in(pipeline, picture := held.picture())
+            return {"size": picture.shape[1::-1], "objects": [each.as_json() for each in objects]}
+
+        return await _on(self._reviewer, find)
+
+    async def _boxes(self, request: web.Request) -> dict[str, Any]:
+        fields = await Fields.read(request, "label", "picture", "boxes")
+        label, (held,) = fields.required("label", str), self._find([fields.required("picture", str)])
+        model, boxes = self._shared.model, fields.unchecked("boxes")
+        name, things = await _on(self._changer, lambda: teach_boxes(model, label, held.picture(), boxes))
+        return {"label": name, "things": things, **self._last()}
 
     async def _frame(self, request: web.Request) -> dict[str, Any]:
         """Hold what a view shows now, or what an event labelled."""

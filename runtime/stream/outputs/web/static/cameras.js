@@ -2,7 +2,8 @@
 
 import { about, request } from "./api.js";
 import { correctView } from "./correct.js";
-import { $, make, percent, setText } from "./dom.js";
+import { $, count, make, percent, setText } from "./dom.js";
+import { markThings, resetTotals, showObjects } from "./objects.js";
 import { Overlay } from "./overlay.js";
 import { onStatus } from "./status.js";
 
@@ -20,6 +21,7 @@ function noteOf(view) {
   if (view.ended) return "The file has ended.";
   if (view.cause) return view.cause[0].toUpperCase() + view.cause.slice(1);
   if (view.hung) return "This answer is out of date.";
+  if (view.totals && view.frame) return [...new Set(view.frame.objects.map(each => each.label ?? each.state))].sort().join(", ");
   if (view.age === null) return "No steady answer yet";
   const held = view.age < 120 ? `${Math.floor(view.age)} s` : `${Math.floor(view.age / 60)} min`;
   return view.state === "known" ? `${percent(view.confidence)} sure, for ${held}` : `For ${held}`;
@@ -34,8 +36,12 @@ class Camera {
     this.overlay = new Overlay($(".overlay", this.card));
     $("details", this.card).open = alone && matchMedia("(min-width: 56rem)").matches;
     $(".answer", this.card).onclick = $(".correct", this.card).onclick = () => {
-      if (this.card.classList.contains("correctable")) correctView(this.view);
+      if (this.card.classList.contains("correctable")) (this.view.totals ? markThings : correctView)(this.view);
     };
+    $(".picture", this.card).onclick = event => {
+      if (this.card.classList.contains("correctable") && this.view.totals) markThings(this.view, event);
+    };
+    $(".reset", this.card).onclick = () => resetTotals(this.view);
   }
 
   show(view, teach) {
@@ -43,18 +49,19 @@ class Camera {
     this.view = view;
     card.dataset.state = view.ended ? "ended" : view.hung ? "hung" : view.state;
     set("h2", titleOf(view));
-    set(".answer", view.label ?? view.state);
+    set(".answer", view.totals && frame ? `${count(frame.objects.length, "thing")} in view` : view.label ?? view.state);
     set(".note", noteOf(view));
     set(".warning", view.hung ? `No new picture for ${Math.floor(view.hung)} s` : "");
-    set(".correct", view.state === "known" ? "Wrong?" : "Name it");
+    set(".correct", view.totals ? "Mark a thing" : view.state === "known" ? "Wrong?" : "Name it");
     $(".correct", card).hidden = !card.classList.toggle("correctable", Boolean(teach && view.picture));
     $("details", card).hidden = !frame;
     if (frame) {
-      $("ol", card).replaceChildren(...frame.top.map(candidate));
+      $("details ol", card).replaceChildren(...frame.top.map(candidate));
       set(".experts", frame.experts.join(", ") || "none");
       set(".speed", `${frame.fps.toFixed(1)} fps, ${frame.ms.toFixed(0)} ms a frame, ${view.dropped} dropped`);
       set(".bundle", view.bundle ?? "");
     }
+    showObjects(this);
     $(".picture", card).hidden = !view.picture;
     if (!view.picture) return;
     $(".picture", card).style.setProperty("--ratio", view.size[0] / view.size[1]);

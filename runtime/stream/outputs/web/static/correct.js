@@ -32,7 +32,7 @@ strip.onpointerenter = () => { touching = true; };
 strip.onpointerleave = () => { touching = false; };
 
 onStatus(async status => {
-  const wanted = status.teach && unlocked();
+  const wanted = status.teach && unlocked() && !status.find; // an item is corrected where it lies
   $("#recent").hidden = !(wanted && strip.children.length);
   if (!wanted || touching || document.body.dataset.tab !== "live") return;
   if (status.sequence === sequence || performance.now() < due) return;

@@ -7,8 +7,8 @@ import { teach } from "./changes.js";
 import { action, tell } from "./dialogs.js";
 import { $, count, make, pause, percent, quoted, setText } from "./dom.js";
 import { picker } from "./picker.js";
-import { choice } from "./pictures.js";
-import { onStatus } from "./status.js";
+import { choice, picture as heldPicture } from "./pictures.js";
+import { onStatus, status } from "./status.js";
 
 const FEWEST = 5, ENOUGH = 20, MOST = 200, EVERY_MS = 400;
 const REASONS = { repeated: "It has this view. Turn it, or move it a little.", blurred: "That is blurred. Move it more slowly." };
@@ -84,11 +84,13 @@ async function record() {
   if (draft === own) update();
 }
 
-function finish({ label, photos, accuracy, alike }) {
+function finish({ label, photos, accuracy, alike, guesses }) {
   const lines = [accuracy === null
     ? `From ${count(photos, "new view")}.`
     : `Of its ${count(photos, "view")}, it named ${percent(accuracy)} right when each was left out in turn.`];
   if (alike.length) lines.push(`It is much like ${alike.map(quoted).join(" and ")}.`);
+  if (guesses) lines.push("These are the boxes that it guessed. If many are wrong, undo it, and mark the thing in Live.");
+  $(".guesses", done).replaceChildren(...(guesses ? [heldPicture(guesses)] : []));
   draft.lesson.label = label;
   setText($("h2", done), `Learned ${quoted(label)}`);
   setText($(".result", done), lines.join(" "));
@@ -105,7 +107,7 @@ $(".learn", showing).onclick = action(async () => {
   const own = Object.assign(draft, { recording: null, learning: true });
   update();
   try {
-    const learned = await teach({ ...own.lesson, pictures: chosen() });
+    const learned = await teach({ ...own.lesson, pictures: chosen(), find: status.find });
     if (learned && draft === own) finish(learned);
   } catch (error) {
     own.pictures = own.pictures.filter(id => !error.fields?.pictures?.includes(id)); // a restart forgets them

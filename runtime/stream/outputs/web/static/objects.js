@@ -1,0 +1,116 @@
+// With --find: the boxes and totals on a camera's card, and marking things to teach or correct them.
+
+import { about, post, unlocked } from "./api.js";
+import { changed } from "./changes.js";
+import { action, ask, confirm, tell } from "./dialogs.js";
+import { $, count, make, quoted, setText } from "./dom.js";
+import { Overlay } from "./overlay.js";
+import { picker } from "./picker.js";
+import { picture as heldPicture } from "./pictures.js";
+
+const ARROWS = { left: "←", right: "→", up: "↑", down: "↓" };
+const LEAST_DRAG = 8; // of the screen's pixels
+
+const captioned = things => things.map(({ box, label }) => ({ box, caption: label ?? "unknown" }));
+const area = ([left, top, right, bottom]) => (right - left) * (bottom - top);
+const holds = ([left, top, right, bottom], [x, y]) => left <= x && x <= right && top <= y && y <= bottom;
+const smallestAt = (boxes, point) => boxes.filter(box => holds(box, point)).sort((a, b) => area(a) - area(b))[0];
+
+// Where a pointer is, in the pixels of the picture that fills `element`.
+function pointOf({ clientX, clientY }, element, size) {
+  const { left, top, width, height } = element.getBoundingClientRect();
+  const shares = [(clientX - left) / width, (clientY - top) / height];
+  return shares.map((share, axis) => Math.min(Math.max(share, 0), 1) * size[axis]);
+}
+
+function drawThings(overlay, things) {
+  overlay.draw("thing", captioned(things.filter(each => each.label)));
+  overlay.draw("stranger", captioned(things.filter(each => !each.label)));
+}
+
+function drawLine(card, { line, box: [left, top, right, bottom], size: [width, height] }) {
+  const ends = line.map((share, at) => (at % 2 ? (top + share * (bottom - top)) / height : (left + share * (right - left)) / width));
+  ["x1", "y1", "x2", "y2"].forEach((name, at) => $(".line line", card).setAttribute(name, `${100 * ends[at]}%`));
+}
+
+function showTotals(card, { total, counts, unknown, directions, since }) {
+  const ways = label => Object.entries(directions).map(([way, each]) => `${ARROWS[way]} ${Object.hasOwn(each, label) ? each[label] : 0}`);
+  const rows = Object.entries(counts).sort((a, b) => b[1] - a[1]).map(([label, number]) => [label, [...ways(label), number].join(" · ")]);
+  if (unknown) rows.push(["unknown, apart", `${unknown}`]);
+  setText($(".totals h3", card), `${total} counted`);
+  setText($(".totals .note", card), `since ${new Date(1000 * since).toLocaleString()}`);
+  $(".totals ol", card).replaceChildren(...rows.map(row => make("li", {}, ...row.map(text => make("span", {}, text)))));
+}
+
+export function showObjects({ card, overlay, view }) {
+  $(".totals", card).hidden = !view.totals;
+  if (!view.totals) return;
+  showTotals(card, view.totals);
+  if (!view.picture) return;
+  overlay.size = view.size;
+  drawThings(overlay, view.frame?.objects ?? []);
+  if (view.line) drawLine(card, view);
+}
+
+export const resetTotals = action(async view => {
+  const what = make("p", {}, `The ${view.totals.total} that were counted go back to zero, as for a new shift.`);
+  if (await confirm("Reset the totals?", [what], "Reset")) await post(`counts/reset${about(view.view)}`);
+});
+
+// A still picture, on which a tap picks a box or drops it, and a drag draws one.
+function marker(id, { size, objects }, marked) {
+  const layers = make("div.overlay"), frame = make("div.picture.marker", {}, heldPicture(id), layers);
+  const overlay = Object.assign(new Overlay(layers), { size });
+  const draw = (...more) => overlay.draw("marked", [...marked, ...more].map(box => ({ box })));
+  const boxOf = (...events) => {
+    const [[x0, y0], [x1, y1]] = events.map(event => pointOf(event, frame, size));
+    return [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)];
+  };
+  let start = null;
+  frame.style.setProperty("--ratio", size[0] / size[1]);
+  frame.onpointerdown = event => {
+    start = event;
+    frame.setPointerCapture(event.pointerId);
+  };
+  frame.onpointermove = event => start && draw(boxOf(start, event));
+  frame.onpointercancel = () => { start = null; draw(); };
+  frame.onpointerup = event => {
+    if (!start) return;
+    const point = pointOf(event, frame, size);
+    if (Math.min(Math.abs(event.clientX - start.clientX), Math.abs(event.clientY - start.clientY)) >= LEAST_DRAG) {
+      marked.add(boxOf(start, event));
+    } else if (!marked.delete(smallestAt([...marked], point))) {
+      const box = smallestAt(objects.map(each => each.box), point);
+      if (box) marked.add(box);
+    }
+    frame.onpointercancel();
+  };
+  drawThings(overlay, objects);
+  draw();
+  return frame;
+}
+
+// `tap` is on the live picture, if that is how it began.
+export const markThings = action(async (view, tap) => {
+  if (!unlocked()) return location.assign("#login");
+  const point = tap && pointOf(tap, tap.currentTarget, view.size);
+  const { picture } = await post(`teach/frame${about(view.view)}`);
+  const found = await post("teach/objects", { picture }), marked = new Set();
+  if (point) { // the held picture is the view's region, scaled
+    const held = point.map((at, axis) => found.size[axis] * (at - view.box[axis]) / (view.box[axis + 2] - view.box[axis]));
+    const box = smallestAt(found.objects.map(each => each.box), held);
+    if (box) marked.add(box);
+  }
+  const error = make("p.error", { role: "alert" });
+  const label = await ask("Mark a thing", done => [
+    marker(picture, found, marked),
+    make("p.hint", {}, "Tap a box, or drag to draw one. Mark every thing of this kind: what has no box is learned as background."),
+    error,
+    picker(name => (marked.size ? done(name) : setText(error, "Tap or draw a box first."))),
+  ]);
+  if (!label) return;
+  tell("Learning…", { seconds: 0 });
+  const learned = await post("teach/boxes", { label, picture, boxes: [...marked] });
+  if (learned.things) await changed(`Learned ${quoted(learned.label)} from ${count(learned.things, "box", "boxes")}`, learned);
+  else tell("It had been taught that already.");
+});
