@@ -154,7 +154,7 @@ async def browse(page: str, pages: int, seconds: float) -> int:
         nonlocal refreshes
         async with aiohttp.ClientSession(page.rstrip("/"), timeout=aiohttp.ClientTimeout(3)) as session:
             while True:
-                for path in ("/page/status", "/page/picture?region=camera"):
+                for path in ("/page/state", "/page/frame?region=camera"):
                     async with session.get(path) as reply:
                         await reply.read()
                 refreshes += 1

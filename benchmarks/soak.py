@@ -27,7 +27,7 @@ from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.servers import HttpCamera, Server, free_port, get
 
 BUNDLE = Path(__file__).parents[1] / "tests" / "formats" / "1" / "bundle"
-PATHS = ("metrics", "current", "healthz", "page/status", "page/picture")
+PATHS = ("metrics", "current", "healthz", "page/state", "page/frame")
 
 
 @cache

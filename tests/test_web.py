@@ -5,12 +5,14 @@ import resource
 import socket
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from mote_edge.runtime.media.images import decode_image
 from mote_edge.runtime.stream.loop import StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
 from mote_edge.runtime.stream.outputs.web import page as pages
@@ -19,7 +21,7 @@ from mote_edge.runtime.stream.outputs.web.server import MOST_CONNECTIONS, WebSer
 from mote_edge.runtime.stream.outputs.web.status import status_routes
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feed
-from mote_edge.runtime.stream.sources.region import Regions, Roi
+from mote_edge.runtime.stream.sources.region import Box, Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.browsing import LAPTOP, PHONE, fits, open_page, texts
 from tests.miniatures import picture, write_video
@@ -228,7 +230,7 @@ def test_the_cause_of_a_loss_is_the_latest(run, camera):
     camera.plugged = False
     (lost,) = eventually(lambda: stream.seen.of("source_lost"))
     assert lost["reason"] == "stopped"
-    eventually(lambda: "cannot be opened" in ask(f"{stream.page}page/status")[1]["views"][0]["cause"])
+    eventually(lambda: "cannot be opened" in ask(f"{stream.page}page/status")[1][0]["cause"])
     assert "cannot be opened" in ask(f"{stream.page}healthz")[1]["sources"][0]["cause"]
     assert stream.seen.of("source_lost") == [lost]
 
@@ -257,6 +259,13 @@ def test_idle_connections_give_way_to_new_ones(server):
         assert idle[0].recv(1) == b""
         idle[-1].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
         assert b" 200 " in idle[-1].recv(100)
+
+
+def test_the_picture_has_the_regions_outline_unless_the_page_draws_it(server):
+    server.write(labelled(roi=Box(8, 8, 48, 38)))
+    replies = (get(f"{server.page}page/{route}")[1] for route in ("picture?source=camera", "frame"))
+    outlined, plain = (decode_image(each, Path("reply"))[8, 28, 1] for each in replies)
+    assert outlined > 150 > plain
 
 
 def test_pages_share_a_picture(server, monkeypatch):

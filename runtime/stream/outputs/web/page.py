@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
 from importlib import resources
 from typing import Any
@@ -36,23 +37,24 @@ class Page:
         files = resources.files(__package__).joinpath("static").iterdir()
         self._files = {each.name: each.read_bytes() for each in files if _suffix(each.name) in _TYPES}
         self._next_refresh = 0.0
-        self._pictures: dict[View, tuple[bytes, float]] = {}
+        self._pictures: dict[tuple[View, bool], tuple[bytes, float]] = {}
         self._drawing = asyncio.Lock()
 
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/", self._file),
             web.get("/page/files/{file}", self._file),
-            web.get("/page/status", self._status),
+            web.get("/page/state", self._state),
             web.get("/page/recent", self._recent),
-            web.get("/page/picture", self._picture),
+            web.get("/page/frame", partial(self._picture, outlined=False)),
+            web.get("/page/picture", partial(self._picture, outlined=True)),
         ]
 
     async def _file(self, request: web.Request) -> web.Response:
         if (name := request.match_info.get("file", "index.html")) not in self._files:
             raise web.HTTPNotFound
         # Or another site could lay its own page over the buttons.
-        policy = _POLICY + "; frame-ancestors 'self'" * self._teach
+        policy = f"{_POLICY}; frame-ancestors 'self'" if self._teach else _POLICY
         return web.Response(
             body=self._files[name],
             content_type=_TYPES[_suffix(name)],
@@ -60,19 +62,20 @@ class Page:
             headers={"Content-Security-Policy": policy},
         )
 
-    async def _status(self, _: web.Request) -> web.Response:
+    async def _state(self, _: web.Request) -> web.Response:
         """All that a page asks again and again. The rest it asks when `version` or `sequence` changes."""
         now, boards = time.monotonic(), self._shared.boards.values()
         wait = min(max(0, self._next_refresh - now), _LONGEST_WAIT_S)
         self._next_refresh = now + wait + max(1, len(boards)) / _REFRESHES_A_SECOND
         await asyncio.sleep(wait)
-        pipeline = (serving := self._shared.model.serving) and serving.pipeline
+        serving = self._shared.model.serving
+        pipeline = serving.pipeline if serving else None
         finds = bool(pipeline and pipeline.finds)  # in the whole frame
         preprocessing = pipeline.bundle.preprocessing if pipeline and not finds else None
         return web.json_response(
             {
                 "views": [
-                    {**board.status(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
+                    {**board.card(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
                     for board in boards
                 ],
                 "find": finds,
@@ -90,18 +93,22 @@ class Page:
     async def _recent(self, _: web.Request) -> web.Response:
         return web.json_response(self._shared.history.pictured(_RECENT))
 
-    async def _picture(self, request: web.Request) -> web.Response:
+    async def _picture(self, request: web.Request, *, outlined: bool) -> web.Response:
+        """The page draws the region's outline itself. Other programs get it in the picture."""
         view = views_asked(request, self._shared)[0]
+        key = view, outlined
         async with self._drawing:
             if not (frame := self._shared.boards[view].shown):
-                self._pictures.pop(view, None)
+                self._pictures.pop(key, None)
                 raise RefusedError(HTTPStatus.NOT_FOUND, "the source gives no frames")
-            if view not in self._pictures or time.monotonic() > self._pictures[view][1]:
-                data, seconds = await asyncio.to_thread(_draw, frame)
+            if key not in self._pictures or time.monotonic() > self._pictures[key][1]:
+                data, seconds = await asyncio.to_thread(
+                    _draw, frame if outlined else replace(frame, roi=None)
+                )
                 now = time.monotonic()
                 rest = max(_REST * seconds * len(self._shared.views), (self._next_refresh - now) / 2)
-                self._pictures[view] = data, now + rest
-            return web.Response(body=self._pictures[view][0], content_type="image/jpeg")
+                self._pictures[key] = data, now + rest
+            return web.Response(body=self._pictures[key][0], content_type="image/jpeg")
 
 
 def _suffix(name: str) -> str:
@@ -123,6 +130,5 @@ def _geometry(frame: Frame | None, preprocessing: Preprocessing | None) -> dict[
 
 def _draw(frame: Frame) -> tuple[bytes, float]:
     start = time.thread_time()
-    plain = preview(replace(frame, roi=None), _LONGEST_SIDE)  # the page draws the boxes
-    data = cv2.imencode(".jpg", plain, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    data = cv2.imencode(".jpg", preview(frame, _LONGEST_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
     return data, time.thread_time() - start

@@ -24,9 +24,14 @@ def not_found(error: NoSuchViewError, shared: Shared) -> RefusedError:
 
 def views_asked(request: web.Request, shared: Shared) -> list[View]:
     try:
-        return choose(shared.views, request.query.get("source"), request.query.get("region"))
+        return choose(shared.views, request.query.get("source") or None, request.query.get("region") or None)
     except NoSuchViewError as error:
         raise not_found(error, shared) from error
+
+
+def views_asked_or_all(request: web.Request, shared: Shared) -> list[View]:
+    named = request.query.get("source") or request.query.get("region")
+    return views_asked(request, shared) if named else shared.views
 
 
 def status_routes(shared: Shared, metrics: Metrics) -> list[web.RouteDef]:
@@ -38,8 +43,11 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[web.RouteDef]:
         view = views_asked(request, shared)[0]
         return web.json_response({**shared.boards[view].current(), **shared.totals.record(view.name)})
 
+    async def statuses(_: web.Request) -> web.Response:
+        return web.json_response([board.status() for board in shared.boards.values()])
+
     async def health(request: web.Request) -> web.Response:
-        views = views_asked(request, shared) if {"source", "region"} & set(request.query) else shared.views
+        views = views_asked_or_all(request, shared)
         sources = list({view.feed: shared.boards[view].health() for view in views}.values())
         cause = shared.model.fault
         ok = not cause and all(source["ok"] for source in sources)
@@ -75,6 +83,7 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[web.RouteDef]:
 
     return [
         web.get("/current", current),
+        web.get("/page/status", statuses),
         web.get("/healthz", health),
         web.get("/metrics", figures),
         web.get("/classes", classes),

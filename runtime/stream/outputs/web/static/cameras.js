@@ -74,7 +74,7 @@ class Camera {
   async #load(view) {
     this.#loading = true;
     try {
-      const blob = await (await request(`page/picture${about(view.view)}`, { seconds: 30 })).blob();
+      const blob = await (await request(`page/frame${about(view.view)}`, { seconds: 30 })).blob();
       const image = $("img", this.card), previous = image.src;
       image.src = URL.createObjectURL(blob);
       URL.revokeObjectURL(previous);

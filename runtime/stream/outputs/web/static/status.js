@@ -27,7 +27,7 @@ export async function follow() {
       const start = performance.now();
       const slow = setTimeout(() => document.body.dataset.link || showLink("slow"), 1000 * SLOW_S);
       try {
-        status = await get("page/status", { seconds: DOWN_S });
+        status = await get("page/state", { seconds: DOWN_S });
         showLink(performance.now() - start > 1000 * SLOW_S ? "slow" : null);
         rest = status.views.length && document.body.dataset.tab.match(/live|teach/) ? 150 : 1000;
       } catch {
