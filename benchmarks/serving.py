@@ -102,9 +102,8 @@ def upload(options: argparse.Namespace) -> None:
     ):
         (photo := Path(folder, "a.jpg")).write_bytes(JPEG)
         pairs = []
-        for _ in range(
-            3 + options.turns // 3
-        ):  # in turns, with a rest for the other's threads to stop spinning
+        # In turns, with a rest for the other's threads to stop spinning.
+        for _ in range(3 + options.turns // 3):
             here = timed_classify(classifier, photo)
             time.sleep(0.1)
             milliseconds, reply = timed_post(connection, "/classify", JPEG)

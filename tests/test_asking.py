@@ -13,7 +13,7 @@ import yaml
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from mote_edge.runtime.stream.outputs.web import asking, guard
+from mote_edge.runtime.stream.outputs.web import asking, guard, uploads
 from tests.miniatures import picture, write_photo
 from tests.scenes import scene
 from tests.servers import eventually, get, post
@@ -105,7 +105,7 @@ def test_uploads_that_are_wrong(run, monkeypatch):
     assert (get(url)[0], post(f"{stream.page}current")[0]) == (405, 405)
     assert post(url, png("red"), Origin="http://example.org")[0] == post(url, b"", Origin="null")[0] == 403
     assert post(url, png("red"), Origin=stream.page.rstrip("/"))[0] == 200
-    monkeypatch.setattr(asking, "MOST_PIXELS", 1000)
+    monkeypatch.setattr(uploads, "MOST_PIXELS", 1000)
     assert post(url, png("red"))[0] == 413
 
 

@@ -147,7 +147,7 @@ def test_the_service_reaches_a_csi_camera_and_keeps_what_it_was_taught(configure
     for config in ("", tmp_path / "csi.toml"):
         configure(bundle, f"-DMOTE_CONFIG={config}", f"-DCMAKE_INSTALL_PREFIX={tmp_path}")
         said = run("cmake", "--install", tmp_path / "build")
-        (taught / str(len(units))).write_text("lesson")
+        (taught / str(len(units))).write_text("taught")
         units.append(unit_of(tmp_path)[1])
     assert [(unit["After"], unit["BindPaths"], unit.get("PartOf")) for unit in units] == [
         ("nvargus-daemon.service", "-/tmp/argus_socket", None),

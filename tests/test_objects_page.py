@@ -82,9 +82,9 @@ def test_a_thing_is_drawn_round_taught_from_nothing_and_counted(live, camera, br
     tap(browser, "dialog .yes")
     reads(browser, ".totals h3", "0 counted")
     secret = {"Authorization": f"Bearer {stream.secret}"}
-    lesson = {"label": "x", "picture": post(f"{stream.page}teach/frame", **secret)[1]["picture"]}
+    body = {"label": "x", "picture": post(f"{stream.page}teach/frame", **secret)[1]["picture"]}
     for bad in ([], [[1, 2, 3]], [[300, 0, 400, 50]], "box", [[0, 0, 1e999, 9]], [[{}, 0, 9, 9]]):
-        assert post(f"{stream.page}teach/boxes", {**lesson, "boxes": bad}, **secret)[0] == 400
+        assert post(f"{stream.page}teach/boxes", {**body, "boxes": bad}, **secret)[0] == 400
 
 
 def test_a_box_is_tapped_and_named_and_that_is_undone(live, camera, browser, finding_bundle):

@@ -104,9 +104,9 @@ def test_twins_are_named_and_a_photo_does_not_vouch_for_itself(empty):
 @pytest.mark.parametrize("start", ["device", "empty"])
 def test_any_order_gives_the_same_answers_and_forgetting_those_from_before(request, start, tmp_path):
     folder = request.getfixturevalue(start)
-    lessons = [("milk", photos("blue")), ("milk", photos("cyan", 2)), ("apple", photos("pink", 7))]
+    steps = [("milk", photos("blue")), ("milk", photos("cyan", 2)), ("apple", photos("pink", 7))]
     before, found = answers(folder), []
-    for number, order in enumerate(itertools.permutations(lessons)):
+    for number, order in enumerate(itertools.permutations(steps)):
         with opened(copy := shutil.copytree(folder, tmp_path / str(number))) as classifier:
             for name, pictures in order:
                 classifier.teach(name, pictures[:: 1 if number % 2 else -1])

@@ -19,11 +19,11 @@ from jsonschema import Draft202012Validator
 from mote_edge import MoteError
 from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from mote_edge.runtime.store import staging
-from mote_edge.runtime.stream.lessons import review
-from mote_edge.runtime.stream.lessons.grouping import group_by_likeness
 from mote_edge.runtime.stream.model import SharedModel, Unchanging
 from mote_edge.runtime.stream.outputs.output import SentPicture
 from mote_edge.runtime.stream.outputs.web.secret import Secret
+from mote_edge.runtime.stream.teaching import review
+from mote_edge.runtime.stream.teaching.grouping import cluster
 from mote_edge.runtime.teaching import editing, learning
 from tests.miniatures import contents
 from tests.servers import eventually, get
@@ -149,11 +149,11 @@ def test_a_correction_is_refused_until_it_is_forced_and_can_be_undone(device, ca
     assert device.teach("lime", photos("green"))["photos"] == 0
     frame = device("/frame?region=camera", {})["picture"]
     assert device("/frame", {"unlike": [frame]}) == {"picture": None, "reason": "repeated"}
-    before, lesson = contents(device.folder), {"label": " lime ", "pictures": [frame]}
-    assert [(each["label"], each["of"]) for each in device("", lesson, 409)["losses"]] == [("apple", 6)]
+    before, body = contents(device.folder), {"label": " lime ", "pictures": [frame]}
+    assert [(each["label"], each["of"]) for each in device("", body, 409)["losses"]] == [("apple", 6)]
     assert contents(device.folder) == before
 
-    corrected = device("", {**lesson, "force": True})
+    corrected = device("", {**body, "force": True})
     assert device.pipeline.classify(product("red", 0)).label == "lime"
     device("/undo", {"version": learned["version"]}, 409)
     assert device("/undo", {"version": corrected["version"]})["undone"] == "teach lime"
@@ -172,7 +172,7 @@ def test_requests_that_are_wrong_change_nothing(device):
     device = device()
     held, before = device.hold(photos("red", 1)), contents(device.folder)
     names = ("", " ", "a" * 256, "a\nb", "\0other", "\ud800", 7, None)
-    lessons = [
+    bodies = [
         *({"label": name, "pictures": held} for name in names),
         *({"label": "a", "pictures": pictures} for pictures in ([], held[0], [held], held * 201, None)),
         *(
@@ -181,8 +181,8 @@ def test_requests_that_are_wrong_change_nothing(device):
         ),
         {"name": "a", "pictures": held},
     ]
-    for lesson in lessons:
-        device("", json.dumps(lesson).encode(), 400)
+    for body in bodies:
+        device("", json.dumps(body).encode(), 400)
     for path in ("", "/frame", "/pictures", "/dismiss", "/rename", "/forget", "/undo"):
         device(path, b"[" * 5000, 400)
     assert device("", {"label": "a", "pictures": [*held, "gone"]}, 404)["pictures"] == ["gone"]
@@ -193,27 +193,27 @@ def test_requests_that_are_wrong_change_nothing(device):
     assert contents(device.folder) == before
 
 
-def test_a_full_disk_is_named_and_the_lesson_can_be_given_again(device, monkeypatch):
+def test_a_full_disk_is_named_and_the_pictures_can_be_taught_again(device, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     device = device()
-    lesson = {"label": "apple", "pictures": device.hold(photos("red"))}
+    body = {"label": "apple", "pictures": device.hold(photos("red"))}
     with monkeypatch.context() as patch:
         patch.setattr(staging, "write_durably", full)
-        assert "No space left" in device("", lesson, 507)["error"]
-    assert device("", lesson)["photos"] == 6
+        assert "No space left" in device("", body, 507)["error"]
+    assert device("", body)["photos"] == 6
 
 
 @pytest.mark.parametrize("closed", [True, False], ids=["new engine", "same engine"])
-def test_frames_go_on_during_a_lesson_and_an_update_asks_to_try_again(device, camera, monkeypatch, closed):
+def test_frames_go_on_during_teaching_and_an_update_asks_to_try_again(device, camera, monkeypatch, closed):
     device, reached, resume = device(camera.url), threading.Event(), threading.Event()
-    lesson, views = {"label": "apple", "pictures": device.hold(photos("red"))}, learning.further_views
+    body, views = {"label": "apple", "pictures": device.hold(photos("red"))}, learning.further_views
     monkeypatch.setattr(
         learning, "further_views", lambda *given: (reached.set(), resume.wait(60), views(*given))[-1]
     )
     with ThreadPoolExecutor(1) as thread, closing(Pipeline(device.folder, SETUP)) as successor:
-        refused = thread.submit(device, "", lesson, 503)
+        refused = thread.submit(device, "", body, 503)
         assert reached.wait(60)
         frames = len(device.stream.seen.frames)
         eventually(lambda: len(device.stream.seen.frames) > frames + 3)
@@ -223,7 +223,7 @@ def test_frames_go_on_during_a_lesson_and_an_update_asks_to_try_again(device, ca
                 device.pipeline.close()
         resume.set()
         assert "Try again" in refused.result()["error"]
-        assert device("", lesson)["photos"] == 6
+        assert device("", body)["photos"] == 6
         camera.plugged = False
         eventually(lambda: device.stream.seen.of("source_lost"))
 
@@ -270,9 +270,9 @@ def test_review_takes_a_cameras_doubtful_sharp_frames(pipeline, monkeypatch):
         queue.write(replace(labelled(image=product("red", 2)), prediction=answer("red", pink=0.45)))
         queue.write(labelled("unknown", smeared))
         queue.write(labelled("unknown", beside))
-    assert len(queue._doubts) == 2
+    assert len(queue._entries) == 2
 
 
 def test_a_chain_of_neighbours_is_not_one_group():
     angles = np.radians([0, 90, 10, 35, 5, 60])
-    assert group_by_likeness(np.stack([np.cos(angles), np.sin(angles)], 1), 0.9) == [[0, 2, 4], [3, 5], [1]]
+    assert cluster(np.stack([np.cos(angles), np.sin(angles)], 1), 0.9) == [[0, 2, 4], [3, 5], [1]]

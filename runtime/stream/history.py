@@ -80,6 +80,6 @@ class History:
 
 
 def small_jpeg(picture: Picture | bytes) -> bytes:
-    return (
-        picture if isinstance(picture, bytes) else as_jpeg(shrink(picture, _SHORT_SIDE).view(type(picture)))
-    )
+    if isinstance(picture, bytes):
+        return picture
+    return as_jpeg(shrink(picture, _SHORT_SIDE).view(type(picture)))

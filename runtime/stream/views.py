@@ -38,7 +38,8 @@ def views_of(feeds: Sequence[Feed]) -> list[View]:
         if isinstance(regions := feed.settings.roi, Regions):
             views += [View(feed, str(roi.name), roi) for roi in regions.each]
         else:
-            views.append(View(feed, feed.settings.name or "camera" + f"-{number}" * (number > 1)))
+            default = "camera" if number == 1 else f"camera-{number}"
+            views.append(View(feed, feed.settings.name or default))
     if len(views) > MOST_VIEWS:
         raise MoteError(f"one stream labels at most {MOST_VIEWS} regions. Start another for the rest.")
     for name, uses in Counter(view.name for view in views).items():

@@ -28,6 +28,7 @@ TAUGHT = Format(
     if_damaged="Copy it again, or make it anew with `mote-edge export taught`.",
 )
 LARGEST_FILE = 4 * 10**9
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, RuntimeError, OSError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -115,16 +116,7 @@ class TaughtFile:
                 dict(zip(boxed, map(ObjectArrays.from_arrays, parts), strict=True)),
             )
             taught._check()
-        except (
-            KeyError,
-            TypeError,
-            ValueError,
-            AttributeError,
-            IndexError,
-            RuntimeError,
-            OSError,
-            MemoryError,
-        ) as error:
+        except _DAMAGE as error:
             raise MoteError(
                 f"{path} is damaged, or is not from `export taught`. {TAUGHT.if_damaged}"
             ) from error

@@ -61,7 +61,7 @@ class LiveLine(Output):
         answer = self._answers[labelled.source] = regions or describe_answer(labelled)
         line = f"{frame.file or f'frame {frame.index}  {rate.per_second:.1f} fps'}  {answer}"
         if frame.file or not self._terminal:
-            self._print(f"{labelled.source}  " * (several and not frame.file) + line)
+            self._print(f"{labelled.source}  {line}" if several and not frame.file else line)
             return
         line = printable(" | ".join(self._answers.values()) if several else line)
         self._relay.put(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
@@ -81,7 +81,8 @@ class LiveLine(Output):
         self._relay.close()
 
     def _print(self, line: str, *, important: bool = False) -> None:
-        self._relay.put("\r\x1b[K" * self._drawn + printable(line) + "\n", important=important)
+        erase = "\r\x1b[K" if self._drawn else ""
+        self._relay.put(f"{erase}{printable(line)}\n", important=important)
         self._drawn = False
 
 

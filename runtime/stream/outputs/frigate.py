@@ -183,7 +183,7 @@ class Frigate(Output):
         if reply.status in (400, 404, 422, 500):
             raise _ObjectError(f"it answered with status {reply.status}")
         if reply.status != 200:
-            advice = ". Its user needs the admin role." * (reply.status == 403)
+            advice = ". Its user needs the admin role." if reply.status == 403 else ""
             raise RequestError(f"it answered with status {reply.status}{advice}")
         return reply
 

@@ -89,8 +89,12 @@ class HomeAssistant(Output):
         # A component that is only left out would stay. One with nothing but its platform is removed.
         known, self._known = self._known, components
         gone = {key: {"platform": each["platform"]} for key, each in known.items() if key not in components}
-        for each in [{**components, **gone}] * bool(gone) + [components]:
-            self._broker.client.publish(self._config, json.dumps({**config, "components": each}), retain=True)
+        if gone:
+            self._publish({**config, "components": components | gone})
+        self._publish({**config, "components": components})
+
+    def _publish(self, config: Json) -> None:
+        self._broker.client.publish(self._config, json.dumps(config), retain=True)
 
     def _components(self, view: View, labels: list[str]) -> Iterator[tuple[str, Json]]:
         topic = self._broker.topic
@@ -157,8 +161,13 @@ class HomeAssistant(Output):
 def remove_device(broker: Broker, prefix: str) -> None:
     """Take the device out of Home Assistant, and what it retained out of the broker."""
     retained: list[str] = []
+
+    def note(message: MQTTMessage) -> None:
+        if message.retain:
+            retained.append(message.topic)
+
     for topic in ("status", "current/+", "totals/+", "picture/+"):
-        broker.subscribe(f"{broker.topic}/{topic}", lambda each: retained.extend([each.topic] * each.retain))
+        broker.subscribe(f"{broker.topic}/{topic}", note)
     # The broker sends what it retains before it acknowledges the first of these.
     if not (
         broker.deliver(_config_topic(broker, prefix), "")

@@ -53,7 +53,8 @@ class LineFile:
             # Each time, as logrotate may have emptied the file.
             if self._header and not os.fstat(self._file.fileno()).st_size:
                 self._unwritten = self._header
-                self._header *= bool(self._regular)
+                if not self._regular:  # a pipe always looks empty
+                    self._header = b""
             self._unwritten += text.encode(errors="backslashreplace")
             self._drain(self._file)
         except BrokenPipeError as error:

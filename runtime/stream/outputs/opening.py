@@ -108,26 +108,31 @@ def _saved(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
 
 def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
     if settings.http:
-        from mote_edge.runtime.stream.lessons.review import Review
+        from mote_edge.runtime.stream.outputs.web.access import TeachingAccess
         from mote_edge.runtime.stream.outputs.web.asking import Asking
         from mote_edge.runtime.stream.outputs.web.counts import ItemMetrics, count_routes
         from mote_edge.runtime.stream.outputs.web.metrics import Metrics
         from mote_edge.runtime.stream.outputs.web.page import Page
+        from mote_edge.runtime.stream.outputs.web.pictures import Pictures
         from mote_edge.runtime.stream.outputs.web.secret import Secret
         from mote_edge.runtime.stream.outputs.web.server import WebServer
         from mote_edge.runtime.stream.outputs.web.status import status_routes
         from mote_edge.runtime.stream.outputs.web.teaching import Teaching
+        from mote_edge.runtime.stream.teaching.review import Review
 
         yield (metrics := Metrics(list(shared.boards.values()), ItemMetrics(shared)))
         yield (asking := Asking(shared))
         yield (review := Review(shared.model, on=settings.teach))
-        yield (teaching := Teaching(shared, Secret(settings.bundle) if settings.teach else None, review))
+        yield (pictures := Pictures(shared, review))
+        yield (teaching := Teaching(shared, pictures))
+        access = TeachingAccess(Secret(settings.bundle) if settings.teach else None)
         page = Page(shared, teach=settings.teach)
         routes = [
             *status_routes(shared, metrics),
             *count_routes(shared),
             *asking.routes(),
-            *teaching.routes(),
+            *pictures.routes(access),
+            *teaching.routes(access),
             *page.routes(),
         ]
         yield WebServer(*settings.http, routes, settings.http_host)

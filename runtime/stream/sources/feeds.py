@@ -52,8 +52,9 @@ class Feeds:
         for number, settings in enumerate(sources, 1):
             source = open_source(settings, alone=len(sources) == 1)
             name = settings.name or source.name
-            taken = any(feed.name == name for feed in self.all)
-            self.all.append(Feed(name + f" #{number}" * taken, source, settings))
+            if any(feed.name == name for feed in self.all):
+                name += f" #{number}"
+            self.all.append(Feed(name, source, settings))
         self._changed = threading.Condition()
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -128,9 +129,8 @@ class Feeds:
                     placed = self._place_roi(feed, item) if isinstance(item, Frame) else item
                     if isinstance(placed, Frame):
                         self._offer(feed, placed)
-                        if (
-                            time.monotonic() - tried > RETRY_S[1]
-                        ):  # one that fails again at once has not recovered
+                        # One that fails again at once has not recovered.
+                        if time.monotonic() - tried > RETRY_S[1]:
                             pause = RETRY_S[0]
                     else:
                         self._lose(feed, placed)

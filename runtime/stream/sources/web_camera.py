@@ -104,7 +104,8 @@ class _Capture:
         return self._first is not None
 
     def read(self) -> tuple[bool, Picture | None]:
-        picture, self._first = self._next() if self._first is None else self._first, None
+        picture = self._next() if self._first is None else self._first
+        self._first = None
         return picture is not None, picture
 
     def get(self, _: int, /) -> float:

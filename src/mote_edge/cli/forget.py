@@ -26,9 +26,10 @@ def _run(arguments: Namespace) -> None:
     if arguments.undo:
         print(f"took back: {undo(combined)}")
         return
-    staying = forget(combined, arguments.classes + [OTHER] * arguments.other)
-    names = some(arguments.classes + ["other things"] * arguments.other)
-    print(f"forgot {names}; `mote-edge forget --undo` takes this back")
+    names = [*arguments.classes, OTHER] if arguments.other else arguments.classes
+    staying = forget(combined, names)
+    forgotten = some(["other things" if name == OTHER else name for name in names])
+    print(f"forgot {forgotten}; `mote-edge forget --undo` takes this back")
     if staying:
         print(
             f"{some(staying)}: only what was taught here is gone. Forget it again to hide the bundle's too."

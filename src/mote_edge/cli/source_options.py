@@ -1,10 +1,9 @@
 """The flags that name sources, for `stream` and `capture`."""
 
+import itertools
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
-from itertools import count as numbers
-from itertools import zip_longest
 
 from mote_edge.cli.options import number
 from mote_edge.runtime.stream.sources.region import Regions, Roi, view_name
@@ -15,12 +14,18 @@ from mote_edge.runtime.system.wording import count
 
 def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
     group = parser.add_argument_group("sources" if several else "source")
-    group.add_argument(
-        "--source",
-        action="append",
-        help="a camera's number (0) or device, an rtsp:// or http:// address, a GStreamer pipeline, "
-        "a video file, or a folder of photos" + "; repeat it for more" * several,
+    source = (
+        "a camera's number (0) or device, an rtsp:// or http:// address, a GStreamer pipeline, "
+        "a video file, or a folder of photos"
     )
+    region = "the part of the frame to use, whole: in pixels, or in shares of the frame (0.25,0,0.5,1)"
+    if several:
+        source += "; repeat it for more"
+        region += (
+            "; repeat it for more regions of one source. With several sources give one each, in their order: "
+            "`none`, or regions with ; between"
+        )
+    group.add_argument("--source", action="append", help=source)
     if several:
         group.add_argument(
             "--source-name",
@@ -28,15 +33,8 @@ def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
             metavar="NAME",
             help="what the page and all other output call a source; give one for each, in their order",
         )
-    group.add_argument(
-        "--roi",
-        action="append",
-        type=_roi,
-        metavar="[NAME=]" * several + "X,Y,W,H",
-        help="the part of the frame to use, whole: in pixels, or in shares of the frame (0.25,0,0.5,1)"
-        + "; repeat it for more regions of one source. With several sources give one each, in their order: "
-        "`none`, or regions with ; between" * several,
-    )
+    shape = "[NAME=]X,Y,W,H" if several else "X,Y,W,H"
+    group.add_argument("--roi", action="append", type=_roi, metavar=shape, help=region)
     group.add_argument("--camera-size", type=_size, metavar="WxH", help="ask USB cameras for this size")
     group.add_argument(
         "--camera-format", type=_format, metavar="CODE", help="and this format: MJPG, YUYV, ..."
@@ -81,23 +79,21 @@ def sources_from(arguments: Namespace, *, several: bool = True) -> list[SourceSe
     camera = CameraMode(arguments.camera_size, arguments.camera_format, arguments.camera_fps)
     return [
         SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after, name)
-        for address, roi, name in zip_longest(addresses, _named(rois), names)
+        for address, roi, name in itertools.zip_longest(addresses, _named(rois), names)
     ]
 
 
 def _named(rois: list[tuple[Roi, ...]]) -> list[Roi | Regions | None]:
     """A source's only region needs no name. The others that lack one are numbered."""
-    places = numbers(1)
-    return [
-        Regions(
-            tuple(
-                replace(roi, name=roi.name or str(place)) for roi, place in zip(given, places, strict=False)
-            )
-        )
-        if len(given) > 1 or (given and given[0].name)
-        else next(iter(given), None)
-        for given in rois
-    ]
+    places = itertools.count(1)
+    named: list[Roi | Regions | None] = []
+    for given in rois:
+        if len(given) > 1 or (given and given[0].name):
+            numbered = zip(given, places, strict=False)
+            named.append(Regions(tuple(replace(roi, name=roi.name or str(place)) for roi, place in numbered)))
+        else:
+            named.append(given[0] if given else None)
+    return named
 
 
 def _roi(text: str) -> tuple[Roi, ...]:

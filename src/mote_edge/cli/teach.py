@@ -127,11 +127,8 @@ def _run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps({key: value for key, value in asdict(report).items() if key != "_lines"}))
     else:
-        print(
-            report,
-            next_step("stream --source 0" + " --find" * bool(photos), "--bundle", arguments.bundle),
-            sep="\n",
-        )
+        command = "stream --source 0 --find" if photos else "stream --source 0"
+        print(report, next_step(command, "--bundle", arguments.bundle), sep="\n")
 
 
 def _boxed(arguments: Namespace) -> ObjectPhotos | None:

@@ -3,53 +3,29 @@
 import asyncio
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from http import HTTPStatus
-from pathlib import Path
 
-from aiohttp import BodyPartReader, web
+from aiohttp import web
 
-from mote_edge.runtime.media.image_headers import read_header
-from mote_edge.runtime.media.images import decode_image
 from mote_edge.runtime.objects.found import Found
 from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.stream.outputs.output import Output, SentPicture
-from mote_edge.runtime.stream.outputs.web.guard import (
-    LARGEST_BODY,
-    RefusedError,
-    in_time,
-    read_body,
-    too_large,
-)
+from mote_edge.runtime.stream.outputs.web.guard import RefusedError, read_body
 from mote_edge.runtime.stream.outputs.web.status import not_found
+from mote_edge.runtime.stream.outputs.web.uploads import Upload, read_upload
+from mote_edge.runtime.stream.outputs.web.worker import Worker
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import NoSuchViewError
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Picture
 
-MOST_PIXELS = 64_000_000
 MOST_UPLOADS = 16
-_MOST_PARTS = 16
 _LARGEST_TRIGGER = 4096
 _DEEPSTACK_CONFIDENCE = "0.45"
 _EDGES = "x_min", "y_min", "x_max", "y_max"
 _SWITCH = {"": True, "1": True, "true": True, "0": False, "false": False}
 _STATUSES = {"busy": 429, "timeout": 504}
 """Of a trigger that failed. The other reasons are a 503."""
-
-
-@dataclass(frozen=True)
-class Upload:
-    data: bytes
-    name: str | None
-    fields: dict[str, str]
-
-    def picture(self) -> Picture:
-        if read_header(self.data).pixels > MOST_PIXELS:
-            message = f"the picture has over {MOST_PIXELS:,} pixels. Send a smaller one."
-            raise RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
-        return decode_image(self.data, Path(self.name or "the picture"))
 
 
 class Asking(Output):
@@ -59,7 +35,7 @@ class Asking(Output):
 
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self._worker = ThreadPoolExecutor(1, "upload")
+        self._worker = Worker("upload")
         self._uploads = 0
 
     def routes(self) -> list[web.RouteDef]:
@@ -70,7 +46,7 @@ class Asking(Output):
         ]
 
     def close(self) -> None:
-        self._worker.shutdown(wait=False, cancel_futures=True)
+        self._worker.close()
 
     async def _classify(self, request: web.Request) -> web.Response:
         upload, sent = await self._label(request, "upload")
@@ -110,7 +86,7 @@ class Asking(Output):
             if asked is not None and asked.strip().lower() not in _SWITCH:
                 raise MoteError("objects must be true or false.")
             find = None if asked is None else _SWITCH[asked.strip().lower()]
-            return upload, await asyncio.wrap_future(self._worker.submit(self._infer, upload, source, find))
+            return upload, await self._worker.run(lambda: self._infer(upload, source, find))
         finally:
             self._uploads -= 1
 
@@ -119,11 +95,11 @@ class Asking(Output):
         picture = upload.picture()
         prediction, bundle = self._shared.model.classify(picture)
         with self._shared.model.borrow() as pipeline:
-            find = pipeline.finds and pipeline.finding().finder is not None if find is None else find
+            if find is None:
+                find = pipeline.finds and pipeline.finding().finder is not None
             objects = pipeline.finding().find(picture) if find else None
-        self._shared.sent.append(
-            sent := SentPicture(source, time.time(), picture, bundle, prediction, objects)
-        )
+        sent = SentPicture(source, time.time(), picture, bundle, prediction, objects)
+        self._shared.sent.append(sent)
         return sent
 
     async def _trigger(self, request: web.Request) -> web.Response:
@@ -139,35 +115,5 @@ class Asking(Output):
         except NoSuchViewError as error:
             raise not_found(error, self._shared) from error
         reply = await asyncio.wrap_future(asked)
-        return web.json_response(
-            reply, status=_STATUSES.get(reply["reason"], 503) if "reason" in reply else 200
-        )
-
-
-async def read_upload(request: web.Request) -> Upload:
-    """Read a picture that is the whole body, or a form's one file."""
-    if request.content_type != "multipart/form-data":
-        return Upload(await read_body(request), None, {})
-    files, fields = await in_time(_read_form(request))
-    if len(files) != 1:
-        raise MoteError(f"the form has {len(files)} pictures. Send one, as in `curl -F image=@photo.jpg`.")
-    return Upload(*files[0], fields)
-
-
-async def _read_form(request: web.Request) -> tuple[list[tuple[bytes, str | None]], dict[str, str]]:
-    files: list[tuple[bytes, str | None]] = []
-    fields: dict[str, str] = {}
-    form = await request.multipart()
-    for _ in range(_MOST_PARTS):
-        if not isinstance(part := await form.next(), BodyPartReader):
-            return files, fields
-        data = bytearray()
-        while not part.at_eof():
-            data += await part.read_chunk(1 << 18)
-            if request.content.total_bytes > LARGEST_BODY:
-                raise too_large(LARGEST_BODY)
-        if part.filename is not None or part.name in ("image", "file"):
-            files.append((bytes(data), part.filename))
-        else:
-            fields[part.name or ""] = data.decode(errors="replace")
-    raise MoteError(f"the form has over {_MOST_PARTS - 1} fields. Send the picture alone.")
+        status = _STATUSES.get(reply["reason"], 503) if "reason" in reply else 200
+        return web.json_response(reply, status=status)

@@ -8,29 +8,26 @@ from prometheus_client.registry import Collector
 
 from mote_edge.runtime.stream.outputs.output import as_utf_8
 from mote_edge.runtime.stream.outputs.web.guard import read_body
-from mote_edge.runtime.stream.outputs.web.status import views_asked
+from mote_edge.runtime.stream.outputs.web.status import views_asked_or_all
 from mote_edge.runtime.stream.resetting import reset_totals
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.totals import summed
-from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.errors import MoteError
 
 _LARGEST_BODY = 4096
 
 
 def count_routes(shared: Shared) -> list[web.RouteDef]:
-    def views(request: web.Request) -> list[View]:
-        return views_asked(request, shared) if {"source", "region"} & set(request.query) else shared.views
-
     async def counts(request: web.Request) -> web.Response:
-        return web.json_response(
-            summed({view.name: shared.totals.record(view.name) for view in views(request)})
-        )
+        views = views_asked_or_all(request, shared)
+        return web.json_response(summed({view.name: shared.totals.record(view.name) for view in views}))
 
     async def reset(request: web.Request) -> web.Response:
         if (await read_body(request, _LARGEST_BODY)).strip() not in (b"", b"{}"):  # it may mean only one view
             raise MoteError("a reset has no body. Name one view as ?region=NAME.")
-        return web.json_response(reset_totals(shared, views(request)))
+        if "" in request.query.values():
+            raise MoteError("name one view as ?region=NAME, or give no query to reset them all.")
+        return web.json_response(reset_totals(shared, views_asked_or_all(request, shared)))
 
     return [web.get("/counts", counts), web.post("/counts/reset", reset)]
 

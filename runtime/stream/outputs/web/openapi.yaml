@@ -420,7 +420,7 @@ paths:
         5XX: *error
   /teach/review:
     get:
-      summary: The unknown and doubtful pictures, grouped by likeness
+      summary: The unknown and doubtful pictures, grouped by similarity
       security: *secret
       responses:
         "200":

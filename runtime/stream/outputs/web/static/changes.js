@@ -27,11 +27,11 @@ function warn({ losses, alike }) {
   return confirm("Another class would suffer", [list, make("p.hint", {}, "Nothing has been changed yet.")], "Keep it anyway");
 }
 
-// `lesson` is the body of POST /teach. Gives the reply, or null if the operator thought better of it.
-export async function teach(lesson) {
+// `body` is that of POST /teach. Gives the reply, or null if the operator thought better of it.
+export async function teach(body) {
   const send = force => {
     tell("Learning…", { seconds: 0 });
-    return post("teach", { ...lesson, force }).finally(() => tell(""));
+    return post("teach", { ...body, force }).finally(() => tell(""));
   };
   const learned = await send(false).catch(async error => {
     if (error.status !== 409) throw error;
@@ -40,7 +40,7 @@ export async function teach(lesson) {
   if (learned?.photos === 0) tell("It had been taught that already.");
   else if (learned) {
     const pictures = count(learned.photos, "picture");
-    await changed(lesson.other ? `${pictures} marked as none of mine` : `Learned ${quoted(learned.label)} from ${pictures}`, learned);
+    await changed(body.other ? `${pictures} marked as none of mine` : `Learned ${quoted(learned.label)} from ${pictures}`, learned);
   }
   return learned;
 }

@@ -29,20 +29,20 @@ function askName() {
   go(naming);
 }
 
-export function begin(lesson) {
-  draft = { lesson, pictures: [], left: new Set(), recording: null, reason: null, learning: false };
-  setText($("h2", showing), `Show it ${quoted(lesson.label)}`);
+export function begin(subject) {
+  draft = { subject, pictures: [], left: new Set(), recording: null, reason: null, learning: false };
+  setText($("h2", showing), `Show it ${quoted(subject.label)}`);
   $(".thumbs", showing).replaceChildren();
   go(showing);
   update();
 }
 
-function adviceOf({ lesson, recording, reason, pictures }) {
-  if (recording && lesson.background) return "Keep the scene empty. Change the light, or pass a hand through it, if you can.";
+function adviceOf({ subject, recording, reason, pictures }) {
+  if (recording && subject.background) return "Keep the scene empty. Change the light, or pass a hand through it, if you can.";
   if (recording) return REASONS[reason] ?? "Turn it slowly, and show every side.";
   if (pictures.length) return `Tap a picture to leave it out.${chosen().length < FEWEST ? ` ${FEWEST} or more that differ work best.` : ""}`;
   if (!cameras.size) return `Add ${FEWEST} or more photos that differ.`;
-  return lesson.background ? "Clear the scene, and tap Start." : "Hold it inside the outline, and tap Start.";
+  return subject.background ? "Clear the scene, and tap Start." : "Hold it inside the outline, and tap Start.";
 }
 
 function update() {
@@ -91,7 +91,7 @@ function finish({ label, photos, accuracy, alike, guesses }) {
   if (alike.length) lines.push(`It is much like ${alike.map(quoted).join(" and ")}.`);
   if (guesses) lines.push("These are the boxes that it guessed. If many are wrong, undo it, and mark the thing in Live.");
   $(".guesses", done).replaceChildren(...(guesses ? [heldPicture(guesses)] : []));
-  draft.lesson.label = label;
+  draft.subject.label = label;
   setText($("h2", done), `Learned ${quoted(label)}`);
   setText($(".result", done), lines.join(" "));
   go(done);
@@ -107,7 +107,7 @@ $(".learn", showing).onclick = action(async () => {
   const own = Object.assign(draft, { recording: null, learning: true });
   update();
   try {
-    const learned = await teach({ ...own.lesson, pictures: chosen(), find: status.find });
+    const learned = await teach({ ...own.subject, pictures: chosen(), find: status.find });
     if (learned && draft === own) finish(learned);
   } catch (error) {
     own.pictures = own.pictures.filter(id => !error.fields?.pictures?.includes(id)); // a restart forgets them
@@ -142,7 +142,7 @@ background.onchange = () => {
 };
 $(".add", showing).onclick = () => files.click();
 $(".cancel", showing).onclick = $(".next", done).onclick = askName;
-$(".more", done).onclick = () => begin(draft.lesson);
+$(".more", done).onclick = () => begin(draft.subject);
 askName();
 
 onCatalogue(() => $(".picker", naming).update());
@@ -156,7 +156,7 @@ onStatus(({ views }) => {
   if (!(draft && unlocked())) return;
   update();
   const view = views.find(each => each.view === select.value), advice = $(".advice", done);
-  const seen = view && (view.label ? view.label === draft.lesson.label : view.state === "empty" && draft.lesson.background);
+  const seen = view && (view.label ? view.label === draft.subject.label : view.state === "empty" && draft.subject.background);
   setText(advice, seen ? "✓ It recognises it now." : view ? "Show it again, to see it recognised." : "");
   advice.classList.toggle("good", Boolean(seen));
 });

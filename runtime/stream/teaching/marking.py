@@ -23,8 +23,7 @@ def things_in(pipeline: Pipeline, picture: Picture) -> Objects:
 
 
 def teach_boxes(model: SharedModel, label: str, picture: Picture, boxes: object) -> tuple[str, int]:
-    """Give the class's name, and how many things were new. Whatever else is found is not taken for
-    background."""
+    """Give the class's name, and how many things were new. Other things found do not count as background."""
     own = _checked(boxes, picture)
     with model.borrow() as pipeline:
         teacher, name = Teacher(pipeline), pipeline.combined.present_name(class_name(label))

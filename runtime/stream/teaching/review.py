@@ -15,11 +15,11 @@ from mote_edge.runtime.media.duplicates import Signature
 from mote_edge.runtime.media.sharpness import BLURRED, sharpness
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.store.layer import OTHER
-from mote_edge.runtime.stream.lessons.grouping import ALIKE, group_by_likeness
-from mote_edge.runtime.stream.lessons.held import Held, repeats
 from mote_edge.runtime.stream.model import SharedModel
 from mote_edge.runtime.stream.outputs.output import Labelled, Output, SentPicture
 from mote_edge.runtime.stream.outputs.relay import Relay
+from mote_edge.runtime.stream.teaching.grouping import SIMILAR, cluster
+from mote_edge.runtime.stream.teaching.held import Held, repeats
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Picture
 from mote_edge.runtime.teaching.combining import Combined
@@ -36,7 +36,9 @@ _DESCRIBING_S = 1.5
 
 
 @dataclass(eq=False)
-class Doubt:
+class Entry:
+    """A picture that waits for review."""
+
     held: Held
     source: str
     time: float
@@ -49,7 +51,7 @@ class Doubt:
 
 
 class Group(NamedTuple):
-    doubts: list[Doubt]
+    entries: list[Entry]
     guesses: list[str]
     """The classes that it is most like."""
 
@@ -66,8 +68,8 @@ class Review(Output):
 
     def __init__(self, model: SharedModel, *, on: bool = True) -> None:
         self._model, self._on = model, on
-        self._doubts: dict[str, Doubt] = {}
-        self._listed: dict[str, Doubt] = {}
+        self._entries: dict[str, Entry] = {}
+        self._listed: dict[str, Entry] = {}
         """Those last shown, which can still be named after newer ones have taken their place."""
         self._dismissed: deque[Signature] = deque(maxlen=_MOST_DISMISSED)
         self._resume: dict[tuple[str, str | None], float] = {}
@@ -81,9 +83,8 @@ class Review(Output):
             self._relay.put((labelled.frame.region, labelled.region or labelled.source, True))
 
     def write_sent(self, sent: SentPicture) -> None:
-        if self._on and is_doubtful(
-            sent.prediction
-        ):  # it will not come again sharper, as a camera's frame does
+        """A blurred one is taken too: unlike a camera's frame, it will not come again."""
+        if self._on and is_doubtful(sent.prediction):
             self._relay.put((sent.picture, sent.source, False))
 
     def poll(self) -> None:
@@ -93,14 +94,14 @@ class Review(Output):
         self._relay.close()
 
     def get(self, name: str) -> Held | None:
-        return doubt.held if (doubt := self._doubts.get(name) or self._listed.get(name)) else None
+        return entry.held if (entry := self._entries.get(name) or self._listed.get(name)) else None
 
     def dismiss(self, names: Collection[str]) -> int:
         """Drop pictures, and keep out those that repeat them."""
         with self._lock:
             dropped = list(filter(None, map(self.get, set(names))))
             for held in dropped:
-                self._doubts.pop(held.id, None)
+                self._entries.pop(held.id, None)
                 self._listed.pop(held.id, None)
                 self._dismissed.append(held.signature)
         return len(dropped)
@@ -108,32 +109,19 @@ class Review(Output):
     def groups(self, pipeline: Pipeline) -> tuple[list[Group], int]:
         """Group what the model is still not sure of. Also counts those that there was no time to look at."""
         with self._lock:
-            doubts, self._listed = list(reversed(self._doubts.values())), dict(self._doubts)
-        deadline = time.monotonic() + _DESCRIBING_S
-        for doubt in doubts:
-            if doubt.bundle != pipeline.bundle.id and time.monotonic() < deadline:
-                picture = doubt.held.picture()
-                doubt.outputs, doubt.hash = pipeline.run(pipeline.resize([picture])), picture_hash(picture)
-                doubt.bundle = pipeline.bundle.id
-        seen = {each: each.outputs for each in doubts if each.outputs and each.bundle == pipeline.bundle.id}
+            entries, self._listed = list(reversed(self._entries.values())), dict(self._entries)
+        seen = _run_until(time.monotonic() + _DESCRIBING_S, pipeline, entries)
         if not seen:
-            return [], len(doubts)
+            return [], len(entries)
         outputs = join_arrays(list(seen.values()))
-        combined, descriptors = pipeline.combined, Features.of(outputs).descriptor
-        taught = {key for arrays in combined.arrays.values() for key in arrays["hashes"].tolist()}
+        descriptors = Features.of(outputs).descriptor
         answers = dict(zip(seen, pipeline.decide(outputs), strict=True))
-        others = _like(combined, OTHER, descriptors)
-        only = (
-            _like(combined, next(iter(combined.classes)), descriptors) if len(combined.classes) == 1 else ()
-        )
-        for row, (doubt, answer) in enumerate(answers.items()):
-            rightly = row in (others if answer.state == "unknown" else only)
-            doubt.settled = doubt.hash in taught or rightly or not is_doubtful(answer)
-        left = [doubt for doubt in seen if not doubt.settled]
-        descriptors = descriptors[[not doubt.settled for doubt in seen]]
-        groups = [[left[row] for row in rows] for rows in (group_by_likeness(descriptors) if left else ())]
-        found = [Group(group, _guesses([answers[doubt] for doubt in group])) for group in groups]
-        return found, len(doubts) - len(seen)
+        _mark_settled(pipeline.combined, answers, descriptors)
+        left = [entry for entry in seen if not entry.settled]
+        clusters = cluster(descriptors[[not entry.settled for entry in seen]]) if left else []
+        groups = [[left[row] for row in rows] for rows in clusters]
+        found = [Group(group, _guesses([answers[entry] for entry in group])) for group in groups]
+        return found, len(entries) - len(seen)
 
     def _consider(self, taken: tuple[Picture, str, bool]) -> None:
         picture, source, only_sharp = taken
@@ -141,16 +129,38 @@ class Review(Output):
             return
         held = Held.of(picture, serving.pipeline.bundle.preprocessing)
         with self._lock:
-            known = [*self._dismissed, *(doubt.held.signature for doubt in self._doubts.values())]
+            known = [*self._dismissed, *(entry.held.signature for entry in self._entries.values())]
         if repeats(held.signature, known) or (only_sharp and sharpness(picture) < BLURRED):
             return
         with self._lock:
-            self._doubts[held.id] = Doubt(held, source, time.time())
+            self._entries[held.id] = Entry(held, source, time.time())
             while (
-                len(doubts := list(self._doubts.values())) > MOST_PICTURES
-                or sum(len(doubt.held.jpeg) for doubt in doubts) > _MOST_BYTES
+                len(entries := list(self._entries.values())) > MOST_PICTURES
+                or sum(len(entry.held.jpeg) for entry in entries) > _MOST_BYTES
             ):
-                del self._doubts[_least_missed(doubts).held.id]
+                del self._entries[_least_missed(entries).held.id]
+
+
+def _run_until(deadline: float, pipeline: Pipeline, entries: Sequence[Entry]) -> dict[Entry, Arrays]:
+    """Give the present bundle's outputs for as many as have them by the deadline."""
+    for entry in entries:
+        if entry.bundle != pipeline.bundle.id and time.monotonic() < deadline:
+            picture = entry.held.picture()
+            entry.outputs, entry.hash = pipeline.run(pipeline.resize([picture])), picture_hash(picture)
+            entry.bundle = pipeline.bundle.id
+    return {each: each.outputs for each in entries if each.outputs and each.bundle == pipeline.bundle.id}
+
+
+def _mark_settled(combined: Combined, answers: dict[Entry, Prediction], descriptors: Floats) -> None:
+    """Mark those that were taught, that the model is now sure of, or that are rightly unknown."""
+    taught = {key for arrays in combined.arrays.values() for key in arrays["hashes"].tolist()}
+    like_others = _like(combined, OTHER, descriptors)
+    like_only_class: set[int] = set()
+    if len(combined.classes) == 1:
+        like_only_class = _like(combined, next(iter(combined.classes)), descriptors)
+    for row, (entry, answer) in enumerate(answers.items()):
+        right = row in (like_others if answer.state == "unknown" else like_only_class)
+        entry.settled = entry.hash in taught or right or not is_doubtful(answer)
 
 
 def _like(combined: Combined, name: str, descriptors: Floats) -> set[int]:
@@ -158,14 +168,14 @@ def _like(combined: Combined, name: str, descriptors: Floats) -> set[int]:
     like = np.zeros(len(descriptors), bool)
     for batch in combined.usable(name):
         taught = samples_of(combined.arrays[batch.id]).descriptor
-        like |= np.einsum("iw,jw->ij", unit(descriptors), unit(taught)).max(axis=1) >= ALIKE
+        like |= np.einsum("iw,jw->ij", unit(descriptors), unit(taught)).max(axis=1) >= SIMILAR
     return set(np.flatnonzero(like).tolist())
 
 
-def _least_missed(doubts: Sequence[Doubt]) -> Doubt:
+def _least_missed(entries: Sequence[Entry]) -> Entry:
     """A busy camera gives up its own oldest, and not a quiet one's."""
-    counts = Counter(doubt.source for doubt in doubts)
-    return max(doubts, key=lambda doubt: (doubt.settled, counts[doubt.source]))
+    counts = Counter(entry.source for entry in entries)
+    return max(entries, key=lambda entry: (entry.settled, counts[entry.source]))
 
 
 def _guesses(answers: Sequence[Prediction]) -> list[str]:
