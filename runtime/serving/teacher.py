@@ -26,6 +26,7 @@ from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.store.layer import OTHER, Batch, class_name
 from mote_edge.runtime.store.object_files import ObjectArrays
+from mote_edge.runtime.store.staging import Staging
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
 from mote_edge.runtime.teaching.combining import FIRST_LOCAL_ID, Combined
@@ -75,15 +76,15 @@ class Teacher:
     ) -> Report:
         """Learn new classes and known ones alike, as one change. `objects` are from `prepare_objects`."""
         additions: list[Addition] = []
-        photos, given, held = dict[str, int](), Counter[str](), 0
+        photos: dict[str, int] = {}
+        given: Counter[str] = Counter()
+        held_views = 0
         for name, pictures in classes.items():
-            counted = (given.update([name]) or each for each in pictures)
-            made = self.prepare(name, counted, background=name in background, views=views)
-            for addition in made:
+            counted = _counting(pictures, given, name)
+            for addition in self.prepare(name, counted, background=name in background, views=views):
                 photos[addition.batch.name] = photos.get(addition.batch.name, 0) + addition.batch.photos
-                if (
-                    held := held + sum(len(each.features.experts) for each in addition.photos)
-                ) > _MOST_JUDGED_VIEWS:
+                held_views += sum(len(each.features.experts) for each in addition.photos)
+                if held_views > _MOST_JUDGED_VIEWS:
                     addition = addition._replace(photos=())
                 additions.append(addition)
             if not given[name]:
@@ -91,21 +92,19 @@ class Teacher:
                 raise MoteError(f"there is no readable photo of {what}. Give some, or leave it out.")
         kept = self.keep(additions, objects)
         judged = [each for each in kept if each.photos and each.batch.name != OTHER]
-        report = make_report(self._pipeline.combined, photos, given.total() - sum(photos.values()), judged)
-        return with_found(
-            report, [name for name in objects or () if not self._pipeline.combined.is_background(name)]
-        )
+        combined, repeated = self._pipeline.combined, given.total() - sum(photos.values())
+        report = make_report(combined, photos, repeated, judged)
+        return with_found(report, [name for name in objects or () if not combined.is_background(name)])
 
     def prepare_objects(self, photos: ObjectPhotos) -> dict[str, ObjectArrays]:
         """Learn where things are, from the pictures that their classes have not had. Nothing is changed."""
         combined, stored = self._present(), ObjectClasses()
         seen = {name: stored.hashes(combined, combined.present_name(name)) for name in photos.classes}
         photos.background |= {name for name, known in combined.classes.items() if known.background}
-        layer, empty = combined.layer, (each for each in combined.layer.batches if each.background)
-        files = islice(
-            (file for batch in empty for file in layer.pictures.get(batch.id, ())), _EMPTY_PICTURES
-        )
-        photos.empty = [read_image(layer.path(file)) for file in files]
+        layer = combined.layer
+        empty = (batch for batch in layer.batches if batch.background)
+        files = (file for batch in empty for file in layer.pictures.get(batch.id, ()))
+        photos.empty = [read_image(layer.path(file)) for file in islice(files, _EMPTY_PICTURES)]
         return dict(photos.learn(self._pipeline.passes, combined.bundle.backbone, seen))
 
     def prepare(
@@ -118,7 +117,8 @@ class Teacher:
         combined, describer = self._present(), Describer(self._pipeline.bundle, self._pipeline.run)
         other = name == OTHER
         name = name if other else combined.present_name(class_name(name))
-        if background and (known := combined.bundle_class(name)) and not known.background:
+        known = combined.bundle_class(name)
+        if background and known and not known.background:
             raise MoteError(f'"{name}" is a class of the bundle, and not its background. Give another name.')
         new = _unseen(pictures, _hashes(combined, name), self._pipeline.bundle.preprocessing.size)
         while batch := sorted(islice(new, PHOTOS_A_BATCH), key=lambda each: each[0]):
@@ -160,32 +160,38 @@ class Teacher:
                     class_id = _class_id([*layer.batches, *added], name)
                     added.append(Batch(key, name, class_id, len(arrays.hashes), objects=file))
             if added:
-                names, ids = dict.fromkeys(batch.name for batch in added), {batch.id for batch in added}
-                replaced = [batch for batch in combined.lacking if batch.id in ids] + _overruled(
-                    combined, kept
-                )
-                check_class_count(len({*combined.classes, *names} - {OTHER}))
-                every = (*combined.others, *(each.batch for each in kept))
-                if sum(batch.photos for batch in every if batch.name == OTHER) > MOST_OTHERS:
-                    raise MoteError(
-                        f"a device keeps {MOST_OTHERS:,} pictures of other things. See `forget --other`."
-                    )
-                layer = layer.changed("teach", list(names), added, replaced)
-                layer = with_arrays(
-                    layer, staging, combined.space, {each.batch.id: each.arrays for each in kept}
-                )
-                pictures = {
-                    each.batch.id: [staging.add("picture", ".jpg", jpeg) for jpeg in each.pictures]
-                    for each in kept
-                    if layer.keeps_pictures
-                }
-                replace(layer, pictures=layer.pictures | pictures).commit(staging)
+                _commit(combined, staging, added, kept)
         self._pipeline.refresh()
         return kept
 
     def _present(self) -> Combined:
         self._pipeline.refresh()
         return self._pipeline.combined
+
+
+def _commit(combined: Combined, staging: Staging, added: Sequence[Batch], kept: Sequence[Addition]) -> None:
+    """`added` are the batches of `kept`, and those of objects."""
+    names = list(dict.fromkeys(batch.name for batch in added))
+    check_class_count(len({*combined.classes, *names} - {OTHER}))
+    every = (*combined.others, *(each.batch for each in kept))
+    if sum(batch.photos for batch in every if batch.name == OTHER) > MOST_OTHERS:
+        raise MoteError(f"a device keeps {MOST_OTHERS:,} pictures of other things. See `forget --other`.")
+    ids = {batch.id for batch in added}
+    redone = [batch for batch in combined.lacking if batch.id in ids]
+    layer = combined.layer.changed("teach", names, added, redone + _overruled(combined, kept))
+    layer = with_arrays(layer, staging, combined.space, {each.batch.id: each.arrays for each in kept})
+    pictures = {
+        each.batch.id: [staging.add("picture", ".jpg", jpeg) for jpeg in each.pictures]
+        for each in kept
+        if layer.keeps_pictures
+    }
+    replace(layer, pictures=layer.pictures | pictures).commit(staging)
+
+
+def _counting(pictures: Iterable[Picture], counts: Counter[str], name: str) -> Iterator[Picture]:
+    for picture in pictures:
+        counts[name] += 1
+        yield picture
 
 
 def _digest(content: object) -> str:
@@ -199,7 +205,8 @@ def _hashes(combined: Combined, name: str) -> set[int]:
 def _unseen(pictures: Iterable[Picture], seen: set[int], size: int) -> Iterator[tuple[int, Picture]]:
     """Leave out repeats, and shrink large photos, since a batch of them waits in memory."""
     for picture in pictures:
-        if (key := picture_hash(picture)) not in seen:
+        key = picture_hash(picture)
+        if key not in seen:
             seen.add(key)
             yield key, shrink(picture, 2 * size).view(type(picture))
 

@@ -49,13 +49,14 @@ class Watcher:
         follow_layer: bool = False,
     ) -> None:
         """With `watch` or `follow_layer`, what other commands teach the device takes effect too."""
-        self._folder, self._setup = folder.absolute() if watch else folder, setup or Setup()
+        self._folder = folder.absolute() if watch else folder
+        self._setup = setup or Setup()
         self._trust = Trust(trust) if trust else None
         self._news: queue.SimpleQueue[tuple[Event, Pipeline | None]] = queue.SimpleQueue()
         self._closed, self._swapped = threading.Event(), threading.Event()
         self._reported: object = None
         self._layer = folder.absolute() / LAYER_FOLDER
-        jobs: list[Callable[[], None]] = [self._follow_layer] * (watch or follow_layer)
+        jobs: list[Callable[[], None]] = [self._follow_layer] if watch or follow_layer else []
         if watch:
             self._kept = EngineCache().bundle_folder(folder)
             listing = _list(folder)
@@ -141,19 +142,17 @@ class Watcher:
         seen, told = None, self.pipeline.combined.layer
         while not self._closed.wait(LOOK_AT_LAYER_EVERY_S):
             pipeline = self.pipeline
-            if seen != (seen := (id(pipeline), _stamp(self._layer / MANIFEST))):
+            present = id(pipeline), _stamp(self._layer / MANIFEST)
+            if present != seen:
+                seen = present
                 try:
                     pipeline.refresh()
                 except Exception as error:  # whatever it is, the stream goes on
-                    self._news.put(
-                        (event("model_rejected", cause=_cause(error), serving=pipeline.bundle.id), None)
-                    )
+                    self._tell_rejected(error, pipeline)
                 layer = pipeline.combined.layer
                 if (layer.batches, layer.hidden, layer.renamed) != (told.batches, told.hidden, told.renamed):
-                    told, happened = (
-                        layer,
-                        event("taught", bundle=pipeline.bundle.id, classes=len(pipeline.classes)),
-                    )
+                    told = layer
+                    happened = event("taught", bundle=pipeline.bundle.id, classes=len(pipeline.classes))
                     self._news.put((happened, None))
             del pipeline  # so that a retired one is freed
 
@@ -201,16 +200,17 @@ class Watcher:
         fault = (hash(manifest), isinstance(error, DamagedError))
         if fault != self._reported:
             self._reported = fault
-            self._news.put((event("model_rejected", cause=_cause(error), serving=serving.bundle.id), None))
+            self._tell_rejected(error, serving)
 
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, MoteError | OSError) else repr(error)
+    def _tell_rejected(self, error: Exception, serving: Pipeline) -> None:
+        cause = str(error) if isinstance(error, MoteError | OSError) else repr(error)
+        self._news.put((event("model_rejected", cause=cause, serving=serving.bundle.id), None))
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:
     with suppress(OSError):
-        return (status := file.stat()).st_ino, status.st_ctime_ns
+        status = file.stat()
+        return status.st_ino, status.st_ctime_ns
     return None
 
 

@@ -29,38 +29,46 @@ class ClassState:
 def editing_layer(earlier: Combined) -> Iterator[tuple[Combined, Staging]]:
     """Give the classes as they are now, as the layer's only writer."""
     with changing(earlier.layer.folder) as (layer, staging):
-        yield earlier if layer.id == earlier.layer.id else Combined(earlier.bundle, layer, earlier), staging
+        unchanged = layer.id == earlier.layer.id
+        present = earlier if unchanged else Combined(earlier.bundle, layer, earlier)
+        yield present, staging
 
 
 def forget(earlier: Combined, names: Sequence[str]) -> list[str]:
     """Take back what was taught of some classes or, if that is nothing, hide them from the bundle.
 
-    Gives those that stay, as the bundle has them.
+    Gives the names that stay, because the bundle has those classes too.
     """
     if not names:
         raise MoteError("name at least one class to forget.")
     with editing_layer(earlier) as (combined, staging):
         names = list(dict.fromkeys(name if name == OTHER else _known_name(combined, name) for name in names))
-        own = {name: known.name for name in names if (known := combined.bundle_class(name))}
-        hidden = {*combined.layer.hidden, *(own[name] for name in own if not combined.taught(name))}
+        hidden, staying = set(combined.layer.hidden), []
+        for name in names:
+            known = combined.bundle_class(name)
+            if known and combined.taught(name):
+                staying.append(name)
+            elif known:
+                hidden.add(known.name)
         taught = [batch for name in names for batch in combined.taught(name)]
-        taught += combined.others * (OTHER in names)
-        replace(combined.layer.changed("forget", names, removed=taught), hidden=tuple(sorted(hidden))).commit(
-            staging
-        )
-    return [name for name in own if combined.taught(name)]
+        if OTHER in names:
+            taught += combined.others
+        layer = combined.layer.changed("forget", names, removed=taught)
+        replace(layer, hidden=tuple(sorted(hidden))).commit(staging)
+    return staying
 
 
 def rename(earlier: Combined, old: str, new: str) -> None:
     """Give a class another name on this device. It keeps its id."""
     with editing_layer(earlier) as (combined, staging):
-        old, new, layer = _known_name(combined, old), class_name(new), combined.layer
+        old, new = _known_name(combined, old), class_name(new)
         if new in combined.classes or new in combined.batches or combined.present_name(new) not in (new, old):
             raise MoteError(f'there is a class "{combined.present_name(new)}" already. Give another name.')
-        batches, renamed = combined.taught(old), dict(layer.renamed)
+        batches, renamed = combined.taught(old), dict(combined.layer.renamed)
         if known := combined.bundle_class(old):
             renamed = {key: name for key, name in renamed.items() if name != old} | {known.name: new}
-        layer = layer.changed("rename", (old, new), [replace(batch, name=new) for batch in batches], batches)
+        added = [replace(batch, name=new) for batch in batches]
+        layer = combined.layer.changed("rename", (old, new), added, batches)
         replace(layer, renamed=renamed).commit(staging)
 
 
@@ -72,7 +80,7 @@ def undo(earlier: Combined) -> str:
 
 
 def keep_pictures(earlier: Combined, wanted: bool) -> None:
-    """The choice lasts. Without, those that were kept are erased."""
+    """Choose, for later commands too, whether pictures are kept. Choosing not to erases those there are."""
     with editing_layer(earlier) as (combined, staging):
         replace(combined.layer, keeps_pictures=wanted).commit(staging)
 
@@ -92,7 +100,8 @@ def class_states(combined: Combined) -> list[ClassState]:
 
 def _known_name(combined: Combined, text: str) -> str:
     known = [*combined.classes, *combined.batches]
-    if (name := combined.present_name(class_name(text))) not in known:
+    name = combined.present_name(class_name(text))
+    if name not in known:
         hint = did_you_mean(name, known) or "`mote-edge info --bundle DIR` lists them."
         raise MoteError(f'there is no class "{name}". {hint}')
     return name
