@@ -10,9 +10,12 @@ import json
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import closing
+from http.client import HTTPConnection
 from itertools import product
 from operator import attrgetter
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -162,6 +165,14 @@ def test_the_commands_of_a_checkout(bundle):
     assert first["previous"] is None
 
 
+def test_a_flag_without_its_output_is_no_error(cli, bundle):
+    photo = write_photo(Path("red.png"), picture("red"))
+    flags = ("--save-quota", 5, "--mqtt-ca", "ca.pem", "--mqtt-cert", "own.pem")
+    result = cli("stream", "--source", photo, "--bundle", bundle, "--json", *flags)
+    assert (result.status, result.records[0]["label"]) == (0, "red")
+    assert "--save-quota does nothing without --save-unknown" in result.err
+
+
 def test_the_json_of_a_device(cli, bundle, expertless):
     def printed(*arguments):
         (record,) = cli(*arguments, "--json").records
@@ -249,6 +260,9 @@ def test_the_records_events_and_routes_of_a_stream(live, expertless):
     assert get(f"{stream.page}page/picture?source={camera.url}")[1].startswith(b"\xff\xd8")
     check(json.loads(asked("healthz")), "healthz")
     assert "<title" in asked("")
+    with closing(HTTPConnection(urlsplit(stream.page).netloc)) as connection:
+        connection.request("HEAD", "/current")
+        assert connection.getresponse().getheader("Content-Type") == "application/json"
     seen(None, "origin", "answer", "ranking", "still", having="still")
 
     # An output counts as restored after five seconds, which pass while the rest is tried.

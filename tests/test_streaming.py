@@ -203,9 +203,6 @@ def test_empty_and_unknown_scenes_are_states_and_only_the_unknown_is_saved(cli, 
 @pytest.mark.parametrize(
     ("flags", "missing"),
     [
-        ("--mqtt-ca a.pem", "--mqtt"),
-        ("--mqtt-cert a.pem", "--mqtt"),
-        ("--save-quota 500", "--save-unknown"),
         ("--http-host till1.local", "--http"),
         ("--home-assistant", "--mqtt"),
         ("--home-assistant-remove", "--mqtt"),

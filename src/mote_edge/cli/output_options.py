@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
     from mote_edge.runtime.stream.outputs.opening import OutputSettings
+
+log = logging.getLogger(__name__)
 
 _ASKERS = ("http", "mqtt", "modbus")
 _NEEDS = {
@@ -28,6 +31,8 @@ _NEEDS = {
     **dict.fromkeys(("trigger-only", "trigger-timeout", "trigger-delay"), _ASKERS),
 }
 """Each flag that does nothing without one of these others."""
+_TOLERATED = ("save-quota", "mqtt-ca", "mqtt-cert")
+"""The first release let these stand alone, so a settings file that has one must still start."""
 
 
 def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
@@ -95,14 +100,17 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
 
 
 def outputs_from(arguments: Namespace) -> OutputSettings:
-    """Read the flags of `add_outputs`, and refuse any flag that would do nothing."""
+    """Read the flags of `add_outputs`, and name any flag that would do nothing."""
     from mote_edge.runtime.stream.outputs.opening import OutputSettings
 
     given = {name.replace("_", "-") for name, value in vars(arguments).items() if _is_given(value)}
     for flag, needs in _NEEDS.items():
         if flag in given and given.isdisjoint(needs):
             others = " or ".join(f"--{other}" for other in needs)
-            raise MoteError(f"--{flag} does nothing without {others}. Give that too, or leave it out.")
+            message = f"--{flag} does nothing without {others}. Give that too, or leave it out."
+            if flag not in _TOLERATED:
+                raise MoteError(message)
+            log.warning("%s", message)
     names = (each.name for each in fields(OutputSettings))
     return OutputSettings(
         **{name: getattr(arguments, name) for name in names if name.replace("_", "-") in given}

@@ -88,6 +88,8 @@ class Guard:
             reply.headers["Retry-After"] = "1"
         if reply.status == HTTPStatus.UNAUTHORIZED:
             reply.headers["WWW-Authenticate"] = "Bearer"
+        if reply.content_type == "application/json":
+            reply.charset = None  # JSON defines none, and a small client may compare the whole header
         reply.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
         return reply
 
