@@ -76,7 +76,7 @@ def read(folder: Path) -> list[Scene]:
     return [scene for _, scene in read_scenes(boxed_photos(folder))]
 
 
-def lesson(options: argparse.Namespace, passes: Passes, name: str, scenes: list[Scene]) -> dict:
+def learned(options: argparse.Namespace, passes: Passes, name: str, scenes: list[Scene]) -> dict:
     kind = f"{options.data.name}{'-validate' * options.validate}{'-guess' * options.guess}-{options.tiles}"
     file = options.keep / options.precision / f"{kind}-{name}.npz"
     if not file.exists():
@@ -87,7 +87,7 @@ def lesson(options: argparse.Namespace, passes: Passes, name: str, scenes: list[
 
 def taught(options: argparse.Namespace, passes: Passes, scenes: list[Scene]) -> list[ObjectClass]:
     return [
-        ObjectClass(index, name, None, lesson(options, passes, name, [s for s in scenes if name in s.names]))
+        ObjectClass(index, name, None, learned(options, passes, name, [s for s in scenes if name in s.names]))
         for index, name in enumerate(sorted({name for scene in scenes for name in scene.names}))
     ]
 
@@ -203,7 +203,7 @@ def belt(options: argparse.Namespace, passes: Passes) -> dict:
 
     empty = [Scene(np.roll(rubber, 100 * turn, axis=1), np.zeros((0, 4)), []) for turn in range(6)]
     classes = taught(options, passes, read(options.data / "teach"))
-    classes.append(ObjectClass(-1, "belt", None, lesson(options, passes, "empty belt", empty)))
+    classes.append(ObjectClass(-1, "belt", None, learned(options, passes, "empty belt", empty)))
     true = Counter(name for *_, name in placed)
     found = counts(Finder(classes, passes), frames(), Line(0.5, 0, 0.5, 1))
     return {
@@ -227,7 +227,7 @@ def bottles(options: argparse.Namespace, passes: Passes) -> dict:
 
 
 def speed(options: argparse.Namespace, passes: Passes) -> dict:
-    """Time one class's lesson, and a frame with ten or more tracks beside a plain fp32 pass."""
+    """Time the learning of one class, and a frame with ten or more tracks beside a plain fp32 pass."""
     teach, plain = read(options.data / "teach"), runner(options, "plain", "fp32")
     name, group = max(by_class(teach).items(), key=lambda each: len(each[1]))
     classes, start = taught(options, passes, teach), time.perf_counter()

@@ -75,7 +75,7 @@ def discs(things, seed=0, shape=(150, 200), radius=11):
     return picture, boxes.reshape(-1, 4), [colour for colour, *_ in things]
 
 
-def lesson(colour, seed=0):
+def pictures_of(colour, seed=0):
     places = np.random.default_rng(seed).integers(25, (175, 125), (5, 2))
     return [Boxed(*discs([(colour, *place)], seed)[:2], np.array([True])) for place in places]
 
@@ -83,7 +83,7 @@ def lesson(colour, seed=0):
 @pytest.fixture(scope="module")
 def classes(passes):
     return [
-        ObjectClass(index, colour, "discs", object_statistics(lesson(colour, index), passes))
+        ObjectClass(index, colour, "discs", object_statistics(pictures_of(colour, index), passes))
         for index, colour in enumerate(TAUGHT)
     ]
 
@@ -150,11 +150,11 @@ def test_a_removed_class_is_unknown_or_unseen(classes, passes):
     assert (thing.state, thing.label, thing.class_id) == ("unknown", None, None)
 
 
-def test_a_lesson_depends_on_its_pictures_alone(classes, passes):
-    assert pack_arrays(object_statistics(lesson("red"), passes)) == pack_arrays(classes[0].arrays)
+def test_a_class_depends_on_its_pictures_alone(classes, passes):
+    assert pack_arrays(object_statistics(pictures_of("red"), passes)) == pack_arrays(classes[0].arrays)
 
 
-def test_lessons_add_up_and_grow_no_larger(classes, passes):
+def test_batches_add_up_and_grow_no_larger(classes, passes):
     first, second = classes[0].arrays, classes[2].arrays
     both = add_statistics(first, second)
     assert len(pack_arrays(both)) == len(pack_arrays(first))
@@ -165,7 +165,7 @@ def test_lessons_add_up_and_grow_no_larger(classes, passes):
 
 
 def test_much_background_hides_what_it_shows_and_no_more(classes, passes):
-    clutter = [each._replace(boxes=each.boxes[:0], own=each.own[:0]) for each in lesson("blue")]
+    clutter = [each._replace(boxes=each.boxes[:0], own=each.own[:0]) for each in pictures_of("blue")]
     arrays = object_statistics(clutter, passes)
     background, picture = ObjectClass(9, "tray", None, arrays), discs([("blue", 50, 50), ("red", 130, 90)])[0]
     assert len(Finder(classes, passes).find(picture)) == 2

@@ -63,7 +63,7 @@ def object_statistics(pictures: Sequence[Boxed], passes: Passes, tiles: int = 1)
 
 
 def add_statistics(first: Arrays, second: Arrays) -> Arrays:
-    """Join two lessons of one class. The result is no larger than either."""
+    """Join two batches of one class. The result is no larger than either."""
     arrays = first | second | _packed(Sums.total(map(sums_of, (first, second))))
     if "views" not in first or "views" not in second:
         return arrays

@@ -48,7 +48,7 @@ class ObjectRunners:
             self._opened.close()
 
     def _run(self, runner: Runner, pixels: Pixels) -> Arrays:
-        """One picture at a time: a stream's frames need not wait for a lesson, nor int8's scales mix them."""
+        """One picture at a time: a stream's frames need not wait for teaching, nor int8's scales mix them."""
         outputs = []
         for image in pixels:
             with self._running:
