@@ -129,6 +129,8 @@ def test_labels_are_corrected_and_classes_edited(start, camera, browser, shop, s
     camera.show = lambda _: product("blue", 77)
     reads(browser, ".answer", "unknown")
 
+    tap(browser, "nav a", "Live")
+    assert browser.execute_script("return scrollY") == 0
     tap(browser, "nav a", "Classes")
     eventually(lambda: loaded(browser, ".class:first-child img") == 6)
     assert texts(browser, ".class h3, b") == [MARKUP, "lime", "milk", "None of mine"]
