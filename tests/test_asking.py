@@ -43,7 +43,8 @@ def test_serve_answers_as_classify_does(start, cli, bundle, tmp_path):
         photo.name: form(f"{page}classify", photo=(photo.name, photo.read_bytes())),
     }.items():
         assert (status, reply) == (200, {**record, "file": name, "bundle": reply["bundle"]})
-    assert post(f"{page}trigger") == (404, {"error": "no such source", "sources": []})
+    status, reply = post(f"{page}trigger")
+    assert (status, reply["sources"], "no camera here" in reply["error"]) == (404, [], True)
     with socket.create_connection(("127.0.0.1", urllib3.util.parse_url(page).port)) as garbled:
         garbled.sendall(b"\x16\x03\x01 someone typed https\r\n\r\n")
         assert b"400" in garbled.recv(100)

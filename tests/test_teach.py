@@ -22,6 +22,7 @@ from mote_edge.runtime.teaching.editing import class_states, rename
 from tests.conftest import ROOT, must, process, without
 from tests.miniatures import contents, save_dinov2, write_photo
 from tests.scenes import shot_again, write_clip
+from tests.servers import HttpCamera
 from tests.shelves import product, shelf
 from tests.taught import answers, labels, opened, photos, same
 
@@ -99,6 +100,23 @@ def test_twins_are_named_and_a_photo_does_not_vouch_for_itself(empty):
             True,
         )
         assert "too few to tell" in str(classifier.teach("milk", product("blue", 0)))
+        assert "as a correction" in str(classifier.teach("milk", product("blue", 1)))
+
+
+def test_the_next_step_has_the_source_and_region_that_taught_and_no_password(cli, empty):
+    with closing(HttpCamera(lambda number: product("red", number % 50))) as camera:
+        flags = (
+            "--source",
+            camera.url.replace("//", "//me:s3cret@"),
+            "--roi",
+            "0.25,0,0.5,1",
+            "--seconds",
+            1,
+        )
+        result = cli("teach", "--class", "apple", *flags, "--no-keep-pictures", "--bundle", empty)
+    assert f"--source '{camera.url.replace('//', '//me:***@')}' --roi 0.25,0,0.5,1 --bundle" in result.out
+    assert "s3cret" not in result.out + result.err
+    assert "none is kept from now on" in result.err
 
 
 @pytest.mark.parametrize("start", ["device", "empty"])
@@ -293,9 +311,13 @@ def test_bad_input_changes_nothing(cli, device, tmp_path):
     teach(good, "--background", "belt").refused("belt", "not one of the classes")
     teach("--class", "apple", good, "--background", "apple").refused("not its background")
     teach(good, "--preset", "fast").refused("84 px", "has 32")
+    teach(good, "--roi", "0,0,0.5,1").refused("--roi does nothing without --source")
+    teach("--class", "a", good, "--seconds", 3).refused("--seconds does nothing without --source")
+    teach(next(good.glob("milk/*"))).refused("--class NAME")
+    cli("forget", "--other", "--bundle", device).refused("none to forget")
     cli("forget", "aple", "--bundle", device).refused('Did you mean "apple"?')
     cli("forget", "--bundle", device).refused("either")
-    cli("forget", "apple", "--bundle", tmp_path / "none").refused("no bundle")
+    cli("forget", "apple", "--bundle", tmp_path / "none").refused("no bundle", "mote-edge teach")
     cli("teach", tmp_path / "none", "--bundle", tmp_path / "new").refused("does not exist")
     assert (contents(device), (tmp_path / "new").exists()) == (before, False)
 

@@ -22,7 +22,7 @@ from mote_edge.runtime.system.types import Arrays, Json
 BUNDLE = Format(
     noun="bundle",
     version=4,
-    if_missing="Make one with `mote-edge export build`, or name its folder with --bundle.",
+    if_missing="Make one with `mote-edge teach` or `export build`, or name its folder with --bundle.",
     if_damaged="Copy it again, or make it anew with `mote-edge export build`.",
 )
 BUNDLE_FILE = re.compile(

@@ -50,7 +50,11 @@ def views_of(feeds: Sequence[Feed]) -> list[View]:
 
 def choose(views: Sequence[View], source: str | None, region: str | None) -> list[View]:
     """Give the view of that name, or all those of the source, which is by default the first."""
-    if source is None and region is None and views:
+    if not views:
+        raise NoSuchViewError(
+            "there is no camera here. Post a picture to /classify, or run `mote-edge stream`."
+        )
+    if source is None and region is None:
         source = views[0].feed.name
     found = [view for view in views if source in (None, view.feed.name)]
     if not found:

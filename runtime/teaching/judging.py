@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK
 from mote_edge.runtime.classes.catalogue import ids_of
 from mote_edge.runtime.classes.features import join_features, some_images
 from mote_edge.runtime.decisions.accuracy import Tally
@@ -111,7 +112,7 @@ def make_report(
     others, photos = photos.get(OTHER, 0), {name: number for name, number in photos.items() if name != OTHER}
     taught = [name for name in photos if photos[name]]
     lines = [f"learned {some(taught)} from {count(sum(photos.values()), 'photo')}"] * bool(taught)
-    lines += [f"learned {count(others, 'photo')} of other things, whose like is now unknown"] * bool(others)
+    lines += [f"learned {count(others, 'photo')} of other things, which are now unknown"] * bool(others)
     lines = lines or ["learned nothing new"]
     lines += [f"left out {count(repeated, 'photo')} that had been taught already"] * bool(repeated)
     answers = left_out_answers(combined, additions) if len(combined.classes) > 1 else []
@@ -129,6 +130,8 @@ def make_report(
             lines.append(f"  not measured: {some(skipped)}")
     elif taught and len(combined.classes) == 1:
         lines.append("accuracy: nothing to tell apart yet. Teach a second class, or a --background.")
+    elif taught and all(_is_correction(combined, name, photos[name]) for name in taught):
+        lines.append("as a correction: that view has the label now, and similar ones lean towards it")
     elif taught:
         lines.append("accuracy: too few to tell. That takes two photos of a class that differ.")
     alike = too_alike(combined, taught, answers)
@@ -137,6 +140,11 @@ def make_report(
         lines.append(f"so are {some(more)}, to others")
     per_class = {name: result.accuracy for name, result in tally.per_class.items()}
     return Report(photos, tally.accuracy if answers else None, per_class, alike, tuple(lines))
+
+
+def _is_correction(combined: Combined, name: str, photos: int) -> bool:
+    known = combined.bundle_class(name) or sum(batch.photos for batch in combined.taught(name)) > photos
+    return bool(known) and photos < FEWEST_FOR_A_LOOK
 
 
 def _alike(photos: Sequence[TaughtPhoto]) -> dict[int, list[int]]:

@@ -8,7 +8,7 @@ from mote_edge.runtime.system.wording import some
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("classes", nargs="*", metavar="CLASS")
+    parser.add_argument("classes", nargs="*", metavar="CLASS", help="as `info --bundle DIR` lists them")
     parser.add_argument("--other", action="store_true", help="forget all that `teach --other` was given")
     parser.add_argument("--undo", action="store_true", help="take back the last teach, forget or rename")
     add_bundle(parser)
@@ -26,6 +26,8 @@ def _run(arguments: Namespace) -> None:
     if arguments.undo:
         print(f"took back: {undo(combined)}")
         return
+    if arguments.other and not combined.others:
+        raise MoteError("no picture has been taught with --other, so there is none to forget.")
     names = [*arguments.classes, OTHER] if arguments.other else arguments.classes
     staying = forget(combined, names)
     forgotten = some(["other things" if name == OTHER else name for name in names])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import math
+import shlex
 import tempfile
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
@@ -19,6 +20,7 @@ from mote_edge.cli.find_options import add_teaching_to_find
 from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number
 from mote_edge.cli.recipe_flags import RECIPE_FLAGS, add_preset
 from mote_edge.cli.source_options import add_sources, sources_from
+from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance, progress
 from mote_edge.runtime.system.wording import some
@@ -33,6 +35,11 @@ log = logging.getLogger(__name__)
 _LIVE_PHOTOS, _LIVE_SECONDS, _FILE_PHOTOS = 20, 15, 100
 _CROPS = 20
 """Of a class, from photos with boxes."""
+_KEEPING = {
+    True: "small copies of the photos are kept from now on",
+    False: "the kept pictures are erased, and none is kept from now on",
+}
+_SOURCE_FLAGS = ("roi", "seconds", "camera-size", "camera-format", "camera-fps")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -90,6 +97,7 @@ def _run(arguments: Namespace) -> None:
     from mote_edge.runtime.teaching.editing import keep_pictures
 
     background, reader = set(map(class_name, arguments.background)), PhotoReader(videos=True)
+    _refuse_idle_flags(arguments)
     with ExitStack() as stack:
         photos = _boxed(arguments)
         classes = photos.classes if photos else _files(arguments)
@@ -103,6 +111,7 @@ def _run(arguments: Namespace) -> None:
             ensure_bundle(arguments.bundle, arguments.preset, arguments.backbone)
         if arguments.keep_pictures is not None:
             keep_pictures(open_combined(arguments.bundle), arguments.keep_pictures)
+            log.info("%s", _KEEPING[arguments.keep_pictures])
         if not classes:
             return
         if arguments.source:
@@ -127,8 +136,24 @@ def _run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps({key: value for key, value in asdict(report).items() if key != "_lines"}))
     else:
-        command = "stream --source 0 --find" if photos else "stream --source 0"
+        command = _stream_command(arguments, find=photos is not None)
         print(report, next_step(command, "--bundle", arguments.bundle), sep="\n")
+
+
+def _refuse_idle_flags(arguments: Namespace) -> None:
+    for flag in _SOURCE_FLAGS:
+        if getattr(arguments, flag.replace("-", "_")) and not arguments.source:
+            raise MoteError(f"--{flag} does nothing without --source. Give that too, or leave it out.")
+
+
+def _stream_command(arguments: Namespace, *, find: bool) -> str:
+    """A class that was taught in a region has to be streamed in it."""
+    words = ["stream", "--source", "0"]
+    if arguments.source:
+        words[-1] = hide_passwords(arguments.source[0])
+    for roi in chain(*arguments.roi or ()):
+        words += ["--roi", f"{roi.x:g},{roi.y:g},{roi.width:g},{roi.height:g}"]
+    return shlex.join([*words, "--find"] if find else words)
 
 
 def _boxed(arguments: Namespace) -> ObjectPhotos | None:
@@ -155,6 +180,8 @@ def _files(arguments: Namespace) -> ClassFolders:
             return {}
         if len(paths) != 1 or arguments.source:
             raise MoteError("give one folder of class folders, or --class NAME with photos or a --source.")
+        if paths[0].is_file() and paths[0].suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
+            raise MoteError(f"say what {paths[0]} shows, with --class NAME.")
         classes: ClassFolders = {}
         for name, files in find_classes(paths[0]).items():
             classes.setdefault(class_name(name), []).extend(files)
