@@ -13,6 +13,7 @@ import pytest
 
 import mote_edge
 from mote_edge import MoteError
+from mote_edge.models.backbone import checkpoints
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.serving.teacher import Cost, Teacher
 from mote_edge.runtime.store import layer as layers
@@ -54,6 +55,19 @@ def test_from_nothing_to_a_label_without_torch(tmp_path):
     milk, belt = process(*bare, "classify", *asked, "--json", cwd=tmp_path).records
     assert (milk["label"], milk["task"], belt["state"]) == ("milk", "taught", "empty")
     assert milk["class_id"] >= 2**30
+
+
+def test_a_downloaded_backbone_lasts_until_the_bundle_is_made_and_no_longer(tmp_path, monkeypatch):
+    def download(_name, downloads):
+        fetched.append(shutil.copytree(tmp_path / "vit", downloads / "vit"))
+        return find(str(fetched[0]))
+
+    save_dinov2(tmp_path / "vit")
+    fetched, find = [], checkpoints.find_backbone
+    monkeypatch.setattr(checkpoints, "find_backbone", download)
+    must("teach", shelf(tmp_path / "photos", apple="red"), "--bundle", tmp_path / "bundle")
+    assert not fetched[0].exists()
+    assert labels(tmp_path / "bundle", "red") == ["apple"]
 
 
 def test_a_bundle_with_no_classes_knows_nothing(cli, empty, tmp_path):

@@ -44,14 +44,11 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
 
     log.info("there is no bundle in %s yet, so one is made", folder)
     recipe = RECIPES["default"]
-    with (
-        tempfile.TemporaryDirectory() as downloads
-    ):  # the bundle holds the weights, and a device's disk is small
+    # The bundle holds the weights, and a device's disk is small. They are read as the bundle is written.
+    with tempfile.TemporaryDirectory() as downloads:
         spec, weights = find_backbone(backbone or settings.backbone, Path(downloads))
-        loaded = Backbone(
-            spec, weights, spec.nearest_size(settings.size) if preset else spec.default_size, recipe.reading
-        )
-    start_bundle(folder, loaded, recipe, settings.precision)
+        size = spec.nearest_size(settings.size) if preset else spec.default_size
+        start_bundle(folder, Backbone(spec, weights, size, recipe.reading), recipe, settings.precision)
 
 
 def framed_pipeline(
