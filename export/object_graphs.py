@@ -56,19 +56,16 @@ class _PlainGraph(Transformer):
         """Give the tokens that enter each block up to `last`."""
         depths = [self._embed()]
         for index in range(last):
-            depths.append(self._block(depths[-1], index, self._backbone.tokens)[0])
+            depths.append(self._block(depths[-1], index))
         return depths
 
-    def _block(self, x: str, index: int, rows: int) -> tuple[str, str]:
-        """Give the first `rows` tokens after a block, and their attention."""
+    def _block(self, x: str, index: int) -> str:
         g, weights = self._g, self._backbone.weights
-        queries = normed = self._layers.norm(x, weights.blocks[index].attention_norm)
-        if rows < self._backbone.tokens:
-            x, queries = (g.slice(each, 1, 0, rows) for each in (x, normed))
-        mixed, shares = self._attention(index, queries, rows, normed)
+        normed = self._layers.norm(x, weights.blocks[index].attention_norm)
+        mixed, _ = self._attention(index, normed, self._backbone.tokens, normed)
         out = self._with_mlp(index, g.op("Add", x, mixed))
         self._layers = Layers(g, self.precision, weights.norm_eps)
-        return out, shares
+        return out
 
     def _patches(self, x: str) -> str:
         patches = self._g.slice(x, 1, self._backbone.prefix_tokens)
@@ -95,12 +92,11 @@ class CloseGraph(_PlainGraph):
     def __init__(self, backbone: Backbone, main: Transformer) -> None:
         super().__init__(backbone, main)
         g, entering = self._g, self._entering(backbone.depth - 1)
-        class_token, shares = self._block(entering[-1], backbone.depth - 1, 1)
+        normed = self._layers.norm(entering[-1], backbone.weights.blocks[-1].attention_norm)
+        _, shares = self._attention(backbone.depth - 1, g.slice(normed, 1, 0, 1), 1, normed)
         centred = g.constant(backbone.patch_weights(0, centred=True)[None, None], np.float32)
-        summary = [
-            self._exact.norm_in_float32(class_token, backbone.weights.last_norm),
-            *(g.op("MatMul", centred, self._patches(entering[at])) for at in centre_blocks(backbone.depth)),
-        ]
+        blocks = centre_blocks(backbone.depth)[-3:]
+        summary = [g.op("MatMul", centred, self._patches(entering[index])) for index in blocks]
         self._output("summary", g.op("Concat", *summary, axis=1), len(summary))
         self._output_tokens([entering[index] for index in part_blocks(backbone.depth)])
         attention = g.op("ReduceMean", self._exact.to_float32(shares), axes=[1, 2], keepdims=0)

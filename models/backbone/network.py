@@ -133,10 +133,12 @@ class Network(nn.Module):
     def close(self, pixels: Pixels) -> Arrays:
         """Compute what the close graph computes."""
         backbone, steps = self.backbone, list(self._steps(self._embed(pixels)))
-        means = [self._mean(at, steps[at].entering, centred=True) for at in centre_blocks(backbone.depth)]
+        means = [
+            self._mean(at, steps[at].entering, centred=True) for at in centre_blocks(backbone.depth)[-3:]
+        ]
         last: Any = self.blocks[-1]
         return {
-            "summary": torch.stack([self.last_norm(steps[-1].leaving[:, 0]), *means], dim=1).cpu().numpy(),
+            "summary": torch.stack(means, dim=1).cpu().numpy(),
             "tokens": self._summed([steps[at].entering for at in part_blocks(backbone.depth)]),
             "attention": last.class_attention(steps[-1].normed)[:, backbone.prefix_tokens :].cpu().numpy(),
         }

@@ -17,7 +17,7 @@ _CENTRE_SPREAD = 0.17
 """The standard deviation of the centre means' weights, as a share of the side."""
 _CENTRE_DEPTHS = (4, 7, 9, 11)
 _DENSE_DEPTHS = (4, 8)
-_PART_DEPTHS = (7, 11)
+_PART_DEPTHS = (7, 9)
 _THINNING_DEPTH = 5
 """All in twelfths of the blocks."""
 _WHOLE_RADIUS = 0.25

@@ -9,6 +9,7 @@ import numpy as np
 from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.media.boxes import inside
 from mote_edge.runtime.objects.found import Found, Objects
+from mote_edge.runtime.objects.fusing import WHOLE, Search, fuse, windows_for
 from mote_edge.runtime.objects.heads import Heads, Sums, suppress
 from mote_edge.runtime.objects.naming import Namer
 from mote_edge.runtime.objects.passes import Described, Passes
@@ -20,6 +21,8 @@ from mote_edge.runtime.system.types import Arrays, Floats, Picture
 
 WEAKEST = 0.25
 """The strength of a box that may carry a track on."""
+_HINTED = 0.2
+"""The strength of a box that further passes may bear out."""
 _LIKELY = 0.34
 """The strength of a box that is a thing as often as not."""
 _STRENGTH_WIDTH = 0.08
@@ -51,9 +54,26 @@ class Finder:
         self._namer = Namer([each.arrays for each in self.classes])
 
     def find(self, picture: Picture) -> Objects:
-        boxes, strengths, _ = self.locate(picture, _LIKELY)
+        """Name the things in a lone picture. With no later frame to mend a miss, it is searched again."""
+        boxes, strengths = self.search(picture) if self._tiles == 1 else self.locate(picture, _LIKELY)[:2]
         rows = zip(boxes, strengths.tolist(), self.describe(picture, boxes), strict=True)
         return Objects(self.name(box, strength, [described]) for box, strength, described in rows)
+
+    def search(self, picture: Picture) -> tuple[Floats, Floats]:
+        """Give boxes and strengths from the picture, its mirror image, and its corners with small things."""
+        extent = np.array(picture.shape[1::-1] * 2)
+        first = Search(WHOLE, *self._heads(self._passes.tokens(picture), _HINTED))
+        boxes, strengths = self._heads(self._passes.tokens(picture[:, ::-1].copy()), _HINTED)
+        searches = [first, Search(WHOLE, np.abs((1, 0, 1, 0) - boxes[:, [2, 1, 0, 3]]), strengths)]
+        for window in windows_for(first.boxes):
+            (x0, y0), (x1, y1) = np.floor((window * extent)[:2]), np.ceil((window * extent)[2:])
+            part = picture[int(y0) : int(y1), int(x0) : int(x1)]
+            boxes, strengths = self._heads(self._passes.tokens(part), _HINTED)
+            searches.append(
+                Search(window, (boxes * ((x1 - x0, y1 - y0) * 2) + (x0, y0) * 2) / extent, strengths)
+            )
+        boxes, strengths = fuse(searches)
+        return boxes[strengths >= _LIKELY].clip(0, 1) * extent, strengths[strengths >= _LIKELY]
 
     def locate(self, picture: Picture, least: float) -> Located:
         """Give the boxes of at least a strength. With tiles, the whole picture is searched too."""

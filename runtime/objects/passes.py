@@ -12,8 +12,9 @@ from mote_edge.runtime.objects.colours import colours
 from mote_edge.runtime.system.types import Arrays, Floats, Picture, Pixels
 
 DENSE_SIDE = 22
-CLOSE_SIDE = 8
+CLOSE_SIDE = 12
 """Both in patches."""
+_COLOUR_WEIGHT = 0.4
 
 
 class Described(NamedTuple):
@@ -38,7 +39,8 @@ class Passes:
         if not views:
             return []
         outputs = self.close(np.stack(views))
-        descriptors = np.hstack([unit(outputs["summary"]).reshape(len(views), -1), list(map(colours, views))])
+        hues = [_COLOUR_WEIGHT * colours(each) for each in views]
+        descriptors = np.hstack([unit(outputs["summary"]).reshape(len(views), -1), hues])
         return list(map(Described, descriptors, unit(outputs["tokens"])))
 
     def attention(self, picture: Picture) -> Floats:

@@ -1,24 +1,24 @@
 """What is remembered of a class so that it can be found: arrays that owe nothing to any other class.
 
 `centre` and `box` are the sums of the box heads. The rest name a thing, and background has none of it:
-`views`, the `means`, `directions` and `variances` of their descriptors, and `parts`, typical tokens.
+`views`, the `means`, `directions` and `variances` of their descriptors, and what `marks` keeps.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.media.boxes import Boxed, areas, centres, inside
 from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.objects.heads import Sums, packed, unpacked
+from mote_edge.runtime.objects.marks import joined, remembered
 from mote_edge.runtime.objects.passes import Passes
 from mote_edge.runtime.objects.pasting import compose, cut_out
 from mote_edge.runtime.objects.tiles import tile_boxes
 from mote_edge.runtime.objects.views import varied_view, view
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Arrays, Floats
+from mote_edge.runtime.system.types import Arrays
 
 MOST_PICTURES = 32
 """More are thinned evenly, so a caller need read no more."""
@@ -30,7 +30,6 @@ _VIEWS = 24
 _CROWDED_VIEWS = 40
 """Among pasted neighbours."""
 _DIRECTIONS = 32
-_PARTS = 448
 
 
 def object_statistics(pictures: Sequence[Boxed], passes: Passes, tiles: int = 1) -> Arrays:
@@ -57,9 +56,8 @@ def object_statistics(pictures: Sequence[Boxed], passes: Passes, tiles: int = 1)
         for index in np.resize(random.permutation(len(source)), number):
             views.append(varied_view(*source[index], passes.close_size, random))
     descriptors, tokens = map(np.stack, zip(*passes.describe(views), strict=True))
-    tokens = tokens.reshape(-1, tokens.shape[-1])
     moments = Moments.of_class(descriptors, _DIRECTIONS)
-    return arrays | {"views": np.array([len(views)]), **moments._asdict(), "parts": _typical(tokens)}
+    return arrays | {"views": np.array([len(views)]), **moments._asdict(), **remembered(tokens)}
 
 
 def add_statistics(first: Arrays, second: Arrays) -> Arrays:
@@ -67,9 +65,7 @@ def add_statistics(first: Arrays, second: Arrays) -> Arrays:
     arrays = first | second | _packed(Sums.total(map(sums_of, (first, second))))
     if "views" not in first or "views" not in second:
         return arrays
-    both = {
-        name: np.concatenate([first[name], second[name]]) for name in ("views", "parts", *Moments._fields)
-    }
+    both = {name: np.concatenate([first[name], second[name]]) for name in ("views", *Moments._fields)}
     shares = both["views"] / both["views"].sum()
     mean, roots = shares @ both["means"], np.sqrt(shares)[:, None]
     between = roots * (both["means"] - mean)
@@ -79,7 +75,7 @@ def add_statistics(first: Arrays, second: Arrays) -> Arrays:
         "means": mean[None].astype(np.float32),
         "directions": (lengths[:, None] * axes)[None, :_DIRECTIONS].astype(np.float16),
         "variances": np.array([shares @ both["variances"] + np.square(between).sum()], np.float32),
-        "parts": _typical(both["parts"].astype(np.float32)),
+        **joined(first, second, shares[1]),
     }
 
 
@@ -106,13 +102,3 @@ def _fitted(given: Boxed, tiles: int) -> Boxed:
     boxes = inside(moved, *picture.shape[1::-1])
     kept = areas(boxes) > 0.2 * areas(moved)
     return Boxed(picture, boxes[kept], given.own[kept])
-
-
-def _typical(tokens: Floats) -> Floats:
-    """Spherical k-means."""
-    parts = tokens[np.random.default_rng(0).permutation(len(tokens))[:_PARTS]]
-    for _ in range(2):
-        parts = unit(
-            np.eye(len(parts), dtype=np.float32)[(tokens @ parts.T).argmax(axis=1)].T @ tokens + 1e-3 * parts
-        )
-    return parts.astype(np.float16)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mote_edge.runtime.system.types import Arrays
 
-RECIPE = 1
+RECIPE = 2
 """Raise it with any change to what `objects.statistics` gives, or to the graphs that it reads."""
 _OWN = "statistics."
 
