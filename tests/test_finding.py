@@ -21,7 +21,9 @@ from mote_edge.runtime.media.boxes import Boxed, overlaps
 from mote_edge.runtime.objects.colours import colours
 from mote_edge.runtime.objects.finder import Finder, ObjectClass
 from mote_edge.runtime.objects.following import Follower
+from mote_edge.runtime.objects.fusing import WHOLE, Search, fuse, windows_for
 from mote_edge.runtime.objects.guessing import guess_boxes
+from mote_edge.runtime.objects.marks import Marks, joined, remembered
 from mote_edge.runtime.objects.passes import Passes
 from mote_edge.runtime.objects.pasting import Cutout, compose
 from mote_edge.runtime.objects.scoring import mark, score
@@ -234,6 +236,43 @@ def test_a_pasted_box_bounds_what_is_left_in_sight():
             picture[y0:y1, x0:x1] = 0
         assert picture.max() < 170  # only soft rims lie outside the boxes
     assert cut
+
+
+def marked(kind, seed, views=40):
+    """Views of things that differ much by their pattern, and in two tokens by their mark."""
+    patterns, marks = np.random.default_rng(0).normal(size=(2, 6, 36))
+    random = np.random.default_rng(seed)
+    tokens = patterns[random.integers(6, size=views), None] + random.normal(0, 0.3, (views, 64, 36))
+    for view in tokens:
+        view[random.choice([18, 21, 27, 36, 42, 45], 2, replace=False)] = marks[kind]
+    return (tokens / 6).astype(np.float32)
+
+
+def test_a_small_mark_tells_classes_apart_wherever_it_is():
+    marks = Marks([remembered(marked(kind, kind)) for kind in range(4)])
+    for among in ([3, 0, 2], [1, 3]):
+        for place, kind in enumerate(among):
+            assert {marks(view[None], among).argmax() for view in marked(kind, 9, 10)} == {place}
+
+
+def test_kept_tokens_have_no_places_and_batches_share_the_room():
+    tokens = marked(0, 0)
+    first, second = remembered(tokens), remembered(marked(1, 1))
+    assert np.array_equal(first["view_signs"], remembered(tokens[:, ::-1])["view_signs"])
+    means = joined(first, second, 0.25)["view_means"]
+    assert [(means == each["view_means"]).all(axis=(1, 2)).sum() for each in (first, second)] == [30, 10]
+
+
+def test_searches_are_averaged_and_a_window_has_no_say_on_what_it_cannot_see():
+    small, cut, large, doubtful = boxes = np.array(
+        [[0.1, 0.1, 0.2, 0.2], [0.6, 0.1, 0.7, 0.2], [0.1, 0.3, 0.5, 0.6], [0.3, 0.1, 0.4, 0.2]]
+    )
+    (window,) = windows_for(np.array([small, large + 0.4]))
+    assert window.tolist() == [0, 0, 0.65, 0.65]
+    closer = Search(window, np.array([small + 0.01, cut.clip(0, 0.65)]), np.array([0.6, 0.9]))
+    fused, strengths = fuse([Search(WHOLE, boxes, np.array([0.6, 0.55, 0.5, 0.45])), closer])
+    assert np.allclose(fused, [small + 0.005, cut, large, doubtful])
+    assert np.allclose(strengths, [0.6, 0.55, 0.5, 0.3])
 
 
 def test_colours_heed_hue_and_not_brightness():

@@ -105,6 +105,13 @@ def test_crossings_have_a_direction_and_a_tremor_on_the_line_is_none():
     assert not walk(Follower(script, line=Line.parse("0.5, 0, 0.5, 0.3")), script, there)
 
 
+@pytest.mark.parametrize(("start", "directions"), [(0.48, ["right"]), (0.52, [])])
+def test_a_thing_first_seen_on_the_line_counts_if_its_centre_has_yet_to_cross(start, directions):
+    script = Script()
+    items = walk(Follower(script, line=MIDDLE), script, np.linspace(start, 0.8, 12))
+    assert [item.direction for item in items] == directions
+
+
 def test_an_item_has_its_time_and_picture_and_a_flicker_is_none():
     script = Script()
     (item,) = walk(Follower(script, pictures=True, first_id=7), script, [0.5] * 21)

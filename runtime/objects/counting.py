@@ -38,10 +38,10 @@ class Line(NamedTuple):
             )
         return line
 
-    def side(self, box: Floats) -> int:
+    def side(self, box: Floats, clear: float = _CLEAR) -> int:
         """Give 1 or -1, or 0 for a thing that is on the line, so that a tremor there crosses nothing."""
         distance = (centres(box) - self[:2]) @ self._normal()
-        return int(np.sign(distance)) * bool(abs(distance) > _CLEAR * sizes(box) @ np.abs(self._normal()))
+        return int(np.sign(distance)) * bool(abs(distance) > clear * sizes(box) @ np.abs(self._normal()))
 
     def crossed(self, before: Floats, after: Floats) -> bool:
         """Whether the way between two boxes on opposite sides passes between the line's ends."""

@@ -23,7 +23,7 @@ WEAKEST = 0.25
 """The strength of a box that may carry a track on."""
 _HINTED = 0.2
 """The strength of a box that further passes may bear out."""
-_LIKELY = 0.34
+LIKELY = 0.34
 """The strength of a box that is a thing as often as not."""
 _STRENGTH_WIDTH = 0.08
 
@@ -55,7 +55,7 @@ class Finder:
 
     def find(self, picture: Picture) -> Objects:
         """Name the things in a lone picture. With no later frame to mend a miss, it is searched again."""
-        boxes, strengths = self.search(picture) if self._tiles == 1 else self.locate(picture, _LIKELY)[:2]
+        boxes, strengths = self.search(picture) if self._tiles == 1 else self.locate(picture, LIKELY)[:2]
         rows = zip(boxes, strengths.tolist(), self.describe(picture, boxes), strict=True)
         return Objects(self.name(box, strength, [described]) for box, strength, described in rows)
 
@@ -73,7 +73,7 @@ class Finder:
                 Search(window, (boxes * ((x1 - x0, y1 - y0) * 2) + (x0, y0) * 2) / extent, strengths)
             )
         boxes, strengths = fuse(searches)
-        return boxes[strengths >= _LIKELY].clip(0, 1) * extent, strengths[strengths >= _LIKELY]
+        return boxes[strengths >= LIKELY].clip(0, 1) * extent, strengths[strengths >= LIKELY]
 
     def locate(self, picture: Picture, least: float) -> Located:
         """Give the boxes of at least a strength. With tiles, the whole picture is searched too."""
@@ -101,7 +101,7 @@ class Finder:
     def name(self, box: Floats, strength: float, views: Sequence[Described]) -> Found:
         best, share, familiar = self._namer(views)
         confidence = (
-            share * familiar / (1 + math.exp((_LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
+            share * familiar / (1 + math.exp((LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
         )
         x0, y0, x1, y1 = box.tolist()
         if familiar < 0.5:

@@ -35,6 +35,8 @@ class _Followed:
     best: tuple[float, Picture | None] = (-np.inf, None)
     side: tuple[int, Floats] | None = None
     """The side of the line on which it last was, and where."""
+    began: dict[int, Floats] = field(default_factory=dict)
+    """If it was first seen on the line: where its centre was on either side, before it got clear."""
     crossings: list[str] = field(default_factory=list)
     """Those not yet told."""
 
@@ -110,10 +112,15 @@ class Follower:
 
     def _cross(self, track: Track) -> None:
         followed = self._followed[track]
-        if self._line and (side := self._line.side(track.box)):
-            if followed.side and followed.side[0] != side and self._line.crossed(followed.side[1], track.box):
+        if not self._line:
+            return
+        if side := self._line.side(track.box):
+            was, where = followed.side or (-side, followed.began.get(-side))
+            if was != side and where is not None and self._line.crossed(where, track.box):
                 followed.crossings.append(self._line.direction(side))
             followed.side = side, track.box
+        elif not followed.side:
+            followed.began[self._line.side(track.box, 0)] = track.box
 
     def _left(self, tracks: list[Track]) -> list[Item]:
         if not self._line:
