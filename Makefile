@@ -22,7 +22,7 @@ test-gpu: .venv-gpu/.test
 	.venv-gpu/bin/python -m pytest -m gpu
 
 bench: .venv/.openvino
-	.venv/bin/python -m benchmarks.race $(if $(DATA),--data "$(DATA)") $(if $(BUNDLES),--bundles $(BUNDLES))
+	.venv/bin/python -m benchmarks.race$(if $(DATA),.photos "$(DATA)" $(BUNDLES))
 
 .venv/bin/python .venv-gpu/bin/python:
 	$(PYTHON) -m venv $(@:/bin/python=)

@@ -18,7 +18,7 @@ from mote_edge.export.writer import export_bundle
 def bench(bundle: Path) -> list[float]:
     command = [sys.executable, "-m", "mote_edge", "bench", "--bundle", bundle, "--backend", "onnxruntime"]
     done = subprocess.run(
-        [*command, "--frames", "30", "--batch", "1", "--json"], check=True, capture_output=True
+        [*command, "--frames", "15", "--batch", "1", "--json"], check=True, capture_output=True
     )
     result = json.loads(done.stdout)
     return [result["start_up_ms"] / 1000, result["start_up_memory_mb"], result["latency_ms"]["median"]]
@@ -28,7 +28,9 @@ if __name__ == "__main__":
     for classes in map(int, sys.argv[1:] or (100, 1000, 10_000)):
         with tempfile.TemporaryDirectory() as scratch:
             exported = export_bundle(
-                make_model(Path(scratch, "model"), [classes // 10] * 10), Path(scratch, "bundle")
+                make_model(Path(scratch, "model"), [classes // 10] * 10),
+                Path(scratch, "bundle"),
+                precision="auto",
             )
             start, memory, frame = map(
                 statistics.median, zip(*(bench(exported.bundle.folder) for _ in range(3)), strict=True)

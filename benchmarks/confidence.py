@@ -8,27 +8,44 @@ from argparse import ArgumentParser
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mote_edge import read_image
 from mote_edge.evaluation.measuring import auroc, calibration_error
-from mote_edge.runtime.classes.features import Features, join_features
+from mote_edge.runtime.backends.runners import Runners
 from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.decisions.decider import Decider
+from mote_edge.runtime.decisions.decider import Prediction
 from mote_edge.runtime.media.folders import find_classes, find_photos
 from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.serving.stages import Stages
 from mote_edge.runtime.stream.sources.video import VideoSource
+from mote_edge.runtime.teaching.combining import Combined
 
 FOREIGN_PICTURES = 100
 EVERY_FRAME = 12
 
 
-def extract(pipeline: Pipeline, pictures: Iterable[np.ndarray]) -> Features:
-    return join_features(
-        [Features.of(pipeline.runner.run(pipeline.resize([picture]))) for picture in pictures]
-    )
+class Remembering:
+    """Runners that describe each picture once, however many states of the bundle ask."""
+
+    def __init__(self, runners: Runners) -> None:
+        self._runners, self._seen = runners, {}
+        self.has_small, self.experts = runners.has_small, runners.experts
+        self.full, self.small = partial(self._once, "full"), partial(self._once, "small")
+
+    def _once(self, name: str, pixels: np.ndarray) -> object:
+        if (key := (name, hash(pixels.tobytes()))) not in self._seen:
+            self._seen[key] = getattr(self._runners, name)(pixels)
+        return self._seen[key]
+
+
+def predict(stages: Stages, pictures: Iterable[np.ndarray]) -> list[Prediction]:
+    return [
+        stages.answers([each], stages.bundle.preprocessing(each)[None])[0].prediction for each in pictures
+    ]
 
 
 def foreign_pictures(path: Path, skipped: list[str]) -> Iterable[np.ndarray]:
@@ -39,8 +56,10 @@ def foreign_pictures(path: Path, skipped: list[str]) -> Iterable[np.ndarray]:
     return map(read_image, photos[:: max(1, len(photos) // FOREIGN_PICTURES)])
 
 
-def row(decider: Decider, features: Features, truth: np.ndarray, foreign: list[Features]) -> str:
-    predictions = decider.decide(features)
+def row(
+    stages: Stages, pictures: list[np.ndarray], truth: np.ndarray, foreign: list[list[np.ndarray]]
+) -> str:
+    decider, predictions = stages.decider, predict(stages, pictures)
     taught = np.isin(truth, [known.name for known, _ in decider.classes])
     right = np.array([each.top[0].label for each in predictions]) == truth
     confidence = np.array([each.top[0].confidence for each in predictions])
@@ -52,7 +71,8 @@ def row(decider: Decider, features: Features, truth: np.ndarray, foreign: list[F
         f"{unknown[taught].mean():.1%}",
         "" if taught.all() else f"{unknown[~taught].mean():.1%}",
         "" if taught.all() else f"{auroc(confidence[taught], confidence[~taught]):.3f}",
-        *(f"{np.mean([each.state == 'unknown' for each in decider.decide(one)]):.1%}" for one in foreign),
+        "" if taught.all() else f"{np.mean(confidence[~taught] < np.percentile(confidence[taught], 5)):.1%}",
+        *(f"{np.mean([each.state == 'unknown' for each in predict(stages, one)]):.1%}" for one in foreign),
     ]
     return " | ".join(cells)
 
@@ -66,23 +86,21 @@ def main() -> None:
     )
     parser.add_argument("--skip", nargs="+", default=[], help="sub-folders of those to leave out")
     parser.add_argument("--every", type=int, default=1, help="take every Nth photo of IMAGES")
+    parser.add_argument("--tasks", type=int, nargs="+", help="only after so many tasks")
     arguments = parser.parse_args()
     photos = [(name, path) for name, paths in find_classes(arguments.images).items() for path in paths]
     truth, paths = zip(*photos[:: arguments.every], strict=True)
-    with closing(Pipeline(arguments.bundle)) as pipeline:
-        features = extract(pipeline, map(read_image, paths))
-        foreign = [extract(pipeline, foreign_pictures(path, arguments.skip)) for path in arguments.foreign]
+    pictures = list(map(read_image, paths))
+    foreign = [list(foreign_pictures(path, arguments.skip)) for path in arguments.foreign]
     titles = ["tasks", "classes", "accuracy", "ECE", "own rejected", "untaught rejected", "AUROC"]
-    print(" | ".join([*titles, *(f"{path.name} rejected" for path in arguments.foreign)]))
-    bundle = pipeline.bundle
-    for tasks in range(1, len(bundle.tasks) + 1):
-        decider = Decider(
-            bundle.tasks[:tasks],
-            replace(bundle, tasks=bundle.tasks[:tasks]).knowledge(),
-            bundle.rule,
-            Choices(),
-        )
-        print(f"{tasks} | {row(decider, features, np.array(truth), foreign)}")
+    titles += ["untaught rejected at 5% of own", *(f"{path.name} rejected" for path in arguments.foreign)]
+    print(" | ".join(titles))
+    with closing(Pipeline(arguments.bundle)) as pipeline:
+        runners, layer = Remembering(pipeline.runners), pipeline.combined.layer
+        for tasks in arguments.tasks or range(1, len(pipeline.bundle.tasks) + 1):
+            bundle = replace(pipeline.bundle, tasks=pipeline.bundle.tasks[:tasks])
+            stages = Stages(bundle, runners, Combined(bundle, layer).decider(Choices(), cascade=True))
+            print(f"{tasks} | {row(stages, pictures, np.array(truth), foreign)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -56,11 +56,9 @@ def runner(options: argparse.Namespace, name: str, precision: str) -> Callable:
         folder.mkdir(parents=True, exist_ok=True)
         backbone = Backbone(*find_backbone("dinov2-small"), 224)
         plain = Graph(backbone, precision)
+        dense = DenseGraph(backbone.plain(DENSE_SIDE), precision, plain.weights)
+        close = CloseGraph(backbone.plain(CLOSE_SIDE), precision, plain.weights)
         (folder / "weights").write_bytes(plain.backbone_weights)
-        dense, close = (
-            DenseGraph(backbone.plain(DENSE_SIDE), plain),
-            CloseGraph(backbone.plain(CLOSE_SIDE), plain),
-        )
         for file, graph in (("plain", plain), ("dense", dense), ("close", close)):
             (folder / file).write_bytes(graph.finish("weights").SerializeToString())
     settings = onnxruntime.SessionOptions()

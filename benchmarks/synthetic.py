@@ -4,6 +4,7 @@ Time, memory and sizes do not depend on the values, and these take seconds to ma
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from mote_edge.models.backbone.adapters import Adapters, ExpertKind
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
-from mote_edge.models.recipe import RECIPES
+from mote_edge.models.recipe import recipe_for
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import KnownClass
 from mote_edge.runtime.classes.statistics import Moments, Statistics
@@ -19,9 +20,11 @@ from mote_edge.runtime.store.staging import writing
 from mote_edge.train.fit.adapter import untrained_adapter
 
 
-def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: ExpertKind = "token") -> Model:
-    """Every task has an expert, and the model has a shared adapter."""
-    recipe, random = RECIPES["default"].changed(experts=kind), np.random.default_rng(0)
+def make_model(
+    folder: Path, task_sizes: Sequence[int], size: int = 224, kind: ExpertKind | None = None
+) -> Model:
+    """Every task has an expert, routed unless a `kind` is given, and the model has a shared adapter."""
+    recipe, random = recipe_for("default", {"experts": kind} if kind else {}), np.random.default_rng(0)
     model = Model(folder, find_backbone(DEFAULT_BACKBONE)[0], size, recipe)
     backbone = model.load_backbone()
 
@@ -41,6 +44,16 @@ def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: E
         for task, classes in enumerate(task_sizes):
             ids = model.next_class_id + np.arange(classes)
             statistics = Statistics(ids, np.full(classes, 30), *(moments(classes, *each) for each in shapes))
+            if backbone.has_small_pass:
+                halved = (
+                    (0, width),
+                    (recipe.rows.directions // 2, 5 * width),
+                    (0, 0),
+                )
+                small = Statistics(ids, statistics.counts, *(moments(classes, *each) for each in halved))
+                statistics = replace(statistics, small=small)
             known = [KnownClass(number, f"class {number}") for number in ids.tolist()]
-            model = model.with_task(f"task {task}", known, adapter(kind), statistics, backbone)
+            model = model.with_task(
+                f"task {task}", known, adapter(recipe.adapters.experts), statistics, backbone
+            )
     return model

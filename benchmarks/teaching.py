@@ -50,7 +50,7 @@ def speed(scratch: Path, settings: Namespace) -> None:
     classes = [paths for paths in find_classes(settings.dataset / "train").values() if len(paths) >= 20]
     for count in (10, 1000):
         bundle = export_bundle(
-            make_model(scratch / f"model {count}", [count // 10] * 10), scratch / str(count)
+            make_model(scratch / f"model {count}", [count // 10] * 10), scratch / str(count), precision="auto"
         ).bundle
         whole, usable, corrected, gaps = [], [], [], []
         with Classifier(bundle.folder, backend="onnxruntime", watch=True) as running:

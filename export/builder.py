@@ -17,17 +17,32 @@ _ALIGNMENT = 64
 _END = 2**31 - 1
 
 
+class WeightsFile:
+    """The content of the backbone's external file, which all passes read."""
+
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self._offsets: dict[tuple[bytes, tuple[int, ...]], int] = {}
+
+    def place(self, array: NDArray[Any]) -> int:
+        """Give an array's offset, having added it unless it is there."""
+        data = array.tobytes()
+        key = hashlib.sha256(data).digest(), array.shape
+        if key not in self._offsets:
+            self.content += bytes(-len(self.content) % _ALIGNMENT)
+            self._offsets[key] = len(self.content)
+            self.content += data
+        return self._offsets[key]
+
+
 class GraphBuilder:
     """Values are passed around by name."""
 
-    def __init__(self, beside: GraphBuilder | None = None) -> None:
-        """A graph `beside` a finished one reads that one's file, and holds within itself what it lacks."""
-        self.weights = bytearray()
-        """The content of the backbone's external file."""
-        self._offsets = beside._offsets_by_digest() if beside else None
+    def __init__(self, weights: WeightsFile) -> None:
+        self.weights = weights
         self._nodes: list[onnx.NodeProto] = []
         self._initializers: list[onnx.TensorProto] = []
-        self._in_weights: list[tuple[onnx.TensorProto, int, int]] = []
+        self._in_weights: dict[str, tuple[onnx.TensorProto, int, int]] = {}
         self._constants: dict[tuple[str, tuple[int, ...], bytes], str] = {}
 
     def op(self, kind: str, *inputs: str, name: str | None = None, **attributes: Any) -> str:
@@ -51,19 +66,10 @@ class GraphBuilder:
 
     def weight(self, array: NDArray[Any]) -> str:
         """A value of the backbone's, which goes to its file."""
-        if self._offsets is None:
-            self.weights += bytes(-len(self.weights) % _ALIGNMENT)
-            offset = len(self.weights)
-            self.weights += array.tobytes()
-        elif (offset := self._offsets.get(hashlib.sha256(array.tobytes()).digest(), -1)) < 0:
-            return self.constant(array, array.dtype)
-        tensor = _external(f"w{len(self._in_weights)}", array)
-        self._in_weights.append((tensor, offset, array.nbytes))
-        return tensor.name
-
-    def _offsets_by_digest(self) -> dict[bytes, int]:
-        view = memoryview(self.weights)
-        return {hashlib.sha256(view[at : at + length]).digest(): at for _, at, length in self._in_weights}
+        offset = self.weights.place(array)
+        name = f"w{offset}"
+        self._in_weights[name] = _external(name, array), offset, array.nbytes
+        return name
 
     def whole_file(self, name: str, array: NDArray[Any], file: str) -> str:
         """A value that is all of another external file."""
@@ -85,9 +91,7 @@ class GraphBuilder:
     def finish(
         self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[onnx.ValueInfoProto], weights_file: str
     ) -> onnx.ModelProto:
-        weights = [
-            _locate(tensor, weights_file, offset, length) for tensor, offset, length in self._in_weights
-        ]
+        weights = [_locate(tensor, weights_file, *span) for tensor, *span in self._in_weights.values()]
         graph = helper.make_graph(self._nodes, "mote-edge", inputs, outputs, self._initializers + weights)
         opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(
@@ -103,6 +107,7 @@ def _external(name: str, array: NDArray[Any]) -> onnx.TensorProto:
 
 
 def _locate(tensor: onnx.TensorProto, file: str, offset: int, length: int) -> onnx.TensorProto:
+    del tensor.external_data[:]
     for key, value in (("location", file), ("offset", offset), ("length", length)):
         tensor.external_data.add(key=key, value=str(value))
     return tensor

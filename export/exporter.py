@@ -14,7 +14,7 @@ from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
 
-PRECISIONS = ("fp32", "fp16", "int8")
+PRECISIONS = ("auto", "fp32", "fp16", "int8")
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Exporter:
         with suppress(MoteError):
             earlier = Bundle.described(self.folder, read_manifest_alone(self.folder, BUNDLE))
         if earlier and self.keep:
-            precision, rule = earlier.precision, earlier.rule
+            precision, rule = earlier.exported_as, earlier.rule
         precision, rule = self.precision or precision, rule.changed(self.rule, self.gamma)
         exported = export_bundle(
             model,
@@ -63,7 +63,7 @@ class Exporter:
     def _warn_of_settings_lost(self, earlier: Bundle, new: Bundle) -> None:
         gamma = earlier.rule.gamma if earlier.rule.name == new.rule.name else None
         for flag, was, now in (
-            ("precision", earlier.precision, new.precision),
+            ("precision", earlier.exported_as, new.exported_as),
             ("rule", earlier.rule.name, new.rule.name),
             ("gamma", gamma, new.rule.gamma),
         ):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mote_edge.export.bank import Bank
-from mote_edge.export.builder import GraphBuilder
+from mote_edge.export.builder import WeightsFile
 from mote_edge.export.layers import Layers
 from mote_edge.export.transformer import INPUT, Transformer
 from mote_edge.models.backbone.adapters import ExpertKind, Placement
@@ -29,8 +29,15 @@ class Branch(NamedTuple):
 
 
 class Graph(Transformer):
-    def __init__(self, backbone: Backbone, precision: str, branch: Branch | None = None) -> None:
-        super().__init__(backbone, precision, GraphBuilder())
+    def __init__(
+        self,
+        backbone: Backbone,
+        precision: str,
+        file: WeightsFile | None = None,
+        *,
+        branch: Branch | None = None,
+    ) -> None:
+        super().__init__(backbone, precision, file)
         g, weights, self._branch = self._g, backbone.weights, branch
         self._rows, self._streams = 0, 1
         """Token experts' rows, and the streams of each image, at the block being written."""
@@ -66,11 +73,6 @@ class Graph(Transformer):
             self._output("experts", g.slice(normed, 1, blocks), experts)
         if centres:
             self._output("centre_means", g.op("Concat", *centres, axis=1), len(centres))
-
-    @property
-    def backbone_weights(self) -> memoryview:
-        """The content of the backbone's file, which owes nothing to the experts."""
-        return memoryview(self._g.weights)
 
     def _frozen(self, x: str, tokens: int, start: int = 0) -> str:
         """Take the plain backbone's tokens, from `start` on."""

@@ -10,6 +10,10 @@ from mote_edge.export.quantisation import levelled_product, quantised_product
 from mote_edge.models.backbone.weights import Activation, Affine
 from mote_edge.runtime.system.types import Floats
 
+INT8_FROM_FP32 = "int8 from fp32"
+"""The precision of the passes that an fp32 bundle offers to CPUs."""
+INT8 = ("int8", INT8_FROM_FP32)
+
 
 class Layers:
     def __init__(self, builder: GraphBuilder, precision: str, norm_eps: float) -> None:
@@ -39,8 +43,9 @@ class Layers:
         return self.from_float32(self.norm_in_float32(x, norm))
 
     def linear(self, x: str, layer: Affine, *, after_gelu: bool = False) -> str:
-        if self._precision == "int8":
-            product = (levelled_product if after_gelu else quantised_product)(self._g, x, layer.weight.T)
+        if self._precision in INT8:
+            multiply = levelled_product if after_gelu else quantised_product
+            product = multiply(self._g, x, layer.weight.T, from_fp32=self._precision == INT8_FROM_FP32)
         else:
             product = self._g.op("MatMul", x, self.weight(layer.weight.T))
         return self._g.op("Add", product, self.weight(layer.bias))

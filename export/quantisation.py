@@ -21,15 +21,23 @@ def quantise_weights(matrix: Floats) -> tuple[NDArray[np.int8], Floats]:
     return np.rint(matrix / scales).astype(np.int8), scales
 
 
-def quantised_product(g: GraphBuilder, x: str, matrix: Floats) -> str:
-    """Write `x @ matrix` in the pattern that ONNX Runtime fuses into one integer product."""
+def quantised_product(g: GraphBuilder, x: str, matrix: Floats, *, from_fp32: bool) -> str:
+    """Write `x @ matrix` in the pattern that ONNX Runtime fuses into one integer product.
+
+    `from_fp32` stores no integers: they are made of the bundle's fp32 weights when the graph is loaded.
+    """
     integers, scales = quantise_weights(matrix)
+    if from_fp32:
+        zeros = g.constant(np.zeros(len(scales)), np.int8)
+        weights = g.op("QuantizeLinear", g.weight(matrix), g.weight(scales), zeros, axis=1)
+    else:
+        weights = g.weight(integers)
     quantised, scale, zero = g.op_with_outputs("DynamicQuantizeLinear", 3, x)
-    product = g.op("MatMulInteger", quantised, g.weight(integers), zero)
+    product = g.op("MatMulInteger", quantised, weights, zero)
     return g.op("Mul", g.op("Cast", product, to=TensorProto.FLOAT), g.op("Mul", scale, g.weight(scales)))
 
 
-def levelled_product(g: GraphBuilder, x: str, matrix: Floats) -> str:
+def levelled_product(g: GraphBuilder, x: str, matrix: Floats, *, from_fp32: bool) -> str:
     """The same for GELU's output, where a few tokens' peaks would set the scale for all the others."""
     peaks = g.op("Add", g.op("ReduceMax", x, axes=[-1]), g.constant(1, np.float32))
-    return g.op("Mul", quantised_product(g, g.op("Div", x, peaks), matrix), peaks)
+    return g.op("Mul", quantised_product(g, g.op("Div", x, peaks), matrix, from_fp32=from_fp32), peaks)

@@ -1,5 +1,4 @@
-"""What a backbone gives for the probes, without torch: in ONNX's own numpy evaluator, which shares no
-kernel with any backend."""
+"""What a graph gives, without torch: in ONNX's own evaluator, which shares no kernel with any backend."""
 
 from typing import Any
 
@@ -10,7 +9,6 @@ from onnx.reference.op_run import OpRun
 
 from mote_edge.export.builder import OPSET
 from mote_edge.export.graph import Graph
-from mote_edge.export.object_graphs import CloseGraph, DenseGraph
 from mote_edge.export.probes import probe_pixels
 from mote_edge.export.transformer import INPUT, Transformer
 from mote_edge.models.backbone.backbone import Backbone
@@ -29,42 +27,31 @@ class Erf(OpRun):
         return (np.copysign(1 - series * np.exp(-x * x), x),)
 
 
-class Reference:
-    def __init__(self, backbone: Backbone) -> None:
-        self._backbone, self._graph = backbone, Graph(backbone, "fp32")
-
-    def outputs(self) -> Arrays:
-        return self._run(self._graph, probe_pixels(self._backbone.preprocessing.size))
-
-    def of_object_graph(self, name: str, plain: Backbone, pixels: Pixels) -> Arrays:
-        return self._run((DenseGraph if name == "dense" else CloseGraph)(plain, self._graph), pixels)
-
-    def _run(self, graph: Transformer, pixels: Pixels) -> Arrays:
-        """Go node by node, as the evaluator would keep every value of a whole graph."""
-        whole = graph.finish("weights").graph
-        constants = {tensor.name: self._array(tensor) for tensor in whole.initializer}
-        steps = [ReferenceEvaluator(node, opsets={"": OPSET}, new_ops=[Erf]) for node in whole.node]
-        last_use = {name: at for at, node in enumerate(whole.node) for name in node.input}
-        results = []
-        for image in pixels:
-            values = {**constants, INPUT: image[None]}
-            for at, (node, step) in enumerate(zip(whole.node, steps, strict=True)):
-                given = {name: values[name] for name in node.input}
-                values.update(zip(node.output, step.run(None, given), strict=True))
-                for name in given:
-                    if last_use[name] == at:
-                        del values[name]
-            results.append({name: values[name] for name in graph.output_names})
-        return join_arrays(results)
-
-    def _array(self, tensor: onnx.TensorProto) -> Any:
-        if not (place := {entry.key: entry.value for entry in tensor.external_data}):
-            return onnx.numpy_helper.to_array(tensor)
-        data = memoryview(self._graph.backbone_weights)[int(place["offset"]) :][: int(place["length"])]
-        return np.frombuffer(data, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(
-            tensor.dims
-        )
+def in_numpy(graph: Transformer, pixels: Pixels) -> Arrays:
+    """Go node by node, as the evaluator would keep every value of a whole graph."""
+    whole = graph.finish("weights").graph
+    constants = {tensor.name: _array(tensor, graph.backbone_weights) for tensor in whole.initializer}
+    steps = [ReferenceEvaluator(node, opsets={"": OPSET}, new_ops=[Erf]) for node in whole.node]
+    last_use = {name: at for at, node in enumerate(whole.node) for name in node.input}
+    results = []
+    for image in pixels:
+        values = {**constants, INPUT: image[None]}
+        for at, (node, step) in enumerate(zip(whole.node, steps, strict=True)):
+            given = {name: values[name] for name in node.input}
+            values.update(zip(node.output, step.run(None, given), strict=True))
+            for name in given:
+                if last_use[name] == at:
+                    del values[name]
+        results.append({name: values[name] for name in graph.output_names})
+    return join_arrays(results)
 
 
 def reference_outputs(backbone: Backbone) -> Arrays:
-    return Reference(backbone).outputs()
+    return in_numpy(Graph(backbone, "fp32"), probe_pixels(backbone.preprocessing.size))
+
+
+def _array(tensor: onnx.TensorProto, weights: memoryview) -> Any:
+    if not (place := {entry.key: entry.value for entry in tensor.external_data}):
+        return onnx.numpy_helper.to_array(tensor)
+    data = weights[int(place["offset"]) :][: int(place["length"])]
+    return np.frombuffer(data, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(tensor.dims)

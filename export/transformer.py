@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from mote_edge.export.builder import GraphBuilder
-from mote_edge.export.layers import Layers
+from mote_edge.export.builder import GraphBuilder, WeightsFile
+from mote_edge.export.layers import INT8, Layers
 from mote_edge.models.backbone.adapters import SCALE
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.weights import Affine
@@ -16,25 +16,29 @@ INPUT = "pixels"
 
 
 class Transformer:
-    def __init__(self, backbone: Backbone, precision: str, builder: GraphBuilder) -> None:
-        self._g, self._backbone, self._width, self.precision = builder, backbone, backbone.width, precision
+    def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
+        """Graphs that are given the same `weights` share them."""
+        self.weights = weights or WeightsFile()
+        self._g, self._backbone = GraphBuilder(self.weights), backbone
+        self._width, self.precision = backbone.width, precision
         # Rounding in the first block does the most harm, so int8 starts after it.
-        first = "fp32" if precision == "int8" else precision
-        self._layers = self._exact = Layers(builder, first, backbone.weights.norm_eps)
+        first = "fp32" if precision in INT8 else precision
+        self._layers = self._exact = Layers(self._g, first, backbone.weights.norm_eps)
+        shape: list[str | int] = ["batch", backbone.preprocessing.size, backbone.preprocessing.size, 3]
+        self._inputs = [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shape)]
         self._outputs: list[onnx.ValueInfoProto] = []
 
     @property
     def output_names(self) -> list[str]:
         return [output.name for output in self._outputs]
 
-    def builder_beside(self) -> GraphBuilder:
-        """Start another graph that reads this one's weights."""
-        return GraphBuilder(self._g)
+    @property
+    def backbone_weights(self) -> memoryview:
+        """The content of the backbone's file, which owes nothing to the experts."""
+        return memoryview(self.weights.content)
 
     def finish(self, weights_file: str) -> onnx.ModelProto:
-        size = self._backbone.preprocessing.size
-        pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])
-        return self._g.finish([pixels], self._outputs, weights_file)
+        return self._g.finish(self._inputs, self._outputs, weights_file)
 
     def _output(self, name: str, value: str, *rows: int, width: int | None = None) -> None:
         self._g.op("Identity", value, name=name)
@@ -65,6 +69,29 @@ class Transformer:
             "Add", g.pad(x, rank=3, axis=1, before=backbone.prefix_tokens), layers.weight(weights.table[None])
         )
         return layers.norm(x, weights.first_norm) if weights.first_norm else x
+
+    def _entering(self, last: int) -> list[str]:
+        """Give the tokens that enter each block up to `last`, with none thinned."""
+        depths = [self._embed()]
+        for index in range(last):
+            depths.append(self._plain_block(depths[-1], index, self._backbone.tokens)[0])
+        return depths
+
+    def _patches(self, x: str) -> str:
+        patches = self._g.slice(x, 1, self._backbone.prefix_tokens)
+        return self._exact.norm_in_float32(patches, self._backbone.weights.last_norm)
+
+    def _plain_block(self, x: str, index: int, rows: int) -> tuple[str, str]:
+        """Give the first `rows` tokens after an unthinned block, and the MLP's input."""
+        g, weights = self._g, self._backbone.weights
+        queries = normed = self._layers.norm(x, weights.blocks[index].attention_norm)
+        if rows < self._backbone.tokens:
+            x, queries = (g.slice(each, 1, 0, rows) for each in (x, normed))
+        mixed, _ = self._attention(index, queries, rows, normed)
+        h = g.op("Add", x, mixed)
+        out = self._with_mlp(index, h)
+        self._layers = Layers(g, self.precision, weights.norm_eps)
+        return out, h
 
     def _attention(self, index: int, queries: str, query_rows: int, tokens: str) -> tuple[str, str]:
         """Attend from [images, query_rows, width] over the backbone's tokens, in a form TensorRT fuses.

@@ -1,25 +1,16 @@
 """Writing a bundle, which replaces the previous one only once it has matched the model."""
 
-import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from mote_edge.export.bank import Bank
-from mote_edge.export.graph import Branch, Graph
-from mote_edge.export.object_graphs import in_torch, stage_object_graphs
-from mote_edge.export.probes import probe_pixels
-from mote_edge.export.reference import Reference
-from mote_edge.export.transformer import INPUT
-from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.export.passes import Passes
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.recipe import ExpertSettings, Recipe
+from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.backends.runner import RunnerOptions
@@ -32,16 +23,16 @@ from mote_edge.runtime.classes.catalogue import (
     with_object_files,
 )
 from mote_edge.runtime.classes.row_files import write_rows
+from mote_edge.runtime.decisions.cascade import MOST_CASCADED_CLASSES
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
-from mote_edge.runtime.store.manifest import MANIFEST, file_fault, manifest_bytes, read_manifest_alone
-from mote_edge.runtime.store.object_files import RECIPE, ObjectArrays
-from mote_edge.runtime.store.object_graphs import object_graph
+from mote_edge.runtime.store.manifest import MANIFEST, manifest_bytes, read_manifest_alone
+from mote_edge.runtime.store.object_files import ObjectArrays
 from mote_edge.runtime.store.signing import Signer
 from mote_edge.runtime.store.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.hardware import usable_cores
-from mote_edge.runtime.system.types import Arrays, Json, Pixels
+from mote_edge.runtime.system.types import Json
 
 log = logging.getLogger(__name__)
 
@@ -85,16 +76,7 @@ def export_bundle(
             content = _stage(staging, model, backbone, model.tasks[:tasks], precision)
             manifest = json.loads(json.dumps(staging.describe(content)))  # as a reader will see it
             staged = Bundle.described(staging.path, manifest)
-            with closing(OnnxRuntimeRunner(staged, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
-                error = self_test(runner, staged, f"the new {precision} graph, which was not saved,")
-            if manifest["object_graphs"] != _earlier_object_graphs(staging, content["backbone"]["file"]):
-                for graph in (object_graph(staged, "dense"), object_graph(staged, "close")):
-                    with closing(
-                        OnnxRuntimeRunner(graph, RunnerOptions(usable_cores()), {CPU: {}})
-                    ) as runner:
-                        self_test(
-                            runner, graph, f"the new {precision} graph for objects, which was not saved,"
-                        )
+            error = _check(staged, _earlier_functions(folder))
             if signer:
                 staging.adopt(manifest := signer.sign(manifest))
             staging.commit()
@@ -104,44 +86,53 @@ def export_bundle(
 
 
 def start_bundle(folder: Path, backbone: Backbone, recipe: Recipe, precision: str) -> None:
-    """Write a bundle with no classes, unless another command just has. It needs neither torch nor a
-    backend."""
+    """Write a bundle with no classes, unless another command just has. It needs no torch and no backend."""
     folder.mkdir(parents=True, exist_ok=True)
     with writing(folder, wait=True):
         if (folder / MANIFEST).exists():
             return
         with Staging(folder, BUNDLE) as staging:
-            reference = Reference(backbone)
-            content = _stage_graph(
-                staging,
-                backbone,
-                precision,
-                reference.outputs(),
-                recipe.adapters,
-                None,
-                reference.of_object_graph,
-            )
+            content = Passes(backbone, precision, recipe.adapters, torch=False).stage(staging)
             staging.describe({**content, "rule": asdict(recipe.rule), "head": None, "tasks": []})
             staging.commit()
 
 
-def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Task], precision: str) -> Json:
-    from mote_edge.models.backbone.network import Experts, Network  # which need torch
+def _check(staged: Bundle, earlier: Collection[str]) -> float:
+    """Run the self-test of the full pass, and of each other that is new. Give the full pass's error."""
 
-    backbone, settings = model.load_backbone(given), model.recipe.adapters
+    def error_of(graph: Bundle) -> float:
+        with closing(OnnxRuntimeRunner(graph, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
+            return self_test(runner, graph, f"the new {graph.precision} graph, which was not saved,")
+
+    for name, entry in staged.manifest["passes"].items():
+        if entry["function"] not in earlier:
+            error_of(staged.for_pass(name))
+    return error_of(staged)
+
+
+def _earlier_functions(folder: Path) -> list[str]:
+    with suppress(MoteError, KeyError):
+        return [entry["function"] for entry in read_manifest_alone(folder, BUNDLE)["passes"].values()]
+    return []
+
+
+def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Task], precision: str) -> Json:
+    classes = len(classes_of(tasks))
     adapters = model.adapters(tasks, universal=model.recipe.rule.method.universal)
-    experts = adapters and Experts(adapters, settings.experts, settings.placement)
-    expected = Network(backbone).features(probe_pixels(model.size), experts).arrays()
-    content = _stage_graph(staging, backbone, precision, expected, settings, adapters)
+    cascade = classes <= MOST_CASCADED_CLASSES
+    content = Passes(model.load_backbone(given), precision, model.recipe.adapters, adapters, cascade).stage(
+        staging
+    )
     slices = zip(
         with_experts(tasks), content["adapters"]["slices"] if content["adapters"] else (), strict=False
     )
     digests = {task.id: piece["sha256"] for task, piece in slices}
     head = None if model.recipe.rows.alignment_epochs is None else model.knowledge(tasks).head
     # In a large catalogue, rows shrink and files hold more, in steps, so that few updates carry all.
-    shrunk = 2 ** min(3, max(0, math.ceil(math.log2(len(classes_of(tasks)) / _CLASSES_IN_FULL))))
+    shrunk = 2 ** min(3, max(0, math.ceil(math.log2(classes / _CLASSES_IN_FULL))))
     directions, a_file = max(1, model.recipe.rows.directions // shrunk), CLASSES_A_FILE * shrunk
-    rows = (replace(model.statistics([task]), training={}).with_directions(directions) for task in tasks)
+    dropped: Json = {"training": {}} if cascade else {"training": {}, "small": None}
+    rows = (replace(model.statistics([task]), **dropped).with_directions(directions) for task in tasks)
     written = (
         write_rows(task, each, staging.add_arrays, a_file) for task, each in zip(tasks, rows, strict=True)
     )
@@ -159,75 +150,3 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
             for task in written
         ],
     }
-
-
-def _stage_graph(
-    staging: Staging,
-    backbone: Backbone,
-    precision: str,
-    expected: Arrays,
-    settings: ExpertSettings,
-    adapters: Adapters | None = None,
-    reference: Callable[[str, Backbone, Pixels], Arrays] = in_torch,
-) -> Json:
-    """`expected` is what the graph should give for the probes."""
-    branch, listed = None, None
-    if adapters:
-        bank = Bank.of(adapters, np.float16 if precision == "fp16" else np.float32)
-        file = staging.add("adapters", ".data", np.ascontiguousarray(bank.rows).data.cast("B"))
-        slices = [
-            {
-                "sha256": hashlib.sha256(row.data).hexdigest(),
-                "offset": index * row.nbytes,
-                "bytes": row.nbytes,
-            }
-            for index, row in enumerate(bank.rows)
-        ]
-        branch, listed = (
-            Branch(bank, file, settings.experts, settings.placement),
-            {"file": file, "slices": slices},
-        )
-    graph = Graph(backbone, precision, branch)
-    weights_file = staging.add("backbone", ".data", graph.backbone_weights)
-    graph_file = staging.add("graph", ".onnx", graph.finish(weights_file).SerializeToString())
-    pixels = probe_pixels(backbone.preprocessing.size)
-    return {
-        "precision": precision,
-        "experts": settings.experts,
-        "backbone": {"name": backbone.spec.name, "sha256": backbone.spec.sha256, "file": weights_file},
-        "preprocessing": asdict(backbone.preprocessing),
-        "graph": {"file": graph_file, "input": INPUT, "outputs": {name: name for name in graph.output_names}},
-        "object_graphs": _kept_object_graphs(staging, weights_file)
-        or stage_object_graphs(staging, backbone, graph, weights_file, reference),
-        "object_recipe": RECIPE,
-        "adapters": listed,
-        "probe": {
-            "inputs": staging.add_arrays("probe-inputs", {"pixels": pixels}),
-            "outputs": staging.add_arrays(
-                "probe-outputs", {name: expected[name] for name in graph.output_names}
-            ),
-        },
-    }
-
-
-def _earlier_object_graphs(staging: Staging, weights_file: str) -> Json | None:
-    """Give those of the bundle that is being replaced, if they read the same weights."""
-    with suppress(MoteError, KeyError):
-        earlier = read_manifest_alone(staging.path.parent, BUNDLE)
-        if (earlier["backbone"]["file"], earlier["object_recipe"]) == (weights_file, RECIPE):
-            return dict(earlier["object_graphs"])
-    return None
-
-
-def _kept_object_graphs(staging: Staging, weights_file: str) -> Json | None:
-    """Stage them again. They owe nothing to any class, so neither an export nor an update need pay for
-    them."""
-    graphs = _earlier_object_graphs(staging, weights_file) or {}
-    names = [name for graph in graphs.values() for name in (graph["file"], *graph["probe"].values())]
-    files = read_manifest_alone(staging.path.parent, BUNDLE)["files"] if graphs else {}
-    if any(file_fault(staging.path.parent, name, files[name]) for name in names):
-        return None
-    for name in names:
-        role, suffix = name.rpartition("-")[0], Path(name).suffix
-        staging.add(role, suffix, (staging.path.parent / name).read_bytes())
-    return graphs

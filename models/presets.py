@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
+from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.system.errors import MoteError
 
 
@@ -11,11 +12,15 @@ class Preset(NamedTuple):
     size: int
     precision: str
 
+    def precision_for(self, recipe: Recipe) -> str:
+        """Other recipes than today's default are for comparisons and stored models, and stay in fp32."""
+        return "fp32" if self.precision == "auto" and not recipe.adapters.routed else self.precision
+
 
 PRESETS = {
     "fast": Preset(DEFAULT_BACKBONE, 84, "int8"),
     "balanced": Preset(DEFAULT_BACKBONE, 140, "int8"),
-    "accurate": Preset(DEFAULT_BACKBONE, 224, "fp32"),
+    "accurate": Preset(DEFAULT_BACKBONE, 224, "auto"),
 }
 
 

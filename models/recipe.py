@@ -26,6 +26,8 @@ class ExpertSettings:
     """A task gets an expert only if two of its classes have this many photos. 0 gives every task one."""
     shared_epochs: int = 0
     """Of the adapter that the first task trains for all tasks. 0 trains none."""
+    routed: bool = False
+    """Full experts that a task gets only if it gains, and that run only where a picture calls for them."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Sampling:
     least_crop_area: float = 0.4
     stretch: float = 1.0
     """A random crop's greatest ratio of sides."""
+    turn: float = 0.0
+    """The most degrees by which a view is turned."""
     mirror: Literal["auto", "yes", "no"] = "yes"
     """Whether half of the views are mirrored. With "auto", they are unless two classes mirror each other."""
     crop_fraction: float | None = None
@@ -119,29 +123,34 @@ class Recipe:
 _GROUPS = ("reading", "adapters", "sampling", "loss", "schedule", "rows")
 _BOTH_PAPERS: Json = {
     "experts": "full",
+    "smooth_positions": True,
     "least_crop_area": 0.05,
     "stretch": 4 / 3,
     "crop_fraction": 224 / 256,
     "optimiser": "sgd",
     "learning_rate": 0.01,
 }
+_TOKEN_EXPERTS = Recipe("token-experts").changed(
+    least_photos=3,
+    most_photos=200,
+    held_out=True,
+    photos_at_once=512,
+    shared_epochs=3,
+    smooth_positions=True,
+    centre_means=True,
+    thinning=True,
+    expert_blocks=4,
+    views=1,
+    mirror="auto",
+    rule=Rule.named("calibrated"),
+)
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("default").changed(
-            least_photos=3,
-            most_photos=200,
-            held_out=True,
-            photos_at_once=512,
-            shared_epochs=3,
-            smooth_positions=True,
-            centre_means=True,
-            thinning=True,
-            expert_blocks=4,
-            views=1,
-            mirror="auto",
-            rule=Rule.named("calibrated"),
+        _TOKEN_EXPERTS.changed(
+            name="default", experts="full", routed=True, cascade=True, rule=Rule.named("routed")
         ),
+        _TOKEN_EXPERTS,
         Recipe("mote-paper").changed(
             rank=64,
             epochs=20,
@@ -165,3 +174,9 @@ RECIPES = {
         ),
     )
 }
+
+
+def recipe_for(name: str, changes: Json) -> Recipe:
+    """Give a new model's recipe. To name a kind of expert is to ask for one in every task."""
+    unrouted = name == "default" and "experts" in changes
+    return (replace(_TOKEN_EXPERTS, name=name) if unrouted else RECIPES[name]).changed(**changes)

@@ -67,7 +67,9 @@ def with_file(bundle, folder, name, data):
 
 
 def with_array(bundle, folder, role, key, change):
-    name = min(bundle.glob(f"{role}-*")).name
+    name = (
+        Bundle.open(bundle).probe_files[1] if role == "probe-outputs" else min(bundle.glob(f"{role}-*")).name
+    )
     arrays = Bundle.open(bundle).arrays(name)
     return with_file(bundle, folder, name, pack_arrays({**arrays, key: change(arrays[key])}))
 

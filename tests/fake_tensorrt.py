@@ -58,7 +58,8 @@ def make_tensorrt(gpu, version="10.3.0"):
 
     class IOptimizationProfile(Strict):
         def set_shape(self, input, min, opt, max):
-            assert (input, min[0], min[1:], opt[1:]) == ("pixels", 1, max[1:], max[1:])
+            assert input in ("pixels", "expert")
+            assert (min[0], min[1:], opt[1:]) == (1, max[1:], max[1:])
             self._max_batch = max[0]
 
     class IBuilderConfig(Strict):
@@ -158,6 +159,8 @@ def make_tensorrt(gpu, version="10.3.0"):
 
     class IExecutionContext(Strict):
         def set_input_shape(self, name, shape):
+            if name == "expert":
+                return tuple(shape) == self._state["shape"][:1]
             assert name == "pixels"
             if refuses("set_input_shape") or not 1 <= shape[0] <= self._plan["max_batch"]:
                 return False
@@ -190,7 +193,12 @@ def make_tensorrt(gpu, version="10.3.0"):
                 assert state["shape"] == shape, "a CUDA graph is good for one shape"
                 assert gpu.get("device", state["scratch"])
                 pixels = np.frombuffer(ctypes.string_at(addresses["pixels"], int(np.prod(shape))), np.uint8)
-                outputs = session.run(None, {"pixels": pixels.reshape(shape)})
+                inputs = {"pixels": pixels.reshape(shape)}
+                if len(session.get_inputs()) == 2:
+                    inputs["expert"] = np.frombuffer(
+                        ctypes.string_at(addresses["expert"], 4 * shape[0]), np.int32
+                    )
+                outputs = session.run(None, inputs)
                 for tensor, values in zip(session.get_outputs(), outputs, strict=True):
                     values = SPOILS[spoil](values)
                     assert values.nbytes <= gpu.get("device", addresses[tensor.name])[1]

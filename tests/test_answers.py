@@ -25,8 +25,8 @@ RULES = (
     *("mote", "mote-average", "mote-filter", "mote-confidence", "mote-scs"),
 )
 RECIPES = {
-    "default": (),
-    "default, thinned": ("--size", 128),
+    "default": ("--recipe", "token-experts"),
+    "default, thinned": ("--recipe", "token-experts", "--size", 128),
     "default, full experts": ("--experts", "full"),
     "mote-paper": ("--recipe", "mote-paper"),
     "mote-paper, sequential, limited": (
@@ -101,7 +101,7 @@ def trained(name, folder):
 
 
 def without_experts(folder):
-    backbone, model = save_backbone(folder / "backbone"), ("--model", folder / "model")
+    backbone, model = save_backbone(folder / "backbone"), ("--model", folder / "model", *RECIPES["default"])
     for colour in ("red", "cyan", "yellow"):
         must("train", "add", shelf(folder / colour, 6, **{colour: colour}), "--backbone", backbone, *model)
     assert [task["adapter"] for task in manifest(folder / "model")["tasks"]] == [None] * 3

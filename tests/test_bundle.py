@@ -36,7 +36,7 @@ def test_a_later_export_replaces_only_what_changed(model, bundle, tmp_path):
     assert contents(folder) == {**contents(bundle), "notes.txt": b"mine"}
     kept = [before["backbone"]["file"], *(task["statistics"][0] for task in before["tasks"])]
     assert all((folder / name).stat().st_ino == inodes[name] for name in kept)
-    assert len(list(folder.glob("*.onnx"))) == 3  # with the two for objects
+    assert len(list(folder.glob("*.onnx"))) == 1
 
 
 def test_the_adapters_file_is_its_listed_slices_end_to_end(bundles):

@@ -35,7 +35,7 @@ def shops(tmp_path_factory, backbone):
 
 @pytest.fixture
 def shop(shops, tmp_path):
-    return shops("default", tmp_path / "model")
+    return shops("token-experts", tmp_path / "model")
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_task_added_and_removed_leaves_the_same_answers(shops, train, tmp_path
     train("add", shelf(tmp_path / "new", soap="cyan", jam="red"), "--task", "other", "--export", bundle)
     assert best(bundle, "cyan") == "soap"
     removed = train("remove", "--task", "other", "--export", bundle)
-    assert "other went with its last class, and so did its expert" in removed.out
+    assert "other went with its last class" + ", and so did its expert" * (recipe != "default") in removed.out
     assert (answers(bundle), manifest(bundle)) == before
 
 
@@ -142,7 +142,8 @@ def test_purge_leaves_no_trace_and_other_changes_can_still_be_undone(shops, trai
     stored = Model.open(model)
     looks = stored.statistics(stored.tasks)
     traces = [row.tobytes() for row in looks.descriptor.means[np.isin(looks.class_ids, [1, 3, 4])]]
-    traces += [b"lime", b"kefir", b"milk", b"dairy", (model / stored.tasks[1].adapter).read_bytes()]
+    traces += [b"lime", b"kefir", b"milk", b"dairy"]
+    traces += [(model / task.adapter).read_bytes() for task in stored.tasks[1:] if task.adapter]
     train("remove", "key-lime", "kefir")
     train("remove", "--task", "dairy")
     before, everything = state(model), b"".join(contents(model).values())
@@ -189,7 +190,7 @@ def test_info_shows_tasks_photos_and_history(shop, train, cli, tmp_path):
         ("task-3", False),
     ]
     milk = {"id": 4, "name": "mjölk", "photos": 7, "looks": 2, "background": False, "former_names": ["milk"]}
-    assert info["tasks"][1]["classes"][1] == milk
+    assert info["tasks"][1]["classes"][1] == milk | {"find": False}
     assert [each["action"] for each in info["history"]] == ["add", "add", "add", "extend", "rename", "remove"]
     assert info["removed"] == ["lime"]
     out = cli("info", "--model", shop).out
@@ -303,7 +304,7 @@ def test_a_model_of_the_first_format_takes_every_change(train, tmp_path):
     assert state(model) == after
 
 
-@pytest.mark.parametrize("recipe", ["default", "tuna-paper"])
+@pytest.mark.parametrize("recipe", ["token-experts", "tuna-paper"])
 def test_stored_files_hold_no_pickles_and_nothing_for_each_photo(shops, backbone, tmp_path, recipe):
     few = shops(recipe, tmp_path / "few")
     many = ModelFolder(tmp_path / "many", backbone=backbone, recipe=recipe, epochs=0)

@@ -1,7 +1,5 @@
 import json
-import shutil
 from contextlib import closing
-from functools import cache
 
 import cv2
 import numpy as np
@@ -9,14 +7,12 @@ import onnx
 import pytest
 
 from mote_edge import MoteError
-from mote_edge.export.graph import Graph
-from mote_edge.export.object_graphs import stage_object_graphs
-from mote_edge.models.store.model import Model
 from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
 from mote_edge.runtime.backends.self_test import self_test
 from mote_edge.runtime.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.backends.tensorrt.library import wrap
+from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.media.boxes import Boxed, overlaps
 from mote_edge.runtime.objects.colours import colours
 from mote_edge.runtime.objects.finder import Finder, ObjectClass
@@ -30,11 +26,10 @@ from mote_edge.runtime.objects.scoring import mark, score
 from mote_edge.runtime.objects.sides import fit_sides, side_targets
 from mote_edge.runtime.objects.statistics import add_statistics, object_statistics, sums_of
 from mote_edge.runtime.objects.tiles import tile_boxes
-from mote_edge.runtime.store.bundle import BUNDLE, Bundle
-from mote_edge.runtime.store.object_graphs import object_graph
-from mote_edge.runtime.store.staging import Staging
+from mote_edge.runtime.serving.finding import object_passes
+from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.arrays import pack_arrays
-from tests.miniatures import COLOURS, manifest
+from tests.miniatures import COLOURS
 from tests.test_real_engines import OPS_OF_10_3
 
 GRAPHS = ("dense", "close")
@@ -42,27 +37,13 @@ TAUGHT = ("red", "green", "blue")
 
 
 @pytest.fixture(scope="module")
-def finding(model, bundles, tmp_path_factory):
-    """A bundle with the graphs for objects."""
-
-    @cache
-    def make(precision="fp32"):
-        folder = shutil.copytree(bundles(precision=precision), tmp_path_factory.mktemp("find") / "bundle")
-        content, backbone = manifest(folder), Model.open(model).load_backbone(None)
-        files, _ = content.pop("files"), content.pop("id")
-        with Staging(folder, BUNDLE) as staging:
-            main, weights = Graph(backbone, precision), content["backbone"]["file"]
-            content["object_graphs"] = stage_object_graphs(staging, backbone, main, weights)
-            staging.describe(content, files)
-            staging.commit()
-        return Bundle.open(folder)
-
-    return make
+def finding(bundles):
+    return lambda precision="fp32": Bundle.open(bundles(precision=precision))
 
 
 @pytest.fixture(scope="module")
 def passes(finding):
-    dense, close = (object_graph(finding(), name) for name in GRAPHS)
+    dense, close = (finding().for_pass(name) for name in GRAPHS)
     run_dense, run_close = (
         open_runner(each, "onnxruntime", RunnerOptions())[1].run for each in (dense, close)
     )
@@ -93,42 +74,41 @@ def classes(passes):
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize("name", GRAPHS)
 def test_the_graphs_match_pytorch_and_hold_no_copy_of_the_weights(finding, name, precision):
-    view = object_graph(finding(precision), name)
+    view = finding(precision).for_pass(name)
     with closing(open_runner(view, "onnxruntime", RunnerOptions())[1]) as runner:
         assert self_test(runner, view, name) < {"fp32": 2e-3, "fp16": 2e-2, "int8": 0.15}[precision]
-    tensors = onnx.load(view.graph, load_external_data=False).graph.initializer
-    assert sum(len(each.raw_data) > 2000 for each in tensors) == 1  # the positions
+    assert view.graph.stat().st_size < 150_000
     assert len(list(view.folder.glob("backbone-*"))) == 1
 
 
 def test_the_self_test_catches_a_wrong_graph(finding, passes):
     class Mirrored:
-        max_batch = 1
+        max_batch, precision = 1, "fp32"
 
         def run(self, pixels):
             return passes.dense(pixels[:, ::-1].copy())
 
     with pytest.raises(BackendError, match="failed its self-test"):
-        self_test(Mirrored(), object_graph(finding(), "dense"), "it")
+        self_test(Mirrored(), finding().for_pass("dense"), "it")
 
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_openvino_runs_them(finding, name):
     pytest.importorskip("openvino")
-    open_runner(object_graph(finding(), name), "openvino", RunnerOptions())[1].close()
+    open_runner(finding().for_pass(name), "openvino", RunnerOptions())[1].close()
 
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_tensorrt_builds_them(finding, name):
-    view = object_graph(finding("fp16"), name)
-    assert {node.op_type for node in onnx.load(view.graph).graph.node} <= OPS_OF_10_3
+    view = finding("fp16").for_pass(name)
+    assert {node.op_type for node in onnx.load_from_string(whole_graph(view)).graph.node} <= OPS_OF_10_3
     assert build_engine(wrap(pytest.importorskip("tensorrt_rtx")), view, RunnerOptions())[0]
 
 
 def test_a_bundle_without_them_says_so(finding):
     bundle = finding()
     with pytest.raises(MoteError, match="cannot find objects"):
-        object_graph(Bundle.described(bundle.folder, bundle.manifest | {"object_graphs": None}), "dense")
+        object_passes(Bundle.described(bundle.folder, bundle.manifest | {"passes": {}}))
 
 
 CROWD = [("red", 30, 30), ("green", 100, 40), ("blue", 170, 110), ("red", 60, 115), ("blue", 120, 90)]

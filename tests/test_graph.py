@@ -27,7 +27,7 @@ def write_graph(folder, backbone, kind, adapters, precision="fp32"):
     folder.mkdir()
     if bank := adapters and Bank.of(adapters, np.float16 if precision == "fp16" else np.float32):
         (folder / "adapters").write_bytes(bank.rows.tobytes())
-    graph = Graph(backbone, precision, bank and Branch(bank, "adapters", kind))
+    graph = Graph(backbone, precision, branch=bank and Branch(bank, "adapters", kind))
     (folder / "weights").write_bytes(graph.backbone_weights)
     (folder / "graph.onnx").write_bytes(graph.finish("weights").SerializeToString())
     onnx.checker.check_model(folder / "graph.onnx", full_check=True)

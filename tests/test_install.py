@@ -263,7 +263,7 @@ def test_a_device_holds_two_bundles_and_one_backbone(weeks, device, tmp_path):
         )
     assert len(list(device.rglob("manifest.json"))) == 2
     assert len({path.stat().st_ino for path in device.rglob("backbone-*")}) == 1
-    assert len(list(device.glob("*.onnx"))) == 3  # with the two for objects
+    assert len(list(device.glob("*.onnx"))) == 1
 
 
 @pytest.mark.parametrize("moment", [(store, "sha256_of"), (Bundle, "arrays")], ids=["checking", "loading"])

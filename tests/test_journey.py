@@ -30,7 +30,7 @@ def test_from_photos_to_a_stream(dataset, backbone, tmp_path):
     streamed = process(ROOT / "runtime" / "run_stream.py", "--source", video, "--json", cwd=tmp_path)
     assert [each["label"] for each in streamed.records] == ["cyan", "red", "pink"]
     assert mote_edge("eval", dataset / "test", "--json").records[0]["accuracy"] == 1
-    assert mote_edge("bench", "--json").records[0]["experts"] == 3
+    assert mote_edge("bench", "--json").records[0]["tasks"] == 3
 
 
 @pytest.fixture(scope="module")

@@ -59,7 +59,7 @@ def test_a_change_ships_only_what_it_touched(large, tmp_path, monkeypatch, chang
 @pytest.mark.usefixtures("dinov2")
 def test_a_task_of_ten_classes_on_the_default_backbone_is_under_3_mb(tmp_path):
     """The pictures' size changes the backbone's file and the probes' pixels, and no update holds those."""
-    flags = ("--model", tmp_path / "model", "--size", 28, "--epochs", 1)
+    flags = ("--model", tmp_path / "model", "--size", 28, "--epochs", 1, "--recipe", "token-experts")
     must("train", "add", shelf(tmp_path / "first", 1, milk="blue"), *flags, "--export", tmp_path / "old")
     # Unused directions are zeros, which would shrink, so the classes have enough photos to fill them.
     for index in range(10):

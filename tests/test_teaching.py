@@ -15,7 +15,7 @@ from mote_edge.runtime.classes.features import some_images
 from mote_edge.runtime.classes.looks import MOST_LOOKS, with_look
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.stream.outputs.video import open_video
-from mote_edge.train import report, trainer
+from mote_edge.train import fitter, report
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.loading import Loader
 from mote_edge.train.fit import adapter as fitting
@@ -39,8 +39,8 @@ def train(cli, backbone, tmp_path):
 
 @pytest.fixture
 def jobs(monkeypatch):
-    seen, real = [], trainer.fit_together
-    monkeypatch.setattr(trainer, "fit_together", lambda *given: seen.append(given[2]) or real(*given))
+    seen, real = [], fitter.fit_together
+    monkeypatch.setattr(fitter, "fit_together", lambda *given: seen.append(given[2]) or real(*given))
     return seen
 
 
@@ -48,7 +48,7 @@ def test_accuracy_is_of_photos_that_neither_expert_nor_prototypes_had(train, job
     measured, tallies = [], report._tallies
     monkeypatch.setattr(report, "_tallies", lambda *given: measured.append(given) or tallies(*given))
     photos = shelf(shelf(tmp_path / "photos", 30, apple="red", milk="blue"), 3, lime="green")
-    out = train("add", photos).out
+    out = train("add", photos, "--recipe", "token-experts").out
     assert "accuracy on 12 held-out photos: 100.0%\n  too few to tell for lime" in out
     ((_, learned, (knowledge,)),), (job,) = measured, jobs
     held_out = {photo.path for each in learned.held_out.values() for photo in each}
@@ -95,7 +95,7 @@ def test_a_paper_recipe_trains_an_expert_on_every_photo(train, jobs, tmp_path, r
 
 
 def test_a_task_that_an_expert_would_not_help_gets_prototypes_alone(train, jobs, tmp_path):
-    out = train("add", shelf(tmp_path / "one", 9, apple="red")).out
+    out = train("add", shelf(tmp_path / "one", 9, apple="red"), "--recipe", "token-experts").out
     assert "task-1 has prototypes alone: an expert learns to tell a task's classes apart" in out
     assert "nothing to tell apart yet" in out
     few = shelf(shelf(tmp_path / "few", 2, milk="blue"), 9, lime="green")

@@ -315,14 +315,14 @@ def test_later_cache_folders_are_read_and_not_written(trt, bundles, engine_cache
 
 
 def test_the_cache_keeps_those_used_last_and_what_is_not_its_own(engine_cache):
-    store, keys = cache.EngineCache(), [cache.key_of(str(index)) for index in range(8)]
-    for age, key in enumerate(keys[:6]):
+    store, keys = cache.EngineCache(), [cache.key_of(str(index)) for index in range(cache.KEPT + 2)]
+    for age, key in enumerate(keys[:-2]):
         os.utime(store.store(key, cache.ENGINE, b"plan"), (age, age))
     for name in ("mine.engine", f"{keys[0]}x.partial"):
         (engine_cache / name).touch()
         os.utime(engine_cache / name, (0, 0))
     store.load(keys[0], cache.ENGINE)
-    for key in keys[6:]:
+    for key in keys[-2:]:
         store.store(key, cache.ENGINE, b"plan")
     assert {path.name[:16] for path in engine_cache.iterdir()} == {keys[0], *keys[3:], "mine.engine"}
 

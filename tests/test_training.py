@@ -55,7 +55,12 @@ def pixels_of(paths):
 
 
 def test_a_task_needs_no_earlier_photos_and_rewrites_no_earlier_file(add, tmp_path):
-    assert add(write_classes(tmp_path / "first", ["red", "green"]), "--task", "warm").status == 0
+    assert (
+        add(
+            write_classes(tmp_path / "first", ["red", "green"]), "--task", "warm", "--experts", "token"
+        ).status
+        == 0
+    )
     shutil.rmtree(tmp_path / "first")
     before = {path: (path.stat().st_ino, path.read_bytes()) for path in (tmp_path / "model").glob("*.npz")}
     assert len(before) == 2
@@ -175,7 +180,7 @@ def test_a_sequence_prints_each_rule_after_each_task(cli, dataset, backbone, tmp
 
 
 def test_a_stopped_sequence_goes_on_to_the_same_model(cli, model, dataset, backbone, tmp_path):
-    with training(tmp_path, TrainOptions(backbone=str(backbone), epochs=3)) as trainer:
+    with training(tmp_path, TrainOptions(backbone=str(backbone), experts="token", epochs=3)) as trainer:
         next(learn_sequence(trainer, cut_into_tasks(read_dataset(dataset)[0], 3, 1993), {}))
     result = cli("train", "sequence", dataset, "--tasks", 3, "--model", tmp_path)
     assert [row.split()[:3] for row in result.out.splitlines()[1:3]] == [

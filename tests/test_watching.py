@@ -222,7 +222,7 @@ def _flipped(bundle, folder):
 FAULTY = {
     "adapters-.* checksum": _flipped,
     "version 99": lambda *places: edited(*places, lambda content: content.update(version=99)),
-    "self-test": lambda *places: with_array(*places, "probe-outputs", "experts", np.negative),
+    "self-test": lambda *places: with_array(*places, "probe-outputs", "class_tokens", np.negative),
     "not numbers": lambda *places: with_array(*places, "statistics", "wide.means", lambda x: x * np.nan),
     "ValueError": lambda *places: with_array(*places, "statistics", "wide.means", lambda x: x[:, :3]),
 }
@@ -296,7 +296,9 @@ def test_prototypes_and_names_alone_keep_the_runner(watch, old, device, tmp_path
     watcher = watch()
     runner, first = watcher.pipeline.runner, watcher.pipeline.classes[0][0].name
     moved = with_array(old, tmp_path / "moved", "statistics", "wide.means", lambda means: means * 1.01)
-    moved = with_array(moved, tmp_path / "rounded", "probe-outputs", "experts", lambda each: each * 1.00001)
+    moved = with_array(
+        moved, tmp_path / "rounded", "probe-outputs", "class_tokens", lambda each: each * 1.00001
+    )
     arrive(
         edited(moved, tmp_path / "named", lambda m: m["tasks"][0]["classes"][0].update(name="new")), device
     )

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -10,9 +11,11 @@ import torch
 from torch import Tensor
 
 from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import ExpertSettings
 from mote_edge.runtime.classes.features import Features, some_images
+from mote_edge.runtime.media.resizing import scaled_down
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
@@ -43,9 +46,29 @@ class Extractor:
         self._remembered: dict[Photo, _Remembered] = {}
         self._contexts = DiskCache()
 
+    @cached_property
+    def small(self) -> tuple[Network, Loader]:
+        """Those of the small pass or, with no cascade, of the full one."""
+        backbone = self.network.backbone
+        return self._of(backbone.small()) if backbone.has_small_pass else (self.network, self.loader)
+
+    @cached_property
+    def of_experts(self) -> tuple[Network, Loader]:
+        routed = self._settings.routed
+        return self._of(self.network.backbone.for_routed_experts()) if routed else (self.network, self.loader)
+
+    def _of(self, backbone: Backbone) -> tuple[Network, Loader]:
+        return Network(backbone).to(self.network.table.device), self.loader.like(backbone.preprocessing)
+
     def passes(self, experts: int) -> int:
-        """Count the backbone's passes that a new photo costs."""
-        return 1 if self._settings.experts == "token" else 1 + experts
+        """Count the backbone's passes that a new photo costs. Small ones are too quick to count."""
+        return 1 if self._settings.experts == "token" or self._settings.routed else 1 + experts
+
+    @torch.no_grad()
+    def under_expert(self, photos: Sequence[Photo], adapter: Adapters) -> Features:
+        """Run one routed expert, and no other pass: its feature stands in for them all."""
+        vectors = np.stack(list(self._with_more_experts(list(photos), self.experts(adapter), lambda _: None)))
+        return Features(vectors, vectors[:, 0], vectors)
 
     def experts(self, adapters: Adapters) -> Experts:
         return Experts(adapters, self._settings.experts, self._settings.placement).to(
@@ -90,14 +113,18 @@ class Extractor:
     def _first(
         self, photos: list[Photo], adapters: Adapters | None, advance: Advance, remember: set[Photo]
     ) -> Iterator[Features]:
-        experts, waiting, token = (
-            adapters and self.experts(adapters),
-            iter(photos),
-            self._settings.experts == "token",
-        )
+        experts, waiting = adapters and self.experts(adapters), iter(photos)
+        token = self._settings.experts == "token"
+        routed = experts and self._settings.routed and self._with_more_experts(photos, experts, advance)
         for pixels in self.loader.batches([View(photo.path) for photo in photos]):
             features, context = self.network.frozen(pixels)
-            if experts:
+            if self.network.backbone.has_small_pass:
+                small = self.small[0]
+                halved = scaled_down(pixels.numpy(), small.backbone.preprocessing.size)
+                features = features._replace(small=small.summary(halved))
+            if routed:
+                features = features._replace(experts=np.stack(list(islice(routed, len(pixels)))))
+            elif experts:
                 features = features._replace(
                     experts=self.network(context if token else pixels, experts).cpu().numpy()
                 )
@@ -109,9 +136,10 @@ class Extractor:
 
     def _with_more_experts(self, photos: list[Photo], experts: Experts, advance: Advance) -> Iterator[Floats]:
         if experts.kind == "full":
-            for pixels in self.loader.batches([View(photo.path) for photo in photos]):
-                advance(len(pixels) * len(experts.down))
-                yield from self.network(pixels, experts).cpu().numpy()
+            network, loader = self.of_experts
+            for pixels in loader.batches([View(photo.path) for photo in photos]):
+                advance(len(pixels) * (self.passes(len(experts.down)) - 1))
+                yield from network(pixels, experts).cpu().numpy()
             return
         for start in range(0, len(photos), _CONTEXTS_AT_ONCE):
             contexts = torch.stack(list(map(self._context, photos[start : start + _CONTEXTS_AT_ONCE])))

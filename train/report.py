@@ -40,8 +40,8 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
         lines = [f"learned {change.tasks[0].name} from {given}: {names}"]
         if not before.tasks and model.recipe.adapters.shared_epochs:
             lines.append(_SHARED if model.shared_adapter else NOT_SHARED)
-        if learned.no_expert:
-            lines.append(f"{change.tasks[0].name} has prototypes alone: {learned.no_expert}")
+        if learned.expert:
+            lines.append(f"{change.tasks[0].name} {learned.expert}")
     else:
         lines = [f"extended {names} with {given}"]
 

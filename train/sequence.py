@@ -50,7 +50,7 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassPhotos], test: ClassPh
     experts = min(len(trainer.model.tasks) + len(tasks), recipe.adapters.max_experts or math.inf)
     test_passes = (
         1
-        if recipe.adapters.experts == "token"
+        if recipe.adapters.experts == "token" or recipe.adapters.routed
         else 1 + experts + recipe.rule.method.universal * len(tasks) / 2
     )
     work = sum(map(trainer.work, tasks, range(len(tasks))))

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import itertools
 import logging
-import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from mote_edge.models.backbone.adapters import Adapters, ExpertKind
@@ -20,11 +18,11 @@ from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Network
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.presets import Preset, preset_named
-from mote_edge.models.recipe import RECIPES, Recipe
+from mote_edge.models.recipe import Recipe, recipe_for
 from mote_edge.models.store.editing import classes_named
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, with_experts
-from mote_edge.runtime.classes.features import Features, unit
+from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.classes.looks import looks_of, with_look
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.decisions.knowledge import Knowledge
@@ -40,15 +38,13 @@ from mote_edge.train.data.checking import ClassPhotos, Photo
 from mote_edge.train.data.held_out import Split, hold_out
 from mote_edge.train.data.loading import Loader
 from mote_edge.train.features import Extractor
-from mote_edge.train.fit.adapter import FitJob, fitting_work, photos_drawn
-from mote_edge.train.fit.distributed import fit_together
 from mote_edge.train.fit.shared_adapter import sharing_recipe
 from mote_edge.train.fit.views import framing_for, may_mirror, warn_if_cropped
+from mote_edge.train.fitter import Fitter
+from mote_edge.train.routed_expert import try_expert
 from mote_edge.train.rows import merge_experts, summarise_class
 
 log = logging.getLogger(__name__)
-
-_ROUGH_PHOTOS = 6
 
 
 @dataclass(frozen=True)
@@ -84,8 +80,8 @@ class Learned:
     held_out: ClassPhotos
     spared: Statistics
     """The classes' looks as they would be without the held-out photos."""
-    no_expert: str | None = None
-    """Why a new task has prototypes alone."""
+    expert: str | None = None
+    """Whether a new task got an expert, and why, where that is not as the recipe always does."""
 
 
 @contextmanager
@@ -107,12 +103,12 @@ class Trainer:
             _refuse_changes(found, options)
             self.model = found.with_preset(options.preset) if options.preset and not options.size else found
         else:
-            preset = preset_named(options.preset) if options.preset else Preset(DEFAULT_BACKBONE, 0, "fp32")
+            preset = preset_named(options.preset) if options.preset else Preset(DEFAULT_BACKBONE, 0, "auto")
             spec, self._new_weights = find_backbone(options.backbone or preset.backbone)
-            recipe = RECIPES[options.recipe or "default"].changed(**options.recipe_changes)
+            recipe = recipe_for(options.recipe or "default", options.recipe_changes)
             spec = replace(spec, crop_fraction=recipe.sampling.crop_fraction or spec.crop_fraction)
             size = options.size or (spec.nearest_size(preset.size) if preset.size else spec.default_size)
-            self.model = Model(folder, spec, size, recipe, precision=preset.precision)
+            self.model = Model(folder, spec, size, recipe, precision=preset.precision_for(recipe))
         self._recipe = self.model.recipe.changed(**options.recipe_changes)
         # A limit stays with the model. Other flags are for this run alone.
         self.model = replace(
@@ -132,6 +128,10 @@ class Trainer:
     @property
     def backbone(self) -> Backbone:
         return self.extractor.network.backbone
+
+    @property
+    def _fitter(self) -> Fitter:
+        return Fitter(self.extractor, self.model, self.compute, self._options.seed)
 
     def check(
         self, classes: Collection[str], name: str | None = None, background: Collection[str] = ()
@@ -154,7 +154,7 @@ class Trainer:
     def frame(self, classes: ClassPhotos) -> None:
         """Let a new model's photos choose its framing, unless the user or a paper's recipe has."""
         recipe, asked = self.model.recipe, "framing" in self._options.recipe_changes
-        if asked or recipe.name != "default" or recipe.reading.framing == "whole":
+        if asked or recipe.name.endswith("-paper") or recipe.reading.framing == "whole":
             return
         if self._new_weights is None or self.model.tasks:
             warn_if_cropped(classes, self.extractor.network, self.compute)
@@ -168,12 +168,14 @@ class Trainer:
         photos, experts = sum(map(len, classes.values())), len(with_experts(self.model.tasks)) + ahead
         work = 0.0
         if not ahead and (sharing := self._sharing_recipe(classes)):
-            work = self._fitting_work(sharing, classes)
+            work = self._fitter.work(sharing, classes)
+        if self._recipe.adapters.routed:  # an expert, if there is need of one, shows its own progress
+            return work + photos
         if self._why_no_expert(classes, experts):
             return work + photos * self.extractor.passes(
                 min(experts, self._recipe.adapters.max_experts or experts)
             )
-        return work + self._fitting_work(self._recipe, classes) + photos * self.extractor.passes(1)
+        return work + self._fitter.work(self._recipe, classes) + photos * self.extractor.passes(1)
 
     def add(self, classes: ClassPhotos, name: str | None, advance: Advance) -> Task:
         """Learn one task from its photos alone, and commit it."""
@@ -196,7 +198,7 @@ class Trainer:
         known = [KnownClass(*each, each[1] in background) for each in enumerate(classes, model.next_class_id)]
         no_expert = self._why_no_expert(classes, len(with_experts(model.tasks)))
         recipe, sharing = self._recipe, self._sharing_recipe(classes)
-        fits = recipe.schedule.epochs and (sharing or not no_expert)
+        fits = recipe.schedule.epochs and (sharing or not (no_expert or recipe.adapters.routed))
         if (
             fits
             and recipe.sampling.mirror == "auto"
@@ -206,30 +208,40 @@ class Trainer:
         split = self._split(classes) if measured or sharing or not no_expert else Split(classes, {})
         held_out = split.held_out if measured else {}
         if sharing:
-            shared, _ = self._fit(
-                sharing, classes, split.training, advance, self._rough_means(split.training)
+            shared, _ = self._fitter.fit(
+                sharing, classes, split.training, advance, self.extractor.small, from_means=True
             )
             network = Network(self.backbone.sharing(shared)).to(self.compute.device)
             self.extractor = Extractor(network, self.extractor.loader, self._recipe.adapters)
-        adapter, head = (None, {}) if no_expert else self._fit(recipe, classes, split.training, advance)
-        extract = self._own_features(adapter, advance, held_out)
+        routed, adapter, head = recipe.adapters.routed, None, dict[str, Floats]()
+        if not (no_expert or routed):
+            adapter, head = self._fitter.fit(
+                recipe, classes, split.training, advance, self.extractor.of_experts
+            )
+        aside = split.held_out if routed else held_out
+        extract = self._own_features(adapter, advance, aside)
         summaries = [
             summarise_class(
                 each.id,
                 classes[each.name],
                 extract,
                 self._recipe,
-                held_out.get(each.name, ()),
+                aside.get(each.name, ()),
                 head.get(each.name),
             )
             for each in known
         ]
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
+        outcome = no_expert and f"has prototypes alone: {no_expert}"
+        if routed and not no_expert:
+            adapter, (whole, spared), outcome = try_expert(
+                self._fitter, self._recipe, known, classes, split, (whole, spared)
+            )
         hashes = _hashes(known, classes)
         self.model = model.with_task(
             name or self._free_name(), known, adapter, whole, self.backbone, hashes, objects
         )
-        return Learned(classes, held_out, spared, no_expert)
+        return Learned(classes, held_out, spared, outcome)
 
     def extending_work(self, classes: ClassPhotos) -> float:
         """Estimate what `extend` will report as done."""
@@ -266,9 +278,9 @@ class Trainer:
         recipe = self._recipe
         if recipe.adapters.max_experts is not None and experts >= recipe.adapters.max_experts:
             return "the model is at its limit of experts"
-        if (
-            not recipe.adapters.least_photos or not recipe.schedule.epochs
-        ):  # no epochs is a wish for an untrained expert
+        if recipe.adapters.routed and not recipe.schedule.epochs:
+            return "it was given no epochs"
+        if not (recipe.adapters.least_photos and recipe.schedule.epochs):  # which asks for an untrained one
             return None
         if len(classes) == 1:
             return "an expert learns to tell a task's classes apart, and this one has one class"
@@ -285,51 +297,19 @@ class Trainer:
     def _sharing_recipe(self, classes: ClassPhotos) -> Recipe | None:
         return None if self.model.tasks else sharing_recipe(self._recipe, classes.values())
 
-    def _rough_means(self, classes: ClassPhotos) -> Floats:
-        """Give a head to start from, since a random one would pull a shared adapter about."""
-        samples = (photos[:: math.ceil(len(photos) / _ROUGH_PHOTOS)] for photos in classes.values())
-        features = (self.extractor.features(photos, None, lambda _: None) for photos in samples)
-        return unit(np.stack([each.class_token.mean(axis=0) for each in features]))
-
-    def _fit(
-        self,
-        recipe: Recipe,
-        classes: ClassPhotos,
-        training: ClassPhotos,
-        advance: Advance,
-        start: Floats | None = None,
-    ) -> tuple[Adapters, dict[str, Floats]]:
-        """Train an expert on the `training` part of a task. Give it, and its head's row for each class."""
-        tasks = self.model.tasks
-        seed = int(np.random.SeedSequence([self._options.seed, len(tasks)]).generate_state(1)[0])
-        paths = [[photo.path for photo in photos] for photos in training.values()]
-        job = FitJob(recipe, paths, seed, self.model.adapters(tasks), start)
-        promised = self._fitting_work(recipe, classes) / (self._fitting_work(recipe, training) or 1)
-        adapter, head = fit_together(
-            self.extractor.network,
-            self.extractor.loader,
-            job,
-            self.compute,
-            lambda done: advance(done * promised),
-        )
-        return adapter, dict(zip(training, head, strict=True))
-
     def _own_features(
         self, adapter: Adapters | None, advance: Advance, held_out: ClassPhotos
     ) -> Callable[[Sequence[Photo]], Features]:
         """Extract under a task's own expert or, if it has none, under a blend of the model's."""
         model, remember = self.model, {photo for photos in held_out.values() for photo in photos}
         extract = partial(self.extractor.features, advance=advance, remember=remember)
-        if adapter is not None or not with_experts(model.tasks):
+        if adapter is not None or self._recipe.adapters.routed or not with_experts(model.tasks):
             return partial(extract, adapters=adapter)
         experts, earlier = (
             model.adapters(model.tasks),
             Knowledge.of(model.tasks, model.statistics(model.tasks)),
         )
         return lambda photos: merge_experts(extract(photos, experts), earlier)
-
-    def _fitting_work(self, recipe: Recipe, classes: ClassPhotos) -> float:
-        return fitting_work(self.backbone, recipe, photos_drawn(recipe, classes.values()))
 
     def _free_name(self) -> str:
         taken = {task.name for task in self.model.tasks}
@@ -343,15 +323,14 @@ def _hashes(known: Sequence[KnownClass], classes: ClassPhotos) -> dict[str, str]
 
 
 def _refuse_changes(model: Model, options: TrainOptions) -> None:
-    changes = options.recipe_changes
+    changes, adapters = options.recipe_changes, model.recipe.adapters
     for flag, asked, stored in (
         ("--size", options.size, model.size),
         ("--framing", changes.get("framing"), model.recipe.reading.framing),
         ("--recipe", options.recipe, model.recipe.name),
-        *(
-            (f"--{key}", changes.get(key), getattr(model.recipe.adapters, key))
-            for key in ("experts", "placement", "rank")
-        ),
+        ("--experts", changes.get("experts"), "routed" if adapters.routed else adapters.experts),
+        ("--placement", changes.get("placement"), adapters.placement),
+        ("--rank", changes.get("rank"), adapters.rank),
     ):
         if asked not in (None, stored):
             raise MoteError(

@@ -7,18 +7,15 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from benchmarks.race import limit, report
 from benchmarks.race.entrant import Entrant
-from benchmarks.race.ours import TOKEN, bundle_folder, ours, trained
+from benchmarks.race.ours import TOKEN, bundle_folder, ours
 from benchmarks.race.peers import peers
 
-from mote_edge import read_image
 from mote_edge.bench.timing import camera_frame, timed
 from mote_edge.bench.turns import in_turns
 from mote_edge.machine import speed_facts
-from mote_edge.runtime.media.folders import find_classes
 from mote_edge.runtime.store.bundle import Bundle
 
 _MOST_MS_AN_ENTRANT = 6000
@@ -31,20 +28,14 @@ def main(scratch: Path, settings: Namespace) -> None:
     settings.out.mkdir(parents=True, exist_ok=True)
     frame, threads, tasks = camera_frame(), settings.threads, sorted({10, *settings.tasks})
     torch.set_num_threads(threads)
-    photos = list(find_classes(settings.data / "test").items()) if settings.data else []
     entrants = [
-        *trained(settings.bundles, frame, threads),
-        *peers(scratch, frame, tasks, threads, settings.data),
+        *peers(scratch, frame, tasks, threads),
         *ours(scratch, frame, tasks, threads),
         *limit.products(threads),
     ]
     warming = [timed(each.run)[1] for each in entrants]
     turns = [min(settings.frames, max(_LEAST_TURNS, round(_MOST_MS_AN_ENTRANT / ms))) for ms in warming]
     in_turns("timing", [partial(_rest_and_run, each) for each in entrants], turns)
-    for each in entrants:
-        if each.label and photos:
-            right = [each.label(read_image(path)) == name for name, paths in photos for path in paths]
-            each.accuracy = float(np.mean(right))
     operations = {
         precision: limit.operations(Bundle.open(bundle_folder(scratch, TOKEN, precision, 10)).graph)
         for precision in ("int8", "fp32")
@@ -76,10 +67,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("--frames", type=int, default=40, help="slow entrants get fewer")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument(
-        "--data", type=Path, help="with train/ and test/, for the CNN's and the bundles' accuracy"
-    )
-    parser.add_argument("--bundles", type=Path, nargs="+", default=[], help="trained on that data")
     parser.add_argument("--out", type=Path, default=Path("mote-bench"))
     with tempfile.TemporaryDirectory() as folder:
         main(Path(folder), parser.parse_args())

@@ -15,8 +15,6 @@ class Entrant:
     backend: str
     run: Callable[[], object]
     tasks: int | None = None
-    label: Callable[[np.ndarray], str] | None = None
-    """Names the class in a picture, if it has been taught any."""
     accuracy: float | None = None
     milliseconds: list[float] = field(default_factory=list)
     results: list[object] = field(default_factory=list)
@@ -29,6 +27,10 @@ class Entrant:
     @property
     def median(self) -> float:
         return float(np.median(self.milliseconds))
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.milliseconds))
 
     def record(self) -> dict[str, object]:
         described = {key: getattr(self, key) for key in ("name", "precision", "backend", "tasks", "accuracy")}

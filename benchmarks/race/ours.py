@@ -16,7 +16,7 @@ from mote_edge.runtime.backends.runner import UnavailableError
 from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from mote_edge.runtime.store.bundle import Bundle
 
-TOKEN, FULL = "token experts", "full experts"
+ROUTED, TOKEN, FULL = "routed experts, the slowest frame", "token experts", "full experts"
 CLASSES_A_TASK = 10
 
 
@@ -26,8 +26,8 @@ def bundle_folder(scratch: Path, name: str, precision: str, tasks: int) -> Path:
 
 def ours(scratch: Path, frame: np.ndarray, tasks: Sequence[int], threads: int) -> Iterator[Entrant]:
     """Ten token experts run in every precision and backend; the others only where users would run them."""
-    for name, kind in ((TOKEN, "token"), (FULL, "full")):
-        model = make_model(scratch / kind, [CLASSES_A_TASK] * max(tasks), kind=kind)
+    for name, kind in ((ROUTED, None), (TOKEN, "token"), (FULL, "full")):
+        model = make_model(scratch / name, [CLASSES_A_TASK] * max(tasks), kind=kind)
         for count in tasks:
             for precision in ("fp32", "int8", "fp16"):
                 usual = (name, count) != (TOKEN, 10)
@@ -39,22 +39,9 @@ def ours(scratch: Path, frame: np.ndarray, tasks: Sequence[int], threads: int) -
                     yield from (_entrant(name, bundle, each, frame, threads, count) for each in backends)
 
 
-def trained(folders: Sequence[Path], frame: np.ndarray, threads: int) -> Iterator[Entrant]:
-    for folder in folders:
-        bundle = Bundle.open(folder)
-        yield _entrant(f"{folder.name}, {bundle.preprocessing.size} px", bundle, "auto", frame, threads)
-
-
-def _entrant(
-    name: str, bundle: Bundle, backend: str, frame: np.ndarray, threads: int, tasks: int | None = None
-) -> Entrant:
+def _entrant(name: str, bundle: Bundle, backend: str, frame: np.ndarray, threads: int, tasks: int) -> Entrant:
     pipeline = Pipeline(bundle, Setup(backend, threads))
-    entrant = Entrant(
-        name, bundle.precision, pipeline.backend, partial(time_frames, pipeline, [frame]), tasks
-    )
-    if tasks is None:
-        entrant.label = lambda picture: pipeline.classify(picture).top[0].label
-    return entrant
+    return Entrant(name, bundle.precision, pipeline.backend, partial(time_frames, pipeline, [frame]), tasks)
 
 
 def _backends(precision: str) -> Iterator[str]:

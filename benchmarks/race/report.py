@@ -24,11 +24,10 @@ def by_kind(entrants: Sequence[Entrant]) -> dict[Kind, dict[int | None, Entrant]
 
 
 def medians(entrants: Sequence[Entrant], tasks: Sequence[int]) -> str:
-    rows = [["median ms, by tasks", "any", *map(str, tasks), "accuracy"]]
+    rows = [["median ms, by tasks", "any", *map(str, tasks)]]
     for kind, row in by_kind([each for each in entrants if each.name != PRODUCT]).items():
         cells = [f"{row[count].median:.1f}" if count in row else "" for count in (None, *tasks)]
-        accuracy = row[None].accuracy if None in row else None
-        rows.append([", ".join(kind), *cells, "" if accuracy is None else f"{accuracy:.1%}"])
+        rows.append([", ".join(kind), *cells])
     return table(rows)
 
 
@@ -59,26 +58,15 @@ def ratios(entrants: Sequence[Entrant], operations: dict[str, Counter[str]]) -> 
 
 
 def save_plot(entrants: Sequence[Entrant], title: str, path: Path) -> None:
-    measured = [each for each in entrants if each.accuracy is not None]
-    figure = Figure((12 if measured else 7.5, 5.6), layout="constrained")
-    speed, *accuracy = figure.subplots(1, 1 + bool(measured), squeeze=False)[0]
+    figure = Figure((7.5, 5.6), layout="constrained")
+    speed = figure.subplots()
     for kind, row in by_kind(entrants).items():
         if len(row) > 1:
             speed.plot(list(row), [each.median for each in row.values()], "o-", label=", ".join(kind))
         elif kind == (PLAIN, "fp32", "onnxruntime"):
             speed.axhline(row[None].median, color="black", linestyle=":", label=", ".join(kind))
     speed.set(xscale="log", yscale="log", xlabel="tasks", ylabel="median milliseconds a frame")
-    for axes in accuracy:
-        for rank, each in enumerate(sorted(measured, key=lambda each: each.accuracy)):
-            place, offset = (each.median, 100 * each.accuracy), (0, -14 if rank % 2 else 7)
-            axes.plot(*place, "ko")
-            label = f"{each.name}, {each.precision}"
-            axes.annotate(label, place, offset, textcoords="offset points", ha="center", size=8)
-        axes.set(xlabel="median milliseconds a frame", ylabel="accuracy, %")
-        axes.set_xlim(0, 1.35 * max(each.median for each in measured))
-        axes.margins(y=0.1)
-    for axes in figure.axes:
-        axes.grid(alpha=0.3)
+    speed.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8)
     figure.suptitle(title)
     figure.savefig(path, dpi=90)

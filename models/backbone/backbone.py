@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,14 @@ import safetensors.numpy
 
 from mote_edge.models.backbone import transformers_layout
 from mote_edge.models.backbone.adapters import Adapters, ExpertKind
-from mote_edge.models.backbone.reading import Reading, Thinning, centre_blocks, centre_weights, thinning_of
+from mote_edge.models.backbone.reading import (
+    LEAST_FINE_SIDE,
+    Reading,
+    Thinning,
+    centre_blocks,
+    centre_weights,
+    thinning_of,
+)
 from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.backbone.weights import Weights
 from mote_edge.runtime.media.preprocessing import Preprocessing
@@ -52,6 +60,24 @@ class Backbone:
     def plain(self, side: int) -> Backbone:
         """Give the same backbone on another grid, with no thinning and no shared adapter."""
         return Backbone(self.spec, self.file, side * self.spec.patch, Reading(smooth_positions=True))
+
+    @property
+    def has_small_pass(self) -> bool:
+        return self.reading.cascade and self.reading.centre_means and self.side >= LEAST_FINE_SIDE
+
+    def small(self) -> Backbone:
+        """Give the same at half the size, if its grid is fine enough."""
+        if self.side < LEAST_FINE_SIDE:
+            return self
+        reading = replace(self.reading, thinning=False, cascade=False)
+        return Backbone(self.spec, self.file, self.side // 2 * self.spec.patch, reading).sharing(self.shared)
+
+    def for_routed_experts(self) -> Backbone:
+        """They see a picture small and whole: what tells their classes apart may lie at its edge."""
+        other = copy.copy(self.small())
+        other.reading = replace(other.reading, framing="whole")
+        other.preprocessing = replace(other.preprocessing, framing="whole")
+        return other
 
     def expert_blocks(self, kind: ExpertKind) -> range:
         last = self.reading.expert_blocks if kind == "token" else None

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -121,6 +122,11 @@ class Network(nn.Module):
             return features
         inputs = context if experts.kind == "token" else torch.as_tensor(pixels)
         return features._replace(experts=self(inputs, experts).cpu().numpy())
+
+    def summary(self, pixels: Pixels | Tensor) -> Floats:
+        """Compute what the small pass computes."""
+        features = self.frozen(pixels).features
+        return np.concatenate([features.class_tokens[:, -1:], np.asarray(features.centre_means)], axis=1)
 
     @torch.no_grad()
     def dense(self, pixels: Pixels) -> Arrays:

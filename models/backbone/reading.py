@@ -22,8 +22,8 @@ _THINNING_DEPTH = 5
 """All in twelfths of the blocks."""
 _WHOLE_RADIUS = 0.25
 """As a share of the side."""
-_LEAST_THINNED_SIDE = 16
-"""On a coarser grid, a token's neighbours say too little of it."""
+LEAST_FINE_SIDE = 16
+"""A coarser grid is neither thinned nor halved: a token's neighbours say too little of it."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Reading:
     expert_blocks: int | None = None
     """Token experts branch off for this many last blocks. None is all."""
     framing: Framing = "centre"
+    cascade: bool = False
+    """Also describe the picture at half its size, which answers where it is sure."""
 
 
 class Thinning(NamedTuple):
@@ -52,7 +54,7 @@ class Thinning(NamedTuple):
 
 
 def thinning_of(side: int, prefix_tokens: int, blocks: int) -> Thinning | None:
-    if side < _LEAST_THINNED_SIDE or not (block := blocks * _THINNING_DEPTH // 12):
+    if side < LEAST_FINE_SIDE or not (block := blocks * _THINNING_DEPTH // 12):
         return None
     places = np.arange(side * side)
     dark = (places // side + places % side) % 2 == 0

@@ -117,7 +117,7 @@ class Model:
                 f"{self.size}. Leave --preset out and export with --precision {preset.precision}, or start "
                 f"another --model with `train add --preset {name}`."
             )
-        return replace(self, precision=preset.precision)
+        return replace(self, precision=preset.precision_for(self.recipe))
 
     def load_backbone(self, given: str | None = None) -> Backbone:
         """Load the weights that the model was trained on. `given` is `--backbone`, which must be those."""

@@ -13,8 +13,8 @@ from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.environment import cache_home
 
 VARIABLE = "MOTE_EDGE_CACHE"
-KEPT = 6
-"""Of each kind of entry, those used last: two bundles' worth, where objects are found."""
+KEPT = 10
+"""Of each kind of entry, those used last: two bundles' worth, where all five passes are used."""
 KEPT_BUNDLES = 8
 """The watched folders, of those used last, that have a copy here."""
 
@@ -27,10 +27,9 @@ _ABANDONED_AFTER_S = 3600
 def engine_key(bundle: Bundle, options: RunnerOptions, builder: str) -> str:
     """Name all that an engine depends on. `builder` is the TensorRT version and the GPU.
 
-    The graph's name is its hash, and the graph names its weights and adapters by theirs. Prototypes and
-    class names are no part of an engine.
+    Prototypes and class names are no part of an engine.
     """
-    return key_of(f"{bundle.graph.name} {builder} batch {options.max_batch}")
+    return key_of(f"{bundle.graph_id} {builder} batch {options.max_batch}")
 
 
 def key_of(description: str) -> str:

@@ -80,7 +80,8 @@ def _fastest(bundle: Bundle, options: RunnerOptions) -> tuple[str, Runner]:
     """A GPU is taken untimed. The two CPU backends race once, where both are installed."""
     result = None
     # OpenVINO takes twice as long over int8's changing scales.
-    if bundle.precision != "int8" and (rival := next(iter(metadata.distributions(name=_RIVAL)), None)):
+    in_int8 = bundle.precision == "int8" or bundle.int8_function
+    if not in_int8 and (rival := next(iter(metadata.distributions(name=_RIVAL)), None)):
         usual = [each.version for each in metadata.distributions(name=_USUAL)]
         result = race.Result(bundle, options, f"{rival.version} {usual}")
     known = result and result.recall()

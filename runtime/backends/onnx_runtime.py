@@ -10,7 +10,13 @@ import threading
 from typing import Any
 
 from mote_edge.runtime.backends.cache import EngineCache, engine_key
-from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
+from mote_edge.runtime.backends.runner import (
+    EXPERT_INPUT,
+    BackendError,
+    RunnerOptions,
+    UnavailableError,
+    in_batches,
+)
 from mote_edge.runtime.backends.self_test import checked
 from mote_edge.runtime.backends.tensorrt.library import load_tensorrt
 from mote_edge.runtime.backends.whole_graph import whole_graph
@@ -18,7 +24,7 @@ from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.store.keeping import Unkept
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.extras import install_command, nvidia_extra
-from mote_edge.runtime.system.types import Arrays, Pixels
+from mote_edge.runtime.system.types import Arrays, Integers, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +53,12 @@ def require(provider: str) -> Any:
 
 
 def open_cpu(bundle: Bundle, options: RunnerOptions) -> OnnxRuntimeRunner:
+    """Take int8 where the bundle offers it and it passes: on no CPU that was measured is it the slower."""
+    if quantised := bundle.in_int8():
+        try:
+            return open_cpu(quantised, options)
+        except BackendError as error:
+            log.warning("running in fp32, which is slower: %s", getattr(error, "finding", error))
     return checked(OnnxRuntimeRunner(bundle, options, {CPU: {}}), bundle, "ONNX Runtime")
 
 
@@ -69,6 +81,7 @@ def open_tensorrt(bundle: Bundle, options: RunnerOptions) -> OnnxRuntimeRunner:
         "trt_engine_cache_path": str(folder),
         **{
             f"trt_profile_{end}_shapes": f"{bundle.input_name}:{n}x{size}x{size}x3"
+            + f",{EXPERT_INPUT}:{n}" * bundle.takes_experts
             for end, n in batches.items()
         },
     }
@@ -101,8 +114,8 @@ class OnnxRuntimeRunner:
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         # It prints a provider's failure. Listening in the background would swallow a running stream's lines.
         said, listen = io.StringIO(), wanted != CPU and threading.current_thread() is threading.main_thread()
+        graph = whole_graph(bundle) if bundle.function or isinstance(bundle, Unkept) else bundle.graph
         try:
-            graph = whole_graph(bundle) if isinstance(bundle, Unkept) else bundle.graph
             with contextlib.redirect_stdout(said) if listen else contextlib.nullcontext():
                 if wanted != CPU:
                     onnxruntime.set_default_logger_severity(4)
@@ -117,6 +130,7 @@ class OnnxRuntimeRunner:
             ) from error
         # Without these, it would go on with the CPU and raise nothing.
         self._session.disable_fallback()
+        self._session._model_bytes = None  # a second copy of the weights, which only that fallback reads
         if wanted not in self._session.get_providers():
             lines = (
                 line for line in said.getvalue().splitlines() if line.strip("* ") not in ("", "EP Error")
@@ -129,13 +143,13 @@ class OnnxRuntimeRunner:
         # A CPU gains little from a batch, and int8's scales span a call's whole batch, so that an
         # image's answer would depend on its neighbours.
         self.max_batch = 1 if wanted == CPU else options.max_batch
-        self._input = bundle.input_name
+        self.precision, self._input = bundle.precision, bundle.input_name
         self._outputs = bundle.output_names
 
-    def run(self, pixels: Pixels) -> Arrays:
-        batches = (pixels[start : start + self.max_batch] for start in range(0, len(pixels), self.max_batch))
+    def run(self, pixels: Pixels, experts: Integers | None = None) -> Arrays:
+        batches = in_batches(self._input, pixels, experts, self.max_batch)
         try:
-            results = (self._session.run([*self._outputs.values()], {self._input: each}) for each in batches)
+            results = (self._session.run([*self._outputs.values()], each) for each in batches)
             return join_arrays([dict(zip(self._outputs, each, strict=True)) for each in results])
         except Exception as error:
             raise BackendError(

@@ -6,12 +6,19 @@ import logging
 import sys
 from typing import Any
 
-from mote_edge.runtime.backends.runner import BackendError, RunnerOptions, UnavailableError
+from mote_edge.runtime.backends.runner import (
+    EXPERT_INPUT,
+    BackendError,
+    RunnerOptions,
+    UnavailableError,
+    in_batches,
+)
 from mote_edge.runtime.backends.self_test import checked
+from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.extras import install_command
-from mote_edge.runtime.system.types import Arrays, Pixels
+from mote_edge.runtime.system.types import Arrays, Integers, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +60,11 @@ class OpenVinoRunner:
         try:
             core = openvino.Core()
             core.set_property({"ENABLE_MMAP": False})  # a bundle's files can be replaced while it serves
-            model = core.read_model(str(bundle.graph))
-            model.reshape([1, size, size, 3])
+            model = core.read_model(whole_graph(bundle) if bundle.function else str(bundle.graph))
+            model.reshape(
+                {bundle.input_name: [1, size, size, 3]}
+                | ({EXPERT_INPUT: [1]} if bundle.takes_experts else {})
+            )
             compiled = core.compile_model(model, "CPU", cpu_settings(options.threads))
         except RuntimeError as error:
             raise BackendError(
@@ -62,11 +72,11 @@ class OpenVinoRunner:
                 "Upgrade openvino, or use --backend onnxruntime."
             ) from error
         self._request = compiled.create_infer_request()
-        self._outputs = bundle.output_names
+        self.precision, self._input, self._outputs = bundle.precision, bundle.input_name, bundle.output_names
 
-    def run(self, pixels: Pixels) -> Arrays:
+    def run(self, pixels: Pixels, experts: Integers | None = None) -> Arrays:
         try:
-            results = (self._request.infer([image[None]]) for image in pixels)
+            results = map(self._request.infer, in_batches(self._input, pixels, experts, 1))
             return join_arrays([{name: each[own] for name, own in self._outputs.items()} for each in results])
         except RuntimeError as error:
             raise BackendError(

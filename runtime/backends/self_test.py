@@ -10,7 +10,7 @@ import numpy as np
 from mote_edge.runtime.backends.runner import BackendError, Runner
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.arrays import join_arrays
-from mote_edge.runtime.system.types import Arrays
+from mote_edge.runtime.system.types import Arrays, Integers
 
 TOLERANCE = {"fp32": 0.01, "fp16": 0.05, "int8": 0.3}
 """The most that a feature may differ from its reference, as a share of its length. fp32's allows TF32."""
@@ -30,13 +30,17 @@ def self_test(runner: Runner, bundle: Bundle, what: str) -> float:
     """Give the largest relative error of any feature, or refuse the runner, which `what` describes."""
     inputs, expected = map(bundle.arrays, bundle.probe_files)
     pixels = inputs["pixels"]
+
+    def run(places: Integers) -> Arrays:
+        return runner.run(*(each[places] for each in inputs.values()))
+
     # One at a time is how a stream runs; the second call is also the first replay of a CUDA graph.
-    trials = [(join_arrays([runner.run(image[None]) for image in pixels]), expected)]
+    trials = [(join_arrays(list(map(run, np.arange(len(pixels))[:, None]))), expected)]
     for images in range(2, runner.max_batch + 1):  # each size may have kernels of its own
         places = np.arange(images) % len(pixels)
-        trials.append((runner.run(pixels[places]), {name: each[places] for name, each in expected.items()}))
+        trials.append((run(places), {name: each[places] for name, each in expected.items()}))
     try:
-        return max(_error(*trial, TOLERANCE[bundle.precision]) for trial in trials)
+        return max(_error(*trial, TOLERANCE[runner.precision]) for trial in trials)
     except ValueError as fault:
         fix = "Try another --backend" if bundle.precision == "fp32" else "Export with --precision fp32"
         raise SelfTestError(f"{what} failed its self-test: {fault}", f"{fix}.") from None

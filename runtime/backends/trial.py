@@ -12,8 +12,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
+from mote_edge.runtime.backends.runners import Runners
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.errors import MoteError
 
@@ -44,7 +44,7 @@ def try_apart(bundle: Bundle, backend: str, cancelled: threading.Event) -> None:
 def _main(backend: str, folder: str) -> None:
     os.nice(10)
     try:
-        open_runner(Bundle.open(Path(folder)), backend, RunnerOptions())[1].close()
+        Runners(Bundle.open(Path(folder)), backend, RunnerOptions()).close()
     except MoteError as error:
         sys.exit(f"\0{error}")  # marked off from whatever the libraries printed
 

@@ -22,12 +22,19 @@ class Features(NamedTuple):
     """[images, experts, width]"""
     centre_means: Floats | None = None
     """[images, depths, width]: means of the image tokens that favour the centre, if the recipe has any."""
+    small: Floats | None = None
+    """[images, 1 + depths, width]: the small pass's class token and centre means, where that was run."""
 
     @classmethod
     def of(cls, outputs: Arrays, blank_experts: int = 1) -> Features:
         """Read a graph's outputs. Where it has no experts, the class token stands in for them."""
         named = {name: outputs[name] for name in cls._fields if name in outputs}
         return cls(**{"experts": named["class_tokens"][:, -1:].repeat(blank_experts, axis=1), **named})
+
+    @classmethod
+    def of_small_pass(cls, small: Floats) -> Features:
+        """Give enough for a descriptor. The small pass has no experts."""
+        return cls(small[:, :1], small[:, 0], small[:, :1, :0], small[:, 1:])
 
     @property
     def class_token(self) -> Floats:

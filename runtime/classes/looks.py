@@ -1,6 +1,7 @@
 """Classes with several looks: choosing rows, adding a look to a class, and merging looks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,6 +52,7 @@ def pool(looks: Statistics) -> Statistics:
         descriptor=_pool_moments(looks.descriptor, shares),
         expert=_pool_moments(looks.expert, shares),
         training=_pool_alignment(looks, shares) if looks.training else {},
+        small=looks.small and pool(replace(looks.small, counts=looks.counts)),
     )
 
 

@@ -30,7 +30,7 @@ class Moments(NamedTuple):
         mean = features.mean(axis=0, dtype=np.float64)
         deviations = (features - mean) / np.sqrt(len(features))
         kept = np.zeros((directions, len(mean)), np.float16)
-        if directions:
+        if kept.size:
             _, lengths, axes = np.linalg.svd(deviations, full_matrices=False)
             kept[: len(lengths)] = (lengths[:, None] * axes)[:directions]
         variance = np.array([np.square(deviations).sum()], np.float32)
@@ -49,24 +49,38 @@ class Statistics:
     """Under the expert of the class's own task."""
     training: Arrays = field(default_factory=dict)
     """More rows, which only training reads. A bundle has none."""
+    small: Statistics | None = None
+    """The same looks in the small pass. Rows that are joined keep it only if all have it."""
 
     @classmethod
     def of_class(cls, class_id: int, features: Features, directions: int) -> Statistics:
         """Summarise a class's photos, as seen by its own expert alone."""
+        small = None
+        if features.small is not None:
+            seen, fewer = Features.of_small_pass(features.small), directions // _FEWER_WHEN_SMALL
+            # The full pass's view of each photo counts as one more of the small pass's.
+            both = Moments.of_class(np.concatenate([seen.descriptor, features.descriptor]), fewer)
+            small = replace(cls.of_class(class_id, seen, 0), descriptor=both)
         return cls(
             class_ids=np.array([class_id], np.int64),
             counts=np.array([len(features.experts)], np.int64),
             class_token=Moments.of_class(features.class_token, 0),
             descriptor=Moments.of_class(features.descriptor, directions),
             expert=Moments.of_class(features.experts[:, 0], directions),
+            small=small,
         )
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Statistics:
         moments = (Moments(*(arrays[f"{kind}.{part}"] for part in Moments._fields)) for kind in _KINDS)
         class_token, descriptor, expert = moments
-        training = {key.removeprefix(_TRAINING): arrays[key] for key in arrays if key.startswith(_TRAINING)}
-        return cls(arrays["class_ids"], arrays["counts"], class_token, descriptor, expert, training)
+        training, small = (
+            {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+            for prefix in (_TRAINING, _SMALL)
+        )
+        looks = {key: arrays[key] for key in ("class_ids", "counts")}
+        nested = cls.from_arrays(small | looks) if small else None
+        return cls(arrays["class_ids"], arrays["counts"], class_token, descriptor, expert, training, nested)
 
     @classmethod
     def join(cls, parts: Sequence[Statistics]) -> Statistics:
@@ -85,17 +99,24 @@ class Statistics:
         mixing = signs[:, None] * (np.arange(have) % count == np.arange(count)[:, None])
         descriptor, expert = (
             each._replace(directions=(mixing @ each.directions.astype(np.float32)).astype(np.float16))
+            if each.directions.size
+            else each
             for each in (self.descriptor, self.expert)
         )
-        return replace(self, descriptor=descriptor, expert=expert)
+        small = self.small and self.small.with_directions(max(1, count // _FEWER_WHEN_SMALL))
+        return replace(self, descriptor=descriptor, expert=expert, small=small)
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}
         for kind, moments in zip(_KINDS, (self.class_token, self.descriptor, self.expert), strict=True):
             arrays.update({f"{kind}.{part}": array for part, array in moments._asdict().items()})
+        small = self.small.to_arrays() if self.small else {}
+        arrays |= {_SMALL + key: array for key, array in small.items() if key not in ("class_ids", "counts")}
         return arrays | {_TRAINING + key: array for key, array in self.training.items()}
 
 
 _KINDS = ("class_token", "wide", "expert")
 """As stored."""
-_TRAINING = "training."
+_TRAINING, _SMALL = "training.", "small."
+_FEWER_WHEN_SMALL = 2
+"""The small pass's rows have this many times fewer directions."""

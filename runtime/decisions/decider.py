@@ -1,5 +1,7 @@
 """From features to the answer for each picture."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -14,7 +16,8 @@ from mote_edge.runtime.decisions.confidence import THRESHOLD, Confidence, Uncali
 from mote_edge.runtime.decisions.corrections import Corrections
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.others import Others
-from mote_edge.runtime.decisions.rules import Rule, own_scorer
+from mote_edge.runtime.decisions.routing import Ask
+from mote_edge.runtime.decisions.rules import Rule, Scored, own_scorer
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Floats, Mask
 
@@ -48,6 +51,9 @@ class Prediction:
 
 
 class Decider:
+    small: Decider | None = None
+    """For the small pass, where that comes first."""
+
     def __init__(
         self,
         tasks: Sequence[Task],
@@ -60,25 +66,39 @@ class Decider:
         self.corrections, self._others = corrections, others
         self.classes = classes_of(tasks)
         self.in_range = choices.in_range([known for known, _ in self.classes])
-        self._experts = [task.name for task in with_experts(tasks)]
+        self.experts = [task.name for task in with_experts(tasks)]
         self._background = knowledge.background & self.in_range
         self._confidence: Confidence
+        self._routing = None if choices.rule else rule.routing(knowledge)
+        self.reads_all_experts = bool(choices.rule) or (rule.method.reads_experts and not rule.method.routed)
         if choices.rule:
             self._score = own_scorer(choices.rule, knowledge)
             self._confidence = Uncalibrated(rule.confidences, knowledge)
         else:
-            self._score, self._confidence = rule.scorer(knowledge), rule.confidence(knowledge)
+            self._score, self._confidence = rule.method.scorer(rule, knowledge), rule.confidence(knowledge)
         self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
-        if (
-            others and choices.threshold is None
-        ):  # or a paper's rule, which rejects nothing, would ignore them
+        if others and choices.threshold is None:  # a paper's rule, which rejects nothing, would ignore them
             self.threshold = THRESHOLD
         # Even a rule that rejects nothing else does not give a class outside the range another's label.
         self._least_in_range = THRESHOLD if choices.threshold is None else 0
 
     def decide(self, features: Features) -> list[Prediction]:
+        """Answer from one pass's features, with no routed expert."""
+        return self.answers(features, self.score(features))
+
+    def score(self, features: Features) -> Scored:
         with ONE_BLAS_THREAD:
-            scores, kept = self._score(features)
+            return self._score(features)
+
+    def routed(self, scored: Scored, ask: Ask, *, always: bool = False) -> Scored:
+        if self._routing is None:
+            return scored
+        with ONE_BLAS_THREAD:
+            return Scored(*self._routing(scored.scores, ask, always=always))
+
+    def answers(self, features: Features, scored: Scored) -> list[Prediction]:
+        scores, kept = scored
+        with ONE_BLAS_THREAD:
             familiarity = self._confidence.familiarity(features)
             familiarity = familiarity * self._others(features) if self._others else familiarity
             corrected = (corrections := self.corrections) and corrections(features)
@@ -99,7 +119,7 @@ class Decider:
         confidences = shares * familiarity[order[0]]
         top = tuple(Candidate(self.classes[index][0].name, float(confidences[index])) for index in order)
         best, task = self.classes[order[0]]
-        experts = tuple(compress(self._experts, kept))
+        experts = tuple(compress(self.experts, kept))
         # Which kind of nothing it is does not matter.
         confidence = (
             min(float(confidences[self._background].sum()), 1.0) if best.background else top[0].confidence
@@ -116,6 +136,10 @@ class NoClasses(Decider):
 
     def __init__(self) -> None:
         self.classes, self.in_range, self.threshold = [], np.zeros(0, bool), THRESHOLD
+        self.experts, self._routing, self.reads_all_experts = [], None, False
 
-    def decide(self, features: Features) -> list[Prediction]:
+    def score(self, features: Features) -> Scored:
+        return Scored(np.zeros((len(features.experts), 0)), np.zeros((len(features.experts), 0), bool))
+
+    def answers(self, features: Features, scored: Scored) -> list[Prediction]:
         return [Prediction(None, "unknown", None, 0.0, None, ())] * len(features.experts)

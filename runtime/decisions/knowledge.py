@@ -31,6 +31,7 @@ class Knowledge:
     _looks: Statistics | None = None
     _classes: tuple[KnownClass, ...] = ()
     _scatters: list[Scatter] = field(default_factory=list, compare=False, repr=False)
+    _small_scatters: list[Scatter] = field(default_factory=list, compare=False, repr=False)
 
     @classmethod
     def of(cls, tasks: Sequence[Task], statistics: Statistics, head: Floats | None = None) -> Knowledge:
@@ -41,7 +42,17 @@ class Knowledge:
 
     def following(self, earlier: Knowledge | None) -> Knowledge:
         """Let what is slow to derive start from that of nearly the same classes."""
-        return replace(self, _scatters=list(earlier._scatters)) if earlier else self
+        if earlier is None:
+            return self
+        return replace(self, _scatters=list(earlier._scatters), _small_scatters=list(earlier._small_scatters))
+
+    @property
+    def small(self) -> Knowledge | None:
+        """The same classes as the small pass sees them, if all have rows for it."""
+        if self.statistics.small is None:
+            return None
+        owner, looks = np.full_like(self.owner, -1), self.looks.small
+        return Knowledge(self.statistics.small, owner, None, looks, self._classes, self._small_scatters)
 
     def scatters(self, weights: Integers | Floats) -> list[Scatter]:
         """Give the looks' scatter in the descriptor, and under the experts."""

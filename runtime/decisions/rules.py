@@ -14,7 +14,9 @@ from mote_edge.runtime.decisions.confidence import Calibrated, Confidence, Uncal
 from mote_edge.runtime.decisions.entropy import predictions, surest_prediction
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.routing import Routing
 from mote_edge.runtime.decisions.whitened import BalancedSum, WhitenedSum
+from mote_edge.runtime.decisions.whitening import Scatter, Whitening
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Mask
 
@@ -39,7 +41,7 @@ class Rule:
     shrinkage: float = 0.3
     expert_weight: float = 0.25
     confidence_scale: float = 30.0
-    """Of the softmax over the scores. The rule "calibrated" derives its own."""
+    """Of the softmax over the scores. A calibrated rule derives its own."""
     gamma: float | None = None
     """MoTE's fixed gamma. None is the adaptive one."""
 
@@ -68,8 +70,16 @@ class Rule:
         return _METHODS[self.name]
 
     def scorer(self, knowledge: Knowledge) -> Scorer:
-        """Derive what the rule needs from the classes' statistics."""
-        return self.method.scorer(self, knowledge)
+        """Derive what the rule needs from the classes' statistics. It takes features with every expert's."""
+        score, route = self.method.scorer(self, knowledge), self.routing(knowledge)
+        if route is None:
+            return score
+        return lambda features: Scored(*route(score(features).scores, lambda *at: features.experts[at]))
+
+    def routing(self, knowledge: Knowledge) -> Routing | None:
+        if not (self.method.routed and self.expert_weight and (knowledge.owner >= 0).any()):
+            return None
+        return Routing(knowledge, self.confidence(knowledge).shares, self.shrinkage, self.expert_weight)
 
     def confidences(self, scores: Floats) -> Floats:
         """Spread a total of one over the classes, with no calibration."""
@@ -78,7 +88,7 @@ class Rule:
     def confidence(self, knowledge: Knowledge) -> Confidence:
         """Derive what turns the rule's scores into chances."""
         if self.method.calibrated:
-            return Calibrated(knowledge, 1 + self.expert_weight)
+            return Calibrated(knowledge, 1 if self.method.routed else 1 + self.expert_weight)
         return Uncalibrated(self.confidences, knowledge)
 
 
@@ -94,6 +104,8 @@ class Method(NamedTuple):
     universal: bool = False
     """It reads the universal adapter, which is then the last expert."""
     has_gamma: bool = False
+    routed: bool = False
+    """Its scorer reads no expert, and those that the scores call for are asked afterwards."""
 
 
 def own_scorer(rule: OwnRule, knowledge: Knowledge) -> Scorer:
@@ -146,11 +158,25 @@ def _tuna(rule: Rule, knowledge: Knowledge) -> Scorer:
 
 
 def _whitened(kind: type[WhitenedSum], rule: Rule, knowledge: Knowledge) -> Scorer:
-    score = kind(knowledge, rule.shrinkage, rule.expert_weight)
+    score = kind(knowledge, rule.shrinkage, 0 if rule.method.routed else rule.expert_weight)
     return lambda features: Scored(*score(features))
 
 
+def _on_whitened_experts(
+    paper: Callable[[Rule, Knowledge], Scorer], rule: Rule, knowledge: Knowledge
+) -> Scorer:
+    """A paper's rule with our whitening. TUNA's head is of plain features, so the prototypes stand in."""
+    looks, classes = knowledge.looks, knowledge.statistics
+    whiten = Whitening(Scatter(looks.expert, looks.counts), rule.shrinkage)
+    whitened = replace(classes, expert=classes.expert._replace(means=whiten(knowledge.prototypes)))
+    score = paper(rule, Knowledge(whitened, knowledge.owner))
+    return lambda features: score(features._replace(experts=whiten(features.experts)))
+
+
 _METHODS = {
+    "routed": Method(
+        partial(_whitened, BalancedSum), expert_weight=0.5, calibrated=True, whitens=True, routed=True
+    ),
     "calibrated": Method(partial(_whitened, BalancedSum), expert_weight=0.1, calibrated=True, whitens=True),
     "whitened-sum": Method(partial(_whitened, WhitenedSum), whitens=True),
     "class-means": Method(_class_means, reads_experts=False),
@@ -162,4 +188,6 @@ _METHODS = {
     "mote": Method(partial(_mote, Fusion()), has_gamma=True),
     "tuna-select": Method(_tuna),
     "tuna": Method(_tuna, universal=True),
+    "mote-whitened": Method(partial(_on_whitened_experts, partial(_mote, Fusion())), whitens=True),
+    "tuna-whitened": Method(partial(_on_whitened_experts, _tuna), whitens=True, universal=True),
 }

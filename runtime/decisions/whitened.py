@@ -11,8 +11,8 @@ from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.whitening import Whitening
-from mote_edge.runtime.system.types import Floats, Mask
+from mote_edge.runtime.decisions.whitening import Scatter, Whitening
+from mote_edge.runtime.system.types import Floats, Integers, Mask
 
 FEW_PHOTOS_SHRINKAGE = 4.0
 _UNSEEN_LOOKS = 3
@@ -28,21 +28,28 @@ class WhitenedSum:
     def __init__(self, knowledge: Knowledge, shrinkage: float, expert_weight: float) -> None:
         looks = knowledge.looks
         self._knowledge, self._expert_weight = knowledge, expert_weight
-        self._whiten, self._whiten_experts = self._whitenings(shrinkage)
+        frozen, under_experts = knowledge.scatters(self._weights())
+        self._whiten = self._whitening(frozen, shrinkage)
         self._prototypes = unit(self._whiten(looks.descriptor.means))
-        self._expert_prototypes = unit(self._whiten_experts(looks.expert.means))
+        if expert_weight:
+            self._whiten_experts = self._whitening(under_experts, shrinkage)
+            self._expert_prototypes = unit(self._whiten_experts(looks.expert.means))
         self._owner = knowledge.owner[knowledge.class_of_look]
 
     def __call__(self, features: Features) -> tuple[Floats, Mask]:
         """Give [images, classes] scores, and the experts that were kept."""
         frozen = dot(unit(self._whiten(features.descriptor)), self._prototypes)
+        if not self._expert_weight:
+            return self._by_class(frozen), np.zeros((len(frozen), self._knowledge.experts), bool)
         experts = self._whiten_experts(features.experts[:, : self._knowledge.experts])
         fused, kept = Fusion().fuse(experts, self._expert_prototypes, self._owner)
         return self._by_class(frozen + self._expert_weight * dot(unit(fused), self._expert_prototypes)), kept
 
-    def _whitenings(self, shrinkage: float) -> list[Whitening]:
-        looks = self._knowledge.looks
-        return [Whitening(each, shrinkage) for each in self._knowledge.scatters(looks.counts)]
+    def _weights(self) -> Integers | Floats:
+        return self._knowledge.looks.counts
+
+    def _whitening(self, scatter: Scatter, shrinkage: float) -> Whitening:
+        return Whitening(scatter, shrinkage)
 
     def _by_class(self, scores: Floats) -> Floats:
         return self._knowledge.best_look(scores)
@@ -53,8 +60,8 @@ class BalancedSum(WhitenedSum):
 
     def __init__(self, knowledge: Knowledge, shrinkage: float, expert_weight: float) -> None:
         photos = distinct_photos(knowledge.looks)
-        self._weights = np.minimum(photos, ENOUGH_PHOTOS)
-        scarcity = 1 / float(self._weights.mean())
+        self._photos: Floats = np.minimum(photos, ENOUGH_PHOTOS)
+        scarcity = 1 / float(self._photos.mean())
         super().__init__(knowledge, shrinkage + FEW_PHOTOS_SHRINKAGE * scarcity, expert_weight)
         # The mean of few photos is longer by their noise, which lowers every cosine to it.
         self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / photos)
@@ -65,11 +72,11 @@ class BalancedSum(WhitenedSum):
             self._prototypes if every else self._prototypes[firsts], _RIDGE * scarcity
         )
 
-    def _whitenings(self, shrinkage: float) -> list[Whitening]:
-        return [
-            Whitening(each, shrinkage, centre_of(each.moments))
-            for each in self._knowledge.scatters(self._weights)
-        ]
+    def _weights(self) -> Floats:
+        return self._photos
+
+    def _whitening(self, scatter: Scatter, shrinkage: float) -> Whitening:
+        return Whitening(scatter, shrinkage, centre_of(scatter.moments))
 
     def _by_class(self, scores: Floats) -> Floats:
         return self._unmix(super()._by_class(scores * self._gains))

@@ -39,7 +39,7 @@ class Scatter:
         for start in range(0, len(rows), _CLASSES_AT_ONCE):
             chunk = list(rows[start : start + _CLASSES_AT_ONCE])
             scales = np.sqrt(self.weights[chunk], dtype=np.float32)[:, None, None]
-            scaled = (self.moments.directions[chunk] * scales).reshape(-1, width)
+            scaled = np.concatenate(self.moments.directions[chunk] * scales)
             total += scaled.T @ scaled
         return total
 

@@ -61,3 +61,8 @@ def resize(picture: Picture, size: int) -> Pixels:
     method = cv2.INTER_AREA if max(picture.shape[:2]) > size else cv2.INTER_CUBIC
     square = cv2.resize(picture, (size, size), interpolation=method)
     return np.asarray(cv2.cvtColor(square, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def scaled_down(pixels: Pixels, size: int) -> Pixels:
+    """Scale a batch of a backbone's inputs."""
+    return np.stack([cv2.resize(each, (size, size), interpolation=cv2.INTER_AREA) for each in pixels])

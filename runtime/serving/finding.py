@@ -16,7 +16,6 @@ from mote_edge.runtime.objects.found import Found, Objects
 from mote_edge.runtime.objects.passes import Passes
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.store.object_files import ObjectArrays
-from mote_edge.runtime.store.object_graphs import object_graph
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.errors import MoteError
@@ -29,11 +28,20 @@ _Named = TypeVar("_Named", Found, Item)
 _UNKNOWN: dict[str, Any] = {"label": None, "state": "unknown", "class_id": None, "task": None}
 
 
+def object_passes(bundle: Bundle) -> tuple[Bundle, Bundle]:
+    if "dense" not in bundle.passes:
+        raise MoteError(
+            f"the bundle in {bundle.folder} is from an earlier release, and cannot find objects. Export it "
+            "again with `mote-edge export build`, or teach another --bundle."
+        )
+    return bundle.for_pass("dense"), bundle.for_pass("close")
+
+
 class ObjectRunners:
     """For any thread."""
 
     def __init__(self, bundle: Bundle, backend: str, threads: int) -> None:
-        dense, close = object_graph(bundle, "dense"), object_graph(bundle, "close")
+        dense, close = object_passes(bundle)
         self._running, runs = threading.Lock(), []
         with ExitStack() as stack:
             for graph in (dense, close):

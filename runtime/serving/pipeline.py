@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mote_edge.runtime.backends.choice import open_runner
 from mote_edge.runtime.backends.runner import Runner, RunnerOptions
+from mote_edge.runtime.backends.runners import Runners
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
 from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.decider import NoClasses, Prediction
+from mote_edge.runtime.serving.stages import Stages
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.store.keeping import Unkept
 from mote_edge.runtime.store.layer import LAYER_FOLDER, Layer
@@ -69,7 +70,6 @@ class Pipeline:
             raise MoteError(f"threads must be 1 or more, not {setup.threads}.")
         self.threads = setup.threads or usable_cores()
         self.layer_folder = layer or (bundle.folder if isinstance(bundle, Bundle) else bundle) / LAYER_FOLDER
-        self._running: threading.Lock = like._running if like else threading.Lock()
         self._refreshing, self._changes = threading.Lock(), 0
         self._opening = threading.RLock()
         self._object_runners: list[ObjectRunners] = like._object_runners if like else []
@@ -86,14 +86,13 @@ class Pipeline:
         self.combined = consistently(folder, lambda: Combined(bundle, Layer.open(folder)))
         redo = self.combined.lacking
         # Before the runner, so that the scratch memory of the two does not add up.
-        self.decider = (
-            NoClasses() if redo or not self._setup.decides else self.combined.decider(self._setup.choices)
-        )
+        decides = self._setup.decides and not redo
+        self.decider = self.combined.decider(self._setup.choices, cascade=True) if decides else NoClasses()
         self.probe_features = bundle.arrays(bundle.probe_files[1])
         options = RunnerOptions(self.threads)
-        opened = (like.backend, like.runner) if like else open_runner(bundle, self._setup.backend, options)
-        self.backend: str = opened[0]
-        self.runner: Runner = opened[1]
+        self.runners: Runners = like.runners if like else Runners(bundle, self._setup.backend, options)
+        self.backend: str = self.runners.backend
+        self.runner: Runner = self.runners.main
         if redo:
             self._take_layer(self._setup.choices)
             if names := self.combined.to_teach_again:
@@ -125,22 +124,18 @@ class Pipeline:
     def _take_layer(self, choices: Choices) -> None:
         def read() -> Combined:
             combined = Combined(self.bundle, Layer.open(self.layer_folder), self.combined)
-            return redo_rows(combined, Describer(self.bundle, self.run))
+            return redo_rows(combined, Describer(self.bundle, self.runners))
 
         combined = consistently(self.layer_folder, read)
         if self._setup.decides:
+            same = self.classes and list(combined.classes) == list(self.combined.classes)
             if (
-                self.classes
-                and list(combined.classes) == list(self.combined.classes)
-                and self.combined.knowledge
-            ):
-                # A correction holds at once, while the whitening is made again.
-                self.decider.corrections, self._changes = (
-                    combined.corrections(self.combined.knowledge),
-                    self._changes + 1,
-                )
+                same and self.combined.knowledge
+            ):  # a correction holds at once, while the whitening is made again
+                combined.correct(self.decider, self.combined.knowledge)
+                self._changes += 1
             with ONE_BLAS_THREAD:  # the frames need the other cores
-                self.decider = combined.decider(choices)
+                self.decider = combined.decider(choices, cascade=True)
         with self._opening:
             findings = {}
             if self._setup.find and self._findings:  # here, so that no frame waits for it
@@ -184,19 +179,23 @@ class Pipeline:
     def close(self) -> None:
         for runners in self._object_runners:
             runners.close()
-        with self._running:
-            self.runner.close()
+        self.runners.close()
 
     def run(self, pixels: Pixels) -> Arrays:
-        """Run the graph, from any thread."""
-        with self._running:
-            return self.runner.run(pixels)
+        """Run the full pass, from any thread."""
+        return self.runners.full(pixels)
 
     def resize(self, pictures: Sequence[Picture]) -> Pixels:
         return np.stack(list(map(self.bundle.preprocessing, pictures)))
 
     def decide(self, outputs: Arrays) -> list[Prediction]:
-        return self.decider.decide(Features.of(outputs, 1 + self.bundle.rule.method.universal))
+        """Answer from the full pass alone."""
+        blank = len(self.decider.experts) if self.bundle.routed else 0
+        return self.decider.decide(Features.of(outputs, max(1, blank) + self.bundle.rule.method.universal))
+
+    @property
+    def stages(self) -> Stages:
+        return Stages(self.bundle, self.runners, self.decider)
 
     def classify(self, picture: Picture) -> Prediction:
-        return self.decide(self.run(self.resize([picture])))[0]
+        return self.stages.answers([picture], self.resize([picture]))[0].prediction

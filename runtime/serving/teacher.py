@@ -114,7 +114,7 @@ class Teacher:
 
         The name may be `OTHER`.
         """
-        combined, describer = self._present(), Describer(self._pipeline.bundle, self._pipeline.run)
+        combined, describer = self._present(), Describer(self._pipeline.bundle, self._pipeline.runners)
         other = name == OTHER
         name = name if other else combined.present_name(class_name(name))
         known = combined.bundle_class(name)
@@ -122,7 +122,7 @@ class Teacher:
             raise MoteError(f'"{name}" is a class of the bundle, and not its background. Give another name.')
         new = _unseen(pictures, _hashes(combined, name), self._pipeline.bundle.preprocessing.size)
         while batch := sorted(islice(new, PHOTOS_A_BATCH), key=lambda each: each[0]):
-            photos = list(describer.photos(batch, views=views and not other))
+            photos = list(describer.photos(batch, combined.expert_of(name), views=views and not other))
             key = _digest([name, [photo.hash for photo in photos]])
             arrays = batch_arrays(photos, partial(combined.expert_weights, name), every_sample=other)
             made = Batch(key, name, _class_id(combined.layer.batches, name), len(photos), background)

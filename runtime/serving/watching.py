@@ -113,7 +113,7 @@ class Watcher:
         if may_use_gpu(bundle, self._setup.backend):
             with suppress(MoteError, OSError):
                 kept = self._open(self._kept)
-                if kept.graph.name != bundle.graph.name:  # so the camera need not wait for an engine
+                if _engine_of(kept) != _engine_of(bundle):  # so the camera need not wait for an engine
                     return Pipeline(kept, self._setup, layer=self._layer), False
         return self._load(bundle, None), True
 
@@ -227,8 +227,8 @@ def _passed_already(serving: Pipeline, bundle: Bundle) -> bool:
 
 def _engine_of(bundle: Bundle) -> object:
     size, probes = bundle.preprocessing.size, bundle.probe_files[0]
-    objects = [graph["file"] for graph in bundle.manifest.get("object_graphs", {}).values()]
-    return bundle.graph.name, bundle.input_name, bundle.output_names, size, probes, objects
+    others = [bundle.int8_function, *(bundle.for_pass(name).graph_id for name in bundle.passes)]
+    return bundle.graph_id, bundle.input_name, bundle.output_names, size, probes, others
 
 
 def _check_decisions(pipeline: Pipeline) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mote_edge.runtime.classes.catalogue import Task, object_files
@@ -47,6 +47,10 @@ class Bundle:
     probe_files: tuple[str, str]
     head_file: str | None = None
     manifest: Json = field(default_factory=dict, repr=False, compare=False)
+    function: str | None = None
+    """The function of the graph's file that is to be run. None is the graph itself."""
+    int8_function: str | None = None
+    """The same pass in int8, which a CPU may run in place of an fp32 one."""
 
     @classmethod
     def open(cls, folder: Path, trust: Trust | None = None) -> Bundle:
@@ -80,10 +84,12 @@ class Bundle:
                 probe_files=(probe["inputs"], probe["outputs"]),
                 head_file=manifest.get("head"),
                 manifest=manifest,
+                int8_function=graph.get("int8"),
             )
             used = {
                 graph["file"],
                 *bundle.probe_files,
+                *(file for name in bundle.passes for file in bundle.for_pass(name).probe_files),
                 *filter(None, [bundle.head_file]),
                 *(name for task in bundle.tasks for name in task.statistics),
                 *object_files(bundle.tasks),
@@ -100,6 +106,47 @@ class Bundle:
                     )
                     raise BUNDLE.damaged(folder, f"{name} {fault}")
         return bundle
+
+    @property
+    def passes(self) -> list[str]:
+        """Those beside the full one: "small", "experts", and for objects "dense" and "close"."""
+        return list(self.manifest.get("passes", ()))
+
+    def for_pass(self, name: str) -> Bundle:
+        """Give one of `passes` as a bundle of its own, which any backend can run."""
+        entry = self.manifest["passes"][name]
+        return replace(
+            self,
+            preprocessing=replace(self.preprocessing, size=entry["size"]),
+            output_names=entry["outputs"],
+            probe_files=(entry["probe"]["inputs"], entry["probe"]["outputs"]),
+            function=entry["function"],
+            int8_function=entry.get("int8"),
+        )
+
+    def in_int8(self) -> Bundle | None:
+        function = self.int8_function
+        return replace(self, precision="int8", function=function, int8_function=None) if function else None
+
+    @property
+    def graph_id(self) -> str:
+        """A hash of what is run, and of its weights."""
+        return self.function or str(self.manifest.get("graph", {}).get("id", self.graph.name))
+
+    @property
+    def takes_experts(self) -> bool:
+        """Whether this is the experts' pass, which has a second input."""
+        return (self.function or "").startswith("experts")
+
+    @property
+    def routed(self) -> bool:
+        """Whether its experts are a pass of their own, which a picture takes only when it needs one."""
+        return bool(self.manifest.get("routed"))
+
+    @property
+    def exported_as(self) -> str:
+        """The `--precision` that gives such a bundle again."""
+        return "auto" if self.manifest.get("auto_precision") else self.precision
 
     @property
     def backbone(self) -> str:

@@ -77,6 +77,12 @@ class Staging:
         link_or_copy(self._folder / name, self.path / name)
         return True
 
+    def keep(self, name: str, entry: Json) -> bool:
+        """List the folder's own file of this name too, if it has an intact one."""
+        if name in self._files or self.reuse(name, entry):
+            self._files[name] = entry
+        return name in self._files
+
     def describe(self, content: Json, kept_files: Json | None = None) -> Json:
         """Stage the manifest, which lists the staged files and those kept from before."""
         manifest = {"format": self._kind.name, "version": self._kind.version, "id": None, **content}

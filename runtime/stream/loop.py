@@ -22,7 +22,7 @@ from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.smoothing import Smoother
 from mote_edge.runtime.stream.sources.feeds import Feed, Feeds
 from mote_edge.runtime.stream.sources.source import Frame
-from mote_edge.runtime.stream.stillness import StillGate
+from mote_edge.runtime.stream.stillness import LastFullPass, StillGate
 from mote_edge.runtime.stream.triggers import Trigger
 from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.events import Event, event
@@ -57,6 +57,7 @@ class _ViewState:
         self.smoother = Smoother(0 if settings.trigger_only else settings.steady)
         self.gate = None if settings.still_levels is None else StillGate(settings.still_levels)
         self.last: Prediction | None = None
+        self.full_pass = LastFullPass()
         self.steady_from = self.clock = 0.0
 
 
@@ -190,9 +191,20 @@ class Stream:
                     or job.asked
                 ):
                     moved.append(place)
-            answers = pipeline.decide(pipeline.run(pixels[moved])) if moved else []
-        for place, answer in zip(moved, answers, strict=True):
-            self._states[jobs[place].view].last = answer
+            seen = [jobs[place] for place in moved]
+
+            def earlier(at: int) -> Prediction | None:
+                last = self._states[seen[at].view].full_pass
+                held = last.answer_for(pixels[moved[at]], seen[at].frame.clock, pipeline.version)
+                return None if seen[at].asked else held
+
+            pictures = [job.picture for job in seen]
+            answers = pipeline.stages.answers(pictures, pixels[moved], earlier) if moved else []
+        for job, (prediction, stage) in zip(seen, answers, strict=True):
+            state = self._states[job.view]
+            state.last = prediction
+            if stage in ("full", "expert"):
+                state.full_pass.answer = prediction
         return bundle, {jobs[place].view for place in moved}
 
     def _find(self, jobs: Sequence[_Job]) -> tuple[str, set[View]]:

@@ -13,6 +13,7 @@ from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK, with_batches
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, Tasks, check_class_count, classes_of
 from mote_edge.runtime.classes.looks import looks_of
 from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.cascade import MOST_CASCADED_CLASSES
 from mote_edge.runtime.decisions.choices import Choices, columns_by_name
 from mote_edge.runtime.decisions.corrections import Corrections
 from mote_edge.runtime.decisions.decider import Decider, NoClasses
@@ -23,7 +24,7 @@ from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.store.layer import LAYER_FOLDER, OTHER, Batch, Layer
 from mote_edge.runtime.store.manifest import consistently
 from mote_edge.runtime.system.types import Arrays, Floats
-from mote_edge.runtime.teaching.learning import samples_of
+from mote_edge.runtime.teaching.learning import sample_descriptors
 from mote_edge.runtime.teaching.spaces import file_of_space, space_of
 
 FIRST_LOCAL_ID = 2**30
@@ -41,8 +42,7 @@ class Combined:
         earlier: Combined | None = None,
         unsaved: Mapping[str, Arrays] | None = None,
     ) -> None:
-        """`earlier` is of the same bundle, and saves work. `unsaved` has some batches' arrays, by their
-        ids."""
+        """`earlier` is of the same bundle, and saves work. `unsaved` has some batches' arrays, by id."""
         self.bundle, self.layer = bundle, layer
         self.own: Knowledge | None = earlier.own if earlier else bundle.knowledge() if bundle.tasks else None
         self.space: Arrays = earlier.space if earlier else space_of(bundle)
@@ -113,42 +113,64 @@ class Combined:
             key=lambda each: each.id,
         )
 
+    def expert_of(self, name: str) -> int:
+        """Give the place of a class's own expert, or -1."""
+        known, own = self.bundle_class(name), self.own
+        return int(own.owner[own.statistics.class_ids == known.id].item()) if own and known else -1
+
     def expert_weights(self, name: str, means: Floats) -> Floats:
         """Take a class's own expert or, as MoTE does for a class that has none, a blend."""
-        weights, known, own = np.zeros(len(means), np.float32), self.bundle_class(name), self.own
-        owner = own.owner[own.statistics.class_ids == known.id].item() if own and known else -1
-        if own is None or owner >= 0:
-            weights[max(owner, 0)] = 1
+        weights, owner, own = np.zeros(len(means), np.float32), self.expert_of(name), self.own
+        if own is None or self.bundle.routed:  # only one was run
+            weights[0] = 1
+        elif owner >= 0:
+            weights[owner] = 1
         else:
             weights[: own.experts] = merging_weights(means[: own.experts], own.prototypes, own.owner)
         return weights
 
-    def decider(self, choices: Choices) -> Decider:
+    def decider(self, choices: Choices, *, cascade: bool = False) -> Decider:
+        """With `cascade`, it has one for the small pass too, where the rule and the rows allow."""
         if self.knowledge is None:
             return NoClasses()
-        others = Others(self.knowledge, pictures) if len(pictures := self._other_pictures()) else None
-        return Decider(
-            self.tasks, self.knowledge, self.bundle.rule, choices, self.corrections(self.knowledge), others
-        )
+        decider, small = self._decider(self.knowledge, choices, small=False), self.knowledge.small
+        fits = self.bundle.rule.method.routed and not choices.rule and self._all_have_small
+        if cascade and small and fits and len(self.classes) <= MOST_CASCADED_CLASSES:
+            decider.small = self._decider(small, choices, small=True)
+        return decider
 
-    def corrections(self, knowledge: Knowledge) -> Corrections | None:
-        """`knowledge` has the same classes, and may be from before the last change."""
+    def correct(self, decider: Decider, knowledge: Knowledge) -> None:
+        """Give this layer's corrections to a decider of the same classes, made from `knowledge`."""
+        decider.corrections = self._corrections(knowledge, small=False)
+        if decider.small and knowledge.small and self._all_have_small:
+            decider.small.corrections = self._corrections(knowledge.small, small=True)
+
+    @property
+    def _all_have_small(self) -> bool:
+        return all("small.wide.means" in arrays for arrays in self.arrays.values())
+
+    def _decider(self, knowledge: Knowledge, choices: Choices, *, small: bool) -> Decider:
+        others = Others(knowledge, pictures) if len(pictures := self._other_pictures(small)) else None
+        corrections = self._corrections(knowledge, small=small)
+        return Decider(self.tasks, knowledge, self.bundle.rule, choices, corrections, others)
+
+    def _corrections(self, knowledge: Knowledge, *, small: bool) -> Corrections | None:
         views = [
             (view, column)
             for column, name in enumerate(self.classes)
             for batch in self.usable(name)
             if batch.photos < FEWEST_FOR_A_LOOK
-            for view in samples_of(self.arrays[batch.id]).descriptor
+            for view in sample_descriptors(self.arrays[batch.id], small=small)
         ]
         return Corrections(knowledge, *map(np.array, zip(*views, strict=True))) if views else None
 
-    def _other_pictures(self) -> Floats:
+    def _other_pictures(self, small: bool) -> Floats:
         """Give their descriptors, less those of photos that were given to a class too."""
         parts = [self.arrays[batch.id] for batch in self.usable(OTHER)]
         if not parts:
             return np.empty(0)
         taught = [self.arrays[batch.id]["hashes"] for name in self.batches for batch in self.usable(name)]
-        views = [samples_of(part).descriptor for part in parts]
+        views = [sample_descriptors(part, small=small) for part in parts]
         hashes = np.concatenate(
             [part["hashes"][: len(each)] for part, each in zip(parts, views, strict=True)]
         )
@@ -196,9 +218,8 @@ class Combined:
         )
         if own is None or own.head is None:
             return knowledge
-        rows = dict(
-            zip(own.statistics.class_ids.tolist(), own.head, strict=True)
-        )  # prototypes stand in for others
+        # Prototypes stand in for the classes that have no row of the head.
+        rows = dict(zip(own.statistics.class_ids.tolist(), own.head, strict=True))
         head = map(rows.get, knowledge.statistics.class_ids.tolist(), knowledge.prototypes)
         return replace(knowledge, head=np.array(list(head)))
 
@@ -219,8 +240,7 @@ def open_combined(folder: Path) -> Combined:
 
 
 def _bundle_names(bundle: Bundle, layer: Layer) -> dict[str, tuple[str, KnownClass]]:
-    """Find the bundle's classes that are not forgotten, each with its name here, by that or by its model's
-    old ones."""
+    """Map the present and former names of the bundle's unforgotten classes to each one and its name here."""
     classes = [known for known, _ in classes_of(bundle.tasks)]
     columns, taken = columns_by_name(classes), {known.name for known in classes}
     hidden = {columns.get(name) for name in layer.hidden}

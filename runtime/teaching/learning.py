@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mote_edge.runtime.backends.runners import Runners
 from mote_edge.runtime.classes.features import Features, join_features, some_images
 from mote_edge.runtime.classes.statistics import Moments, Statistics
 from mote_edge.runtime.media.duplicates import Signature, signature
@@ -14,10 +15,8 @@ from mote_edge.runtime.media.images import as_jpeg
 from mote_edge.runtime.media.resizing import shrink
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.arrays import join_arrays
-from mote_edge.runtime.system.types import Arrays, Floats, Picture, Pixels
+from mote_edge.runtime.system.types import Arrays, Floats, Picture
 from mote_edge.runtime.teaching.views import further_views
-
-Run = Callable[[Pixels], Arrays]
 
 PHOTOS_A_BATCH = 256
 _DIRECTIONS = 16
@@ -39,16 +38,30 @@ class Describer:
     """Runs pictures through one bundle's graph."""
 
     bundle: Bundle
-    run: Run
+    runners: Runners
 
-    def photos(self, pictures: Sequence[tuple[int, Picture]], *, views: bool = True) -> Iterator[TaughtPhoto]:
-        """Describe a batch, each picture of which comes with its `picture_hash`."""
-        preprocessing = self.bundle.preprocessing
+    def photos(
+        self, pictures: Sequence[tuple[int, Picture]], expert: int, *, views: bool = True
+    ) -> Iterator[TaughtPhoto]:
+        """Describe a batch, each picture of which comes with its `picture_hash`.
+
+        Of routed experts, only the class's own `expert` is run. -1 is none.
+        """
+        size = self.bundle.preprocessing.size
         for key, picture in pictures:
-            every = [picture, *(further_views(picture, len(pictures), preprocessing.size) if views else ())]
-            outputs = join_arrays([self.run(preprocessing(view)[None]) for view in every])
-            features = Features.of(outputs, 1 + self.bundle.rule.method.universal)
-            yield TaughtPhoto(key, signature(picture), features)
+            every = [picture, *(further_views(picture, len(pictures), size) if views else ())]
+            outputs = join_arrays([self._outputs(view, expert) for view in every])
+            blank = 1 if self.bundle.routed else 1 + self.bundle.rule.method.universal
+            yield TaughtPhoto(key, signature(picture), Features.of(outputs, blank))
+
+    def _outputs(self, picture: Picture, expert: int) -> Arrays:
+        pixels = self.bundle.preprocessing(picture)[None]
+        outputs = self.runners.full(pixels)
+        if self.runners.has_small:
+            outputs["small"] = self.runners.small(pixels)
+        if self.bundle.routed and expert >= 0:
+            outputs["experts"] = self.runners.experts([picture], np.array([expert]))[:, None]
+        return outputs
 
 
 def picture_hash(picture: Picture) -> int:
@@ -65,11 +78,11 @@ def batch_arrays(
     plain = join_features([some_images(photo.features, slice(1)) for photo in photos])
     every = join_features([photo.features for photo in photos])
     blend = np.einsum("e,iew->iw", expert_weights(every.experts.mean(axis=0)), every.experts)
-    row = replace(  # confidence rests on how plain photos differ
-        Statistics.of_class(0, every._replace(experts=blend[:, None]), _DIRECTIONS),
-        counts=np.array([len(photos)]),
-        class_token=Moments.of_class(plain.class_token, 0),
-    )
+    row = Statistics.of_class(0, every._replace(experts=blend[:, None]), _DIRECTIONS)
+    # Confidence rests on how plain photos differ.
+    row = replace(row, counts=np.array([len(photos)]), class_token=Moments.of_class(plain.class_token, 0))
+    if row.small and plain.small is not None:
+        row = replace(row, small=replace(row.small, class_token=Moments.of_class(plain.small[:, 0], 0)))
     samples = {
         _SAMPLE + name: part[: None if every_sample else _SAMPLES].astype(np.float16)
         for name, part in plain.arrays().items()
@@ -83,6 +96,11 @@ def samples_of(arrays: Arrays, experts: int = 1) -> Features:
         key.removeprefix(_SAMPLE): part.astype(np.float32) for key, part in arrays.items() if _SAMPLE in key
     }
     return Features.of(parts, experts)
+
+
+def sample_descriptors(arrays: Arrays, *, small: bool) -> Floats:
+    samples = samples_of(arrays)
+    return (Features.of_small_pass(np.asarray(samples.small)) if small else samples).descriptor
 
 
 def kept_pictures(pictures: Sequence[tuple[int, Picture]]) -> list[bytes]:

@@ -57,8 +57,9 @@ def teach_again_notice(names: Sequence[str]) -> str:
 def _redone(combined: Combined, describer: Describer, batch: Batch) -> Arrays:
     layer = combined.layer
     pictures = [(0, read_image(layer.path(file))) for file in layer.pictures[batch.id]]
-    weights = partial(combined.expert_weights, combined.present_name(batch.name))
+    name = combined.present_name(batch.name)
     earlier = next(files[batch.id] for files in layer.rows.values() if batch.id in files)
     other = batch.name == OTHER
-    arrays = batch_arrays(list(describer.photos(pictures, views=not other)), weights, every_sample=other)
+    photos = list(describer.photos(pictures, combined.expert_of(name), views=not other))
+    arrays = batch_arrays(photos, partial(combined.expert_weights, name), every_sample=other)
     return arrays | {"hashes": layer.arrays(earlier)["hashes"]}

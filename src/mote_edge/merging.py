@@ -104,7 +104,8 @@ def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Mo
     if model := Model.find(folder):
         return model, model.load_backbone(backbone)
     preprocessing, (spec, weights) = preprocessing_in(file.space), find_backbone(backbone or file.backbone)
-    model = Model(folder, spec, preprocessing.size, RECIPES["default"].changed(framing=preprocessing.framing))
+    recipe = RECIPES["default"].changed(framing=preprocessing.framing)
+    model = Model(folder, spec, preprocessing.size, recipe, precision="auto")
     return model, Backbone(spec, weights, model.size, model.recipe.reading)
 
 

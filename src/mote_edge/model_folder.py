@@ -123,7 +123,7 @@ class ModelFolder:
         self,
         bundle: str | os.PathLike[str] = "mote-bundle",
         *,
-        precision: Literal["fp32", "fp16", "int8"] | None = None,
+        precision: Literal["auto", "fp32", "fp16", "int8"] | None = None,
         sign: str | os.PathLike[str] | None = None,
     ) -> str:
         """Write a bundle, as `--export` does, and give its id. `sign` is a private key's file."""

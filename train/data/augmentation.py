@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from mote_edge.runtime.media.resizing import resize
@@ -20,10 +21,17 @@ class Augmentation:
     """The crop's greatest ratio of sides. At 1 it is a square, and areas are shares of the largest square."""
     mirror: bool = True
     """Half of the time."""
+    turn: float = 0.0
+    """The most degrees. A turned picture is also shrunk a little, so that some crops keep its corners."""
 
     def apply(self, picture: Picture, size: int, seed: int) -> Pixels:
         random = np.random.default_rng(seed)
         height, width = picture.shape[:2]
+        if self.turn:
+            turn = cv2.getRotationMatrix2D(
+                (width / 2, height / 2), random.uniform(-self.turn, self.turn), 0.9
+            )
+            picture = cv2.warpAffine(picture, turn, (width, height), borderMode=cv2.BORDER_REPLICATE)
         tall, wide = self._sides(height, width, random)
         top, left = random.integers(height - tall + 1), random.integers(width - wide + 1)
         crop = picture[top : top + tall, left : left + wide]

@@ -37,6 +37,9 @@ class Loader:
     def __init__(self, preprocessing: Preprocessing, compute: Compute) -> None:
         self._preprocessing, self._compute, self._cache = preprocessing, compute, DiskCache()
 
+    def like(self, preprocessing: Preprocessing) -> "Loader":
+        return Loader(preprocessing, self._compute)
+
     def batches(self, views: Sequence[View]) -> Iterator[Tensor]:
         """Decode views in order, a micro-batch at a time, as [images, size, size, 3] uint8."""
         for pixels in self._decoded(views):

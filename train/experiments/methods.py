@@ -28,6 +28,7 @@ RUNS = {
     "tuna": Run("tuna-paper"),
     "default-untrained": Run("default", {"max_experts": 0, "shared_epochs": 0}),
     "default": Run("default"),
+    "token-experts": Run("token-experts"),
 }
 WITHOUT_TASKS_EXPERTS = ("frozen", "joint", "default-untrained")
 
@@ -68,6 +69,7 @@ _ROWS = {
     "joint": [Row("joint", "one adapter, all tasks at once (ceiling)", "Baselines", Rule("tuna-select"))],
     "mote": [
         Row("mote", "MoTE", "MoTE", "own"),
+        Row("mote-whitened", "MoTE with our whitening", "MoTE", Rule("mote-whitened")),
         *(Row(name, f"MoTE {title}", "MoTE", Rule(name)) for name, title in _ABLATIONS.items()),
         *(
             Row(f"mote-gamma-{gamma:g}", f"MoTE, gamma {gamma:g}", "MoTE", replace(Rule("mote"), gamma=gamma))
@@ -78,10 +80,14 @@ _ROWS = {
     "tuna-no-penalty": [
         Row("tuna-no-penalty", "TUNA, no penalty: selection and universal adapter", "TUNA", "own"),
         Row("tuna-no-penalty-select", "TUNA, no penalty: selection alone", "TUNA", Rule("tuna-select")),
+        Row(
+            "tuna-no-penalty-whitened", "TUNA, no penalty, with our whitening", "TUNA", Rule("tuna-whitened")
+        ),
         Row("finetune", "one adapter, task after task (floor)", "Baselines", "latest adapter"),
     ],
     "tuna": [
         Row("tuna", "TUNA", "TUNA", "own"),
+        Row("tuna-whitened", "TUNA with our whitening", "TUNA", Rule("tuna-whitened")),
         Row("tuna-select", "TUNA without the universal adapter", "TUNA", Rule("tuna-select")),
     ],
     "default-untrained": [
@@ -89,7 +95,8 @@ _ROWS = {
     ],
     "default": [
         Row("default", "default recipe", "Default recipe", "own"),
-        Row("default-frozen", "default recipe without its token experts", "Default recipe", "frozen score"),
+        Row("default-frozen", "default recipe without its experts", "Default recipe", "frozen score"),
     ],
+    "token-experts": [Row("token-experts", "a token expert for every task", "Default recipe", "own")],
 }
 GROUPS = ("Baselines", "MoTE", "Adapter limits", "TUNA", "Default recipe", "Rescored")

@@ -17,7 +17,7 @@ import torch
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
-from mote_edge.models.recipe import RECIPES
+from mote_edge.models.recipe import recipe_for
 from mote_edge.runtime.store.manifest import MANIFEST
 from mote_edge.runtime.store.staging import writing
 from mote_edge.runtime.system.errors import MoteError
@@ -98,7 +98,7 @@ def _describe(out: Path, settings: Settings, datasets: list[Dataset], stages: li
 
 def _bind(out: Path, name: str, options: TrainOptions, settings: Settings) -> None:
     """Hold all of a run's seeds to one recipe, those of earlier commands too."""
-    recipe = RECIPES[str(options.recipe)].changed(**options.recipe_changes)
+    recipe = recipe_for(str(options.recipe), options.recipe_changes)
     wanted = {"recipe.json": recipe.to_json()}
     if name == "frozen" and "ridge" in settings.methods:
         wanted["ridge.json"] = {"projection": settings.projection}

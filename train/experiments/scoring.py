@@ -67,9 +67,8 @@ def branches_of(row: Row, saved: SavedRun) -> int:
         return 1
     if row.decide == "frozen score" or (rule and not rule.method.reads_experts):
         return 0
-    return len(with_experts(saved.tasks(saved.stages, row.limit))) + (
-        rule.method.universal if rule else saved.has_universal
-    )
+    experts = len(with_experts(saved.tasks(saved.stages, row.limit)))
+    return experts + (rule.method.universal if rule else saved.has_universal)
 
 
 def forgetting(matrix: list[list[float]]) -> float:

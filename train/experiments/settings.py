@@ -16,6 +16,7 @@ METHODS = {
     "finetune": "tuna-no-penalty",
     **{name: name for name in ("joint", "mote", "mote-sequential", "tuna-no-penalty", "tuna", "default")},
     "default-untrained": "default-untrained",
+    "token-experts": "token-experts",
 }
 """The run that each method needs."""
 

@@ -137,7 +137,9 @@ class _Fitting:
             order = self._draw_evenly(list(map(len, classes)), count // len(classes)).tolist()
         seeds = torch.randint(2**62, (len(order),), generator=self._random).tolist()
         sampling = self._recipe.sampling
-        crop = Augmentation(sampling.least_crop_area, sampling.stretch, sampling.mirror != "no")
+        crop = Augmentation(
+            sampling.least_crop_area, sampling.stretch, sampling.mirror != "no", sampling.turn
+        )
         views = [View(photos[index][0], seed, crop) for index, seed in zip(order, seeds, strict=True)]
         return views, torch.tensor([photos[index][1] for index in order])
 

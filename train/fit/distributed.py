@@ -33,6 +33,7 @@ class _Request:
     spec: BackboneSpec
     weights: Path
     size: int
+    reading: Reading
     shared: Adapters | None
     job: FitJob
 
@@ -57,7 +58,8 @@ def fit_together(network: Network, loader: Loader, job: FitJob, compute: Compute
     """Fit an adapter, with the other processes if there are any."""
     if distributed.is_initialized():
         backbone = network.backbone
-        _exchange(_Request(backbone.spec, backbone.file, backbone.preprocessing.size, backbone.shared, job))
+        size = backbone.preprocessing.size
+        _exchange(_Request(backbone.spec, backbone.file, size, backbone.reading, backbone.shared, job))
         _agree(None)
     return fit_adapter(network, loader, job, compute, advance)
 
@@ -77,7 +79,7 @@ def _help(compute: Compute) -> None:
                 raise MoteError(
                     f"there is no {missing}. Every machine needs the same files at the same paths."
                 )
-            backbone = load(weights, request.size, request.job.recipe.reading).sharing(request.shared)
+            backbone = load(weights, request.size, request.reading).sharing(request.shared)
         except MoteError as error:
             fault = f"in process {distributed.get_rank()}, {error}"
         _agree(fault)

@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
+from mote_edge.runtime.backends.runner import EXPERT_INPUT, BackendError, RunnerOptions
 from mote_edge.runtime.backends.tensorrt.library import TensorRt, holding_interrupts
 from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.store.bundle import Bundle
@@ -41,8 +41,8 @@ def _build(
     # The graph's own types set the precision. This flag's number differs between versions.
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = api.OnnxParser(network, trt.logger)
-    widened = whole_graph(bundle, in_fp32=True) if in_fp32 else None
-    if not (parser.parse(widened) if widened else parser.parse_from_file(str(bundle.graph))):
+    whole = whole_graph(bundle, in_fp32=in_fp32) if in_fp32 or bundle.function else None
+    if not (parser.parse(whole) if whole else parser.parse_from_file(str(bundle.graph))):
         faults = "; ".join(str(parser.get_error(index)).strip() for index in range(parser.num_errors))
         fix = "Export the bundle again, with --precision fp16 or fp32."
         if faults:
@@ -53,6 +53,8 @@ def _build(
     config.profiling_verbosity = api.ProfilingVerbosity.DETAILED
     profile, size = builder.create_optimization_profile(), bundle.preprocessing.size
     profile.set_shape(bundle.input_name, *((images, size, size, 3) for images in (1, 1, options.max_batch)))
+    if bundle.takes_experts:
+        profile.set_shape(EXPERT_INPUT, (1,), (1,), (options.max_batch,))
     if config.add_optimization_profile(profile) < 0:
         raise trt.failure("take the batch profile", "Export the bundle again.")
     timing_cache = config.create_timing_cache(timings)

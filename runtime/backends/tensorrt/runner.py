@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
+from mote_edge.runtime.backends.runner import EXPERT_INPUT, BackendError, RunnerOptions, in_batches
 from mote_edge.runtime.backends.tensorrt.cuda import Cuda, CudaError
 from mote_edge.runtime.backends.tensorrt.library import TensorRt, holding_interrupts
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.arrays import join_arrays
-from mote_edge.runtime.system.types import Arrays, Pixels
+from mote_edge.runtime.system.types import Arrays, Integers, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class TensorRtRunner:
     def __init__(
         self, trt: TensorRt, cuda: Cuda, engine: bytes, bundle: Bundle, options: RunnerOptions
     ) -> None:
-        self.max_batch = options.max_batch
+        self.max_batch, self.precision, self._input = options.max_batch, bundle.precision, bundle.input_name
         self._trt, self._cuda = trt, cuda
         self._runtime: Any = None
         self._engine: Any = None
@@ -52,7 +52,9 @@ class TensorRtRunner:
             self._stream = cuda.call("cudaStreamCreateWithFlags", cuda.api.cudaStreamNonBlocking)
             self._held.callback(self._release, "cudaStreamDestroy", self._stream)
             self._share_scratch()
-            self._input = self._allocate(bundle.input_name, np.uint8)
+            self._inputs = {self._input: self._allocate(self._input, np.uint8)}
+            if bundle.takes_experts:
+                self._inputs[EXPERT_INPUT] = self._allocate(EXPERT_INPUT, np.int32)
             self._outputs = {
                 name: self._allocate(own, np.float32) for name, own in bundle.output_names.items()
             }
@@ -61,11 +63,12 @@ class TensorRtRunner:
             self.close()
             raise
 
-    def run(self, pixels: Pixels) -> Arrays:
+    def run(self, pixels: Pixels, experts: Integers | None = None) -> Arrays:
         if self._closed:  # its arrays would point at freed memory
             raise BackendError("this runner is closed. Open a new one.")
-        starts = range(0, len(pixels), self.max_batch)
-        return join_arrays([self._run_batch(pixels[start : start + self.max_batch]) for start in starts])
+        return join_arrays(
+            list(map(self._run_batch, in_batches(self._input, pixels, experts, self.max_batch)))
+        )
 
     def time_stages(self, pixels: Pixels) -> dict[str, float]:
         """Events time the plain calls, as they cannot be read from inside a CUDA graph."""
@@ -104,7 +107,9 @@ class TensorRtRunner:
             self._contexts[images] = self._engine.create_execution_context(strategy.USER_MANAGED)
             if self._contexts[images] is None:
                 raise self._trt.failure("make room to run the engine", _RESTART)
-            if not self._contexts[images].set_input_shape(bundle.input_name, (images, size, size, 3)):
+            shapes: dict[str, tuple[int, ...]] = {bundle.input_name: (images, size, size, 3)}
+            shapes |= {EXPERT_INPUT: (images,)} if bundle.takes_experts else {}
+            if not all(map(self._contexts[images].set_input_shape, shapes, shapes.values())):
                 raise self._trt.failure(f"take a batch of {images}", _RESTART)
 
     def _share_scratch(self) -> None:
@@ -130,9 +135,10 @@ class TensorRtRunner:
         self._held.callback(self._release, "cudaFree", address)
         return address
 
-    def _run_batch(self, pixels: Pixels) -> Arrays:
-        images = len(pixels)
-        self._input.array[:images] = pixels
+    def _run_batch(self, inputs: Arrays) -> Arrays:
+        images = len(inputs[self._input])
+        for name, buffer in self._inputs.items():
+            buffer.array[:images] = inputs[name]
         if images in self._graphs:
             self._cuda.call("cudaGraphLaunch", self._graphs[images], self._stream)
         else:
@@ -152,7 +158,8 @@ class TensorRtRunner:
             )
 
         mark()
-        copy(self._input, self._input.device, self._input.host, kinds.cudaMemcpyHostToDevice)
+        for buffer in self._inputs.values():
+            copy(buffer, buffer.device, buffer.host, kinds.cudaMemcpyHostToDevice)
         mark()
         if not self._contexts[images].execute_async_v3(int(self._stream)):
             raise self._trt.failure("run the engine", _RESTART)

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -43,6 +44,8 @@ class Timing:
     """From a decoded frame to its label."""
     stages_ms: dict[str, float]
     """Each stage's median. Decoding comes before the latency."""
+    stage_shares: dict[str, float]
+    """Of the frames that ended at the small pass, at the full one, and at an expert."""
     fps: float
     fps_by_batch: dict[int, float]
     start_up_ms: float | None
@@ -58,19 +61,24 @@ class FrameTime(NamedTuple):
     resize: float
     engine: float
     fusion: float
+    last_stage: str
+
+    @property
+    def total(self) -> float:
+        return self.resize + self.engine + self.fusion
 
 
 def benchmark(
     pipelines: Sequence[Pipeline], frames: int, batches: Sequence[int], photos: Sequence[Path] = ()
 ) -> list[Timing]:
-    """Time `photos`, the same for each pipeline, or else a drawn frame."""
+    """Time `photos`, the same for each pipeline, or else a drawn frame that takes every stage."""
     picture, extra = read_image(photos[0]) if photos else camera_frame(), min(frames, _MOST_EXTRA_TURNS)
     batches = sorted(set(batches))
 
     def all_in_turns(title: str, batch: int, turns: int, warm_up: int) -> list[list[FrameTime]]:
         def job(pipeline: Pipeline) -> Callable[[], FrameTime]:
             pictures = map(read_image, itertools.cycle(photos)) if photos else itertools.repeat(picture)
-            return lambda: time_frames(pipeline, list(itertools.islice(pictures, batch)))
+            return lambda: time_frames(pipeline, list(itertools.islice(pictures, batch)), worst=not photos)
 
         jobs = list(map(job, pipelines))
         return [each[warm_up:] for each in in_turns(title, jobs, [warm_up + turns] * len(jobs))]
@@ -84,7 +92,7 @@ def benchmark(
     decode = float(np.median([timed(decoding)[1] for _ in range(extra)]))
     timings = []
     for place, pipeline in enumerate(pipelines):
-        resize, engine, fusion = np.median(single[place], axis=0).tolist()
+        resize, engine, fusion = np.median([each[:3] for each in single[place]], axis=0).tolist()
         on_device = _device_stages(pipeline, picture, extra) or {"upload": 0.0, "engine": engine}
         stages = {"decode": decode, "resize": resize, **on_device, "fusion": fusion}
         rates = {batch: _rate(times[place], batch) for batch, times in by_batch.items()}
@@ -107,10 +115,11 @@ def timed(job: Callable[[], _T]) -> tuple[_T, float]:
     return job(), 1000 * (time.perf_counter() - start)
 
 
-def time_frames(pipeline: Pipeline, pictures: Sequence[Picture]) -> FrameTime:
-    pixels, resize = timed(lambda: pipeline.resize(pictures))
-    features, engine = timed(lambda: pipeline.runner.run(pixels))
-    return FrameTime(resize, engine, timed(lambda: pipeline.decide(features))[1])
+def time_frames(pipeline: Pipeline, pictures: Sequence[Picture], *, worst: bool = True) -> FrameTime:
+    (pixels, resize), before = timed(lambda: pipeline.resize(pictures)), pipeline.runners.busy_s
+    answers, rest = timed(lambda: pipeline.stages.answers(pictures, pixels, worst=worst))
+    engine = 1000 * (pipeline.runners.busy_s - before)
+    return FrameTime(resize, engine, rest - engine, answers[0].stage)
 
 
 def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
@@ -126,27 +135,29 @@ def _device_stages(pipeline: Pipeline, picture: Picture, turns: int) -> dict[str
 
 
 def _rate(times: Sequence[FrameTime], batch: int) -> float:
-    return round(1000 * batch * len(times) / float(np.sum(times)), 2)
+    return round(1000 * batch * len(times) / sum(each.total for each in times), 2)
 
 
 def _summarise(
     pipeline: Pipeline, times: Sequence[FrameTime], stages: dict[str, float], rates: dict[int, float]
 ) -> Timing:
     bundle, start_up = pipeline.bundle, measure_start_up(pipeline)
+    taken = Counter(each.last_stage for each in times)
     return Timing(
         bundle=bundle.id,
         path=str(bundle.folder),
         backend=pipeline.backend,
-        precision=bundle.precision,
+        precision=pipeline.runner.precision,
         experts=len(with_experts(bundle.tasks)),
-        expert_kind=bundle.expert_kind,
+        expert_kind="routed" if bundle.routed else bundle.expert_kind,
         tasks=len(bundle.tasks),
         classes=len(pipeline.classes),
         size=bundle.preprocessing.size,
         threads=pipeline.threads,
         frames=len(times),
-        latency_ms=percentiles(list(map(sum, times))),
+        latency_ms=percentiles([each.total for each in times]),
         stages_ms={stage: round(value, 3) for stage, value in stages.items()},
+        stage_shares={stage: round(taken[stage] / len(times), 4) for stage in ("small", "full", "expert")},
         fps=_rate(times, 1),
         fps_by_batch=rates,
         start_up_ms=start_up.milliseconds if start_up else None,

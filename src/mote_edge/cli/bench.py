@@ -108,7 +108,7 @@ def _text(timings: Sequence[Timing], machine: dict[str, Any], images: Path | Non
         (
             _hardware(timings[0], machine),
             ", ".join((f"Python {machine['python']}", *versions)),
-            f"{count(timings[0].frames, 'frame')} of {images or '1280 x 720'}\n",
+            f"{count(timings[0].frames, 'frame')} of {images or '1280 x 720, each through every stage'}\n",
             table([[title, *(column.get(title, "-") for column in columns)] for title in titles]),
             f"\npeak memory of the whole benchmark: {timings[-1].peak_memory_mb:.0f} MB",
         )
@@ -126,6 +126,7 @@ def _column(timing: Timing) -> dict[str, str]:
             f"{'before that' if name == 'decode' else 'stage'}: {name}": f"{value:.1f} ms"
             for name, value in timing.stages_ms.items()
         },
+        **{f"frames that end at: {name}": f"{share:.0%}" for name, share in timing.stage_shares.items()},
         **{f"frames a second, batch {size}": f"{rate:.1f}" for size, rate in timing.fps_by_batch.items()},
     }
     if timing.start_up_ms is not None:

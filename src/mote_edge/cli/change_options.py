@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import add_model, next_step
+from mote_edge.cli.options import PRECISIONS, add_model, next_step
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import say
 from mote_edge.runtime.system.wording import count
@@ -22,7 +22,7 @@ def add_change(parser: ArgumentParser) -> None:
     group.add_argument("--export", type=Path, metavar="BUNDLE", help="then write the model's bundle here")
     group.add_argument(
         "--precision",
-        choices=("fp32", "fp16", "int8"),
+        choices=PRECISIONS,
         help="default: that of the bundle there, of the preset, or fp32",
     )
     group.add_argument("--sign", type=Path, metavar="KEY", help="sign it with this private Ed25519 key (PEM)")

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
+from mote_edge.cli.options import DEFAULT_BUNDLE, PRECISIONS, add_bundle, add_model, next_step, whole_number
 from mote_edge.cli.recipe_flags import add_preset, add_rule
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import count, some
@@ -29,8 +29,8 @@ def configure(parser: ArgumentParser) -> None:
     )
     build.add_argument(
         "--precision",
-        choices=("fp32", "fp16", "int8"),
-        help="int8 is for CPUs and fp16 for GPUs (default: fp32, or that of the model's preset)",
+        choices=PRECISIONS,
+        help="auto is fp32 that a CPU runs in int8; fp16 is for GPUs (default: that of the model's preset)",
     )
     add_preset(build, "take this preset's precision; the model must have its size")
     add_rule(build)
@@ -78,13 +78,15 @@ def _build(arguments: Namespace) -> None:
     exported = Exporter(arguments.bundle, *asked, keep=False).export(model, arguments.tasks)
     bundle = exported.bundle
     classes = count(sum(len(task.classes) for task in bundle.tasks), "class")
-    experts = count(len(with_experts(bundle.tasks)), f"{bundle.expert_kind} expert")
+    experts = count(
+        len(with_experts(bundle.tasks)), f"{'routed' if bundle.routed else bundle.expert_kind} expert"
+    )
     size = f"{exported.bytes / 1e6:.1f} MB{', signed' if arguments.sign else ''}"
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")
     if bundle.precision == "int8":
         print("int8 is for CPUs, and needs no engine.")
-    elif reason := _build_engine(bundle):
+    elif reason := _build_engines(bundle):
         print(f"no engine was built here, as {reason.cause}; a CPU needs none.")
         command = shlex.join(["mote-edge", "export", "engine", str(bundle.folder)])
         print(f"On an NVIDIA device, copy the bundle over and run: {command}")
@@ -100,7 +102,12 @@ def _update(arguments: Namespace) -> None:
     print(f"wrote {arguments.out}: {packed.bytes / 1e6:.2f} MB, {what} {packed.bundle.id}, {signed}")
     if packed.base and packed.base.manifest == packed.bundle.manifest:
         print("The two bundles are the same, so it changes nothing.")
-    if packed.base and packed.base.manifest["backbone"]["file"] != packed.bundle.manifest["backbone"]["file"]:
+    weights = packed.bundle.manifest["backbone"]["file"]
+    if (
+        packed.base
+        and packed.bytes > packed.bundle.manifest["files"][weights]["bytes"] / 2
+        and weights not in packed.base.manifest["files"]
+    ):
         print("It is large because the two bundles differ in their precision or backbone.")
     print(f"Next, on the device: {shlex.join(['mote-edge', 'install', arguments.out.name])} --bundle DIR")
 
@@ -125,26 +132,24 @@ def _taught(arguments: Namespace) -> None:
 
 def _engine(arguments: Namespace) -> None:
     from mote_edge.runtime.store.bundle import Bundle
-    from mote_edge.runtime.store.object_graphs import object_graph
 
     bundle = Bundle.open(arguments.folder or arguments.bundle)
-    for graph in (
-        bundle,
-        *([object_graph(bundle, "dense"), object_graph(bundle, "close")] if arguments.find else ()),
-    ):
-        if reason := _build_engine(graph):
-            raise MoteError(f"cannot build an engine: {reason}")
+    if reason := _build_engines(bundle, find=arguments.find):
+        raise MoteError(f"cannot build an engine: {reason}")
 
 
-def _build_engine(bundle: Bundle) -> UnavailableError | None:
-    """Build a bundle's engine, or give the reason why that is not for this machine."""
+def _build_engines(bundle: Bundle, *, find: bool = False) -> UnavailableError | None:
+    """Build an engine for each pass, or give the reason why that is not for this machine."""
     from mote_edge.runtime.backends.choice import TENSORRT
     from mote_edge.runtime.backends.runner import RunnerOptions, UnavailableError
     from mote_edge.runtime.backends.tensorrt.engine import cache_engine
+    from mote_edge.runtime.serving.finding import object_passes
 
     try:
         TENSORRT.check(bundle)
     except UnavailableError as reason:
         return reason
-    print(f"the engine passed its self-test: {cache_engine(bundle, RunnerOptions())}")
+    labelling = (bundle.for_pass(name) for name in ("small", "experts") if name in bundle.passes)
+    for graph in (bundle, *labelling, *(object_passes(bundle) if find else ())):
+        print(f"the engine passed its self-test: {cache_engine(graph, RunnerOptions())}")
     return None

@@ -76,11 +76,14 @@ class WebServer(Output):
         connect = runner.server
         assert connect is not None
 
-        def accept() -> web.RequestHandler:
+        def make_room() -> None:
             present = [each for each in connect.connections if each.transport]
             idle = (each for each in present if each not in self._busy)
             for oldest in islice(idle, max(0, len(present) + 1 - MOST_CONNECTIONS)):
                 oldest.force_close()
+
+        def accept() -> web.RequestHandler:
+            self._loop.call_soon(make_room)  # by when the earlier ones of a burst are connections too
             return connect()
 
         server = await self._loop.create_server(accept, sock=listener, backlog=128)

@@ -1,0 +1,48 @@
+"""The passes on a small picture: the cascade's first stage, and the experts to which a picture is routed."""
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from mote_edge.export.builder import WeightsFile
+from mote_edge.export.graph import Branch
+from mote_edge.export.transformer import Transformer
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.runtime.backends.runner import EXPERT_INPUT
+
+
+class SmallGraph(Transformer):
+    """It gives what the descriptor is made of: the class token, and then the centre means."""
+
+    def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
+        super().__init__(backbone, precision, weights)
+        g, entering = self._g, self._entering(backbone.depth - 1)
+        class_token, _ = self._plain_block(entering[-1], backbone.depth - 1, 1)
+        centred = g.constant(backbone.patch_weights(0, centred=True)[None, None], np.float32)
+        summary = [
+            self._exact.norm_in_float32(class_token, backbone.weights.last_norm),
+            *(g.op("MatMul", centred, self._patches(entering[index])) for index in backbone.centre_blocks),
+        ]
+        self._output("small", g.op("Concat", *summary, axis=1), len(summary))
+
+
+class ExpertGraph(Transformer):
+    """Each image goes through the full expert that comes with it, so their number costs nothing."""
+
+    def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile, branch: Branch) -> None:
+        super().__init__(backbone, precision, weights)
+        g, bank = self._g, branch.bank
+        self._inputs.append(helper.make_tensor_value_info(EXPERT_INPUT, TensorProto.INT32, ["batch"]))
+        rows = g.op("Gather", g.whole_file("adapters", bank.rows, branch.file), EXPERT_INPUT)
+        sizes = [height * width for height, width in bank.shapes] * bank.blocks
+        parts = iter(g.op_with_outputs("Split", len(sizes), rows, g.constant(sizes), axis=1))
+        x = self._embed()
+        for index in range(backbone.depth):
+            # TensorRT 10 miscomputes one matrix-vector product after another, so two rows go on at the end.
+            out, h = self._plain_block(x, index, backbone.tokens if index < backbone.depth - 1 else 2)
+            down, down_bias, up, up_bias = (g.reshape(next(parts), -1, *shape) for shape in bank.shapes)
+            read = h if branch.placement == "parallel" else out
+            hidden = g.op("Relu", g.op("Add", g.op("MatMul", read, down), down_bias))
+            x = g.op("Add", out, g.op("Add", g.op("MatMul", hidden, up), up_bias))
+        self._output(
+            "experts", self._exact.norm_in_float32(g.slice(x, 1, 0, 1), backbone.weights.last_norm), 1
+        )

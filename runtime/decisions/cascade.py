@@ -1,0 +1,24 @@
+"""When the small pass's answer stands, and what it adds to the full pass's when it does not."""
+
+from collections.abc import Collection
+
+from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.system.types import Floats
+
+MOST_CASCADED_CLASSES = 2048
+"""Among more, the small pass is seldom sure, and its rows would only take memory."""
+
+_SURE = 0.8
+_SURER_THAN_AN_EXPERT = 0.9
+_SURELY_UNKNOWN = 0.02
+_SMALL_SHARE = 0.25
+
+
+def settles(answer: Prediction, tasks_with_experts: Collection[str]) -> bool:
+    if answer.state == "unknown":
+        return answer.confidence < _SURELY_UNKNOWN
+    return answer.confidence >= (_SURER_THAN_AN_EXPERT if answer.task in tasks_with_experts else _SURE)
+
+
+def mixed_scores(small: Floats, full: Floats) -> Floats:
+    return _SMALL_SHARE * small + (1 - _SMALL_SHARE) * full

@@ -1,0 +1,70 @@
+"""Training one adapter for a model's next task."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.network import Network
+from mote_edge.models.recipe import Recipe
+from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.features import unit
+from mote_edge.runtime.system.progress import Advance
+from mote_edge.runtime.system.types import Floats
+from mote_edge.train.compute import Compute
+from mote_edge.train.data.checking import ClassPhotos
+from mote_edge.train.data.loading import Loader, View
+from mote_edge.train.features import Extractor
+from mote_edge.train.fit.adapter import FitJob, fitting_work, photos_drawn
+from mote_edge.train.fit.distributed import fit_together
+
+_ROUGH_PHOTOS = 6
+
+
+@dataclass(frozen=True)
+class Fitter:
+    extractor: Extractor
+    model: Model
+    compute: Compute
+    seed: int
+
+    def work(self, recipe: Recipe, classes: ClassPhotos) -> float:
+        """Estimate what `fit` will report as done. With a cascade, adapters train at half the size."""
+        backbone = self.extractor.network.backbone
+        work = fitting_work(backbone, recipe, photos_drawn(recipe, classes.values()))
+        return work / 4 if backbone.has_small_pass else work
+
+    def fit(
+        self,
+        recipe: Recipe,
+        classes: ClassPhotos,
+        training: ClassPhotos,
+        advance: Advance,
+        on: tuple[Network, Loader],
+        *,
+        from_means: bool = False,
+    ) -> tuple[Adapters, dict[str, Floats]]:
+        """Train on the `training` part of a task. Give the adapter, and its head's row for each class."""
+        tasks = self.model.tasks
+        seed = int(np.random.SeedSequence([self.seed, len(tasks)]).generate_state(1)[0])
+        paths = [[photo.path for photo in photos] for photos in training.values()]
+        job = FitJob(
+            recipe, paths, seed, self.model.adapters(tasks), _rough_means(paths, *on) if from_means else None
+        )
+        reported = fitting_work(on[0].backbone, recipe, photos_drawn(recipe, paths))
+        scale = self.work(recipe, classes) / (reported or 1)
+        adapter, head = fit_together(*on, job, self.compute, lambda done: advance(done * scale))
+        return adapter, dict(zip(training, head, strict=True))
+
+
+def _rough_means(classes: Sequence[Sequence[Path]], network: Network, loader: Loader) -> Floats:
+    """Give a head to start from, since a random one would pull an adapter about."""
+    means = []
+    for paths in classes:
+        batches = loader.batches(list(map(View, paths[:: math.ceil(len(paths) / _ROUGH_PHOTOS)])))
+        tokens = [network.frozen(each).features.class_token for each in batches]
+        means.append(np.concatenate(tokens).mean(axis=0))
+    return unit(np.stack(means))

@@ -1,0 +1,123 @@
+"""Routed experts: a task gets a full one only where its held-out photos show a gain."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence, Sized
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.recipe import Recipe
+from mote_edge.runtime.classes.catalogue import KnownClass, Task
+from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.system.progress import progress
+from mote_edge.runtime.system.types import Integers
+from mote_edge.runtime.system.wording import count
+from mote_edge.train.data.checking import ClassPhotos
+from mote_edge.train.data.held_out import Split
+from mote_edge.train.fit.adapter import photos_drawn
+from mote_edge.train.fitter import Fitter
+from mote_edge.train.rows import summarise_class
+
+Rows = tuple[Statistics, Statistics]
+"""Of all of a task's photos, and of those not held out."""
+
+_VIEWS_AN_EPOCH = 200
+_LEAST_PHOTOS = 8
+"""That a class brings, where there are many."""
+_FEWEST_MISTAKES = 2
+_LEAST_ERROR = 0.05
+
+
+class _Score(NamedTuple):
+    """Of held-out photos, among their own task's classes."""
+
+    right: int
+    photos: int
+    log_loss: float
+
+    @classmethod
+    def of(
+        cls,
+        classes: Collection[KnownClass],
+        rows: Statistics,
+        features: Features,
+        labels: Integers,
+        *,
+        expert: bool,
+    ) -> _Score:
+        rule = Rule.named("routed")
+        knowledge = Knowledge.of([Task(0, "", tuple(classes), "own" if expert else None, ())], rows)
+        scores = rule.scorer(knowledge)(features).scores
+        chances = rule.confidence(knowledge).shares(scores)[np.arange(len(labels)), labels]
+        return cls(int((scores.argmax(axis=1) == labels).sum()), len(labels), -np.log(chances + 1e-3).mean())
+
+    @property
+    def leaves_room(self) -> bool:
+        return self.photos - self.right >= max(_FEWEST_MISTAKES, _LEAST_ERROR * self.photos)
+
+    def beats(self, other: _Score) -> bool:
+        """One more right photo could be chance, so the true classes' chances must rise too."""
+        return self.right > other.right and self.log_loss < other.log_loss
+
+
+def try_expert(
+    fitter: Fitter,
+    recipe: Recipe,
+    known: Sequence[KnownClass],
+    classes: ClassPhotos,
+    split: Split,
+    rows: Rows,
+) -> tuple[Adapters | None, Rows, str]:
+    """Train an expert if the held-out photos leave room for one. Give it if they gain, the rows, and why."""
+    if not split.held_out:
+        return None, rows, "has prototypes alone: there are too few photos to tell whether an expert helps"
+    held_out = [split.held_out.get(each.name, []) for each in known]
+    photos, labels = list(chain(*held_out)), np.arange(len(known)).repeat(list(map(len, held_out)))
+    frozen = fitter.extractor.features(photos, None, lambda _: None)
+    before = _Score.of(known, rows[1], frozen, labels, expert=False)
+    measured = f"among its own classes, {before.right} of {count(before.photos, 'held-out photo')} are right"
+    if not before.leaves_room:
+        return None, rows, f"needs no expert: {measured}"
+    recipe, training = _expert_recipe(recipe, split.training.values()), split.training
+    with progress("training an expert", fitter.work(recipe, training)) as advance:
+        adapter, _ = fitter.fit(
+            recipe, training, training, advance, fitter.extractor.of_experts, from_means=True
+        )
+    extract = partial(fitter.extractor.under_expert, adapter=adapter)
+    summaries = (
+        summarise_class(each.id, classes[each.name], extract, recipe, aside)
+        for each, aside in zip(known, held_out, strict=True)
+    )
+    own = map(Statistics.join, zip(*summaries, strict=True))
+    whole, spared = (replace(old, expert=new.expert) for old, new in zip(rows, own, strict=True))
+    after = _Score.of(known, spared, frozen._replace(experts=extract(photos).experts), labels, expert=True)
+    measured += f" without it, and {after.right} with it"
+    if after.beats(before):
+        return adapter, (whole, spared), f"has an expert: {measured}"
+    return None, rows, f"has prototypes alone, as an expert gained too little: {measured}"
+
+
+def _expert_recipe(recipe: Recipe, classes: Collection[Sized]) -> Recipe:
+    """It sees about as many views however many photos there are: few photos need no less training."""
+    recipe = recipe.changed(
+        most_photos=max(_LEAST_PHOTOS, _VIEWS_AN_EPOCH // len(classes)),
+        least_crop_area=0.6,
+        turn=30.0,
+        mirror="yes" if recipe.sampling.mirror == "yes" else "no",
+    )
+    schedule = replace(
+        recipe.schedule,
+        epochs=math.ceil(recipe.schedule.epochs * _VIEWS_AN_EPOCH / photos_drawn(recipe, classes)),
+        batch_size=max(1, recipe.schedule.batch_size // 2),
+        learning_rate=2 * recipe.schedule.learning_rate,
+    )
+    return replace(recipe, schedule=schedule)
