@@ -1,4 +1,4 @@
-"""Versions 2 and 3 of models and bundles, and 1 of updates. The stored files must never be made again."""
+"""Versions 2 to 4 of models and bundles, and 1 of the rest. The stored files must never be made again."""
 
 import json
 import shutil
@@ -75,3 +75,17 @@ def test_the_calibrated_rule_has_its_own_weight_on_a_model_from_before_it(tmp_pa
     assert Model.open(model).recipe.rule.expert_weight == 0.25
     must("export", "build", "--model", model, "--bundle", tmp_path, "--rule", "calibrated")
     assert manifest(tmp_path)["rule"]["expert_weight"] == 0.1
+
+
+def test_version_4_with_a_cascade_a_routed_expert_a_layer_and_a_taught_file(tmp_path):
+    stored = shutil.copytree(FORMATS / "4", tmp_path / "stored")
+    expected = json.loads((stored / "answers.json").read_text())
+    must("export", "build", "--model", stored / "model", "--bundle", tmp_path / "again")
+    shutil.copytree(stored / "bundle" / ".taught", tmp_path / "again" / ".taught")
+    for folder in (stored / "bundle", tmp_path / "again"):
+        with Classifier(folder) as classifier:
+            answer = classifier.classify(stored / "photo.png")
+        assert {each.label: each.confidence for each in answer.top} == pytest.approx(expected, abs=1e-3)
+        assert answer.experts == ("reds",)
+    must("train", "merge", stored / "till.taught", "--model", stored / "model")
+    assert [known.name for known in Model.open(stored / "model").tasks[-1].classes] == ["green"]

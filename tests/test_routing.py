@@ -1,9 +1,12 @@
 """Experts that a task gets only where they gain, and that run only where a picture calls for them."""
 
 import shutil
+import sys
+import types
 from contextlib import closing
 
 import numpy as np
+import onnx
 import pytest
 
 from mote_edge import Classifier, ModelFolder
@@ -14,6 +17,7 @@ from mote_edge.runtime.backends.runner import RunnerOptions
 from mote_edge.runtime.backends.runners import Runners
 from mote_edge.runtime.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.backends.tensorrt.library import wrap
+from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
 from mote_edge.runtime.classes.features import Features, softmax
 from mote_edge.runtime.classes.statistics import Statistics
@@ -22,8 +26,11 @@ from mote_edge.runtime.decisions.routing import Routing
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.train import routed_expert
+from tests import fake_cuda
 from tests.conftest import must
+from tests.fake_tensorrt import make_tensorrt
 from tests.miniatures import COLOURS, write_photo
+from tests.test_real_engines import OPS_OF_10_3
 
 
 def marked(colour, side, seed):
@@ -111,6 +118,7 @@ def test_the_routed_pass_builds_as_an_engine_from_the_one_onnx_file(root, tmp_pa
     must("export", "build", "--model", root / "model", "--bundle", tmp_path, "--precision", precision)
     assert len(list(tmp_path.glob("*.onnx"))) == 1
     graph = Bundle.open(tmp_path).for_pass("experts")
+    assert {node.op_type for node in onnx.load_from_string(whole_graph(graph)).graph.node} <= OPS_OF_10_3
     assert build_engine(wrap(pytest.importorskip("tensorrt_rtx")), graph, RunnerOptions())[0]
 
 
@@ -194,3 +202,14 @@ def test_an_expert_whose_best_class_is_another_tasks_has_no_say(five_tasks):
     scores = np.array([[0.5, 0.49, *[0.0] * 8]])
     after, kept = five_tasks(scores, lambda images, experts: np.eye(10)[[5]])
     assert (after.tolist(), kept.any()) == (scores.tolist(), False)
+
+
+def test_tensorrt_is_handed_each_images_expert(root, monkeypatch):
+    gpu, photos = fake_cuda.Gpu(), [marked(colour, "left", 500) for colour in ("red", "blue", "red")]
+    monkeypatch.setitem(sys.modules, "cuda.bindings", types.SimpleNamespace(runtime=fake_cuda.Runtime(gpu)))
+    monkeypatch.setitem(sys.modules, "tensorrt", make_tensorrt(gpu, "10.3.0"))
+    found = []
+    for backend in ("tensorrt", "onnxruntime"):
+        with closing(Runners(Bundle.open(root / "bundle"), backend, RunnerOptions(max_batch=2))) as runners:
+            found.append([runners.experts(photos, np.array(order)) for order in ([0, 1, 1], [1, 0, 0])])
+    np.testing.assert_allclose(*found, atol=1e-4)
