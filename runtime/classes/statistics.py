@@ -97,14 +97,15 @@ class Statistics:
         seeds = self.descriptor.variances.astype(np.float32).view(np.uint32).astype(np.uint64) * 0x9E3779B1
         signs = (seeds[:, None] >> np.arange(16, 16 + have, dtype=np.uint64) & 1).astype(np.float32) * 2 - 1
         mixing = signs[:, None] * (np.arange(have) % count == np.arange(count)[:, None])
-        descriptor, expert = (
-            each._replace(directions=(mixing @ each.directions.astype(np.float32)).astype(np.float16))
-            if each.directions.size
-            else each
-            for each in (self.descriptor, self.expert)
-        )
+
+        def mixed(moments: Moments) -> Moments:
+            return moments._replace(
+                directions=(mixing @ moments.directions.astype(np.float32)).astype(np.float16)
+            )
+
+        expert = mixed(self.expert) if self.expert.directions.size else self.expert
         small = self.small and self.small.with_directions(max(1, count // _FEWER_WHEN_SMALL))
-        return replace(self, descriptor=descriptor, expert=expert, small=small)
+        return replace(self, descriptor=mixed(self.descriptor), expert=expert, small=small)
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}

@@ -16,8 +16,7 @@ _NO_SPREAD = 1e-10
 
 
 class Scatter:
-    """The weighted sum of the looks' covariances. After a small change, it is derived from the `earlier`
-    one."""
+    """The weighted sum of the looks' covariances. After a small change, it starts from the `earlier` one."""
 
     def __init__(self, moments: Moments, weights: Integers | Floats, earlier: Scatter | None = None) -> None:
         self.moments, self.weights = moments, weights

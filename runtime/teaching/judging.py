@@ -84,8 +84,7 @@ def too_alike(
 
 
 def losses(before: Combined, after: Combined, experts: int) -> dict[str, tuple[int, int]]:
-    """Give, for each taught class that a change would cost photos, how many of how many that are
-    remembered."""
+    """Give, for each taught class that a change would cost photos, how many of its remembered ones."""
     deciders, lost = [each.decider(Choices()) for each in (before, after)], {}
     for name in before.batches:
         if parts := [

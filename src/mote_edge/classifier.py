@@ -97,8 +97,7 @@ class Classifier:
     def teach(
         self, name: str, images: Image | Iterable[Image], *, background: bool = False, rgb: bool = False
     ) -> Report:
-        """Learn a class, new or known, from some files or arrays. It is kept beside the bundle, and holds at
-        once."""
+        """Learn a class, new or known, from files or arrays. It holds at once, and is kept on the device."""
         one = (
             not isinstance(images, Iterable)
             or isinstance(images, str)

@@ -25,8 +25,7 @@ _ROUNDING = 8
 
 
 def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None = None) -> None:
-    """Make a bundle in a folder that has none. One that is there must have the size of `preset`, if that is
-    given."""
+    """Make a bundle in a folder that has none. One that is there must have the size of any `preset`."""
     settings = preset_named(preset or "accurate")
     if (folder / MANIFEST).exists():
         bundle = Bundle.described(folder, read_manifest_alone(folder, BUNDLE))
@@ -54,8 +53,7 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
 def framed_pipeline(
     folder: Path, setup: Setup, classes: ClassFolders, framing: Framing | None = None
 ) -> Pipeline:
-    """Open a bundle to teach. One that `teach` made takes the framing given, or that which its first photos
-    need."""
+    """Open a bundle to teach. One that `teach` made takes the framing given, or what its photos need."""
     pipeline = Pipeline(folder, setup)
     bundle, present = pipeline.bundle, pipeline.bundle.preprocessing
     if framing is None and not (bundle.tasks or pipeline.combined.layer.batches):

@@ -49,8 +49,7 @@ class _Class(NamedTuple):
 
 
 def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = None) -> Merged:
-    """Extend the model's classes, and add the others as one task with no expert. A model is started if need
-    be."""
+    """Extend known classes, and add the others as one task with no expert, in a new model if need be."""
     files = {path: TaughtFile.read(path) for path in paths}
     with writing(folder):
         model, loaded = _model_for(folder, files[paths[0]], backbone)
@@ -62,11 +61,8 @@ def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = Non
                 "from the pictures that it kept, and run `export taught` again."
             )
         classes = [known for known, _ in classes_of(model.tasks)]
-        columns, seen, repeated = (
-            columns_by_name(classes),
-            {key for known in classes for key in known.batches},
-            0,
-        )
+        columns, repeated = columns_by_name(classes), 0
+        seen = {key for known in classes for key in known.batches}
         given: dict[str, _Rows] = {}
         for file in files.values():
             for place, batch in enumerate(file.batches):

@@ -13,10 +13,8 @@ class CosineLoss(nn.Module):
 
     def __init__(self, network: Network, expert: Experts, classes: int, settings: LossSettings) -> None:
         super().__init__()
-        self._run, self._margin = (
-            network.forward,
-            settings.margin,
-        )  # not a child, so that no process copies it
+        self._run = network.forward  # not a child, so that no process copies it
+        self._margin = settings.margin
         self.expert = expert
         self.head = nn.Parameter(0.02 * torch.randn(classes, network.backbone.width))
         self.scale = nn.Parameter(torch.tensor(settings.cosine_scale), requires_grad=settings.learn_scale)
