@@ -1,7 +1,8 @@
-"""Fine-tune DETR on a scene set's teach/ for a stated time, and score it as benchmarks/finding.py does.
+"""Fine-tune DETR on a scene set's teach/ for some CPU time, and score it as benchmarks/finding.py does.
 
 python benchmarks/detector_peer.py SCENES/food [--minutes 30] [--size 320] [--threads 2] [--pictures N]
 
+Times are summed over the cores.
 It starts from COCO's weights. The ResNet is frozen, and it is shown the same kind of pasted scenes as our
 heads are. A detector learns one more class by training again, so that takes the whole time. Its threshold is
 the best on pasted scenes of teach/.
@@ -86,8 +87,8 @@ def main() -> None:
     rest = [each for each in trained if all(each is not part for part in head)]
     optimiser = torch.optim.AdamW([{"params": rest}, {"params": head}], weight_decay=1e-4)
     model.train()
-    start, steps = time.monotonic(), 0
-    while (done := (time.monotonic() - start) / (60 * options.minutes)) < 1:
+    start, steps = time.process_time(), 0
+    while (done := (time.process_time() - start) / (60 * options.minutes)) < 1:
         for group, rate in zip(optimiser.param_groups, (1e-4, 1e-3), strict=True):
             group["lr"] = rate * min(1, (steps + 1) / 20, 3 * (1 - done))
         batch = [
@@ -102,10 +103,10 @@ def main() -> None:
     checks = [pasted() for _ in range(options.pictures or 40)]
     answers = list(map(detect, checks))
     threshold = max(np.arange(1, 20) / 20, key=lambda each: figures(checks, answers, each).f1)
-    start = time.monotonic()
+    start = time.process_time()
     answers = list(map(detect, test))
     result = {"steps": steps, "minutes": options.minutes, "threshold": threshold}
-    result["ms_per_picture"] = 1000 * (time.monotonic() - start) / len(test)
+    result["ms_per_picture"] = 1000 * (time.process_time() - start) / len(test)
     result |= figures(test, answers, threshold)._asdict() | {"map50": figures(test, answers, 0).map50}
     print(json.dumps(result))
 

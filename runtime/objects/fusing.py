@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.media.boxes import areas, centres, overlaps
+from mote_edge.runtime.media.boxes import areas, centres, overlaps, sizes
 from mote_edge.runtime.objects.heads import suppress
 from mote_edge.runtime.system.types import Floats, Mask
 
@@ -14,6 +14,8 @@ _ZOOMED = 0.65
 """The side of a window in which small things are searched for again."""
 _SMALL = 0.12
 """The side of a square as large as such a thing."""
+_LONGEST = 0.16
+"""In a window, a longer thing is larger than any that was taught, and falls into parts."""
 _MARGIN = 0.015
 _SAME = 0.5
 """An overlap."""
@@ -50,6 +52,6 @@ def fuse(searches: Sequence[Search]) -> tuple[Floats, Floats]:
 
 
 def _sees(window: Floats, boxes: Floats) -> Mask:
-    """A window has no say on a thing that it cuts, or that is large."""
+    """A window has no say on a thing that it cuts, or that is long."""
     clear = ((boxes - window) * (1, 1, -1, -1) > _MARGIN) | (window == WHOLE)
-    return np.asarray(clear.all(axis=1) & ((areas(boxes) < (1.5 * _SMALL) ** 2) | (window == WHOLE).all()))
+    return np.asarray(clear.all(axis=1) & ((sizes(boxes).max(axis=1) < _LONGEST) | (window == WHOLE).all()))
