@@ -79,6 +79,12 @@ def test_a_line_in_a_region_counts_by_direction_in_the_frames_pixels(stream):
     assert frames[14]["objects"][0]["box"] == pytest.approx([87, 39, 109, 61], abs=5)
 
 
+def test_a_stream_ends_with_its_totals(cli, finding_bundle):
+    flags = "--bundle", finding_bundle, "--threads", 1, "--find", "--line", "0.3,0,0.3,1", "--except", "blue"
+    said = cli("stream", "--source", write_belt(Path("belt.mp4"), 40), *flags).err
+    assert "total: 2 (1 green, 1 red), and 1 unknown\n  right: 2 (1 green, 1 red)\n" in said
+
+
 def test_a_still_scene_rests_only_after_what_left_has_counted(stream):
     Path("frames").mkdir()
     for number in range(90):

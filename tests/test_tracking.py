@@ -5,7 +5,7 @@ import pytest
 
 from mote_edge import MoteError
 from mote_edge.runtime.media.boxes import areas, inside
-from mote_edge.runtime.objects.counting import Item, Line, Totals
+from mote_edge.runtime.objects.counting import Line
 from mote_edge.runtime.objects.following import Follower
 from mote_edge.runtime.objects.found import Found
 
@@ -116,7 +116,6 @@ def test_an_item_has_its_time_and_picture_and_a_flicker_is_none():
     script = Script()
     (item,) = walk(Follower(script, pictures=True, first_id=7), script, [0.5] * 21)
     assert (item.id, item.seconds, item.picture.shape) == (7, 2, (20, 20, 3))
-    assert "picture" not in item.as_json()
     assert not walk(Follower(script), script, [0.5] * 2)
 
 
@@ -136,11 +135,3 @@ def test_a_new_model_keeps_the_tracks_and_names_them_again():
 def test_a_bad_line_is_refused(text):
     with pytest.raises(MoteError, match=r"Try 0\.5,0,0\.5,1"):
         Line.parse(text)
-
-
-def test_totals_come_back_from_their_record():
-    totals = Totals()
-    for label, direction in [("a", "up"), (None, None), ("a", "up")]:
-        totals.add(Item(1, label, "known", 0, 1, None, 1, direction))
-    assert Totals.from_json(totals.as_json()) == totals
-    assert (totals.as_json()["total"], totals.counts["a", "up"]) == (3, 2)

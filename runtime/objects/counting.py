@@ -1,9 +1,8 @@
-"""Lines that things cross, and totals by class."""
+"""Lines that things cross, and the items that are counted."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from mote_edge.runtime.media.boxes import centres, sizes
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Floats, Json, Picture
+from mote_edge.runtime.system.types import Floats, Picture
 
 _CLEAR = 0.2
 """A thing is on a side once its centre is this share of its length from the line."""
@@ -78,31 +77,3 @@ class Item:
     direction: str | None = None
     """The way in which it crossed the line, if there is one."""
     picture: Picture | None = field(default=None, repr=False, compare=False)
-
-    def as_json(self) -> Json:
-        fields = {name: value for name, value in vars(self).items() if name != "picture"}
-        return {
-            "event": "item",
-            **fields,
-            "confidence": round(self.confidence, 4),
-            "seconds": round(self.seconds, 3),
-        }
-
-
-@dataclass
-class Totals:
-    """Counts by label and direction. Labels outlive any one model; that of unknown things is None."""
-
-    counts: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
-
-    def add(self, item: Item) -> None:
-        self.counts[item.label, item.direction] += 1
-
-    def as_json(self) -> Json:
-        ordered = sorted(self.counts.items(), key=lambda each: [part or "" for part in each[0]])
-        rows = [{"label": label, "direction": way, "count": number} for (label, way), number in ordered]
-        return {"total": self.counts.total(), "counts": rows}
-
-    @classmethod
-    def from_json(cls, record: Json) -> Totals:
-        return cls(Counter({(row["label"], row["direction"]): int(row["count"]) for row in record["counts"]}))

@@ -65,6 +65,16 @@ class Totals:
             counts = self.of(view)
             return {"total": sum(counts.values()), "counts": counts, **self.items.get(view, {})}
 
+    def in_words(self) -> list[str]:
+        """Give a line for each view whose objects are counted, and one for each of its directions."""
+        lines = []
+        for view in sorted(self.counting):
+            record, where = self.record(view), f" in {view}" * (len(self.counting) > 1)
+            apart = f", and {record['unknown']} unknown" * bool(record["unknown"])
+            lines.append(f"total{where}: {_listed(record['counts'])}{apart}")
+            lines += [f"  {way}: {_listed(counts)}" for way, counts in sorted(record["directions"].items())]
+        return lines
+
 
 def summed(records: Mapping[str, Json]) -> Json:
     """Add up some views' records, and keep each under `views`."""
@@ -83,6 +93,11 @@ def summed(records: Mapping[str, Json]) -> Json:
 
 def _sum(parts: Sequence[Counts]) -> Counts:
     return {label: sum(each.get(label, 0) for each in parts) for label in sorted(set[str]().union(*parts))}
+
+
+def _listed(counts: Counts) -> str:
+    each = ", ".join(f"{number} {label}" for label, number in sorted(counts.items()))
+    return f"{sum(counts.values())} ({each})" if counts else "0"
 
 
 def _one_more(counts: Counts, label: str) -> Counts:

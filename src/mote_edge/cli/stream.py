@@ -150,6 +150,8 @@ def run_service(
             seconds, dropped = time.monotonic() - start, sum(feed.dropped for feed in feeds.all)
             if stream.frames and (dropped or not arguments.json):
                 stack.callback(_summarise, stream.frames, seconds, dropped)
+            if not arguments.json and (totals := shared.totals.in_words()):
+                stack.callback(print, *totals, sep="\n", file=sys.stderr)
 
 
 def _remove_device(wanted: OutputSettings) -> None:
