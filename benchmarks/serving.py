@@ -153,11 +153,12 @@ async def browse(page: str, pages: int, seconds: float) -> int:
         nonlocal refreshes
         async with aiohttp.ClientSession(page.rstrip("/"), timeout=aiohttp.ClientTimeout(3)) as session:
             while True:
-                for path in ("/page/state", "/page/frame?region=camera"):
-                    async with session.get(path) as reply:
-                        await reply.read()
+                async with session.get("/page/state") as reply:
+                    rest = (await reply.json())["rest"]
+                async with session.get("/page/frame?region=camera") as reply:
+                    await reply.read()
                 refreshes += 1
-                await asyncio.sleep(0.15)
+                await asyncio.sleep(0.15 + rest)
 
     tabs = [asyncio.create_task(tab()) for _ in range(pages)]
     await asyncio.sleep(seconds)

@@ -3,6 +3,7 @@
 import json
 import resource
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -266,6 +267,15 @@ def test_the_picture_has_the_regions_outline_unless_the_page_draws_it(server):
     replies = (get(f"{server.page}page/{route}")[1] for route in ("picture?source=camera", "frame"))
     outlined, plain = (decode_image(each, Path("reply"))[8, 28, 1] for each in replies)
     assert outlined > 150 > plain
+
+
+def test_a_crowd_of_pages_is_told_to_rest(server):
+    def rest(_):
+        return json.loads(get(f"{server.page}page/state")[1])["rest"]
+
+    assert rest(0) == 0
+    with ThreadPoolExecutor(50) as pages:
+        assert 2 < max(pages.map(rest, range(50))) <= 8
 
 
 def test_pages_share_a_picture(server, monkeypatch):

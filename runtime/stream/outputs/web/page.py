@@ -22,8 +22,11 @@ from mote_edge.runtime.stream.views import View
 _LONGEST_SIDE = 800
 _REFRESHES_A_SECOND = 20
 """Of one view, by all pages together."""
+_CROWD, _CROWD_SLOWING = 8, 3
+"""With more pages than this in the queue, all together refresh this many times less often."""
 _LONGEST_WAIT_S = 2.0
-"""After three, a page says that its link is slow."""
+"""After three, a page says that its link is slow. It spends the rest of its turn before it asks again."""
+_LONGEST_TURN_S = 10.0
 _REST = 25
 """A picture is reused for this many times as long as it took to draw, or for half a page's wait."""
 _RECENT = 12
@@ -65,8 +68,9 @@ class Page:
     async def _state(self, _: web.Request) -> web.Response:
         """All that a page asks again and again. The rest it asks when `version` or `sequence` changes."""
         now, boards = time.monotonic(), self._shared.boards.values()
-        wait = min(max(0, self._next_refresh - now), _LONGEST_WAIT_S)
-        self._next_refresh = now + wait + max(1, len(boards)) / _REFRESHES_A_SECOND
+        turn = min(max(0, self._next_refresh - now), _LONGEST_TURN_S)
+        wait, step = min(turn, _LONGEST_WAIT_S), max(1, len(boards)) / _REFRESHES_A_SECOND
+        self._next_refresh = now + turn + (step * _CROWD_SLOWING if turn > _CROWD * step else step)
         await asyncio.sleep(wait)
         serving = self._shared.model.serving
         pipeline = serving.pipeline if serving else None
@@ -78,6 +82,7 @@ class Page:
                     {**board.card(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
                     for board in boards
                 ],
+                "rest": turn - wait,
                 "find": finds,
                 "fault": self._shared.model.fault,
                 "teach": self._teach,

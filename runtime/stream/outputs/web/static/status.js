@@ -30,6 +30,7 @@ export async function follow() {
         status = await get("page/state", { seconds: DOWN_S });
         showLink(performance.now() - start > 1000 * SLOW_S ? "slow" : null);
         rest = status.views.length && document.body.dataset.tab.match(/live|teach/) ? 150 : 1000;
+        rest += 1000 * status.rest; // while many pages are open
       } catch {
         status = { ...status, views: [], down: true };
         showLink("down");
