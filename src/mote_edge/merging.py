@@ -11,6 +11,7 @@ import numpy as np
 from mote_edge.export.reference import reference_outputs
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.presets import PRESETS
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.batches import with_batches
@@ -101,7 +102,8 @@ def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Mo
         return model, model.load_backbone(backbone)
     preprocessing, (spec, weights) = preprocessing_in(file.space), find_backbone(backbone or file.backbone)
     recipe = RECIPES["default"].changed(framing=preprocessing.framing)
-    model = Model(folder, spec, preprocessing.size, recipe, precision="auto")
+    precision = next((each.precision for each in PRESETS.values() if each.size == preprocessing.size), "auto")
+    model = Model(folder, spec, preprocessing.size, recipe, precision=precision)
     return model, Backbone(spec, weights, model.size, model.recipe.reading)
 
 
