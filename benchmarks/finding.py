@@ -1,13 +1,12 @@
 """Finding and counting, on scene sets with teach/ and test/, on composed belts, and on a video of bottles.
 
-python benchmarks/finding.py scenes SCENES/food [--validate] [--guess] [--once] [--untaught 3] [--tiles 2]
+python benchmarks/finding.py scenes SCENES/food [--validate] [--guess] [--untaught 3] [--tiles 2]
 python benchmarks/finding.py belt SCENES/food [--items 200]
 python benchmarks/finding.py bottles bottle-detection.mp4
 python benchmarks/finding.py speed SCENES/chess
 
 --validate tests on scenes pasted from the last 30% of teach/, having taught from the rest.
 --guess withholds the boxes. A class that is in every picture (food's coin) is not taught or scored.
---once searches each picture once, as a frame of a stream is.
 --untaught N leaves every Nth class out. --keep FOLDER reuses the graphs and classes of an earlier run.
 """
 
@@ -31,7 +30,7 @@ from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.runtime.media.box_folders import Scene, boxed_photos, read_scenes
 from mote_edge.runtime.media.boxes import overlaps
 from mote_edge.runtime.objects.counting import Line
-from mote_edge.runtime.objects.finder import LIKELY, WEAKEST, Finder, ObjectClass
+from mote_edge.runtime.objects.finder import WEAKEST, Finder, ObjectClass
 from mote_edge.runtime.objects.following import Follower
 from mote_edge.runtime.objects.guessing import guess_boxes
 from mote_edge.runtime.objects.passes import CLOSE_SIDE, DENSE_SIDE, Passes
@@ -140,8 +139,6 @@ def scenes(options: argparse.Namespace, passes: Passes) -> dict:
         test = [only(scene, {each.name for each in classes}) for scene in test]
     left_out = {each.name for each in classes[:: options.untaught]} if options.untaught else set()
     finder = Finder([each for each in classes if each.name not in left_out], passes, options.tiles)
-    if options.once:
-        finder.search = lambda picture: finder.locate(picture, LIKELY)[:2]
     answers, states = [finder.find(scene.picture) for scene in test], Counter()
     for found, scene in zip(answers, test, strict=True):
         for name, fits in zip(scene.names, overlaps(scene.boxes, found.boxes), strict=True):
@@ -259,7 +256,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--precision", choices=("fp32", "int8"), default="int8")
     parser.add_argument("--keep", type=Path)
-    for flag in ("--validate", "--guess", "--once"):
+    for flag in ("--validate", "--guess"):
         parser.add_argument(flag, action="store_true")
     for flag, default in (
         ("--untaught", 0),

@@ -17,7 +17,6 @@ from mote_edge.runtime.media.boxes import Boxed, overlaps
 from mote_edge.runtime.objects.colours import colours
 from mote_edge.runtime.objects.finder import Finder, ObjectClass
 from mote_edge.runtime.objects.following import Follower
-from mote_edge.runtime.objects.fusing import WHOLE, Search, fuse, windows_for
 from mote_edge.runtime.objects.guessing import guess_boxes
 from mote_edge.runtime.objects.marks import Marks, joined, remembered
 from mote_edge.runtime.objects.passes import Passes
@@ -241,18 +240,6 @@ def test_kept_tokens_have_no_places_and_batches_share_the_room():
     assert np.array_equal(first["view_signs"], remembered(tokens[:, ::-1])["view_signs"])
     means = joined(first, second, 0.25)["view_means"]
     assert [(means == each["view_means"]).all(axis=(1, 2)).sum() for each in (first, second)] == [30, 10]
-
-
-def test_searches_are_averaged_and_a_window_has_no_say_on_what_it_cannot_see():
-    small, cut, large, doubtful = boxes = np.array(
-        [[0.1, 0.1, 0.2, 0.2], [0.6, 0.1, 0.7, 0.2], [0.1, 0.3, 0.5, 0.6], [0.3, 0.1, 0.4, 0.2]]
-    )
-    (window,) = windows_for(np.array([small, large + 0.4]))
-    assert window.tolist() == [0, 0, 0.65, 0.65]
-    closer = Search(window, np.array([small + 0.01, cut.clip(0, 0.65)]), np.array([0.6, 0.9]))
-    fused, strengths = fuse([Search(WHOLE, boxes, np.array([0.6, 0.55, 0.5, 0.45])), closer])
-    assert np.allclose(fused, [small + 0.005, cut, large, doubtful])
-    assert np.allclose(strengths, [0.6, 0.55, 0.5, 0.3])
 
 
 def test_colours_heed_hue_and_not_brightness():

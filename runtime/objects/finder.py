@@ -9,7 +9,6 @@ import numpy as np
 from mote_edge.runtime.classes.features import unit
 from mote_edge.runtime.media.boxes import inside
 from mote_edge.runtime.objects.found import Found, Objects
-from mote_edge.runtime.objects.fusing import WHOLE, Search, fuse, windows_for
 from mote_edge.runtime.objects.heads import Heads, Sums, suppress
 from mote_edge.runtime.objects.naming import Namer
 from mote_edge.runtime.objects.passes import Described, Passes
@@ -21,9 +20,7 @@ from mote_edge.runtime.system.types import Arrays, Floats, Picture
 
 WEAKEST = 0.25
 """The strength of a box that may carry a track on."""
-_HINTED = 0.2
-"""The strength of a box that further passes may bear out."""
-LIKELY = 0.34
+_LIKELY = 0.34
 """The strength of a box that is a thing as often as not."""
 _STRENGTH_WIDTH = 0.08
 
@@ -54,26 +51,9 @@ class Finder:
         self._namer = Namer([each.arrays for each in self.classes])
 
     def find(self, picture: Picture) -> Objects:
-        """Name the things in a lone picture. With no later frame to mend a miss, it is searched again."""
-        boxes, strengths = self.search(picture) if self._tiles == 1 else self.locate(picture, LIKELY)[:2]
+        boxes, strengths, _ = self.locate(picture, _LIKELY)
         rows = zip(boxes, strengths.tolist(), self.describe(picture, boxes), strict=True)
         return Objects(self.name(box, strength, [described]) for box, strength, described in rows)
-
-    def search(self, picture: Picture) -> tuple[Floats, Floats]:
-        """Give boxes and strengths from the picture, its mirror image, and its corners with small things."""
-        extent = np.array(picture.shape[1::-1] * 2)
-        first = Search(WHOLE, *self._heads(self._passes.tokens(picture), _HINTED))
-        boxes, strengths = self._heads(self._passes.tokens(picture[:, ::-1].copy()), _HINTED)
-        searches = [first, Search(WHOLE, np.abs((1, 0, 1, 0) - boxes[:, [2, 1, 0, 3]]), strengths)]
-        for window in windows_for(first.boxes):
-            (x0, y0), (x1, y1) = np.floor((window * extent)[:2]), np.ceil((window * extent)[2:])
-            part = picture[int(y0) : int(y1), int(x0) : int(x1)]
-            boxes, strengths = self._heads(self._passes.tokens(part), _HINTED)
-            searches.append(
-                Search(window, (boxes * ((x1 - x0, y1 - y0) * 2) + (x0, y0) * 2) / extent, strengths)
-            )
-        boxes, strengths = fuse(searches)
-        return boxes[strengths >= LIKELY].clip(0, 1) * extent, strengths[strengths >= LIKELY]
 
     def locate(self, picture: Picture, least: float) -> Located:
         """Give the boxes of at least a strength. With tiles, the whole picture is searched too."""
@@ -101,7 +81,7 @@ class Finder:
     def name(self, box: Floats, strength: float, views: Sequence[Described]) -> Found:
         best, share, familiar = self._namer(views)
         confidence = (
-            share * familiar / (1 + math.exp((LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
+            share * familiar / (1 + math.exp((_LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
         )
         x0, y0, x1, y1 = box.tolist()
         if familiar < 0.5:

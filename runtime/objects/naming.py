@@ -18,7 +18,7 @@ _CLEAR_LEAD = 0.3
 """The marks choose among the best classes, of those whose cosine is within this of the highest."""
 _MARKS_WEIGHT = 0.4
 _SCALE = 12
-_HALF_FAMILIAR = 0.52
+_HALF_FAMILIAR = 0.55
 """How far a thing is along the way from the centre of all classes to its best class."""
 _FEW_CLASSES = 0.2
 """Added to that, divided by the number of classes: what all things share is then less discounted."""
