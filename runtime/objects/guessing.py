@@ -47,9 +47,9 @@ def guess_boxes(pictures: Sequence[Picture], passes: Passes, background: Sequenc
 
 def _discriminants(tokens: Floats, seeds: Floats) -> Floats:
     """Give the ways from the background to each seed, discounting those in which the background varies."""
-    likeness = tokens @ seeds.mean(axis=0)
-    usual = np.median(likeness)
-    ground = tokens[likeness <= usual + _CUT * (likeness.max() - usual)]
+    similarity = tokens @ seeds.mean(axis=0)
+    usual = np.median(similarity)
+    ground = tokens[similarity <= usual + _CUT * (similarity.max() - usual)]
     spread = np.cov(ground.T)
     spread += (_SHRINKAGE * np.trace(spread) / len(spread) + 1e-9) * np.eye(len(spread))
     return np.asarray(np.linalg.solve(spread, (seeds - ground.mean(axis=0)).T).T)
@@ -66,17 +66,17 @@ def _salience(tokens: Floats, attention: Floats, empty: Sequence[Floats]) -> Flo
     return np.asarray(salience / max(float(salience.max()), 1e-20))
 
 
-def _region(likeness: Floats, salience: Floats) -> Floats:
+def _region(similarity: Floats, salience: Floats) -> Floats:
     """Likeness spills over by part of a token, which is much for a small thing, so that is cut higher."""
-    across = len(likeness) * math.sqrt(areas(_patch(likeness, salience, _CUT)))
-    return _patch(likeness, salience, min(0.36 + 0.8 / across, 0.7))
+    across = len(similarity) * math.sqrt(areas(_patch(similarity, salience, _CUT)))
+    return _patch(similarity, salience, min(0.36 + 0.8 / across, 0.7))
 
 
-def _patch(likeness: Floats, salience: Floats, cut: float) -> Floats:
-    """Bound the most salient patch of high likeness, in shares of the sides."""
-    side, usual = _FINER * len(likeness), float(np.median(likeness))
-    fine = cv2.resize(likeness, (side, side))
-    high = fine >= min(usual + cut * (float(likeness.max()) - usual), fine.max())
+def _patch(similarity: Floats, salience: Floats, cut: float) -> Floats:
+    """Bound the most salient patch of high similarity, in shares of the sides."""
+    side, usual = _FINER * len(similarity), float(np.median(similarity))
+    fine = cv2.resize(similarity, (side, side))
+    high = fine >= min(usual + cut * (float(similarity.max()) - usual), fine.max())
     _, patches, bounds, _ = cv2.connectedComponentsWithStats(high.astype(np.uint8), connectivity=4)
     best = 1 + np.bincount(patches.ravel(), cv2.resize(salience, (side, side)).ravel())[1:].argmax()
     x, y, width, height = bounds[best, :4]

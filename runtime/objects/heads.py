@@ -18,7 +18,7 @@ from mote_edge.runtime.system.types import Floats
 _TARGETS = 4
 """Centre-ness in each quarter of a token; or the box's offset and the logs of its size."""
 _NEIGHBOURS = [(y * far, x * far) for far in (1, 2, 3) for y in (-1, 0, 1) for x in (-1, 0, 1) if x or y]
-_LIKENESS_WEIGHT = 0.3
+_SIMILARITY_WEIGHT = 0.3
 _CENTRE_SPREAD = 0.22
 """The standard deviation of centre-ness, as a share of a box's side."""
 _RIDGE = 1e-5
@@ -127,15 +127,15 @@ def _solve(sums: Floats, inputs: int) -> Floats:
 
 
 def _inputs(tokens: Floats) -> Floats:
-    """Each token, its likeness to those around it, which shows where a thing ends, and a one."""
+    """Each token, its similarity to those around it, which shows where a thing ends, and a one."""
     side, tokens = math.isqrt(len(tokens)), unit(tokens)
     grid = tokens.reshape(side, side, -1)
     padded = np.pad(grid, ((3, 3), (3, 3), (0, 0)))
-    likeness = [
+    similarity = [
         np.einsum("yxw,yxw->yx", grid, padded[3 + y :, 3 + x :][:side, :side]) for y, x in _NEIGHBOURS
     ]
     return np.hstack(
-        [tokens, _LIKENESS_WEIGHT * np.reshape(likeness, (-1, side**2)).T, np.ones_like(tokens[:, :1])]
+        [tokens, _SIMILARITY_WEIGHT * np.reshape(similarity, (-1, side**2)).T, np.ones_like(tokens[:, :1])]
     )
 
 
