@@ -8,7 +8,7 @@ from mote_edge.runtime.system.types import Floats
 MOST_CASCADED_CLASSES = 2048
 """Among more, the small pass is seldom sure, and its rows would only take memory."""
 
-_SURE = 0.8
+_SURE = 0.85
 _SURER_THAN_AN_EXPERT = 0.9
 _SURELY_UNKNOWN = 0.02
 _SMALL_SHARE = 0.25
