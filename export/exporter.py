@@ -9,12 +9,11 @@ from mote_edge.export.writer import Exported, export_bundle
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.store.bundle import BUNDLE, Bundle, refuse_other_folder
 from mote_edge.runtime.store.manifest import read_manifest_alone
+from mote_edge.runtime.store.precisions import PRECISIONS
 from mote_edge.runtime.store.signing import Signer
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
-
-PRECISIONS = ("auto", "fp32", "fp16", "int8")
 
 
 @dataclass

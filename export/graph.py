@@ -42,10 +42,8 @@ class Graph(Transformer):
         self._rows, self._streams = 0, 1
         """Token experts' rows, and the streams of each image, at the block being written."""
         if branch:
-            # One Split, as ONNX Runtime copies the whole bank for each node that it folds over it.
             rows = g.whole_file("adapters", branch.bank.rows, branch.file)
-            sizes = [height * width for height, width in branch.bank.shapes] * branch.bank.blocks
-            self._parts = iter(g.op_with_outputs("Split", len(sizes), rows, g.constant(sizes), axis=1))
+            self._parts = self._split_bank(rows, branch.bank)
         x, class_tokens, centres = self._embed(), [], []
         for index in range(backbone.depth):
             last = index == backbone.depth - 1
@@ -123,9 +121,4 @@ class Graph(Transformer):
 
     def _adapters(self, bank: Bank, h: str) -> str:
         """Apply the next block's adapters to [images, experts, rows, width]. Runtimes fold the slices."""
-        g = self._g
-        down, down_bias, up, up_bias = (
-            g.reshape(next(self._parts), 1, len(bank.rows), *shape) for shape in bank.shapes
-        )
-        hidden = g.op("Relu", g.op("Add", g.op("MatMul", h, down), down_bias))
-        return g.op("Add", g.op("MatMul", hidden, up), up_bias)
+        return self._adapted(h, self._parts, bank, 1, len(bank.rows))

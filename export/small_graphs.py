@@ -33,16 +33,12 @@ class ExpertGraph(Transformer):
         g, bank = self._g, branch.bank
         self._inputs.append(helper.make_tensor_value_info(EXPERT_INPUT, TensorProto.INT32, ["batch"]))
         rows = g.op("Gather", g.whole_file("adapters", bank.rows, branch.file), EXPERT_INPUT)
-        sizes = [height * width for height, width in bank.shapes] * bank.blocks
-        parts = iter(g.op_with_outputs("Split", len(sizes), rows, g.constant(sizes), axis=1))
-        x = self._embed()
+        parts, x = self._split_bank(rows, bank), self._embed()
         for index in range(backbone.depth):
             # TensorRT 10 miscomputes one matrix-vector product after another, so two rows go on at the end.
             out, h = self._plain_block(x, index, backbone.tokens if index < backbone.depth - 1 else 2)
-            down, down_bias, up, up_bias = (g.reshape(next(parts), -1, *shape) for shape in bank.shapes)
             read = h if branch.placement == "parallel" else out
-            hidden = g.op("Relu", g.op("Add", g.op("MatMul", read, down), down_bias))
-            x = g.op("Add", out, g.op("Add", g.op("MatMul", hidden, up), up_bias))
+            x = g.op("Add", out, self._adapted(read, parts, bank, -1))
         self._output(
             "experts", self._exact.norm_in_float32(g.slice(x, 1, 0, 1), backbone.weights.last_norm), 1
         )

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from mote_edge.export.bank import Bank
 from mote_edge.export.builder import GraphBuilder, WeightsFile
 from mote_edge.export.layers import INT8, Layers
 from mote_edge.models.backbone.adapters import SCALE
@@ -116,6 +119,18 @@ class Transformer:
         mixed = g.op("MatMul", shares, value)
         mixed = g.reshape(g.op("Transpose", mixed, perm=[0, 2, 1, 3]), -1, query_rows, self._width)
         return self._layers.linear(mixed, block.projection), shares
+
+    def _split_bank(self, rows: str, bank: Bank) -> Iterator[str]:
+        """Give every block's four parts. One Split, as ONNX Runtime copies the bank for each node over it."""
+        sizes = [height * width for height, width in bank.shapes] * bank.blocks
+        return iter(self._g.op_with_outputs("Split", len(sizes), rows, self._g.constant(sizes), axis=1))
+
+    def _adapted(self, h: str, parts: Iterator[str], bank: Bank, *experts: int) -> str:
+        """Apply the next block's adapters, whose leading axes are `experts`."""
+        g = self._g
+        down, down_bias, up, up_bias = (g.reshape(next(parts), *experts, *shape) for shape in bank.shapes)
+        hidden = g.op("Relu", g.op("Add", g.op("MatMul", h, down), down_bias))
+        return g.op("Add", g.op("MatMul", hidden, up), up_bias)
 
     def _with_mlp(self, index: int, h: str) -> str:
         g, layers, weights = self._g, self._layers, self._backbone.weights

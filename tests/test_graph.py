@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from mote_edge.export.bank import Bank
 from mote_edge.export.graph import Branch, Graph
-from mote_edge.export.quantisation import quantise_weights
+from mote_edge.export.quantisation import weight_scales
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.reading import Reading
 from mote_edge.runtime.classes.features import Features
@@ -135,7 +135,8 @@ def test_the_last_block_computes_only_the_tokens_that_are_read(tmp_path, backbon
     arrays(np.float32, array_shapes(min_dims=2, max_dims=2, max_side=9), elements=st.floats(-8, 8, width=32))
 )
 def test_int8_weights_cannot_saturate_a_cpu_without_vnni(matrix):
-    integers, scales = quantise_weights(matrix)
+    scales = weight_scales(matrix)
+    integers = np.rint(matrix / scales).astype(np.int8)
     for part in (np.maximum(integers, 0), np.minimum(integers, 0)):
         pairs = np.add.reduceat(part.astype(int), np.arange(0, len(matrix), 2), axis=0)
         assert 255 * np.abs(pairs).max() <= np.iinfo(np.int16).max

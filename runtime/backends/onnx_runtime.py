@@ -23,6 +23,7 @@ from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.store.keeping import Unkept
 from mote_edge.runtime.system.arrays import join_arrays
+from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.extras import install_command, nvidia_extra
 from mote_edge.runtime.system.types import Arrays, Integers, Pixels
 
@@ -114,8 +115,8 @@ class OnnxRuntimeRunner:
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         # It prints a provider's failure. Listening in the background would swallow a running stream's lines.
         said, listen = io.StringIO(), wanted != CPU and threading.current_thread() is threading.main_thread()
-        graph = whole_graph(bundle) if bundle.function or isinstance(bundle, Unkept) else bundle.graph
         try:
+            graph = whole_graph(bundle) if bundle.function or isinstance(bundle, Unkept) else bundle.graph
             with contextlib.redirect_stdout(said) if listen else contextlib.nullcontext():
                 if wanted != CPU:
                     onnxruntime.set_default_logger_severity(4)
@@ -123,6 +124,8 @@ class OnnxRuntimeRunner:
                 self._session = onnxruntime.InferenceSession(
                     graph, settings, list(providers.items()), disabled_optimizers=[_FAULTY_FUSION]
                 )
+        except MoteError:
+            raise
         except Exception as error:  # its errors share no other base class
             raise BackendError(
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {bundle.graph}: {error}. "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mote_edge.runtime.system.arrays import join_arrays
-from mote_edge.runtime.system.types import Arrays, Floats, Mask
+from mote_edge.runtime.system.types import Arrays, Floats, Integers, Mask
 
 
 class Features(NamedTuple):
@@ -52,6 +52,10 @@ class Features(NamedTuple):
         if self.centre_means is None:
             return self.wide
         return _end_to_end(self.class_tokens[:, -1:], self.centre_means)
+
+    def of_experts(self, images: Integers, experts: Integers) -> Floats:
+        """Give [pairs, width]: each image under the expert that comes with it."""
+        return np.asarray(self.experts[images, experts])
 
     def arrays(self) -> Arrays:
         return {name: part for name, part in self._asdict().items() if part is not None}

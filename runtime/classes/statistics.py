@@ -84,6 +84,8 @@ class Statistics:
 
     @classmethod
     def join(cls, parts: Sequence[Statistics]) -> Statistics:
+        if not all(part.small for part in parts):
+            parts = [replace(part, small=None) for part in parts]
         return cls.from_arrays(join_arrays([part.to_arrays() for part in parts]))
 
     def rows(self, index: slice | Integers | Mask) -> Statistics:

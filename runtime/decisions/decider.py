@@ -69,13 +69,13 @@ class Decider:
         self.experts = [task.name for task in with_experts(tasks)]
         self._background = knowledge.background & self.in_range
         self._confidence: Confidence
-        self._routing = None if choices.rule else rule.routing(knowledge)
         self.reads_all_experts = bool(choices.rule) or (rule.method.reads_experts and not rule.method.routed)
         if choices.rule:
             self._score = own_scorer(choices.rule, knowledge)
             self._confidence = Uncalibrated(rule.confidences, knowledge)
         else:
             self._score, self._confidence = rule.method.scorer(rule, knowledge), rule.confidence(knowledge)
+        self._routing = None if choices.rule else rule.routing(knowledge, self._confidence)
         self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
         if others and choices.threshold is None:  # a paper's rule, which rejects nothing, would ignore them
             self.threshold = THRESHOLD

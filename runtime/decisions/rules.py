@@ -71,15 +71,16 @@ class Rule:
 
     def scorer(self, knowledge: Knowledge) -> Scorer:
         """Derive what the rule needs from the classes' statistics. It takes features with every expert's."""
-        score, route = self.method.scorer(self, knowledge), self.routing(knowledge)
-        if route is None:
+        score = self.method.scorer(self, knowledge)
+        if (route := self.routing(knowledge)) is None:
             return score
-        return lambda features: Scored(*route(score(features).scores, lambda *at: features.experts[at]))
+        return lambda features: Scored(*route(score(features).scores, features.of_experts))
 
-    def routing(self, knowledge: Knowledge) -> Routing | None:
+    def routing(self, knowledge: Knowledge, confidence: Confidence | None = None) -> Routing | None:
         if not (self.method.routed and self.expert_weight and (knowledge.owner >= 0).any()):
             return None
-        return Routing(knowledge, self.confidence(knowledge).shares, self.shrinkage, self.expert_weight)
+        shares = (confidence or self.confidence(knowledge)).shares
+        return Routing(knowledge, shares, self.shrinkage, self.expert_weight)
 
     def confidences(self, scores: Floats) -> Floats:
         """Spread a total of one over the classes, with no calibration."""

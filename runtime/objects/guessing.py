@@ -67,7 +67,7 @@ def _salience(tokens: Floats, attention: Floats, empty: Sequence[Floats]) -> Flo
 
 
 def _region(similarity: Floats, salience: Floats) -> Floats:
-    """Likeness spills over by part of a token, which is much for a small thing, so that is cut higher."""
+    """Similarity spills over by part of a token, which is much for a small thing, so that is cut higher."""
     across = len(similarity) * math.sqrt(areas(_patch(similarity, salience, _CUT)))
     return _patch(similarity, salience, min(0.36 + 0.8 / across, 0.7))
 

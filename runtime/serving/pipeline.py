@@ -129,9 +129,8 @@ class Pipeline:
         combined = consistently(self.layer_folder, read)
         if self._setup.decides:
             same = self.classes and list(combined.classes) == list(self.combined.classes)
-            if (
-                same and self.combined.knowledge
-            ):  # a correction holds at once, while the whitening is made again
+            # A correction holds at once, while the whitening is made again.
+            if same and self.combined.knowledge:
                 combined.correct(self.decider, self.combined.knowledge)
                 self._changes += 1
             with ONE_BLAS_THREAD:  # the frames need the other cores
@@ -190,8 +189,7 @@ class Pipeline:
 
     def decide(self, outputs: Arrays) -> list[Prediction]:
         """Answer from the full pass alone."""
-        blank = len(self.decider.experts) if self.bundle.routed else 0
-        return self.decider.decide(Features.of(outputs, max(1, blank) + self.bundle.rule.method.universal))
+        return self.decider.decide(Features.of(outputs, 1 + self.bundle.rule.method.universal))
 
     @property
     def stages(self) -> Stages:

@@ -63,7 +63,7 @@ class Stages:
     ) -> list[Answer]:
         bundle, decider = self.bundle, self.decider
         features = Features.of(self.runners.full(pixels), 1 + bundle.rule.method.universal)
-        ask: Ask = partial(_read, features)
+        ask: Ask = features.of_experts
         if "experts" in bundle.passes:
             ask = partial(self._run_experts, pictures)
             if decider.reads_all_experts:
@@ -84,7 +84,3 @@ class Stages:
 
     def _run_experts(self, pictures: Sequence[Picture], images: Integers, experts: Integers) -> Floats:
         return self.runners.experts([pictures[place] for place in images], experts)
-
-
-def _read(features: Features, images: Integers, experts: Integers) -> Floats:
-    return np.asarray(features.experts[images, experts])

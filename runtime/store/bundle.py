@@ -51,6 +51,8 @@ class Bundle:
     """The function of the graph's file that is to be run. None is the graph itself."""
     int8_function: str | None = None
     """The same pass in int8, which a CPU may run in place of an fp32 one."""
+    takes_experts: bool = False
+    """Whether this is the experts' pass, which has a second input."""
 
     @classmethod
     def open(cls, folder: Path, trust: Trust | None = None) -> Bundle:
@@ -122,6 +124,7 @@ class Bundle:
             probe_files=(entry["probe"]["inputs"], entry["probe"]["outputs"]),
             function=entry["function"],
             int8_function=entry.get("int8"),
+            takes_experts=name == "experts",
         )
 
     def in_int8(self) -> Bundle | None:
@@ -132,11 +135,6 @@ class Bundle:
     def graph_id(self) -> str:
         """A hash of what is run, and of its weights."""
         return self.function or str(self.manifest.get("graph", {}).get("id", self.graph.name))
-
-    @property
-    def takes_experts(self) -> bool:
-        """Whether this is the experts' pass, which has a second input."""
-        return (self.function or "").startswith("experts")
 
     @property
     def routed(self) -> bool:

@@ -11,9 +11,7 @@ from mote_edge.runtime.system.types import Arrays
 
 
 def join_arrays(parts: Sequence[Arrays]) -> Arrays:
-    """Join those that all parts have."""
-    shared = set(parts[0]).intersection(*parts)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0] if name in shared}
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def pack_arrays(arrays: Arrays) -> bytes:

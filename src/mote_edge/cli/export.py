@@ -9,8 +9,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import DEFAULT_BUNDLE, PRECISIONS, add_bundle, add_model, next_step, whole_number
+from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
 from mote_edge.cli.recipe_flags import add_preset, add_rule
+from mote_edge.runtime.store.precisions import PRECISIONS
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import count, some
 

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from mote_edge.runtime.serving.pipeline import Setup
 
 DEFAULT_MODEL = Path("mote-model")
-PRECISIONS = ("auto", "fp32", "fp16", "int8")
 DEFAULT_BUNDLE = Path("mote-bundle")
 SWITCH: dict[str, Any] = {"action": BooleanOptionalAction, "default": False}
 """For a flag that a settings file may turn on: --no-FLAG turns it off again."""
