@@ -9,7 +9,7 @@ from mote_edge.train.data.datasets import cut_into_tasks, read_dataset
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
 
-PARTS = ("smooth_positions", "centre_means", "thinning", "shared_epochs")
+PARTS = ("smooth_positions", "centre_means", "colours", "thinning", "shared_epochs")
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)

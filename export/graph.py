@@ -44,7 +44,7 @@ class Graph(Transformer):
         if branch:
             rows = g.whole_file("adapters", branch.bank.rows, branch.file)
             self._parts = self._split_bank(rows, branch.bank)
-        x, class_tokens, centres = self._embed(), [], []
+        x, class_tokens, centres = self._embed(), [], self._colours()
         for index in range(backbone.depth):
             last = index == backbone.depth - 1
             if last or index in backbone.centre_blocks:

@@ -20,6 +20,7 @@ class SmallGraph(Transformer):
         centred = g.constant(backbone.patch_weights(0, centred=True)[None, None], np.float32)
         summary = [
             self._exact.norm_in_float32(class_token, backbone.weights.last_norm),
+            *self._colours(),
             *(g.op("MatMul", centred, self._patches(entering[index])) for index in backbone.centre_blocks),
         ]
         self._output("small", g.op("Concat", *summary, axis=1), len(summary))

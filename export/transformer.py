@@ -10,6 +10,7 @@ from onnx import TensorProto, helper
 
 from mote_edge.export.bank import Bank
 from mote_edge.export.builder import GraphBuilder, WeightsFile
+from mote_edge.export.colours import colour_row
 from mote_edge.export.layers import INT8, Layers
 from mote_edge.models.backbone.adapters import SCALE
 from mote_edge.models.backbone.backbone import Backbone
@@ -30,6 +31,7 @@ class Transformer:
         shape: list[str | int] = ["batch", backbone.preprocessing.size, backbone.preprocessing.size, 3]
         self._inputs = [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shape)]
         self._outputs: list[onnx.ValueInfoProto] = []
+        self._pixels = self._g.op("Cast", INPUT, to=TensorProto.FLOAT)
 
     @property
     def output_names(self) -> list[str]:
@@ -56,7 +58,7 @@ class Transformer:
             np.array(backbone.spec.std),
             [backbone.spec.patch] * 2,
         )
-        x = g.op("Transpose", g.op("Cast", INPUT, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+        x = g.op("Transpose", self._pixels, perm=[0, 3, 1, 2])
         x = g.op("Sub", x, g.constant((255 * mean).reshape(1, 3, 1, 1), np.float32))
         x = g.op("Mul", x, g.constant((1 / (255 * std)).reshape(1, 3, 1, 1), np.float32))
         x = g.op(
@@ -71,7 +73,13 @@ class Transformer:
         x = g.op(
             "Add", g.pad(x, rank=3, axis=1, before=backbone.prefix_tokens), layers.weight(weights.table[None])
         )
+        x = g.op("Gather", x, g.constant(kept), axis=1) if (kept := backbone.kept_from(0)) else x
         return layers.norm(x, weights.first_norm) if weights.first_norm else x
+
+    def _colours(self) -> list[str]:
+        """Give the centre mean that comes before the tokens', if the backbone reads colours."""
+        bins = self._backbone.colours
+        return [colour_row(self._g, self._pixels, bins)] if bins else []
 
     def _entering(self, last: int) -> list[str]:
         """Give the tokens that enter each block up to `last`, with none thinned."""

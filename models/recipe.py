@@ -148,7 +148,12 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         _TOKEN_EXPERTS.changed(
-            name="default", experts="full", routed=True, cascade=True, rule=Rule.named("routed")
+            name="default",
+            experts="full",
+            routed=True,
+            cascade=True,
+            colours=True,
+            rule=Rule.named("open-set"),
         ),
         _TOKEN_EXPERTS,
         Recipe("mote-paper").changed(

@@ -34,6 +34,7 @@ class World:
     def photos(self, thing, count, noise=None):
         jitter = (self.noise if noise is None else noise) * self.random.normal(size=(count, 5, WIDTH))
         vectors = (self.common + thing + jitter).astype(np.float32)
+        vectors[:, 1] = 0.6 * unit(vectors[:, 1]) + 0.8 * (np.arange(WIDTH) == 0)  # as the colours are
         return Features(vectors[:, :4], vectors[:, 4], vectors[:, 3:4])
 
     def strangers(self, count):
@@ -116,6 +117,17 @@ def test_a_picture_between_two_classes_gets_half_and_the_threshold_decides():
     assert [each.confidence for each in usual.top[:2]] == pytest.approx([0.5, 0.5], abs=0.15)
     assert (usual.state, strict.state, strict.top) == ("known", "unknown", usual.top)
     assert share(decider(statistics, threshold=0).decide(world.strangers(20)), state="known") == 1
+
+
+def test_an_untaught_look_alike_is_unknown_although_its_class_token_is_near():
+    world = World()
+    kind = world.thing()
+    things = [world.thing(kind) for _ in range(8)]
+    statistics, untaught = taught(world, things), world.photos(world.thing(kind), 100)
+    untaught.class_tokens[:, -1] = world.photos(things[0], 100).class_token
+    assert share(decider(statistics, Rule.named("calibrated")).decide(untaught), state="unknown") < 0.1
+    assert share(decider(statistics).decide(untaught), state="unknown") > 0.9
+    assert share(decider(statistics).decide(world.photos(things[0], 100)), label="c0") == 1
 
 
 def test_a_class_of_20000_photos_weighs_as_one_of_50_and_leaves_a_look_alike_of_5_alone():

@@ -80,12 +80,15 @@ def test_other_timm_vits(tmp_path, kind, changes):
 @each_kind
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2), ("int8", 8e-2)])
 @pytest.mark.parametrize(
-    ("expert_blocks", "changes"), [(2, {}), (None, {"reg_tokens": 2, "no_embed_class": True})]
+    ("reading", "changes"),
+    [
+        ({"expert_blocks": 2}, {}),
+        ({"colours": True}, {"reg_tokens": 2, "no_embed_class": True}),
+        ({"colours": True, "corners": False}, {"pre_norm": True}),
+    ],
 )
-def test_a_thinned_backbone_with_a_shared_adapter(
-    tmp_path, kind, precision, tolerance, expert_blocks, changes
-):
-    reading = Reading(centre_means=True, thinning=True, expert_blocks=expert_blocks)
+def test_a_thinned_backbone_with_a_shared_adapter(tmp_path, kind, precision, tolerance, reading, changes):
+    reading = Reading(centre_means=True, thinning=True, **reading)
     backbone = load_backbone(save_backbone(tmp_path / "vit", **changes), 128, reading)
     backbone, pixels = backbone.sharing(random_adapters(backbone, 1, rank=3)), random_pixels(2, 128)
     adapters = random_adapters(backbone, 3, kind=kind)

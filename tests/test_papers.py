@@ -121,7 +121,7 @@ def test_merged_prototypes_follow_the_paper(case):
 def test_tuna_follows_the_poster(case, universal):
     features, head, owner = case
     rule = Rule("tuna" if universal else "tuna-select")
-    scores, kept = rule.scorer(knowing(-head, owner, head))(only_experts(features))
+    scores, kept, _ = rule.scorer(knowing(-head, owner, head))(only_experts(features))
     for image, shares, marks in zip(features, rule.confidences(scores), kept, strict=True):
         (chosen,), (first, _) = np.flatnonzero(marks), literal.literal_tuna(image[:-1], head)
         if chosen != first:  # the same probabilities in another order, whose sums rounded apart

@@ -8,7 +8,7 @@ from tests.miniatures import manifest, write_classes
 
 @pytest.fixture
 def fast(tmp_path, backbone, monkeypatch):
-    """The miniature's patch is 8 px, so 84 px rounds to 80."""
+    """The miniature's patch is 8 px, so 98 px rounds to 96."""
     monkeypatch.chdir(tmp_path)
     must("train", "add", write_classes(tmp_path / "a", ["red"]), "--preset", "fast", "--backbone", backbone)
 
@@ -21,17 +21,24 @@ def exported(tmp_path, *flags):
 
 @pytest.mark.usefixtures("fast")
 def test_a_preset_sets_the_size_and_every_exports_precision_unless_a_flag_does(tmp_path):
-    assert exported(tmp_path) == (80, "int8")
-    assert exported(tmp_path, "--precision", "fp16") == (80, "fp16")
-    assert exported(tmp_path, "--preset", "fast") == (80, "int8")
+    assert exported(tmp_path) == (96, "int8")
+    assert exported(tmp_path, "--precision", "fp16") == (96, "fp16")
+    assert exported(tmp_path, "--preset", "fast") == (96, "int8")
     must("train", "add", write_classes(tmp_path / "b", ["blue"]), "--export", "other")
     assert manifest(tmp_path / "other")["precision"] == "int8"
 
 
 @pytest.mark.usefixtures("fast")
 def test_a_model_cannot_change_to_a_preset_of_another_size(cli, tmp_path):
-    cli("export", "build", "--preset", "balanced").refused("--preset balanced", "144", "80")
-    cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("80")
+    cli("export", "build", "--preset", "balanced").refused("--preset balanced", "144", "96")
+    cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("96")
+
+
+def test_a_model_of_the_fast_presets_earlier_size_still_takes_the_flag(tmp_path, backbone, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    must("train", "add", write_classes(tmp_path / "a", ["red"]), "--size", 80, "--backbone", backbone)
+    must("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "fast")
+    assert exported(tmp_path, "--preset", "fast") == (80, "int8")
 
 
 def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
@@ -46,7 +53,7 @@ def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
 @pytest.mark.usefixtures("fast")
 def test_info_gives_the_precision_that_exports_take(cli):
     assert (
-        "at 80 px, recipe default, without a shared adapter, exported in int8" in cli("info", "--model").out
+        "at 96 px, recipe default, without a shared adapter, exported in int8" in cli("info", "--model").out
     )
 
 

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.colours import ColourBins
 from mote_edge.models.backbone.reading import Reading
 from tests.miniatures import extract_features, load_backbone, random_adapters, random_pixels, timm_tokens
 from tests.test_experts import adapt
@@ -39,6 +40,33 @@ def test_a_thinned_pass_equals_a_whole_one_in_which_dropped_tokens_are_unread(ba
     np.testing.assert_allclose(features.class_token, vit.norm(x[:, 0]), atol=3e-5)
     np.testing.assert_allclose(features.experts[:, 0], vit.norm(x[:, -1]), atol=3e-5)
     np.testing.assert_allclose(features.centre_means, torch.stack(centres[1:], dim=1), atol=3e-5)
+
+
+def test_without_corners_a_pass_equals_a_whole_one_in_which_they_are_unread(backbone):
+    pixels = random_pixels(2, 56)
+    vit, x = timm_tokens(backbone, pixels)
+    kept = torch.tensor([math.hypot(row - 3, column - 3) < 3.5 for row in range(7) for column in range(7)])
+    mask = torch.cat([torch.zeros(1), torch.where(kept, math.log(49 / 37), -math.inf)])[None]
+    for block in vit.blocks:
+        x = block(x, attn_mask=mask)
+    backbone = load_backbone(backbone, 56, Reading(corners=False))
+    features = extract_features(backbone, "full", None, pixels)
+    np.testing.assert_allclose(features.class_token, vit.norm(x[:, 0]), atol=3e-5)
+    assert (backbone.tokens_in(0), backbone.for_routed_experts().tokens_in(0)) == (38, 50)
+
+
+def test_colours_tell_hues_apart_whatever_the_brightness_and_heed_the_centre_most():
+    def alike(first, second):
+        rows = ColourBins(32, 384)(np.stack([first, second]).astype(np.uint8))
+        np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1, atol=1e-5)
+        return (rows[0] @ rows[1] - 0.64) / 0.36
+
+    orange, lime = (np.full((32, 32, 3), colour) for colour in ((240, 150, 60), (130, 200, 60)))
+    in_centre, in_corner = orange.copy(), orange.copy()
+    in_centre[8:24, 8:24] = in_corner[:16, :16] = lime[0, 0]
+    assert alike(orange, 0.7 * orange) > 0.95
+    assert alike(orange, lime) < 0.05
+    assert alike(orange, in_centre) < alike(orange, in_corner) - 0.1
 
 
 def test_a_small_picture_keeps_all_its_tokens(backbone):

@@ -21,33 +21,9 @@ from tests.miniatures import picture, write_photo
 
 # TensorRT for RTX takes more than 10.3 does. Check any new op in onnx-tensorrt's docs/operators.md.
 OPS_OF_10_3 = {
-    *(
-        "Add",
-        "Cast",
-        "Concat",
-        "Conv",
-        "Div",
-        "Erf",
-        "Expand",
-        "Gather",
-        "Identity",
-        "LayerNormalization",
-        "MatMul",
-    ),
-    *(
-        "Mul",
-        "Pad",
-        "ReduceMean",
-        "Relu",
-        "Reshape",
-        "Sigmoid",
-        "Slice",
-        "Split",
-        "Softmax",
-        "Sub",
-        "Tanh",
-        "Transpose",
-    ),
+    *("Abs", "Add", "Cast", "Concat", "Conv", "Div", "Erf", "Expand", "Gather", "Identity"),
+    *("LayerNormalization", "Log", "MatMul", "Mul", "Pad", "ReduceMean", "ReduceSum", "Relu", "Reshape"),
+    *("Sigmoid", "Slice", "Split", "Softmax", "Sqrt", "Sub", "Tanh", "Transpose"),
 }
 FUSED = ("Name: _gemm_mha", "Name: _gemv_mha")  # the second is for a single query row
 each_graph = pytest.mark.parametrize(

@@ -129,6 +129,12 @@ def test_a_new_expert_leaves_the_other_passes_and_the_weights_as_they_were(root,
     assert set(after.passes) - set(before.passes) == {"experts"}
 
 
+def test_a_script_that_names_the_earlier_default_for_a_later_task_goes_on(root, tmp_path, cli):
+    model = shutil.copytree(root / "model", tmp_path / "model")
+    said = cli("train", "add", task(tmp_path / "new", "pink", 2), "--model", model, "--experts", "token")
+    assert (said.status, "is left out" in said.err, len(Model.open(model).tasks)) == (0, True, 4)
+
+
 def test_other_rules_still_get_every_expert(root, tmp_path):
     shapes = []
 

@@ -324,7 +324,7 @@ def test_bad_input_changes_nothing(cli, device, tmp_path):
     teach("--class", "a\x1b[2J", good).refused("control character")
     teach(good, "--background", "belt").refused("belt", "not one of the classes")
     teach("--class", "apple", good, "--background", "apple").refused("not its background")
-    teach(good, "--preset", "fast").refused("84 px", "has 32")
+    teach(good, "--preset", "fast").refused("98 px", "has 32")
     teach(good, "--roi", "0,0,0.5,1").refused("--roi does nothing without --source")
     teach("--class", "a", good, "--seconds", 3).refused("--seconds does nothing without --source")
     teach(next(good.glob("milk/*"))).refused("--class NAME")

@@ -100,12 +100,14 @@ class Trainer:
         self._options, self.compute = options, compute
         self._new_weights: Path | None = None
         if found := Model.find(folder):
+            self._options = options = _without_earlier_default(found, options)
             _refuse_changes(found, options)
             self.model = found.with_preset(options.preset) if options.preset and not options.size else found
         else:
             preset = preset_named(options.preset) if options.preset else Preset(DEFAULT_BACKBONE, 0, "auto")
             spec, self._new_weights = find_backbone(options.backbone or preset.backbone)
             recipe = recipe_for(options.recipe or "default", options.recipe_changes)
+            recipe = recipe if options.size else preset.applied_to(recipe)
             spec = replace(spec, crop_fraction=recipe.sampling.crop_fraction or spec.crop_fraction)
             size = options.size or (spec.nearest_size(preset.size) if preset.size else spec.default_size)
             self.model = Model(folder, spec, size, recipe, precision=preset.precision_for(recipe))
@@ -320,6 +322,15 @@ class Trainer:
 def _hashes(known: Sequence[KnownClass], classes: ClassPhotos) -> dict[str, str]:
     given = (each for each in known if each.name in classes)
     return {str(each.id): " ".join(photo.hash for photo in classes[each.name]) for each in given}
+
+
+def _without_earlier_default(model: Model, options: TrainOptions) -> TrainOptions:
+    """`--experts token` was the default in earlier releases, so a script may give it for some tasks only."""
+    if not model.recipe.adapters.routed or options.recipe_changes.get("experts") != "token":
+        return options
+    log.warning("--experts token is left out, as the model in %s has routed experts", model.folder)
+    changes = {key: value for key, value in options.changes.items() if key != "experts"}
+    return replace(options, experts=None, changes=changes)
 
 
 def _refuse_changes(model: Model, options: TrainOptions) -> None:

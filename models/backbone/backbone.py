@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from mote_edge.models.backbone import transformers_layout
 from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.colours import ColourBins
 from mote_edge.models.backbone.reading import (
     LEAST_FINE_SIDE,
     Reading,
@@ -19,6 +20,7 @@ from mote_edge.models.backbone.reading import (
     centre_blocks,
     centre_weights,
     thinning_of,
+    without_corners,
 )
 from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.backbone.weights import Weights
@@ -49,7 +51,10 @@ class Backbone:
         self.depth, self.side = len(self.weights.blocks), size // spec.patch
         self.prefix_tokens = self.tokens - self.side**2
         self.thinning = thinning_of(self.side, self.prefix_tokens, self.depth) if reading.thinning else None
-        self.centre_blocks = centre_blocks(self.depth) if reading.centre_means else []
+        if not reading.corners:
+            self.thinning = without_corners(self.side, self.prefix_tokens)
+        self.colours = ColourBins(size, self.width) if reading.colours and reading.centre_means else None
+        self.centre_blocks = centre_blocks(self.depth)[bool(self.colours) :] if reading.centre_means else []
 
     def sharing(self, adapter: Adapters | None) -> Backbone:
         """Give the same weights with another shared adapter."""
@@ -75,7 +80,7 @@ class Backbone:
     def for_routed_experts(self) -> Backbone:
         """They see a picture small and whole: what tells their classes apart may lie at its edge."""
         other = copy.copy(self.small())
-        other.reading = replace(other.reading, framing="whole")
+        other.reading, other.thinning = replace(other.reading, framing="whole", corners=True), None
         other.preprocessing = replace(other.preprocessing, framing="whole")
         return other
 
@@ -93,7 +98,11 @@ class Backbone:
         """List the tokens that go on from a block, unless all do. From the last, only the class token."""
         if index == self.depth - 1:
             return [0]
-        return self.thinning.kept.tolist() if self.thinning and self.thinning.block == index + 1 else None
+        return self.kept_from(index + 1)
+
+    def kept_from(self, index: int) -> list[int] | None:
+        """List the tokens that a block reads, if it is the first to read fewer than all."""
+        return self.thinning.kept.tolist() if self.thinning and self.thinning.block == index else None
 
     def patch_weights(self, index: int, *, centred: bool) -> Floats:
         """Give the weights of a mean of the image tokens that enter a block."""

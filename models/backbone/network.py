@@ -99,8 +99,11 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def frozen(self, pixels: Pixels | Tensor) -> FrozenPass:
-        backbone, class_tokens, centres = self.backbone, [], []
+        backbone, class_tokens = self.backbone, []
         context: list[Tensor] = []
+        centres: list[Tensor] = []
+        if backbone.colours:
+            centres.append(self.table.new_tensor(backbone.colours(torch.as_tensor(pixels).cpu().numpy())))
         for block, entering, normed, leaving in self._steps(self._embed(pixels)):
             if block in backbone.centre_blocks:
                 centres.append(self._mean(block, entering, centred=True))
@@ -164,7 +167,7 @@ class Network(nn.Module):
         tokens: Tensor = self.first_norm(
             functional.pad(patches, (0, 0, self.backbone.prefix_tokens, 0)) + self.table
         )
-        return tokens
+        return tokens[:, self.backbone.kept_from(0) or slice(None)]
 
     def _steps(
         self,

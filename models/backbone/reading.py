@@ -42,6 +42,10 @@ class Reading:
     framing: Framing = "centre"
     cascade: bool = False
     """Also describe the picture at half its size, which answers where it is sure."""
+    colours: bool = False
+    """A histogram of the colours takes the place of the first centre mean."""
+    corners: bool = True
+    """Without them, the backbone reads only the patches in the circle that the picture's sides touch."""
 
 
 class Thinning(NamedTuple):
@@ -58,9 +62,16 @@ def thinning_of(side: int, prefix_tokens: int, blocks: int) -> Thinning | None:
         return None
     places = np.arange(side * side)
     dark = (places // side + places % side) % 2 == 0
-    patches = places[dark | (_radii(side) < _WHOLE_RADIUS)]
+    return _keeping(places[dark | (_radii(side) < _WHOLE_RADIUS)], side, prefix_tokens, block)
+
+
+def without_corners(side: int, prefix_tokens: int) -> Thinning:
+    return _keeping(np.flatnonzero(_radii(side) < 0.5), side, prefix_tokens, 0)
+
+
+def _keeping(patches: Integers, side: int, prefix_tokens: int, block: int) -> Thinning:
     kept = np.concatenate([np.arange(prefix_tokens), prefix_tokens + patches])
-    bias = (kept >= prefix_tokens)[None] * math.log(len(places) / len(patches))
+    bias = (kept >= prefix_tokens)[None] * math.log(side**2 / len(patches))
     return Thinning(block, kept, bias.astype(np.float32))
 
 
@@ -79,9 +90,9 @@ def part_blocks(blocks: int) -> list[int]:
     return sorted({blocks * depth // 12 for depth in _PART_DEPTHS})
 
 
-def centre_weights(side: int) -> Floats:
+def centre_weights(side: int, spread: float = _CENTRE_SPREAD) -> Floats:
     """Weigh the patches by a Gaussian about the centre."""
-    return softmax(-0.5 * (_radii(side) / _CENTRE_SPREAD) ** 2).astype(np.float32)
+    return softmax(-0.5 * (_radii(side) / spread) ** 2).astype(np.float32)
 
 
 def _radii(side: int) -> Floats:

@@ -111,7 +111,8 @@ class Model:
     def with_preset(self, name: str) -> Model:
         """Take a preset's precision. Its size must be the model's, since that cannot change."""
         preset = preset_named(name)
-        if self.size != preset.size and self.size != (size := self.backbone.nearest_size(preset.size)):
+        size, earlier = map(self.backbone.nearest_size, (preset.size, preset.earlier_size or preset.size))
+        if self.size not in (size, earlier):
             raise MoteError(
                 f"--preset {name} is for {size} px, and the model in {self.folder} was started at "
                 f"{self.size}. Leave --preset out and export with --precision {preset.precision}, or start "

@@ -21,7 +21,10 @@ class Features(NamedTuple):
     experts: Floats
     """[images, experts, width]"""
     centre_means: Floats | None = None
-    """[images, depths, width]: means of the image tokens that favour the centre, if the recipe has any."""
+    """[images, depths, width]: means that favour the centre, if the recipe has any.
+
+    They are of the image tokens. In the default recipe, the first is a histogram of the colours.
+    """
     small: Floats | None = None
     """[images, 1 + depths, width]: the small pass's class token and centre means, where that was run."""
 

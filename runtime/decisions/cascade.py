@@ -1,8 +1,11 @@
 """When the small pass's answer stands, and what it adds to the full pass's when it does not."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.decisions.rules import Scored
 from mote_edge.runtime.system.types import Floats
 
 MOST_CASCADED_CLASSES = 2048
@@ -20,5 +23,11 @@ def settles(answer: Prediction, tasks_with_experts: Collection[str]) -> bool:
     return answer.confidence >= (_SURER_THAN_AN_EXPERT if answer.task in tasks_with_experts else _SURE)
 
 
-def mixed_scores(small: Floats, full: Floats) -> Floats:
-    return _SMALL_SHARE * small + (1 - _SMALL_SHARE) * full
+def mixed(small: Scored, places: Sequence[int], full: Scored) -> Scored:
+    """Join the full pass's scores of some pictures with the small pass's at those `places` in its batch."""
+
+    def mix(first: Floats | None, second: Floats | None) -> Floats:
+        return np.asarray(_SMALL_SHARE * np.asarray(first)[places] + (1 - _SMALL_SHARE) * np.asarray(second))
+
+    odds = None if full.taught_odds is None else mix(small.taught_odds, full.taught_odds)
+    return Scored(mix(small.scores, full.scores), full.kept, odds)

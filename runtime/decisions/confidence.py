@@ -22,6 +22,8 @@ _PHOTOS_POWER = 0.2
 _TINY_MODEL = 1.5
 _GAP_POWER = 0.8
 """Below 1, since wide leads are wrong more often than a plain softmax has it."""
+_SHARPER_WITH_OPEN_SET = 1.4
+"""Its odds are low for many a picture that is between two classes, so the shares need doubt less."""
 _HALF_FAMILIAR = 0.58
 _FAMILIAR_WIDTH = 0.05
 
@@ -33,7 +35,7 @@ class Confidence(Protocol):
     def shares(self, scores: Floats) -> Floats:
         """Spread a total of one over the classes, as if each picture were sure to show one of them."""
 
-    def familiarity(self, features: Features) -> Floats:
+    def familiarity(self, features: Features, taught_odds: Floats | None) -> Floats:
         """[images, classes]: the chance that a picture which the class wins shows anything taught at all."""
 
 
@@ -48,29 +50,51 @@ class Uncalibrated:
     def shares(self, scores: Floats) -> Floats:
         return self._shares(scores)
 
-    def familiarity(self, features: Features) -> Floats:
+    def familiarity(self, features: Features, taught_odds: Floats | None) -> Floats:
         return np.ones((len(features.experts), self._classes))
 
 
-class Calibrated:
+class _Shares:
     threshold = THRESHOLD
 
     def __init__(self, knowledge: Knowledge, total_weight: float) -> None:
         """`total_weight` is the sum of the weights of the cosines that make a score."""
         looks = knowledge.looks
-        expected = expected_cosines(looks)
+        self._expected = expected = expected_cosines(looks)
         photos = np.minimum(distinct_photos(looks), ENOUGH_PHOTOS)
         # A lead means more where photos keep close to their prototypes, and where those rest on many.
         support = np.exp(_PHOTOS_POWER * np.log(photos).mean()) * photos.sum() / (photos.sum() + _TINY_MODEL)
         self._scale = float(_SCALE * expected.mean() * support / total_weight)
-        self._prototypes = (unit(looks.class_token.means) / expected[:, None]).astype(np.float32)
-        self._best_look = knowledge.best_look
 
     def shares(self, scores: Floats) -> Floats:
         gaps = scores.max(axis=-1, keepdims=True) - scores.astype(np.float64)
         return softmax(-((self._scale * gaps) ** _GAP_POWER))
 
-    def familiarity(self, features: Features) -> Floats:
+
+class OfOpenSet(_Shares):
+    """For a rule that says itself whether a picture shows something taught."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        super().__init__(knowledge, 1 / _SHARPER_WITH_OPEN_SET)
+        self._classes = len(knowledge.owner)
+
+    def familiarity(self, features: Features, taught_odds: Floats | None) -> Floats:
+        assert taught_odds is not None
+        chances = 0.5 + 0.5 * np.tanh(taught_odds / 2)
+        return np.repeat(chances[:, None], self._classes, axis=1)
+
+
+class Calibrated(_Shares):
+    """It judges by the class token alone whether a picture shows something taught."""
+
+    def __init__(self, knowledge: Knowledge, total_weight: float) -> None:
+        super().__init__(knowledge, total_weight)
+        self._prototypes = (unit(knowledge.looks.class_token.means) / self._expected[:, None]).astype(
+            np.float32
+        )
+        self._best_look = knowledge.best_look
+
+    def familiarity(self, features: Features, taught_odds: Floats | None) -> Floats:
         # Neither centred nor whitened: unrelated pictures then score near 0, whatever else has been taught.
         nearness = self._best_look(dot(unit(features.class_token), self._prototypes)).astype(np.float64)
         chances: Floats = 1 / (1 + np.exp((_HALF_FAMILIAR - nearness) / _FAMILIAR_WIDTH))

@@ -94,12 +94,12 @@ class Decider:
         if self._routing is None:
             return scored
         with ONE_BLAS_THREAD:
-            return Scored(*self._routing(scored.scores, ask, always=always))
+            return Scored(*self._routing(scored.scores, ask, always=always), scored.taught_odds)
 
     def answers(self, features: Features, scored: Scored) -> list[Prediction]:
-        scores, kept = scored
+        scores, kept, taught_odds = scored
         with ONE_BLAS_THREAD:
-            familiarity = self._confidence.familiarity(features)
+            familiarity = self._confidence.familiarity(features, taught_odds)
             familiarity = familiarity * self._others(features) if self._others else familiarity
             corrected = (corrections := self.corrections) and corrections(features)
         shares = self._confidence.shares(scores)

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mote_edge.runtime.classes.features import Features, dot, softmax, unit
-from mote_edge.runtime.decisions.confidence import Calibrated, Confidence, Uncalibrated
+from mote_edge.runtime.decisions.confidence import Calibrated, Confidence, OfOpenSet, Uncalibrated
 from mote_edge.runtime.decisions.entropy import predictions, surest_prediction
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.open_set import OpenSet
 from mote_edge.runtime.decisions.routing import Routing
 from mote_edge.runtime.decisions.whitened import BalancedSum, WhitenedSum
 from mote_edge.runtime.decisions.whitening import Scatter, Whitening
@@ -26,6 +27,8 @@ class Scored(NamedTuple):
     """[images, classes]"""
     kept: Mask
     """[images, experts]: the experts that had a say."""
+    taught_odds: Floats | None = None
+    """[images]: the log odds that each shows something taught, if the rule gives them."""
 
 
 Scorer = Callable[[Features], Scored]
@@ -74,7 +77,12 @@ class Rule:
         score = self.method.scorer(self, knowledge)
         if (route := self.routing(knowledge)) is None:
             return score
-        return lambda features: Scored(*route(score(features).scores, features.of_experts))
+
+        def routed(features: Features) -> Scored:
+            scores, _, taught_odds = score(features)
+            return Scored(*route(scores, features.of_experts), taught_odds)
+
+        return routed
 
     def routing(self, knowledge: Knowledge, confidence: Confidence | None = None) -> Routing | None:
         if not (self.method.routed and self.expert_weight and (knowledge.owner >= 0).any()):
@@ -88,8 +96,8 @@ class Rule:
 
     def confidence(self, knowledge: Knowledge) -> Confidence:
         """Derive what turns the rule's scores into chances."""
-        if self.method.calibrated:
-            return Calibrated(knowledge, 1 if self.method.routed else 1 + self.expert_weight)
+        if self.method.confidence:
+            return self.method.confidence(self, knowledge)
         return Uncalibrated(self.confidences, knowledge)
 
 
@@ -98,7 +106,8 @@ class Method(NamedTuple):
 
     scorer: Callable[[Rule, Knowledge], Scorer]
     expert_weight: float = Rule.expert_weight
-    calibrated: bool = False
+    confidence: Callable[[Rule, Knowledge], Confidence] | None = None
+    """None is a plain softmax."""
     whitens: bool = False
     """It reads the classes' covariances, and not only their prototypes."""
     reads_experts: bool = True
@@ -163,6 +172,25 @@ def _whitened(kind: type[WhitenedSum], rule: Rule, knowledge: Knowledge) -> Scor
     return lambda features: Scored(*score(features))
 
 
+def _open_set(rule: Rule, knowledge: Knowledge) -> Scorer:
+    whitened = BalancedSum(knowledge, rule.shrinkage, 0)
+    open_set = OpenSet(knowledge, whitened)
+
+    def score(features: Features) -> Scored:
+        matched = whitened.matched(features)
+        return _without_experts(matched.scores, knowledge)._replace(taught_odds=open_set(features, matched))
+
+    return score
+
+
+def _calibrated(rule: Rule, knowledge: Knowledge) -> Confidence:
+    return Calibrated(knowledge, 1 if rule.method.routed else 1 + rule.expert_weight)
+
+
+def _of_open_set(rule: Rule, knowledge: Knowledge) -> Confidence:
+    return OfOpenSet(knowledge)
+
+
 def _on_whitened_experts(
     paper: Callable[[Rule, Knowledge], Scorer], rule: Rule, knowledge: Knowledge
 ) -> Scorer:
@@ -175,10 +203,13 @@ def _on_whitened_experts(
 
 
 _METHODS = {
+    "open-set": Method(_open_set, expert_weight=0.5, confidence=_of_open_set, whitens=True, routed=True),
     "routed": Method(
-        partial(_whitened, BalancedSum), expert_weight=0.5, calibrated=True, whitens=True, routed=True
+        partial(_whitened, BalancedSum), expert_weight=0.5, confidence=_calibrated, whitens=True, routed=True
     ),
-    "calibrated": Method(partial(_whitened, BalancedSum), expert_weight=0.1, calibrated=True, whitens=True),
+    "calibrated": Method(
+        partial(_whitened, BalancedSum), expert_weight=0.1, confidence=_calibrated, whitens=True
+    ),
     "whitened-sum": Method(partial(_whitened, WhitenedSum), whitens=True),
     "class-means": Method(_class_means, reads_experts=False),
     # The rows of MoTE's Table 3, in its order.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,17 @@ _PROTOTYPE_NOISE = 0.5
 _RIDGE = 0.3
 
 
+class Matched(NamedTuple):
+    """Pictures against the frozen backbone's prototypes."""
+
+    descriptors: Floats
+    """[images, width], whitened."""
+    cosines: Floats
+    """[images, looks]"""
+    scores: Floats
+    """[images, classes]"""
+
+
 class WhitenedSum:
     """Every photo weighs the same in the whitening, and a class scores as its best look."""
 
@@ -30,7 +42,10 @@ class WhitenedSum:
         self._knowledge, self._expert_weight = knowledge, expert_weight
         frozen, under_experts = knowledge.scatters(self._weights())
         self._whiten = self._whitening(frozen, shrinkage)
-        self._prototypes = unit(self._whiten(looks.descriptor.means))
+        self.prototypes = self._whiten(looks.descriptor.means)
+        """[looks, width]: whitened, and then of unit length."""
+        self.lengths = np.sqrt(np.einsum("lw,lw->l", self.prototypes, self.prototypes))
+        self.prototypes /= np.maximum(self.lengths, 1e-12)[:, None]
         if expert_weight:
             self._whiten_experts = self._whitening(under_experts, shrinkage)
             self._expert_prototypes = unit(self._whiten_experts(looks.expert.means))
@@ -38,12 +53,17 @@ class WhitenedSum:
 
     def __call__(self, features: Features) -> tuple[Floats, Mask]:
         """Give [images, classes] scores, and the experts that were kept."""
-        frozen = dot(unit(self._whiten(features.descriptor)), self._prototypes)
+        _, frozen, scores = self.matched(features)
         if not self._expert_weight:
-            return self._by_class(frozen), np.zeros((len(frozen), self._knowledge.experts), bool)
+            return scores, np.zeros((len(frozen), self._knowledge.experts), bool)
         experts = self._whiten_experts(features.experts[:, : self._knowledge.experts])
         fused, kept = Fusion().fuse(experts, self._expert_prototypes, self._owner)
         return self._by_class(frozen + self._expert_weight * dot(unit(fused), self._expert_prototypes)), kept
+
+    def matched(self, features: Features) -> Matched:
+        whitened = self._whiten(features.descriptor)
+        cosines = dot(unit(whitened), self.prototypes)
+        return Matched(whitened, cosines, self._by_class(cosines))
 
     def _weights(self) -> Integers | Floats:
         return self._knowledge.looks.counts
@@ -67,10 +87,8 @@ class BalancedSum(WhitenedSum):
         self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / photos)
         # Ridge regression on the prototypes: what classes share counts less, where whitening cannot see it.
         firsts = np.unique(knowledge.class_of_look, return_index=True)[1]
-        every = len(firsts) == len(self._prototypes)
-        self._unmix = ridge_inverse(
-            self._prototypes if every else self._prototypes[firsts], _RIDGE * scarcity
-        )
+        every = len(firsts) == len(self.prototypes)
+        self._unmix = ridge_inverse(self.prototypes if every else self.prototypes[firsts], _RIDGE * scarcity)
 
     def _weights(self) -> Floats:
         return self._photos

@@ -9,9 +9,10 @@ import numpy as np
 
 from mote_edge.runtime.backends.runners import Runners
 from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.decisions.cascade import mixed_scores, settles
+from mote_edge.runtime.decisions.cascade import mixed, settles
 from mote_edge.runtime.decisions.decider import Decider, Prediction
 from mote_edge.runtime.decisions.routing import Ask
+from mote_edge.runtime.decisions.rules import Scored
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.runtime.system.types import Floats, Integers, Picture, Pixels
 
@@ -43,7 +44,7 @@ class Stages:
         """`pixels` are the pictures resized. With `worst`, each takes every stage that a picture can."""
         decider, small = self.decider, self.decider.small
         if not (small and self.runners.has_small):
-            return self._in_full(pictures, pixels, None, worst)
+            return self._in_full(pictures, pixels, lambda scored: scored, worst)
         features = Features.of_small_pass(self.runners.small(pixels))
         scored, found = small.score(features), dict[int, Answer]()
         for place, first in enumerate(small.answers(features, scored)):
@@ -53,13 +54,13 @@ class Stages:
                 found[place] = Answer(reused, "reused")
         if unsure := [place for place in range(len(pixels)) if place not in found]:
             later = self._in_full(
-                [pictures[at] for at in unsure], pixels[unsure], scored.scores[unsure], worst
+                [pictures[at] for at in unsure], pixels[unsure], partial(mixed, scored, unsure), worst
             )
             found.update(zip(unsure, later, strict=True))
         return [found[place] for place in range(len(pixels))]
 
     def _in_full(
-        self, pictures: Sequence[Picture], pixels: Pixels, small_scores: Floats | None, worst: bool
+        self, pictures: Sequence[Picture], pixels: Pixels, with_small: Callable[[Scored], Scored], worst: bool
     ) -> list[Answer]:
         bundle, decider = self.bundle, self.decider
         features = Features.of(self.runners.full(pixels), 1 + bundle.rule.method.universal)
@@ -76,9 +77,7 @@ class Stages:
             asked.update(images.tolist())
             return ask(images, experts)
 
-        scored = decider.score(features)
-        if small_scores is not None:
-            scored = scored._replace(scores=mixed_scores(small_scores, scored.scores))
+        scored = with_small(decider.score(features))
         predictions = decider.answers(features, decider.routed(scored, noting, always=worst))
         return [Answer(each, "expert" if at in asked else "full") for at, each in enumerate(predictions)]
 

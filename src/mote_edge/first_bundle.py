@@ -42,7 +42,7 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
     from mote_edge.models.backbone.checkpoints import find_backbone
 
     log.info("there is no bundle in %s yet, so one is made", folder)
-    recipe = RECIPES["default"]
+    recipe = settings.applied_to(RECIPES["default"])
     # The bundle holds the weights, and a device's disk is small. They are read as the bundle is written.
     with tempfile.TemporaryDirectory() as downloads:
         spec, weights = find_backbone(backbone or settings.backbone, Path(downloads))

@@ -101,9 +101,10 @@ def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Mo
     if model := Model.find(folder):
         return model, model.load_backbone(backbone)
     preprocessing, (spec, weights) = preprocessing_in(file.space), find_backbone(backbone or file.backbone)
-    recipe = RECIPES["default"].changed(framing=preprocessing.framing)
-    precision = next((each.precision for each in PRESETS.values() if each.size == preprocessing.size), "auto")
-    model = Model(folder, spec, preprocessing.size, recipe, precision=precision)
+    fitting = (each for each in PRESETS.values() if spec.nearest_size(each.size) == preprocessing.size)
+    preset = next(fitting, PRESETS["accurate"])
+    recipe = preset.applied_to(RECIPES["default"]).changed(framing=preprocessing.framing)
+    model = Model(folder, spec, preprocessing.size, recipe, precision=preset.precision)
     return model, Backbone(spec, weights, model.size, model.recipe.reading)
 
 

@@ -12,6 +12,7 @@ from mote_edge.runtime.classes.catalogue import with_experts
 from mote_edge.runtime.classes.features import Features, dot, unit
 from mote_edge.runtime.decisions.accuracy import Tally, best_classes
 from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.decisions.routing import MOST_ROUTED
 from mote_edge.runtime.decisions.rules import Rule, Scorer, own_scorer
 from mote_edge.runtime.system.types import Floats, Integers, Json, Mask
 from mote_edge.train.experiments.methods import Row
@@ -41,7 +42,7 @@ def score_row(row: Row, saved: SavedRun) -> Json:
         matrix[stage - 1] = [
             tally.among(np.flatnonzero(saved.stage_of_class == each)) for each in range(stage)
         ]
-    experts = min(branches_of(row, saved), len(with_experts(saved.tasks(saved.stages, row.limit))))
+    experts = min(_adapters_of(row, saved), len(with_experts(saved.tasks(saved.stages, row.limit))))
     adapter = saved.model.adapters(with_experts(saved.model.tasks)[:1])
     parameters = 0 if adapter is None or not experts else sum(part.size for part in adapter)
     return {
@@ -54,14 +55,19 @@ def score_row(row: Row, saved: SavedRun) -> Json:
         "adapters": experts,
         "branches": branches_of(row, saved),
         "trainable_parameters": parameters,
-        "adapter_bytes": branches_of(row, saved) * parameters * _FLOAT_BYTES,
+        "adapter_bytes": _adapters_of(row, saved) * parameters * _FLOAT_BYTES,
         "class_bytes": values * _FLOAT_BYTES,
         "decision_ms": 1000 * seconds / len(labels),
     }
 
 
 def branches_of(row: Row, saved: SavedRun) -> int:
-    """Count the adapters that a row runs on each image."""
+    """Count the adapters that a row runs on an image, at the most."""
+    rule, adapters = _rule(row, saved), _adapters_of(row, saved)
+    return min(adapters, MOST_ROUTED) if rule and rule.method.routed else adapters
+
+
+def _adapters_of(row: Row, saved: SavedRun) -> int:
     rule = _rule(row, saved)
     if row.decide == "latest adapter":
         return 1

@@ -11,6 +11,8 @@ LEAST_PHOTOS = 10
 _PHOTOS_AN_EPOCH = 512
 _LEAST_PHOTOS_AN_EPOCH = 8
 """Of each class, where there are many."""
+_FASTER = 4
+"""Than the recipe's rate, with routed experts. It has few steps."""
 
 
 def sharing_recipe(recipe: Recipe, classes: Collection[Sized]) -> Recipe | None:
@@ -23,6 +25,7 @@ def sharing_recipe(recipe: Recipe, classes: Collection[Sized]) -> Recipe | None:
         placement="parallel",
         epochs=epochs,
         batch_size=max(1, recipe.schedule.batch_size // 2),
+        learning_rate=recipe.schedule.learning_rate * (_FASTER if recipe.adapters.routed else 1),
         least_crop_area=0.6,
         most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
     )

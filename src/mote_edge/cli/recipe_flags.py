@@ -52,7 +52,7 @@ def add_training(parser: ArgumentParser) -> None:
 
 
 def add_preset(parser: ArgumentParser, does: str) -> None:
-    presets = "fast is 84 px in int8, balanced is 140 px in int8, accurate is 224 px in auto"
+    presets = "fast is 98 px in int8, balanced is 140 px in int8, accurate is 224 px in auto"
     parser.add_argument("--preset", choices=("fast", "balanced", "accurate"), help=f"{does} ({presets})")
 
 
