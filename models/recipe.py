@@ -78,6 +78,8 @@ class RowSettings:
 
     directions: int = 16
     """Of its covariance."""
+    further_views: int = 0
+    """Of each photo, which count toward the descriptor's mean and covariance."""
     photos_at_once: int | None = None
     """Summarise a larger class in parts, so that memory does not grow with it."""
     alignment_epochs: int | None = None

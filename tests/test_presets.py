@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 
 from mote_edge import ModelFolder, MoteError
 from mote_edge.models.presets import PRESETS
+from mote_edge.models.store.model import Model
 from tests.conftest import must
-from tests.miniatures import manifest, write_classes
+from tests.miniatures import manifest, write_classes, write_photo
 
 
 @pytest.fixture
@@ -39,6 +41,18 @@ def test_a_model_of_the_fast_presets_earlier_size_still_takes_the_flag(tmp_path,
     must("train", "add", write_classes(tmp_path / "a", ["red"]), "--size", 80, "--backbone", backbone)
     must("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "fast")
     assert exported(tmp_path, "--preset", "fast") == (80, "int8")
+
+
+@pytest.mark.parametrize(("side", "varied"), [(200, True), (64, False)])
+def test_fast_also_learns_from_closer_views_of_a_photo_that_has_the_detail(tmp_path, backbone, side, varied):
+    photo = np.zeros((side, side, 3), np.uint8)
+    photo[side // 3 : -side // 3, side // 3 : -side // 3] = (30, 30, 220)
+    write_photo(tmp_path / "a" / "red" / "1.png", photo)
+    ModelFolder(tmp_path / "model", backbone=backbone, preset="fast", framing="centre").add(tmp_path / "a")
+    model = Model.open(tmp_path / "model")
+    row = model.statistics(model.tasks)
+    assert (row.counts.item(), row.class_token.variances.item()) == (1, 0)
+    assert (row.descriptor.variances.item() > 1e-3) == varied
 
 
 def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):

@@ -70,6 +70,14 @@ class Extractor:
         vectors = np.stack(list(self._with_more_experts(list(photos), self.experts(adapter), lambda _: None)))
         return Features(vectors, vectors[:, 0], vectors)
 
+    def further_descriptors(self, photos: Sequence[Photo], views: int, advance: Advance) -> Floats:
+        """Give [photos, views, width]."""
+        asked, found = [View(photo.path, further=place) for photo in photos for place in range(views)], []
+        for pixels in self.loader.batches(asked):
+            found.append(self.network.frozen(pixels).features.descriptor)
+            advance(len(pixels))
+        return np.concatenate(found).reshape(len(photos), views, -1)
+
     def experts(self, adapters: Adapters) -> Experts:
         return Experts(adapters, self._settings.experts, self._settings.placement).to(
             self.network.table.device

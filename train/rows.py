@@ -9,11 +9,14 @@ from mote_edge.models.alignment import alignment_rows
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.classes.features import Features, some_images, unit
 from mote_edge.runtime.classes.looks import pool
-from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.classes.statistics import Moments, Statistics
 from mote_edge.runtime.decisions.fusion import merging_weights
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.system.types import Floats
 from mote_edge.train.data.checking import Photo
+
+Further = Callable[[Sequence[Photo]], Floats]
+"""From photos to the [photos, views, width] descriptors of their further views."""
 
 
 def summarise_class(
@@ -23,24 +26,32 @@ def summarise_class(
     recipe: Recipe,
     held_out: Sequence[Photo] = (),
     head_row: Floats | None = None,
+    further: Further | None = None,
 ) -> tuple[Statistics, Statistics]:
     """Give the row of all of a class's photos, and the row of those not held out, from one pass."""
     step, aside = recipe.rows.photos_at_once or len(photos), set(held_out)
     whole, spared = [], []
     for start in range(0, len(photos), step):
-        features = extract(photos[start : start + step])
-        whole.append(summarise(class_id, features, recipe, head_row))
-        kept = np.array([photo not in aside for photo in photos[start : start + step]])
+        part = photos[start : start + step]
+        features, views = extract(part), further(part) if further else None
+        whole.append(summarise(class_id, features, recipe, head_row, views))
+        kept = np.array([photo not in aside for photo in part])
         if kept.all():
             spared.append(whole[-1])
         elif kept.any():
-            spared.append(summarise(class_id, some_images(features, kept), recipe, head_row))
+            views = None if views is None else views[kept]
+            spared.append(summarise(class_id, some_images(features, kept), recipe, head_row, views))
     return pool(Statistics.join(whole)), pool(Statistics.join(spared))
 
 
-def summarise(class_id: int, features: Features, recipe: Recipe, head_row: Floats | None) -> Statistics:
+def summarise(
+    class_id: int, features: Features, recipe: Recipe, head_row: Floats | None, views: Floats | None = None
+) -> Statistics:
     """Summarise features that come from one expert. `head_row` is the class's row as trained, if it was."""
     statistics = Statistics.of_class(class_id, features, recipe.rows.directions)
+    if views is not None:
+        every = np.concatenate([features.descriptor, *views])
+        statistics = replace(statistics, descriptor=Moments.of_class(every, recipe.rows.directions))
     if recipe.rows.alignment_epochs is None:
         return statistics
     row = unit(statistics.expert.means[0]) if head_row is None else head_row

@@ -42,7 +42,7 @@ from mote_edge.train.fit.shared_adapter import sharing_recipe
 from mote_edge.train.fit.views import framing_for, may_mirror, warn_if_cropped
 from mote_edge.train.fitter import Fitter
 from mote_edge.train.routed_expert import try_expert
-from mote_edge.train.rows import merge_experts, summarise_class
+from mote_edge.train.rows import Further, merge_experts, summarise_class
 
 log = logging.getLogger(__name__)
 
@@ -172,7 +172,7 @@ class Trainer:
         if not ahead and (sharing := self._sharing_recipe(classes)):
             work = self._fitter.work(sharing, classes)
         if self._recipe.adapters.routed:  # an expert, if there is need of one, shows its own progress
-            return work + photos
+            return work + photos * (1 + self._recipe.rows.further_views)
         if self._why_no_expert(classes, experts):
             return work + photos * self.extractor.passes(
                 min(experts, self._recipe.adapters.max_experts or experts)
@@ -230,6 +230,7 @@ class Trainer:
                 self._recipe,
                 aside.get(each.name, ()),
                 head.get(each.name),
+                self._further(advance),
             )
             for each in known
         ]
@@ -248,9 +249,9 @@ class Trainer:
     def extending_work(self, classes: ClassPhotos) -> float:
         """Estimate what `extend` will report as done."""
         tasks = classes_named(self.model, list(classes))
-        every = len(with_experts(self.model.tasks))
+        every, views = len(with_experts(self.model.tasks)), self._recipe.rows.further_views
         return sum(
-            len(classes[known.name]) * self.extractor.passes(1 if task.adapter else every)
+            len(classes[known.name]) * (self.extractor.passes(1 if task.adapter else every) + views)
             for known, task in classes_of(tasks)
         )
 
@@ -266,7 +267,9 @@ class Trainer:
             )
             for known in task.classes:
                 photos, aside = classes[known.name], held_out.get(known.name, ())
-                new = summarise_class(known.id, photos, extract, self._recipe, aside)
+                new = summarise_class(
+                    known.id, photos, extract, self._recipe, aside, None, self._further(advance)
+                )
                 summaries.append([with_look(looks_of(stored, [known.id]), each) for each in new])
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
         if rest := [name for name in objects or () if name not in classes]:
@@ -312,6 +315,10 @@ class Trainer:
             Knowledge.of(model.tasks, model.statistics(model.tasks)),
         )
         return lambda photos: merge_experts(extract(photos, experts), earlier)
+
+    def _further(self, advance: Advance) -> Further | None:
+        views = self._recipe.rows.further_views
+        return partial(self.extractor.further_descriptors, views=views, advance=advance) if views else None
 
     def _free_name(self) -> str:
         taken = {task.name for task in self.model.tasks}

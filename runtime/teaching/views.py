@@ -14,14 +14,14 @@ _PASSES = 40
 
 def further_views(picture: Picture, photos: int, size: int) -> list[Picture]:
     """Give so many views of one of a batch's `photos` that the batch takes about `_PASSES` passes."""
-    views = _VIEWS[: max(0, _PASSES // photos - 1)]
-    small = shrink(picture, 2 * size) if views else picture
-    height, width = small.shape[:2]
-    turns = (
-        cv2.getRotationMatrix2D((width / 2, height / 2), degrees, zoom) + steps * _SHIFT * min(height, width)
-        for degrees, zoom, steps in views
+    places = range(min(len(_VIEWS), _PASSES // photos - 1))
+    small = shrink(picture, 2 * size).view(type(picture)) if places else picture
+    return [further_view(small, place) for place in places]
+
+
+def further_view(picture: Picture, place: int) -> Picture:
+    (height, width), (degrees, zoom, steps) = picture.shape[:2], _VIEWS[place]
+    turn = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, zoom) + steps * _SHIFT * min(
+        height, width
     )
-    return [
-        cv2.warpAffine(small, turn, (width, height), borderMode=cv2.BORDER_REFLECT).view(type(picture))
-        for turn in turns
-    ]
+    return cv2.warpAffine(picture, turn, (width, height), borderMode=cv2.BORDER_REFLECT).view(type(picture))

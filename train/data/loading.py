@@ -16,6 +16,7 @@ from mote_edge.runtime.media.images import as_jpeg, read_image
 from mote_edge.runtime.media.preprocessing import Preprocessing
 from mote_edge.runtime.media.resizing import Whole, shrink, squash
 from mote_edge.runtime.system.types import Picture, Pixels
+from mote_edge.runtime.teaching.views import further_view
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
 from mote_edge.train.data.cache import DiskCache
@@ -26,11 +27,13 @@ _LONGEST_JPEG = 65_500
 
 @dataclass(frozen=True)
 class View:
-    """A photo, plain or as one seed augments it."""
+    """A photo, plain or as a seed augments it."""
 
     path: Path
     seed: int | None = None
     augmentation: Augmentation = field(default_factory=Augmentation)
+    further: int | None = None
+    """In place of a seed: one of the views that teaching takes."""
 
 
 class Loader:
@@ -71,6 +74,11 @@ class Loader:
             return view.augmentation.apply(
                 self.to_augment(view.path, view.augmentation.least_area), size, view.seed
             )
+        if view.further is not None:
+            picture = self.to_augment(view.path, 1)
+            # A closer look at a photo that is enlarged already shows nothing new.
+            large = min(picture.shape[:2]) > size
+            return self._preprocessing(further_view(picture, view.further) if large else picture)
         if kept := self._cache.get(view.path):
             return np.frombuffer(kept, np.uint8).reshape(size, size, 3)
         return self._crop_and_keep(view.path, read_image(view.path))
