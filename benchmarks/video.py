@@ -1,15 +1,19 @@
 """A stream's rate, and its agreement with a full pass of every frame: python -m benchmarks.video BUNDLE VIDEO
 
-The rate includes decoding, and is the median of three runs.
+The rate includes decoding, and is the median of three runs. Further arguments, such as `full=0,50,100`,
+first teach a copy of the bundle a class from those frames.
 """
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from mote_edge import Classifier
 from mote_edge.runtime.serving.pipeline import Pipeline
 from mote_edge.runtime.stream.sources.video import VideoSource
 
@@ -18,6 +22,13 @@ def streamed(bundle: Path, video: Path) -> list[dict]:
     command = [sys.executable, "-m", "mote_edge", "stream", "--bundle", bundle, "--source", video, "--json"]
     lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
     return [record for record in map(json.loads, lines) if "event" not in record]
+
+
+def teach(bundle: Path, video: Path, lessons: list[str]) -> None:
+    with Classifier(bundle) as classifier:
+        for name, listed in (lesson.split("=") for lesson in lessons):
+            wanted, frames = set(map(int, listed.split(","))), VideoSource(video).frames()
+            classifier.teach(name, [frame.picture for frame in frames if frame.index in wanted])
 
 
 def main(bundle: Path, video: Path) -> None:
@@ -36,4 +47,8 @@ def main(bundle: Path, video: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    given, source = map(Path, sys.argv[1:3])
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(given, Path(scratch, "bundle"))
+        teach(copy, source, sys.argv[3:])
+        main(copy, source)

@@ -10,7 +10,6 @@ from typing import Protocol
 import numpy as np
 
 from mote_edge.runtime.classes.features import Features, dot, softmax, unit
-from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos, expected_cosines
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.system.types import Floats
 
@@ -59,9 +58,7 @@ class _Shares:
 
     def __init__(self, knowledge: Knowledge, total_weight: float) -> None:
         """`total_weight` is the sum of the weights of the cosines that make a score."""
-        looks = knowledge.looks
-        self._expected = expected = expected_cosines(looks)
-        photos = np.minimum(distinct_photos(looks), ENOUGH_PHOTOS)
+        expected, photos = knowledge.expected_cosines, knowledge.photos
         # A lead means more where photos keep close to their prototypes, and where those rest on many.
         support = np.exp(_PHOTOS_POWER * np.log(photos).mean()) * photos.sum() / (photos.sum() + _TINY_MODEL)
         self._scale = float(_SCALE * expected.mean() * support / total_weight)
@@ -89,9 +86,7 @@ class Calibrated(_Shares):
 
     def __init__(self, knowledge: Knowledge, total_weight: float) -> None:
         super().__init__(knowledge, total_weight)
-        self._prototypes = (unit(knowledge.looks.class_token.means) / self._expected[:, None]).astype(
-            np.float32
-        )
+        self._prototypes = class_token_prototypes(knowledge)
         self._best_look = knowledge.best_look
 
     def familiarity(self, features: Features, taught_odds: Floats | None) -> Floats:
@@ -99,3 +94,8 @@ class Calibrated(_Shares):
         nearness = self._best_look(dot(unit(features.class_token), self._prototypes)).astype(np.float64)
         chances: Floats = 1 / (1 + np.exp((_HALF_FAMILIAR - nearness) / _FAMILIAR_WIDTH))
         return chances
+
+
+def class_token_prototypes(knowledge: Knowledge) -> Floats:
+    """Give each look's, so scaled that its product with a new photo of the look is about 1."""
+    return (unit(knowledge.looks.class_token.means) / knowledge.expected_cosines[:, None]).astype(np.float32)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import zip_longest
+from typing import Literal
 
 import numpy as np
 
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, expert_of_class
 from mote_edge.runtime.classes.looks import by_class, first_looks, looks_of
 from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos, expected_cosines
 from mote_edge.runtime.decisions.whitening import Scatter
 from mote_edge.runtime.system.types import Floats, Integers, Mask
 
@@ -30,8 +31,8 @@ class Knowledge:
     """[classes, width]: TUNA's aligned cosine head, if the recipe keeps one."""
     _looks: Statistics | None = None
     _classes: tuple[KnownClass, ...] = ()
-    _scatters: list[Scatter] = field(default_factory=list, compare=False, repr=False)
-    _small_scatters: list[Scatter] = field(default_factory=list, compare=False, repr=False)
+    _scatters: dict[str, Scatter] = field(default_factory=dict, compare=False, repr=False)
+    _small_scatters: dict[str, Scatter] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, tasks: Sequence[Task], statistics: Statistics, head: Floats | None = None) -> Knowledge:
@@ -44,7 +45,7 @@ class Knowledge:
         """Let what is slow to derive start from that of nearly the same classes."""
         if earlier is None:
             return self
-        return replace(self, _scatters=list(earlier._scatters), _small_scatters=list(earlier._small_scatters))
+        return replace(self, _scatters=dict(earlier._scatters), _small_scatters=dict(earlier._small_scatters))
 
     @property
     def small(self) -> Knowledge | None:
@@ -54,12 +55,12 @@ class Knowledge:
         owner, looks = np.full_like(self.owner, -1), self.looks.small
         return Knowledge(self.statistics.small, owner, None, looks, self._classes, self._small_scatters)
 
-    def scatters(self, weights: Integers | Floats) -> list[Scatter]:
-        """Give the looks' scatter in the descriptor, and under the experts."""
-        pairs = zip_longest((self.looks.descriptor, self.looks.expert), self._scatters)
-        scatters = [Scatter(moments, weights, earlier) for moments, earlier in pairs]
-        self._scatters[:] = scatters if len(weights) >= _SLOW_LOOKS else []
-        return scatters
+    def scatter(self, kind: Literal["descriptor", "expert"], weights: Integers | Floats) -> Scatter:
+        """Give the looks' scatter in one kind of feature."""
+        scatter = Scatter(getattr(self.looks, kind), weights, self._scatters.pop(kind, None))
+        if len(weights) >= _SLOW_LOOKS:
+            self._scatters[kind] = scatter
+        return scatter
 
     @property
     def labels(self) -> list[str]:
@@ -81,6 +82,16 @@ class Knowledge:
         """[looks]: each look's column."""
         looks = np.arange(len(self.looks.counts))
         return np.searchsorted(self._first_looks, looks, side="right") - 1
+
+    @cached_property
+    def photos(self) -> Floats:
+        """[looks]: how many photos each weighs, wherever looks are pooled."""
+        return np.asarray(np.minimum(distinct_photos(self.looks), ENOUGH_PHOTOS))
+
+    @cached_property
+    def expected_cosines(self) -> Floats:
+        """[looks]: of a new photo's class token to its own look's mean."""
+        return expected_cosines(self.looks)
 
     def best_look(self, scores: Floats) -> Floats:
         """Turn [..., looks] scores into [..., classes], by taking each class's best."""

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from mote_edge.runtime.classes.features import Features, unit
-from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos, expected_cosines
+from mote_edge.runtime.decisions.confidence import class_token_prototypes
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.whitened import BalancedSum, Matched
 from mote_edge.runtime.system.types import Floats, Integers
@@ -28,17 +28,15 @@ _STEEPNESS, _ODDS_THERE = 2.0, 1.5
 
 class OpenSet:
     def __init__(self, knowledge: Knowledge, whitened: BalancedSum) -> None:
-        looks, expected = knowledge.looks, expected_cosines(knowledge.looks)
-        self._means, self._whitened = looks.descriptor.means, whitened
-        self._class_tokens = (unit(looks.class_token.means) / expected[:, None]).astype(np.float32)
+        self._means, self._whitened = knowledge.looks.descriptor.means, whitened
+        self._class_tokens = class_token_prototypes(knowledge)
         # Which kind of nothing it is does not matter.
         self._answer_of_look = np.where(knowledge.background, -1, np.arange(len(knowledge.owner)))[
             knowledge.class_of_look
         ]
         self._class_of_look = knowledge.class_of_look
-        photos = float(np.minimum(distinct_photos(looks), ENOUGH_PHOTOS).mean())
-        self._usual = _LEAST_USUAL + _PER_EXPECTED_COSINE * float(expected.mean())
-        self._usual += _PER_LOG_PHOTO * math.log(photos)
+        self._usual = _LEAST_USUAL + _PER_EXPECTED_COSINE * float(knowledge.expected_cosines.mean())
+        self._usual += _PER_LOG_PHOTO * math.log(knowledge.photos.mean())
 
     def __call__(self, features: Features, matched: Matched) -> Floats:
         """[images]: the log odds that each shows something taught."""

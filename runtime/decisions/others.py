@@ -3,7 +3,6 @@
 import numpy as np
 
 from mote_edge.runtime.classes.features import Features, dot, unit
-from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
 from mote_edge.runtime.decisions.whitened import FEW_PHOTOS_SHRINKAGE, centre_of
@@ -19,10 +18,11 @@ class Others:
     """They are too varied for a prototype, so each stands for itself."""
 
     def __init__(self, knowledge: Knowledge, descriptors: Floats) -> None:
-        looks = knowledge.looks
-        weights = np.minimum(distinct_photos(looks), ENOUGH_PHOTOS)
+        looks, weights = knowledge.looks, knowledge.photos
         shrinkage = Rule.shrinkage + FEW_PHOTOS_SHRINKAGE / float(weights.mean())
-        self._whiten = Whitening(knowledge.scatters(weights)[0], shrinkage, centre_of(looks.descriptor))
+        self._whiten = Whitening(
+            knowledge.scatter("descriptor", weights), shrinkage, centre_of(looks.descriptor)
+        )
         self._prototypes, self._others = (
             unit(self._whiten(each)) for each in (looks.descriptor.means, descriptors)
         )

@@ -12,7 +12,7 @@ from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS, distinct_photos
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.whitening import Scatter, Whitening
+from mote_edge.runtime.decisions.whitening import InverseRoot, Scatter, Whitening
 from mote_edge.runtime.system.types import Floats, Integers, Mask
 
 FEW_PHOTOS_SHRINKAGE = 4.0
@@ -21,6 +21,7 @@ _USUAL_COMMON_PART = 2.5
 """The mean feature's squared length over the variance about it, in varied photos. A fixed scene has more."""
 _PROTOTYPE_NOISE = 0.5
 _RIDGE = 0.3
+_LOOKS_AT_ONCE = 256
 
 
 class Matched(NamedTuple):
@@ -40,14 +41,13 @@ class WhitenedSum:
     def __init__(self, knowledge: Knowledge, shrinkage: float, expert_weight: float) -> None:
         looks = knowledge.looks
         self._knowledge, self._expert_weight = knowledge, expert_weight
-        frozen, under_experts = knowledge.scatters(self._weights())
-        self._whiten = self._whitening(frozen, shrinkage)
+        self._whiten = self._whitening(knowledge.scatter("descriptor", self._weights()), shrinkage)
         self.prototypes = self._whiten(looks.descriptor.means)
         """[looks, width]: whitened, and then of unit length."""
         self.lengths = np.sqrt(np.einsum("lw,lw->l", self.prototypes, self.prototypes))
         self.prototypes /= np.maximum(self.lengths, 1e-12)[:, None]
         if expert_weight:
-            self._whiten_experts = self._whitening(under_experts, shrinkage)
+            self._whiten_experts = self._whitening(knowledge.scatter("expert", self._weights()), shrinkage)
             self._expert_prototypes = unit(self._whiten_experts(looks.expert.means))
         self._owner = knowledge.owner[knowledge.class_of_look]
 
@@ -103,7 +103,11 @@ class BalancedSum(WhitenedSum):
 def centre_of(moments: Moments) -> Floats:
     """Give the looks' mean, drawn toward zero if they are few: it would lie right between two of them."""
     looks, mean = len(moments.means), moments.means.mean(axis=0)
-    variance = float(moments.variances.mean() + np.square(moments.means - mean).sum() / max(looks - 1, 1))
+    between = sum(
+        np.square(moments.means[at : at + _LOOKS_AT_ONCE] - mean).sum()
+        for at in range(0, looks, _LOOKS_AT_ONCE)
+    )
+    variance = float(moments.variances.mean() + between / max(looks - 1, 1))
     reach = min(1.0, math.sqrt(_USUAL_COMMON_PART * variance / (float(mean @ mean) + 1e-12)))
     centre: Floats = mean * (1 - reach * _UNSEEN_LOOKS / (looks + _UNSEEN_LOOKS))
     return centre
@@ -114,5 +118,7 @@ def ridge_inverse(rows: Floats, weight: float) -> Callable[[Floats], Floats]:
     count, width = rows.shape
     if count <= width:
         return partial(dot, rows=np.linalg.inv(np.eye(count) + weight * dot(rows, rows)).astype(np.float32))
-    inner = np.linalg.inv(np.eye(width, dtype=np.float32) / weight + rows.T @ rows)  # Woodbury's identity
+    identity = np.eye(width, dtype=np.float32)
+    root = InverseRoot(identity / weight + rows.T @ rows)(identity)
+    inner = root @ root.T  # Woodbury's identity
     return lambda scores: scores - dot(scores @ rows @ inner, rows)

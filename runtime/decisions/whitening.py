@@ -10,7 +10,7 @@ from mote_edge.runtime.classes.features import dot
 from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.system.types import Floats, Integers
 
-_CLASSES_AT_ONCE = 64
+_DIRECTIONS_AT_ONCE = 2048
 _STRIP_ROWS = 384
 _NO_SPREAD = 1e-10
 
@@ -35,10 +35,11 @@ class Scatter:
     def _sum(self, rows: Sequence[int]) -> Floats:
         width = self.moments.means.shape[1]
         total = np.zeros((width, width), np.float32)
-        for start in range(0, len(rows), _CLASSES_AT_ONCE):
-            chunk = list(rows[start : start + _CLASSES_AT_ONCE])
+        step = _DIRECTIONS_AT_ONCE // max(1, self.moments.directions.shape[1])
+        for start in range(0, len(rows), step):
+            chunk = list(rows[start : start + step])
             scales = np.sqrt(self.weights[chunk], dtype=np.float32)[:, None, None]
-            scaled = np.concatenate(self.moments.directions[chunk] * scales)
+            scaled = (self.moments.directions[chunk] * scales).reshape(-1, width)
             total += scaled.T @ scaled
         return total
 
@@ -59,16 +60,28 @@ class Whitening:
         # There is no spread when every class has one photo.
         covariance = scatter.total * (1 / (weight * mean_eigenvalue) if mean_eigenvalue > _NO_SPREAD else 0)
         covariance[np.diag_indices(width)] += shrinkage
-        # Inverting the whole factor takes four times as long, and twice the memory. So a feature is solved
-        # for by forward substitution, a strip of rows at a time, which also leaves most zeros unread.
-        factor, self._strips = np.linalg.cholesky(covariance), []
-        for start in range(0, width, _STRIP_ROWS):
+        self._solve = InverseRoot(covariance)
+
+    def __call__(self, features: Floats) -> Floats:
+        return self._solve(features - self._centre)
+
+
+class InverseRoot:
+    """The inverse of a positive definite matrix's Cholesky factor.
+
+    Inverting the whole factor takes four times as long, and twice the memory. So a vector is solved for
+    by forward substitution, a strip of rows at a time, which also leaves most zeros unread.
+    """
+
+    def __init__(self, matrix: Floats) -> None:
+        factor, self._strips = np.linalg.cholesky(matrix), []
+        for start in range(0, len(matrix), _STRIP_ROWS):
             rows = factor[start : start + _STRIP_ROWS]
             inverse = np.linalg.inv(rows[:, start : start + _STRIP_ROWS])
             self._strips.append(np.hstack([-inverse @ rows[:, :start], inverse]))
 
-    def __call__(self, features: Floats) -> Floats:
-        solved: Floats = features - self._centre
+    def __call__(self, solved: Floats) -> Floats:
+        """Multiply [..., width] vectors, in place."""
         for strip in self._strips:
             rows, end = strip.shape
             solved[..., end - rows : end] = dot(solved[..., :end], strip)
