@@ -17,14 +17,16 @@ from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
 
 WIDTH = 96
+WAYS = np.random.default_rng(1).normal(size=(24, 5, WIDTH))
+"""Most of what differs between photos of one thing lies in a few directions, as pose and light do."""
 DEFAULT = RECIPES["default"].rule
 
 
 class World:
     """Each thing is a random point, and a photo of it is that point with noise. `common` is in all photos."""
 
-    def __init__(self, noise=0.6, common=0.0):
-        self.random, self.noise = np.random.default_rng(0), noise
+    def __init__(self, noise=0.6, common=0.0, usual=0.8):
+        self.random, self.noise, self.usual = np.random.default_rng(0), noise, usual
         self.common = common * self.thing()
 
     def thing(self, like=None, apart=1.0):
@@ -32,7 +34,9 @@ class World:
         return point if like is None else like + apart * point
 
     def photos(self, thing, count, noise=None):
-        jitter = (self.noise if noise is None else noise) * self.random.normal(size=(count, 5, WIDTH))
+        usual = np.tensordot(self.random.normal(size=(count, len(WAYS))), WAYS, 1) / np.sqrt(len(WAYS))
+        jitter = self.usual * usual + np.sqrt(1 - self.usual**2) * self.random.normal(size=(count, 5, WIDTH))
+        jitter *= self.noise if noise is None else noise
         vectors = (self.common + thing + jitter).astype(np.float32)
         vectors[:, 1] = 0.6 * unit(vectors[:, 1]) + 0.8 * (np.arange(WIDTH) == 0)  # as the colours are
         return Features(vectors[:, :4], vectors[:, 4], vectors[:, 3:4])
@@ -97,7 +101,7 @@ def test_what_all_pictures_share_does_not_drown_the_confidence(classes):
 
 
 def test_statistics_foretell_a_new_photos_cosine_and_see_through_repeats():
-    world = World(noise=1.0)
+    world = World(noise=1.0, usual=0)
     things = [world.thing() for _ in range(3)]
     repeats = world.photos(things[2], 200, noise=0.01)
     looks = statistics_of((0, world.photos(things[0], 40)), (1, world.photos(things[1], 4)), (2, repeats))

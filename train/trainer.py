@@ -300,7 +300,8 @@ class Trainer:
         return hold_out(dict(sorted(classes.items())), self._options.seed)
 
     def _sharing_recipe(self, classes: ClassPhotos) -> Recipe | None:
-        return None if self.model.tasks else sharing_recipe(self._recipe, classes.values())
+        side = self.model.size // self.model.backbone.patch
+        return None if self.model.tasks else sharing_recipe(self._recipe, classes.values(), side)
 
     def _own_features(
         self, adapter: Adapters | None, advance: Advance, held_out: ClassPhotos

@@ -4,8 +4,6 @@ The weights are those of a logistic regression of taught against untaught valida
 data sets, with 1 to 73 classes of 1 to 40 photos.
 """
 
-import math
-
 import numpy as np
 
 from mote_edge.runtime.classes.features import Features, unit
@@ -21,9 +19,11 @@ _TWINS = (0.8, 0.9)
 _MOST_NEAR = 1.1
 _WEIGHTS = np.array([4.8, 7.0, -2.7, 4.4, 10.1])
 """Of the measures, in the order of `OpenSet.measures`."""
-_LEAST_USUAL, _PER_EXPECTED_COSINE, _PER_LOG_PHOTO = 8.26, 9.63, -0.46
-"""These give the weighted sum that 5% of taught photos fall below."""
-_STEEPNESS, _ODDS_THERE = 2.0, 1.5
+_USUAL = np.array([-6.64, 23.36, 3.05, 8.73])
+"""Of the terms of `_least_usual`."""
+_USUAL_RANGE = (12, 16.7)
+"""Past what was fitted, a class that was taught from one still scene would accept no new pose."""
+_STEEPNESS, _ODDS_THERE = 2.0, 2.3
 
 
 class OpenSet:
@@ -35,8 +35,7 @@ class OpenSet:
             knowledge.class_of_look
         ]
         self._class_of_look = knowledge.class_of_look
-        self._usual = _LEAST_USUAL + _PER_EXPECTED_COSINE * float(knowledge.expected_cosines.mean())
-        self._usual += _PER_LOG_PHOTO * math.log(knowledge.photos.mean())
+        self._usual = _least_usual(knowledge)
 
     def __call__(self, features: Features, matched: Matched) -> Floats:
         """[images]: the log odds that each shows something taught."""
@@ -75,3 +74,10 @@ class OpenSet:
         alike = (rows @ self._whitened.prototypes[best, :, None])[..., 0]
         own = np.maximum(own, np.interp(alike, _TWINS, (0, 1)))
         return (weights * own).sum(axis=1), np.linalg.norm(weights * (1 - own), axis=1)
+
+
+def _least_usual(knowledge: Knowledge) -> float:
+    """Predict the weighted sum that 5% of taught photos fall below, from their spread and their number."""
+    spread = knowledge.looks.descriptor.variances.mean()
+    terms = [1, knowledge.expected_cosines.mean(), spread, 1 / knowledge.photos.mean()]
+    return float(np.clip(_USUAL @ terms, *_USUAL_RANGE))

@@ -5,8 +5,7 @@ import numpy as np
 from mote_edge.runtime.classes.features import Features, dot, unit
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.decisions.whitened import FEW_PHOTOS_SHRINKAGE, centre_of
-from mote_edge.runtime.decisions.whitening import Whitening
+from mote_edge.runtime.decisions.whitened import balanced_whitening
 from mote_edge.runtime.system.types import Floats
 
 MOST_OTHERS = 5000
@@ -18,13 +17,9 @@ class Others:
     """They are too varied for a prototype, so each stands for itself."""
 
     def __init__(self, knowledge: Knowledge, descriptors: Floats) -> None:
-        looks, weights = knowledge.looks, knowledge.photos
-        shrinkage = Rule.shrinkage + FEW_PHOTOS_SHRINKAGE / float(weights.mean())
-        self._whiten = Whitening(
-            knowledge.scatter("descriptor", weights), shrinkage, centre_of(looks.descriptor)
-        )
+        self._whiten = balanced_whitening(knowledge.scatter("descriptor", knowledge.photos), Rule.shrinkage)
         self._prototypes, self._others = (
-            unit(self._whiten(each)) for each in (looks.descriptor.means, descriptors)
+            unit(self._whiten(each)) for each in (knowledge.looks.descriptor.means, descriptors)
         )
 
     def __call__(self, features: Features) -> Floats:

@@ -9,7 +9,7 @@ from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.decisions.evidence import ENOUGH_PHOTOS
 from mote_edge.runtime.decisions.fusion import Fusion
 from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.whitened import FEW_PHOTOS_SHRINKAGE, centre_of
+from mote_edge.runtime.decisions.whitened import balanced_whitening
 from mote_edge.runtime.decisions.whitening import Scatter, Whitening
 from mote_edge.runtime.system.types import Floats, Integers, Mask
 
@@ -65,8 +65,7 @@ class Routing:
         if expert not in self._whitened:
             moments = Moments(*(part[own] for part in looks.expert))
             photos = np.minimum(looks.counts[own], ENOUGH_PHOTOS)
-            shrinkage = self._shrinkage + FEW_PHOTOS_SHRINKAGE / float(photos.mean())
-            whiten = Whitening(Scatter(moments, photos), shrinkage, centre_of(moments))
+            whiten = balanced_whitening(Scatter(moments, photos), self._shrinkage)
             self._whitened[expert] = whiten, unit(whiten(moments.means))
         whiten, prototypes = self._whitened[expert]
         cosines = np.zeros(len(own), np.float32)

@@ -15,7 +15,7 @@ from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.whitening import InverseRoot, Scatter, Whitening
 from mote_edge.runtime.system.types import Floats, Integers, Mask
 
-FEW_PHOTOS_SHRINKAGE = 4.0
+_FEW_PHOTOS_SHRINKAGE = 4.0
 _UNSEEN_LOOKS = 3
 _USUAL_COMMON_PART = 2.5
 """The mean feature's squared length over the variance about it, in varied photos. A fixed scene has more."""
@@ -82,7 +82,7 @@ class BalancedSum(WhitenedSum):
         photos = distinct_photos(knowledge.looks)
         self._photos: Floats = np.minimum(photos, ENOUGH_PHOTOS)
         scarcity = 1 / float(self._photos.mean())
-        super().__init__(knowledge, shrinkage + FEW_PHOTOS_SHRINKAGE * scarcity, expert_weight)
+        super().__init__(knowledge, shrinkage, expert_weight)
         # The mean of few photos is longer by their noise, which lowers every cosine to it.
         self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / photos)
         # Ridge regression on the prototypes: what classes share counts less, where whitening cannot see it.
@@ -94,13 +94,19 @@ class BalancedSum(WhitenedSum):
         return self._photos
 
     def _whitening(self, scatter: Scatter, shrinkage: float) -> Whitening:
-        return Whitening(scatter, shrinkage, centre_of(scatter.moments))
+        return balanced_whitening(scatter, shrinkage)
 
     def _by_class(self, scores: Floats) -> Floats:
         return self._unmix(super()._by_class(scores * self._gains))
 
 
-def centre_of(moments: Moments) -> Floats:
+def balanced_whitening(scatter: Scatter, shrinkage: float) -> Whitening:
+    """Shrink more where the looks have few photos, which are the scatter's weights."""
+    more = _FEW_PHOTOS_SHRINKAGE / float(scatter.weights.mean())
+    return Whitening(scatter, shrinkage + more, _centre_of(scatter.moments))
+
+
+def _centre_of(moments: Moments) -> Floats:
     """Give the looks' mean, drawn toward zero if they are few: it would lie right between two of them."""
     looks, mean = len(moments.means), moments.means.mean(axis=0)
     between = sum(

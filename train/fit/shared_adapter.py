@@ -11,21 +11,22 @@ LEAST_PHOTOS = 10
 _PHOTOS_AN_EPOCH = 512
 _LEAST_PHOTOS_AN_EPOCH = 8
 """Of each class, where there are many."""
-_FASTER = 4
-"""Than the recipe's rate, with routed experts. It has few steps."""
+_COARSE_SIDE, _FASTER = 8, 4
+"""On a grid below this, far from what the backbone was trained on, it has more to learn in its few steps."""
 
 
-def sharing_recipe(recipe: Recipe, classes: Collection[Sized]) -> Recipe | None:
-    """Give the recipe for a first task's shared adapter, or None if it gets none."""
+def sharing_recipe(recipe: Recipe, classes: Collection[Sized], side: int) -> Recipe | None:
+    """Give the recipe for a first task's shared adapter, or None if it gets none. `side` is in patches."""
     epochs = min(recipe.adapters.shared_epochs, recipe.schedule.epochs)
     if not epochs or sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
         return None
+    faster = _FASTER if recipe.adapters.routed and side < _COARSE_SIDE else 1
     return recipe.changed(
         experts="full",
         placement="parallel",
         epochs=epochs,
         batch_size=max(1, recipe.schedule.batch_size // 2),
-        learning_rate=recipe.schedule.learning_rate * (_FASTER if recipe.adapters.routed else 1),
+        learning_rate=recipe.schedule.learning_rate * faster,
         least_crop_area=0.6,
         most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
     )
