@@ -1,6 +1,7 @@
 """Compare bundles photo by photo: python benchmarks/accuracy.py IMAGES BUNDLE...
 
 Gives each one's accuracy, how often it agrees with the first, and the stages at which the photos end.
+For the cascade's worth, it also gives the accuracy of the full pass alone, with no expert.
 """
 
 import sys
@@ -21,8 +22,11 @@ def main(images: Path, *bundles: Path) -> None:
     expected, first = np.array(list(truth.values())), None
     for folder in bundles:
         with closing(Pipeline(folder)) as pipeline:
-            pictures = ([read_image(path)] for path in truth)
-            answers = [pipeline.stages.answers(each, pipeline.resize(each))[0] for each in pictures]
+            answers, alone = [], []
+            for picture in map(read_image, truth):
+                pixels = pipeline.resize([picture])
+                answers += pipeline.stages.answers([picture], pixels)
+                alone.append(pipeline.decide(pipeline.run(pixels))[0].top[0].label)
         labels = np.array([each.prediction.top[0].label for each in answers])
         confidences = np.array([each.prediction.top[0].confidence for each in answers])
         stages = Counter(each.stage for each in answers)
@@ -30,7 +34,7 @@ def main(images: Path, *bundles: Path) -> None:
         print(
             f"{folder}: accuracy {np.mean(labels == expected):.2%}, calibration error "
             f"{calibration_error(confidences, labels == expected):.3f}, same label as {bundles[0]} "
-            f"{np.mean(labels == first):.2%}; ended at",
+            f"{np.mean(labels == first):.2%}; the full pass alone {np.mean(alone == expected):.2%}; ended at",
             ", ".join(f"{stage} {times / len(answers):.1%}" for stage, times in stages.most_common()),
         )
 
