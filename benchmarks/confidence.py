@@ -87,6 +87,9 @@ def main() -> None:
     parser.add_argument("--skip", nargs="+", default=[], help="sub-folders of those to leave out")
     parser.add_argument("--every", type=int, default=1, help="take every Nth photo of IMAGES")
     parser.add_argument("--tasks", type=int, nargs="+", help="only after so many tasks")
+    parser.add_argument(
+        "--each-task", action="store_true", help="each task alone, and all but it; not with experts"
+    )
     arguments = parser.parse_args()
     photos = [(name, path) for name, paths in find_classes(arguments.images).items() for path in paths]
     truth, paths = zip(*photos[:: arguments.every], strict=True)
@@ -97,10 +100,15 @@ def main() -> None:
     print(" | ".join(titles))
     with closing(Pipeline(arguments.bundle)) as pipeline:
         runners, layer = Remembering(pipeline.runners), pipeline.combined.layer
-        for tasks in arguments.tasks or range(1, len(pipeline.bundle.tasks) + 1):
-            bundle = replace(pipeline.bundle, tasks=pipeline.bundle.tasks[:tasks])
+        every = pipeline.bundle.tasks
+        states = {str(count): every[:count] for count in arguments.tasks or range(1, len(every) + 1)}
+        if arguments.each_task:
+            states = {f"only {at + 1}": (task,) for at, task in enumerate(every)}
+            states |= {f"all but {at + 1}": every[:at] + every[at + 1 :] for at in range(len(every))}
+        for title, tasks in states.items():
+            bundle = replace(pipeline.bundle, tasks=tasks)
             stages = Stages(bundle, runners, Combined(bundle, layer).decider(Choices(), cascade=True))
-            print(f"{tasks} | {row(stages, pictures, np.array(truth), foreign)}", flush=True)
+            print(f"{title} | {row(stages, pictures, np.array(truth), foreign)}", flush=True)
 
 
 if __name__ == "__main__":
