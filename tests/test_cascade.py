@@ -74,10 +74,11 @@ def test_only_an_unsure_picture_takes_the_full_pass(root, between, full_passes):
     assert found[1].prediction.confidence == pytest.approx(alone.confidence, abs=1e-3)
 
 
-def test_the_small_pass_never_rejects_what_the_full_one_might_accept(root):
+def test_the_threshold_changes_no_stage_and_no_confidence(root):
     (sure,) = answers(root / "auto", [picture("red", 60)])
     (stricter,) = answers(root / "auto", [picture("red", 60)], threshold=(1 + sure.prediction.confidence) / 2)
-    assert (sure.stage, stricter.stage) == ("small", "full")
+    assert (sure.stage, stricter.stage, stricter.prediction.state) == ("small", "small", "unknown")
+    assert stricter.prediction.top == sure.prediction.top
 
 
 def test_a_rule_of_ones_own_sees_the_full_pass(root):

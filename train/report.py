@@ -25,7 +25,7 @@ _SHARED = "as the first task, it also trained the shared adapter, which all late
 NOT_SHARED = (
     "this first task is too small to train the shared adapter, and no later task can: the model will stay "
     f"less accurate. For one, start a --model with a task of at least {LEAST_CLASSES} classes with "
-    f"{LEAST_PHOTOS} photos each, and at least one epoch."
+    f"{LEAST_PHOTOS} photos each, and no --epochs 0."
 )
 _NONE_CLOSE = "the stored statistics point to no confusion, but can miss one: `mote-edge eval` measures it"
 

@@ -17,10 +17,10 @@ _SURELY_UNKNOWN = 0.02
 _SMALL_SHARE = 0.25
 
 
-def settles(answer: Prediction, tasks_with_experts: Collection[str]) -> bool:
-    if answer.state == "unknown":
-        return answer.confidence < _SURELY_UNKNOWN
-    return answer.confidence >= (_SURER_THAN_AN_EXPERT if answer.task in tasks_with_experts else _SURE)
+def settles(answer: Prediction, classes_with_experts: Collection[str]) -> bool:
+    """The threshold plays no part, so that what `eval` measures with one holds for any other."""
+    sure = _SURER_THAN_AN_EXPERT if answer.top[0].label in classes_with_experts else _SURE
+    return not _SURELY_UNKNOWN <= answer.confidence < sure
 
 
 def mixed(small: Scored, places: Sequence[int], full: Scored) -> Scored:

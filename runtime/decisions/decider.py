@@ -67,6 +67,7 @@ class Decider:
         self.classes = classes_of(tasks)
         self.in_range = choices.in_range([known for known, _ in self.classes])
         self.experts = [task.name for task in with_experts(tasks)]
+        self.classes_with_experts = {known.name for known, _ in classes_of(with_experts(tasks))}
         self._background = knowledge.background & self.in_range
         self._confidence: Confidence
         self.reads_all_experts = bool(choices.rule) or (rule.method.reads_experts and not rule.method.routed)

@@ -48,7 +48,7 @@ class Stages:
         features = Features.of_small_pass(self.runners.small(pixels))
         scored, found = small.score(features), dict[int, Answer]()
         for place, first in enumerate(small.answers(features, scored)):
-            if settles(first, decider.experts) and not worst:
+            if settles(first, decider.classes_with_experts) and not worst:
                 found[place] = Answer(first, "small")
             elif reused := earlier and earlier(place):
                 found[place] = Answer(reused, "reused")

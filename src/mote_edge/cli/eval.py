@@ -136,7 +136,10 @@ def _print(result: Evaluation) -> None:
 
 def _print_trade(trade: Trade | None, precision: float) -> None:
     if trade is None:
-        print(f"no threshold makes {100 * precision:g}% of the answers right: the most confident are wrong")
+        print(
+            f"no threshold makes {100 * precision:g}% of the answers right: the most confident are wrong, "
+            "or labels on untaught photos. Give `teach` some photos like those, with --class or --other"
+        )
     else:
         print(f"--threshold {trade.threshold:g} makes {trade.precision:.2%} of the answers right, ", end="")
         print(f"and answers {trade.answered:.2%} of the taught photos")

@@ -69,6 +69,7 @@ def configure(parser: ArgumentParser) -> None:
 def _build(arguments: Namespace) -> None:
     from mote_edge.export.exporter import Exporter
     from mote_edge.models.store.model import Model
+    from mote_edge.runtime.backends.self_test import TOLERANCE
     from mote_edge.runtime.classes.catalogue import with_experts
 
     model, precision = Model.open(arguments.model), arguments.precision
@@ -84,7 +85,8 @@ def _build(arguments: Namespace) -> None:
     )
     size = f"{exported.bytes / 1e6:.1f} MB{', signed' if arguments.sign else ''}"
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
-    print(f"checked against PyTorch: features differ by at most {exported.error:.4%}")
+    allowed = f"where {TOLERANCE[bundle.precision]:.0%} is allowed"
+    print(f"checked against PyTorch: features differ by at most {exported.error:.4%}, {allowed}")
     if bundle.precision == "int8":
         print("int8 is for CPUs, and needs no engine.")
     elif reason := _build_engines(bundle):
