@@ -3,9 +3,12 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from mote_edge import Classifier
+from mote_edge.export.probes import probe_pixels
+from mote_edge.models.backbone.colours import ColourBins
 from mote_edge.models.store.model import Model
 from tests.conftest import ROOT, must
 from tests.deliveries import id_of
@@ -75,6 +78,11 @@ def test_the_calibrated_rule_has_its_own_weight_on_a_model_from_before_it(tmp_pa
     assert Model.open(model).recipe.rule.expert_weight == 0.25
     must("export", "build", "--model", model, "--bundle", tmp_path, "--rule", "calibrated")
     assert manifest(tmp_path)["rule"]["expert_weight"] == 0.1
+
+
+def test_the_colours_are_those_that_stored_rows_were_made_from():
+    rows = ColourBins(224, 384)(probe_pixels(224))
+    assert rows @ np.cos(np.arange(384) / 7) == pytest.approx([-0.1898, -0.1157], abs=1e-3)
 
 
 def test_version_4_with_a_cascade_a_routed_expert_a_layer_and_a_taught_file(tmp_path):

@@ -1,4 +1,4 @@
-"""How like a photo of its best class a picture is. An untaught look-alike wins a class too, but otherwise.
+"""Whether a picture shows its best class, or only something untaught that is nearest to it.
 
 The weights are those of a logistic regression of taught against untaught validation photos, from four
 data sets, with 1 to 73 classes of 1 to 40 photos.
