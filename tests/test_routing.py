@@ -21,9 +21,10 @@ from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
 from mote_edge.runtime.classes.features import Features, softmax
 from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.decisions.choices import Choices
 from mote_edge.runtime.decisions.knowledge import Knowledge
 from mote_edge.runtime.decisions.routing import Routing
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.serving.pipeline import Pipeline, Setup
 from mote_edge.runtime.store.bundle import Bundle
 from mote_edge.train import routed_expert
 from tests import fake_cuda
@@ -133,6 +134,14 @@ def test_a_script_that_names_the_earlier_default_for_a_later_task_goes_on(root, 
     model = shutil.copytree(root / "model", tmp_path / "model")
     said = cli("train", "add", task(tmp_path / "new", "pink", 2), "--model", model, "--experts", "token")
     assert (said.status, "is left out" in said.err, len(Model.open(model).tasks)) == (0, True, 4)
+
+
+def test_the_full_pass_alone_has_a_place_for_each_expert_that_a_rule_of_ones_own_may_read(root):
+    def own_expert(features, knowledge):
+        return (features.experts[:, knowledge.owner] * knowledge.prototypes).sum(axis=-1)
+
+    with closing(Pipeline(root / "bundle", Setup(choices=Choices(rule=own_expert)))) as pipeline:
+        assert [len(each.top) for each in pipeline.decide(pipeline.probe_features)] == [5, 5]
 
 
 def test_other_rules_still_get_every_expert(root, tmp_path):

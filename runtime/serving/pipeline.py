@@ -188,8 +188,9 @@ class Pipeline:
         return np.stack(list(map(self.bundle.preprocessing, pictures)))
 
     def decide(self, outputs: Arrays) -> list[Prediction]:
-        """Answer from the full pass alone."""
-        return self.decider.decide(Features.of(outputs, 1 + self.bundle.rule.method.universal))
+        """Answer from the full pass alone. No routed expert is run, but a rule may read each one's place."""
+        blank = len(self.decider.experts) if self.bundle.routed else 0
+        return self.decider.decide(Features.of(outputs, max(1, blank) + self.bundle.rule.method.universal))
 
     @property
     def stages(self) -> Stages:
