@@ -53,17 +53,21 @@ class WhitenedSum:
 
     def __call__(self, features: Features) -> tuple[Floats, Mask]:
         """Give [images, classes] scores, and the experts that were kept."""
-        _, frozen, scores = self.matched(features)
+        _, frozen = self._cosines(features)
         if not self._expert_weight:
-            return scores, np.zeros((len(frozen), self._knowledge.experts), bool)
+            return self._by_class(frozen), np.zeros((len(frozen), self._knowledge.experts), bool)
         experts = self._whiten_experts(features.experts[:, : self._knowledge.experts])
         fused, kept = Fusion().fuse(experts, self._expert_prototypes, self._owner)
         return self._by_class(frozen + self._expert_weight * dot(unit(fused), self._expert_prototypes)), kept
 
     def matched(self, features: Features) -> Matched:
-        whitened = self._whiten(features.descriptor)
-        cosines = dot(unit(whitened), self.prototypes)
+        whitened, cosines = self._cosines(features)
         return Matched(whitened, cosines, self._by_class(cosines))
+
+    def _cosines(self, features: Features) -> tuple[Floats, Floats]:
+        """Give the whitened descriptors, and their cosines to the looks."""
+        whitened = self._whiten(features.descriptor)
+        return whitened, dot(unit(whitened), self.prototypes)
 
     def _weights(self) -> Integers | Floats:
         return self._knowledge.looks.counts
