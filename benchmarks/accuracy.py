@@ -13,8 +13,8 @@ import numpy as np
 
 from mote_edge import read_image
 from mote_edge.evaluation.measuring import calibration_error
-from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.device.pipeline import Pipeline
 
 
 def main(images: Path, *bundles: Path) -> None:

@@ -15,23 +15,23 @@ import numpy as np
 
 from mote_edge import read_image
 from mote_edge.evaluation.measuring import auroc, calibration_error
-from mote_edge.runtime.backends.runners import Runners
-from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.media.folders import find_classes, find_photos
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.serving.stages import Stages
+from mote_edge.runtime.data.folders import find_classes, find_photos
+from mote_edge.runtime.device.combining import Combined
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.stages import Stages
+from mote_edge.runtime.encoder.encoder import Encoder
+from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.stream.sources.video import VideoSource
-from mote_edge.runtime.teaching.combining import Combined
 
 FOREIGN_PICTURES = 100
 EVERY_FRAME = 12
 
 
 class Remembering:
-    """Runners that describe each picture once, however many states of the bundle ask."""
+    """Encoder that describe each picture once, however many states of the bundle ask."""
 
-    def __init__(self, runners: Runners) -> None:
+    def __init__(self, runners: Encoder) -> None:
         self._runners, self._seen = runners, {}
         self.has_small, self.experts = runners.has_small, runners.experts
         self.full, self.small = partial(self._once, "full"), partial(self._once, "small")

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 from benchmarks.soak import BUNDLE, hush_opencv
 
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.stream.loop import Stream, StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
-from mote_edge.runtime.stream.outputs.output import Labelled, Output
+from mote_edge.runtime.stream.output import Labelled, Output
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests.servers import HttpCamera, RtspCamera, Running

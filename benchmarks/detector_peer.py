@@ -17,12 +17,12 @@ import numpy as np
 import torch
 from transformers import DetrForObjectDetection
 
-from mote_edge.runtime.media.box_folders import Scene, boxed_photos, read_scenes
-from mote_edge.runtime.media.boxes import around, centres, sizes
-from mote_edge.runtime.media.resizing import resize
-from mote_edge.runtime.objects.found import Found, Objects
-from mote_edge.runtime.objects.pasting import compose, cut_out
-from mote_edge.runtime.objects.scoring import mark, score
+from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
+from mote_edge.runtime.data.boxes import around, centres, sizes
+from mote_edge.runtime.data.resizing import resize
+from mote_edge.runtime.heads.find.found import Found, Objects
+from mote_edge.runtime.heads.find.pasting import compose, cut_out
+from mote_edge.runtime.heads.find.scoring import mark, score
 
 MEAN, STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 BATCH = 2

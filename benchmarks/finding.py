@@ -27,16 +27,16 @@ from mote_edge.export.object_graphs import CloseGraph, DenseGraph
 from mote_edge.export.transformer import INPUT
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
-from mote_edge.runtime.media.box_folders import Scene, boxed_photos, read_scenes
-from mote_edge.runtime.media.boxes import overlaps
-from mote_edge.runtime.objects.counting import Line
-from mote_edge.runtime.objects.finder import WEAKEST, Finder, ObjectClass
-from mote_edge.runtime.objects.following import Follower
-from mote_edge.runtime.objects.guessing import guess_boxes
-from mote_edge.runtime.objects.passes import CLOSE_SIDE, DENSE_SIDE, Passes
-from mote_edge.runtime.objects.pasting import compose, cut_out, paste
-from mote_edge.runtime.objects.scoring import mark, score
-from mote_edge.runtime.objects.statistics import object_statistics
+from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
+from mote_edge.runtime.data.boxes import overlaps
+from mote_edge.runtime.heads.find.finder import WEAKEST, Finder, ObjectClass
+from mote_edge.runtime.heads.find.guessing import guess_boxes
+from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
+from mote_edge.runtime.heads.find.pasting import compose, cut_out, paste
+from mote_edge.runtime.heads.find.scoring import mark, score
+from mote_edge.runtime.heads.find.statistics import object_statistics
+from mote_edge.runtime.stream.tracking.following import Follower
+from mote_edge.runtime.stream.tracking.items import Line
 from mote_edge.runtime.system.arrays import join_arrays, pack_arrays, read_arrays
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 

@@ -19,7 +19,7 @@ import cv2
 import numpy as np
 
 from mote_edge import Classifier, read_image
-from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.data.folders import find_classes
 
 SIDE = 348
 NOISE = 5  # levels

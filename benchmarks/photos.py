@@ -15,9 +15,9 @@ from pathlib import Path
 import cv2
 import torch
 
-from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.media.images import as_jpeg, read_image
-from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.data.images import as_jpeg, read_image
+from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
 from mote_edge.train.data.checking import check_photos

@@ -16,7 +16,7 @@ from mote_edge.models.recipe import recipe_for
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import KnownClass
 from mote_edge.runtime.classes.statistics import Moments, Statistics
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.package.staging import writing
 from mote_edge.train.fit.adapter import untrained_adapter
 
 

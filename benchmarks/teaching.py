@@ -20,11 +20,11 @@ from mote_edge import Classifier, read_image
 from mote_edge.evaluation.measuring import calibration_error
 from mote_edge.export.writer import export_bundle
 from mote_edge.first_bundle import ensure_bundle
-from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.serving.teacher import Teacher
-from mote_edge.runtime.store.layer import LAYER_FOLDER
-from mote_edge.runtime.store.manifest import MANIFEST
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.teacher import Teacher
+from mote_edge.runtime.package.layer import LAYER_FOLDER
+from mote_edge.runtime.package.manifest import MANIFEST
 
 RUNS = 5
 

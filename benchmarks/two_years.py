@@ -20,7 +20,7 @@ import numpy as np
 
 from mote_edge import Classifier
 from mote_edge.export.packing import pack_update
-from mote_edge.runtime.store.install import install
+from mote_edge.runtime.package.install import install
 
 FIRST_CLASSES, WEEKLY_CLASSES = 300, 3
 COLUMNS = (

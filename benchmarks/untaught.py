@@ -17,7 +17,7 @@ import numpy as np
 from mote_edge import Classifier, read_image
 from mote_edge.evaluation.measuring import auroc
 from mote_edge.first_bundle import ensure_bundle
-from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.data.folders import find_classes
 from mote_edge.runtime.system.wording import table
 
 SIDE, RADIUS = 320, 95

@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from mote_edge import Classifier
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.stream.sources.video import VideoSource
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from mote_edge.export.writer import Exported, export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.store.bundle import BUNDLE, Bundle, refuse_other_folder
-from mote_edge.runtime.store.manifest import read_manifest_alone
-from mote_edge.runtime.store.precisions import PRECISIONS
-from mote_edge.runtime.store.signing import Signer
+from mote_edge.runtime.package.bundle import BUNDLE, Bundle, refuse_other_folder
+from mote_edge.runtime.package.manifest import read_manifest_alone
+from mote_edge.runtime.package.precisions import PRECISIONS
+from mote_edge.runtime.package.signing import Signer
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from mote_edge.runtime.store.bundle import BUNDLE, BUNDLE_FILE, Bundle
-from mote_edge.runtime.store.manifest import LARGEST_MANIFEST, MANIFEST, file_fault, parse_manifest
-from mote_edge.runtime.store.staging import encode_manifest, sync_folder
-from mote_edge.runtime.store.update import INDEX, UPDATE, Piece
+from mote_edge.runtime.package.bundle import BUNDLE, BUNDLE_FILE, Bundle
+from mote_edge.runtime.package.manifest import LARGEST_MANIFEST, MANIFEST, file_fault, parse_manifest
+from mote_edge.runtime.package.staging import encode_manifest, sync_folder
+from mote_edge.runtime.package.update import INDEX, UPDATE, Piece
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Json
 

@@ -26,12 +26,12 @@ from mote_edge.export.transformer import INPUT, Transformer
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings
-from mote_edge.runtime.backends.runner import EXPERT_INPUT
-from mote_edge.runtime.objects.passes import CLOSE_SIDE, DENSE_SIDE
-from mote_edge.runtime.store.bundle import BUNDLE
-from mote_edge.runtime.store.manifest import read_manifest_alone
-from mote_edge.runtime.store.object_files import RECIPE
-from mote_edge.runtime.store.staging import Staging
+from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
+from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE
+from mote_edge.runtime.package.bundle import BUNDLE
+from mote_edge.runtime.package.manifest import read_manifest_alone
+from mote_edge.runtime.package.object_files import RECIPE
+from mote_edge.runtime.package.staging import Staging
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Json
 

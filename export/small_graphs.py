@@ -7,7 +7,7 @@ from mote_edge.export.builder import WeightsFile
 from mote_edge.export.graph import Branch
 from mote_edge.export.transformer import Transformer
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.runtime.backends.runner import EXPERT_INPUT
+from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
 
 
 class SmallGraph(Transformer):

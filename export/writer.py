@@ -12,9 +12,6 @@ from mote_edge.export.passes import Passes
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.backends.onnx_runtime import CPU, OnnxRuntimeRunner
-from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.backends.self_test import self_test
 from mote_edge.runtime.classes.catalogue import (
     CLASSES_A_FILE,
     Task,
@@ -23,13 +20,16 @@ from mote_edge.runtime.classes.catalogue import (
     with_object_files,
 )
 from mote_edge.runtime.classes.row_files import write_rows
-from mote_edge.runtime.decisions.cascade import MOST_CASCADED_CLASSES
-from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.store.bundle import BUNDLE, Bundle, prune, refuse_other_folder
-from mote_edge.runtime.store.manifest import MANIFEST, manifest_bytes, read_manifest_alone
-from mote_edge.runtime.store.object_files import ObjectArrays
-from mote_edge.runtime.store.signing import Signer
-from mote_edge.runtime.store.staging import Staging, writing
+from mote_edge.runtime.encoder.backends.onnx_runtime import CPU, OnnxRuntimeRunner
+from mote_edge.runtime.encoder.backends.runner import RunnerOptions
+from mote_edge.runtime.encoder.backends.self_test import self_test
+from mote_edge.runtime.heads.label.cascade import MOST_CASCADED_CLASSES
+from mote_edge.runtime.heads.label.rules import Rule
+from mote_edge.runtime.package.bundle import BUNDLE, Bundle, prune, refuse_other_folder
+from mote_edge.runtime.package.manifest import MANIFEST, manifest_bytes, read_manifest_alone
+from mote_edge.runtime.package.object_files import ObjectArrays
+from mote_edge.runtime.package.signing import Signer
+from mote_edge.runtime.package.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.hardware import usable_cores
 from mote_edge.runtime.system.types import Json
@@ -127,7 +127,7 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
         with_experts(tasks), content["adapters"]["slices"] if content["adapters"] else (), strict=False
     )
     digests = {task.id: piece["sha256"] for task, piece in slices}
-    head = None if model.recipe.rows.alignment_epochs is None else model.knowledge(tasks).head
+    head = None if model.recipe.rows.alignment_epochs is None else model.class_statistics(tasks).head
     # In a large catalogue, rows shrink and files hold more, in steps, so that few updates carry all.
     shrunk = 2 ** min(3, max(0, math.ceil(math.log2(classes / _CLASSES_IN_FULL))))
     directions, a_file = max(1, model.recipe.rows.directions // shrunk), CLASSES_A_FILE * shrunk

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.entropy import SCALE
+from mote_edge.runtime.heads.label.entropy import SCALE
 from mote_edge.runtime.system.types import Arrays, Floats
 
 _SAMPLES = 256

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from mote_edge.models.backbone.adapters import ExpertKind, Placement
 from mote_edge.models.backbone.reading import Reading
-from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.types import Json
 
 

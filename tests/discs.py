@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mote_edge.runtime.stream.outputs.video import open_video
+from mote_edge.runtime.integrations.video import open_video
 from tests.miniatures import COLOURS
 
 TAUGHT = ("red", "green", "blue")

@@ -15,8 +15,8 @@ from collections import Counter
 from pathlib import Path
 
 from mote_edge import MoteError
-from mote_edge.runtime.media.archives import unpacked
-from mote_edge.runtime.media.folders import find_classes, find_splits
+from mote_edge.runtime.data.archives import unpacked
+from mote_edge.runtime.data.folders import find_classes, find_splits
 
 FILES = [{"path": f"images/{name}.jpg", "category": "training", "label": {"label": name}} for name in "ab"]
 TABLES = {

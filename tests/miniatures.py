@@ -13,7 +13,7 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Experts, Network
-from mote_edge.runtime.stream.outputs.video import open_video
+from mote_edge.runtime.integrations.video import open_video
 from mote_edge.train.data.loading import Loader
 from mote_edge.train.fit.adapter import fit_adapter, untrained_adapter
 

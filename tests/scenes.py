@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mote_edge.runtime.media.duplicates import near_duplicates, signature
+from mote_edge.runtime.data.duplicates import near_duplicates, signature
 
 _SHARED = Path(__file__).parents[2] / "shared" / "data"
 

@@ -26,7 +26,7 @@ def state(folder):
     model = Model.open(folder)
     if not model.tasks:
         return [], {}
-    arrays = {**model.statistics(model.tasks).to_arrays(), "head": model.knowledge(model.tasks).head}
+    arrays = {**model.statistics(model.tasks).to_arrays(), "head": model.class_statistics(model.tasks).head}
     tasks = [(task.name, task.classes, task.adapter) for task in model.tasks]
     return tasks, {key: array.tobytes() for key, array in arrays.items() if array is not None}
 

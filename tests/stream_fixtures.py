@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from tests.servers import HttpCamera, Running, Server, eventually, free_port, program
 from tests.streaming import running, showing
 

@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 from mote_edge import Candidate, Prediction
+from mote_edge.outputs import OutputSettings, open_outputs
 from mote_edge.runtime.stream.loop import Stream, StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
-from mote_edge.runtime.stream.outputs.opening import OutputSettings, open_outputs
-from mote_edge.runtime.stream.outputs.output import Labelled, Output, StreamEndedError
+from mote_edge.runtime.stream.output import Labelled, Output, StreamEndedError
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.settings import SourceSettings

@@ -13,7 +13,7 @@ import yaml
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from mote_edge.runtime.stream.outputs.web import asking, guard, uploads
+from mote_edge.runtime.web import asking, guard, uploads
 from tests.miniatures import picture, write_photo
 from tests.scenes import scene
 from tests.servers import eventually, get, post

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 
-from mote_edge.runtime.backends.onnx_runtime import CPU, CUDA, TENSORRT
+from mote_edge.runtime.encoder.backends.onnx_runtime import CPU, CUDA, TENSORRT
 from mote_edge.runtime.system import extras
 from tests.conftest import process, without
 

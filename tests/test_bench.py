@@ -4,8 +4,8 @@ import os
 import pytest
 
 from mote_edge.bench.turns import in_turns
-from mote_edge.runtime.media.images import read_image
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.data.images import read_image
+from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.system import hardware
 from tests.conftest import process, without
 

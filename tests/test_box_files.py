@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from mote_edge import MoteError
-from mote_edge.runtime.media.box_files import MOST_BOXES
-from mote_edge.runtime.media.box_folders import boxed_photos, find_boxes, read_scenes
+from mote_edge.runtime.data.box_files import MOST_BOXES
+from mote_edge.runtime.data.box_folders import boxed_photos, find_boxes, read_scenes
 from tests.miniatures import write_photo
 
 THINGS = [("no", (8, 4, 24, 20)), ("crème brûlée", (40, 20, 72, 36))]

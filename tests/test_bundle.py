@@ -9,8 +9,8 @@ from mote_edge import Classifier, MoteError
 from mote_edge.export import bank
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.store.bundle import Bundle
-from mote_edge.runtime.store.manifest import manifest_id
+from mote_edge.runtime.package.bundle import Bundle
+from mote_edge.runtime.package.manifest import manifest_id
 from tests.conftest import ROOT, must
 from tests.miniatures import COLOURS, contents, manifest, picture, write_classes
 

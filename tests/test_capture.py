@@ -12,9 +12,9 @@ import pytest
 
 from mote_edge import read_image
 from mote_edge.capture import saving as saver
-from mote_edge.runtime.media.folders import find_classes, find_photos
-from mote_edge.runtime.media.resizing import Whole, resize, resize_and_crop
-from mote_edge.runtime.media.sharpness import sharpness
+from mote_edge.runtime.data.folders import find_classes, find_photos
+from mote_edge.runtime.data.resizing import Whole, resize, resize_and_crop
+from mote_edge.runtime.data.sharpness import sharpness
 from mote_edge.train.data.checking import check_photos
 from tests.conftest import process, without
 from tests.miniatures import contents, write_photo

@@ -12,17 +12,17 @@ import pytest
 
 from mote_edge import Classifier, ModelFolder
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.backends import self_test as self_tests
-from mote_edge.runtime.backends.choice import open_runner
-from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.backends.runners import Runners
-from mote_edge.runtime.backends.tensorrt.builder import build_engine
-from mote_edge.runtime.backends.tensorrt.library import wrap
-from mote_edge.runtime.decisions import cascade
-from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.store.bundle import Bundle
-from mote_edge.runtime.stream.outputs.video import open_video
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.encoder.backends import self_test as self_tests
+from mote_edge.runtime.encoder.backends.choice import open_runner
+from mote_edge.runtime.encoder.backends.runner import RunnerOptions
+from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
+from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
+from mote_edge.runtime.encoder.encoder import Encoder
+from mote_edge.runtime.heads.label import cascade
+from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.integrations.video import open_video
+from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import must, process, without
 from tests.miniatures import manifest, picture, save_backbone, write_classes, write_photo
 
@@ -47,8 +47,8 @@ def never_sure(monkeypatch):
 
 @pytest.fixture
 def full_passes(monkeypatch):
-    seen, full = [], Runners.full
-    monkeypatch.setattr(Runners, "full", lambda self, pixels: seen.extend(pixels) or full(self, pixels))
+    seen, full = [], Encoder.full
+    monkeypatch.setattr(Encoder, "full", lambda self, pixels: seen.extend(pixels) or full(self, pixels))
     return seen
 
 
@@ -170,7 +170,7 @@ def test_a_correction_and_a_picture_of_other_things_overrule_a_sure_small_pass(r
 def test_one_class_without_small_rows_turns_the_cascade_off(root, tmp_path):
     model = Model.open(shutil.copytree(root / "model", tmp_path / "model"))
     rows = model.statistics(model.tasks)
-    model.with_looks(replace(rows.rows(slice(1)), small=None))
+    model.with_clusters(replace(rows.rows(slice(1)), small=None))
     ModelFolder(model.folder).export(tmp_path / "bundle")
     (found,) = answers(tmp_path / "bundle", [picture("red", 60)])
     assert (found.prediction.label, found.stage) == ("red", "full")

@@ -9,7 +9,7 @@ from mote_edge import Classifier, ModelFolder
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import CLASSES_A_FILE
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.arrays import read_arrays
 from tests.conftest import ROOT, must
 from tests.miniatures import COLOURS, contents, manifest
@@ -89,7 +89,7 @@ def test_each_change_is_exported_and_undone(shops, train, tmp_path, recipe):
 
 def test_an_expert_goes_with_its_last_class_and_the_others_keep_their_places(shop, train, tmp_path):
     assert "its expert" not in train("remove", "apple", "lime").out
-    assert Model.open(shop).knowledge(Model.open(shop).tasks).owner.tolist() == [0, 1, 1]
+    assert Model.open(shop).class_statistics(Model.open(shop).tasks).owner.tolist() == [0, 1, 1]
     assert "fruit went with its last class" in train("remove", "plum", "--export", tmp_path / "bundle").out
     assert len(manifest(tmp_path / "bundle")["adapters"]["slices"]) == 1
     assert [best(tmp_path / "bundle", colour) for colour in ("yellow", "blue")] == ["kefir", "milk"]
@@ -116,7 +116,7 @@ def test_twenty_photos_of_a_new_look_count_beside_thousands(backbone, tmp_path):
     stored = Model.open(tmp_path / "model")
     looks = stored.statistics(stored.tasks)
     looks.counts[:] = 5000
-    stored.with_looks(looks)
+    stored.with_clusters(looks)
     model.export(bundle)
     assert best(bundle, "cyan") != "juice"
     model.extend(shelf(tmp_path / "new", 20, juice="cyan"))
@@ -171,7 +171,7 @@ def test_a_hundred_changes_each_cost_only_what_they_touch(backbone, tmp_path):
             stored = Model.open(folder)
             look = stored.statistics(stored.tasks).rows(slice(turn % 40, turn % 40 + 1))
             look.counts[:] += 1
-            stored.with_looks(look)
+            stored.with_clusters(look)
         sizes.append(sum(path.stat().st_size for path in folder.iterdir()))
     assert np.diff(sizes)[0::2].max() < 1000
     assert np.diff(sizes)[1::2].max() < one_class + 3000

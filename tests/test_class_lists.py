@@ -4,8 +4,8 @@ import pytest
 
 from mote_edge import MoteError
 from mote_edge.runtime.classes.catalogue import KnownClass
-from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.heads.label.choices import Choices
 
 CLASSES = [KnownClass(*each) for each in enumerate(["apple", "green pear", "a;b", "Milk", "milk"])]
 

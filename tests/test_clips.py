@@ -6,9 +6,9 @@ import cv2
 import pytest
 
 from mote_edge import MoteError, read_image
-from mote_edge.runtime.media import videos as clips
-from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.media.videos import MOST_FRAMES, photos_of_clip
+from mote_edge.runtime.data import videos as clips
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.data.videos import MOST_FRAMES, photos_of_clip
 from mote_edge.train.data.checking import check_photos
 from tests.conftest import process
 from tests.miniatures import contents, manifest, picture, write_classes

@@ -8,13 +8,13 @@ import pytest
 from mote_edge import MoteError
 from mote_edge.models.recipe import RECIPES
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
-from mote_edge.runtime.classes.features import Features, join_features, unit
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.decisions.decider import Decider
-from mote_edge.runtime.decisions.evidence import distinct_photos, expected_cosines
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.encoder.features import Features, join_features, unit
+from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.decider import Decider
+from mote_edge.runtime.heads.label.evidence import distinct_photos, expected_cosines
+from mote_edge.runtime.heads.label.rules import Rule
 
 WIDTH = 96
 WAYS = np.random.default_rng(1).normal(size=(24, 5, WIDTH))
@@ -56,7 +56,7 @@ def decider(statistics, rule=DEFAULT, names=None, background=(), former=None, **
         for index, name in enumerate(names)
     )
     tasks = (Task(0, "task", classes, "adapter", ()),)
-    return Decider(tasks, Knowledge.of(tasks, statistics), rule, Choices(**choices))
+    return Decider(tasks, ClassStatistics.of(tasks, statistics), rule, Choices(**choices))
 
 
 def taught(world, things, photos=20):
@@ -151,7 +151,7 @@ def test_a_class_of_20000_photos_weighs_as_one_of_50_and_leaves_a_look_alike_of_
 
 
 @pytest.mark.parametrize("rule", [DEFAULT, Rule("whitened-sum")])
-def test_a_class_is_as_near_as_its_best_look(rule):
+def test_a_class_is_as_near_as_its_best_cluster(rule):
     world = World()
     old, new = world.thing(), world.thing()
     rival = world.thing(new, 0.7)
@@ -178,7 +178,7 @@ def test_background_classes_are_empty_and_add_up():
 def test_other_rules_keep_their_softmax_and_reject_nothing(rule):
     world = World()
     looks, strangers = taught(world, [world.thing() for _ in range(3)]), world.strangers(20)
-    odds = np.exp(30 * rule.scorer(Knowledge(looks, np.zeros(3, int)))(strangers).scores)
+    odds = np.exp(30 * rule.scorer(ClassStatistics(looks, np.zeros(3, int)))(strangers).scores)
     predictions = decider(looks, rule).decide(strangers)
     assert share(predictions, state="known") == 1
     np.testing.assert_allclose(

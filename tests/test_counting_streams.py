@@ -14,7 +14,7 @@ from jinja2 import Environment
 from pymodbus.client import ModbusTcpClient
 
 from mote_edge import install
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.stream.counting import Counting
 from mote_edge.runtime.stream.loop import StreamSettings
 from tests.conftest import must

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.rules import Rule
 from tests.literal import cosine, literal_mote
 
 
@@ -35,7 +35,7 @@ def test_the_default_rule_from_stored_statistics_equals_the_one_from_all_feature
         whiten_expert(query.experts[0]), [whiten_expert(each.mean(axis=0)) for each in expert], owner
     )
     np.testing.assert_allclose(
-        Rule().scorer(Knowledge(statistics, owner))(query).scores[0], frozen + 0.25 * fused, atol=1e-3
+        Rule().scorer(ClassStatistics(statistics, owner))(query).scores[0], frozen + 0.25 * fused, atol=1e-3
     )
 
 
@@ -45,6 +45,6 @@ def test_one_photo_a_class(classes, name):
     random = np.random.default_rng(0)
     photos = [random_features(random, 1) for _ in range(classes)]
     statistics = Statistics.join([Statistics.of_class(index, each, 16) for index, each in enumerate(photos)])
-    score = Rule(name).scorer(Knowledge(statistics, np.zeros(classes, int)))
+    score = Rule(name).scorer(ClassStatistics(statistics, np.zeros(classes, int)))
     confidences = np.concatenate([Rule().confidences(score(each).scores) for each in photos])
     np.testing.assert_allclose(confidences, np.eye(classes), atol=1e-3)

@@ -10,9 +10,9 @@ import pytest
 
 from mote_edge import MoteError
 from mote_edge.cli import main
-from mote_edge.runtime.serving.pipeline import Setup
-from mote_edge.runtime.serving.watching import Watcher
-from mote_edge.runtime.store.install import install, rollback
+from mote_edge.runtime.device.pipeline import Setup
+from mote_edge.runtime.device.watching import Watcher
+from mote_edge.runtime.package.install import install, rollback
 from tests.conftest import process
 from tests.deliveries import id_of, own_files, update
 from tests.faults import FAULTS, at_every_step
@@ -110,7 +110,7 @@ def test_what_a_kill_left_goes_with_the_next_command_and_what_was_taught_stays(b
 
 def test_with_no_room_in_the_cache_cp_cannot_touch_the_running_model(bundle, tmp_path, monkeypatch, caplog):
     folder = shutil.copytree(bundle, tmp_path / "bundle")
-    monkeypatch.setattr("mote_edge.runtime.store.staging.write_durably", no_room)
+    monkeypatch.setattr("mote_edge.runtime.package.staging.write_durably", no_room)
     with closing(Watcher(folder, Setup("onnxruntime", 1), watch=True)) as watcher:
         before = watcher.pipeline.runner.run(random_pixels(1))["class_tokens"]
         assert "No space left" in caplog.text

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.media.duplicates import near_duplicates, signature
-from mote_edge.runtime.media.sharpness import BLURRED, sharpness
+from mote_edge.runtime.data.duplicates import near_duplicates, signature
+from mote_edge.runtime.data.sharpness import BLURRED, sharpness
 from tests.scenes import blurred, scene, shared, shot_again
 
 

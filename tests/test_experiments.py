@@ -13,7 +13,7 @@ from mote_edge import Classifier, read_image
 from mote_edge.cli import experiment
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.data.folders import find_classes
 from mote_edge.train.experiments import running
 from mote_edge.train.experiments.folder import RunFolder
 from mote_edge.train.experiments.protocol import Dataset, cut_into_stages, read_datasets
@@ -102,8 +102,8 @@ def test_a_limit_row_is_what_max_experts_trains(finished, hard, backbone, tmp_pa
     must("train", "sequence", hard / "train", "--tasks", 3, "--model", tmp_path / "model", *recipe)
     model = Model.open(tmp_path / "model")
     trained, saved = (
-        model.knowledge(model.tasks),
-        SavedRun(RunFolder(finished, 1993, "mote")).knowledge(3, limit),
+        model.class_statistics(model.tasks),
+        SavedRun(RunFolder(finished, 1993, "mote")).class_statistics(3, limit),
     )
     np.testing.assert_allclose(saved.prototypes, trained.prototypes, atol=1e-4)
     assert saved.owner.tolist() == trained.owner.tolist() == [0, 0, *[1 if limit > 1 else -1] * 2, -1, -1]

@@ -10,8 +10,8 @@ import zipfile
 import pytest
 
 from mote_edge import MoteError
-from mote_edge.runtime.media import archives
-from mote_edge.runtime.media.folders import PhotoReader, find_classes, find_photos, find_splits
+from mote_edge.runtime.data import archives
+from mote_edge.runtime.data.folders import PhotoReader, find_classes, find_photos, find_splits
 from tests.conftest import ROOT, process
 from tests.miniatures import manifest, picture, write_classes, write_photo
 

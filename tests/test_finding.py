@@ -7,26 +7,26 @@ import onnx
 import pytest
 
 from mote_edge import MoteError
-from mote_edge.runtime.backends.choice import open_runner
-from mote_edge.runtime.backends.runner import BackendError, RunnerOptions
-from mote_edge.runtime.backends.self_test import self_test
-from mote_edge.runtime.backends.tensorrt.builder import build_engine
-from mote_edge.runtime.backends.tensorrt.library import wrap
-from mote_edge.runtime.backends.whole_graph import whole_graph
-from mote_edge.runtime.media.boxes import Boxed, overlaps
-from mote_edge.runtime.objects.colours import colours
-from mote_edge.runtime.objects.finder import Finder, ObjectClass
-from mote_edge.runtime.objects.following import Follower
-from mote_edge.runtime.objects.guessing import guess_boxes
-from mote_edge.runtime.objects.marks import Marks, joined, remembered
-from mote_edge.runtime.objects.passes import Passes
-from mote_edge.runtime.objects.pasting import Cutout, compose
-from mote_edge.runtime.objects.scoring import mark, score
-from mote_edge.runtime.objects.sides import fit_sides, side_targets
-from mote_edge.runtime.objects.statistics import add_statistics, object_statistics, sums_of
-from mote_edge.runtime.objects.tiles import tile_boxes
-from mote_edge.runtime.serving.finding import object_passes
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.data.boxes import Boxed, overlaps
+from mote_edge.runtime.device.finding import object_passes
+from mote_edge.runtime.encoder.backends.choice import open_runner
+from mote_edge.runtime.encoder.backends.runner import BackendError, RunnerOptions
+from mote_edge.runtime.encoder.backends.self_test import self_test
+from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
+from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
+from mote_edge.runtime.encoder.backends.whole_graph import whole_graph
+from mote_edge.runtime.heads.find.colours import colours
+from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
+from mote_edge.runtime.heads.find.guessing import guess_boxes
+from mote_edge.runtime.heads.find.marks import Marks, joined, remembered
+from mote_edge.runtime.heads.find.passes import Passes
+from mote_edge.runtime.heads.find.pasting import Cutout, compose
+from mote_edge.runtime.heads.find.scoring import mark, score
+from mote_edge.runtime.heads.find.sides import fit_sides, side_targets
+from mote_edge.runtime.heads.find.statistics import add_statistics, object_statistics, sums_of
+from mote_edge.runtime.heads.find.tiles import tile_boxes
+from mote_edge.runtime.package.bundle import Bundle
+from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.system.arrays import pack_arrays
 from tests.miniatures import COLOURS
 from tests.test_real_engines import OPS_OF_10_3

@@ -7,8 +7,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from mote_edge.runtime.stream.outputs import backoff
-from mote_edge.runtime.stream.outputs.frigate import PASSWORD, USERNAME
+from mote_edge.runtime.integrations import backoff
+from mote_edge.runtime.integrations.frigate import PASSWORD, USERNAME
 from tests.fake_frigate import FakeFrigate
 from tests.miniatures import picture
 from tests.servers import eventually, program

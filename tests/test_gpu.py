@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from mote_edge import Classifier
-from mote_edge.runtime.backends.choice import BACKENDS
-from mote_edge.runtime.backends.runner import RunnerOptions, UnavailableError
-from mote_edge.runtime.backends.self_test import TOLERANCE, self_test
-from mote_edge.runtime.backends.tensorrt.builder import build_engine
-from mote_edge.runtime.backends.tensorrt.cuda import Cuda
-from mote_edge.runtime.backends.tensorrt.library import load_tensorrt
-from mote_edge.runtime.backends.tensorrt.runner import TensorRtRunner
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.encoder.backends.choice import BACKENDS
+from mote_edge.runtime.encoder.backends.runner import RunnerOptions, UnavailableError
+from mote_edge.runtime.encoder.backends.self_test import TOLERANCE, self_test
+from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
+from mote_edge.runtime.encoder.backends.tensorrt.cuda import Cuda
+from mote_edge.runtime.encoder.backends.tensorrt.library import load_tensorrt
+from mote_edge.runtime.encoder.backends.tensorrt.runner import TensorRtRunner
+from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import must, process
 from tests.miniatures import picture, random_pixels
 

@@ -11,7 +11,7 @@ from mote_edge.export.graph import Branch, Graph
 from mote_edge.export.quantisation import weight_scales
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.reading import Reading
-from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.encoder.features import Features
 from tests.miniatures import (
     extract_features,
     load_backbone,

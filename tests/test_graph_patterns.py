@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.package.bundle import Bundle
 
 
 @pytest.mark.parametrize("kind", ["token", "full"])

@@ -8,11 +8,11 @@ from mote_edge import Classifier, ModelFolder, MoteError, read_image
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.network import Network
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.decisions.framing import choose_framing
-from mote_edge.runtime.decisions.mirroring import mirror_pairs
-from mote_edge.runtime.media.folders import find_photos
-from mote_edge.runtime.media.preprocessing import Preprocessing
-from mote_edge.runtime.media.resizing import Whole, resize
+from mote_edge.runtime.data.folders import find_photos
+from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.data.resizing import Whole, resize
+from mote_edge.runtime.heads.label.framing import choose_framing
+from mote_edge.runtime.heads.label.mirroring import mirror_pairs
 from mote_edge.runtime.stream.stillness import StillGate
 from mote_edge.train.data.augmentation import Augmentation
 from tests.hard_scenes import arrow, at_one_side, noisy, write_set, yard

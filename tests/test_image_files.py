@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from mote_edge import MoteError, read_image
-from mote_edge.runtime.media import images
-from mote_edge.runtime.media.folders import find_photos
-from mote_edge.runtime.media.image_headers import read_header
+from mote_edge.runtime.data import images
+from mote_edge.runtime.data.folders import find_photos
+from mote_edge.runtime.data.image_headers import read_header
 from tests.scenes import scene, shared
 
 FORMATS = [

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from mote_edge import MoteError, read_image
-from mote_edge.runtime.media.folders import find_classes, find_photos
-from mote_edge.runtime.media.resizing import Whole, resize_and_crop
+from mote_edge.runtime.data.folders import find_classes, find_photos
+from mote_edge.runtime.data.resizing import Whole, resize_and_crop
 from tests.conftest import process
 from tests.miniatures import picture, write_classes, write_photo
 

@@ -9,11 +9,11 @@ import pytest
 from mote_edge import Classifier, MoteError
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.store import manifest as store
-from mote_edge.runtime.store.bundle import Bundle
-from mote_edge.runtime.store.install import install, rollback
-from mote_edge.runtime.store.manifest import manifest_id
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.package import manifest as store
+from mote_edge.runtime.package.bundle import Bundle
+from mote_edge.runtime.package.install import install, rollback
+from mote_edge.runtime.package.manifest import manifest_id
+from mote_edge.runtime.package.staging import writing
 from tests.conftest import process, without
 from tests.deliveries import edited, flip, id_of, own_files, update, with_file
 from tests.miniatures import contents, manifest, picture

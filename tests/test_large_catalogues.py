@@ -7,11 +7,11 @@ import pytest
 
 from mote_edge.export import writer
 from mote_edge.runtime.classes import catalogue
-from mote_edge.runtime.classes.features import Features, unit
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.whitened import ridge_inverse
-from mote_edge.runtime.decisions.whitening import Scatter
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.encoder.features import Features, unit
+from mote_edge.runtime.heads.label.whitened import ridge_inverse
+from mote_edge.runtime.heads.label.whitening import Scatter
+from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import must
 from tests.miniatures import COLOURS
 from tests.shelves import shelf
@@ -41,7 +41,7 @@ def test_fewer_directions_keep_the_pooled_covariance():
 def test_a_large_catalogues_bundle_is_smaller_and_can_be_taught(releases, tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "_CLASSES_IN_FULL", 1)
     must("export", "build", "--model", releases / "model", "--bundle", tmp_path)
-    assert Bundle.open(tmp_path).knowledge().looks.descriptor.directions.shape[1] == 4
+    assert Bundle.open(tmp_path).class_statistics().clusters.descriptor.directions.shape[1] == 4
     with opened(tmp_path) as classifier:
         classifier.teach("jam", photos("pink"))
         classifier.teach("milk", photos("cyan"))

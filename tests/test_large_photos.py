@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from mote_edge import read_image
-from mote_edge.runtime.media import folders
-from mote_edge.runtime.media.preprocessing import Preprocessing
-from mote_edge.runtime.media.resizing import resize_and_crop
+from mote_edge.runtime.data import folders
+from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.data.resizing import resize_and_crop
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import cache, loading
 from mote_edge.train.data.augmentation import Augmentation

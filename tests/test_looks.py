@@ -5,10 +5,10 @@ import pytest
 
 from mote_edge.models.alignment import alignment_rows
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
-from mote_edge.runtime.classes.features import Features, join_features
-from mote_edge.runtime.classes.looks import pool
+from mote_edge.runtime.classes.clusters import pool
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.encoder.features import Features, join_features
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 
 
 def cloud(seed, photos, centre=None):
@@ -37,10 +37,10 @@ def test_pooled_looks_are_the_statistics_of_all_their_photos():
 def test_rows_reach_a_rule_by_class_id():
     rows = Statistics.join([summary(each, cloud(seed, 5 + seed)) for seed, each in enumerate([7, 2, 9, 7])])
     task = Task(0, "shelf", (KnownClass(2, "belt", background=True), KnownClass(7, "milk")), "a", ())
-    knowledge = Knowledge.of([task], rows)
+    knowledge = ClassStatistics.of([task], rows)
     assert knowledge.statistics.class_ids.tolist() == [2, 7]
     assert knowledge.statistics.counts.tolist() == [6, 13]
-    assert knowledge.looks.counts.tolist() == [6, 5, 8]
-    assert knowledge.class_of_look.tolist() == [0, 1, 1]
-    assert knowledge.best_look(np.array([[1.0, 2, 3], [6, 5, 4]])).tolist() == [[1, 3], [6, 5]]
+    assert knowledge.clusters.counts.tolist() == [6, 5, 8]
+    assert knowledge.class_of_cluster.tolist() == [0, 1, 1]
+    assert knowledge.best_cluster(np.array([[1.0, 2, 3], [6, 5, 4]])).tolist() == [[1, 3], [6, 5]]
     assert (knowledge.labels, knowledge.background.tolist()) == (["belt", "milk"], [True, False])

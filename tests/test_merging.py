@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mote_edge import ModelFolder, MoteError
-from mote_edge.runtime.teaching.taught_file import TaughtFile
+from mote_edge.runtime.device.taught_file import TaughtFile
 from tests.conftest import ROOT, must
 from tests.miniatures import contents
 from tests.taught import answers, labels, opened, photos, same

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from mote_edge import read_image
-from mote_edge.runtime.media.preprocessing import Preprocessing
-from mote_edge.runtime.media.resizing import resize_and_crop
+from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.data.resizing import resize_and_crop
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
 from mote_edge.train.data.loading import Loader, View

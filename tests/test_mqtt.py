@@ -10,10 +10,10 @@ from contextlib import closing
 
 import pytest
 
+from mote_edge.runtime.integrations.broker import PASSWORD, USERNAME, Broker
+from mote_edge.runtime.integrations.lines import ROOM
+from mote_edge.runtime.integrations.mqtt import Mqtt
 from mote_edge.runtime.stream.loop import StreamSettings
-from mote_edge.runtime.stream.outputs.broker import PASSWORD, USERNAME, Broker
-from mote_edge.runtime.stream.outputs.lines import ROOM
-from mote_edge.runtime.stream.outputs.mqtt import Mqtt
 from mote_edge.runtime.stream.shared import Shared
 from tests.conftest import ROOT
 from tests.miniatures import write_video

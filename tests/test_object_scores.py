@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mote_edge.runtime.objects.found import Found, Objects
-from mote_edge.runtime.objects.scoring import mark, score
+from mote_edge.runtime.heads.find.found import Found, Objects
+from mote_edge.runtime.heads.find.scoring import mark, score
 
 
 def found(box, label, confidence=0.9, track=None):

@@ -3,8 +3,8 @@
 import pytest
 
 from mote_edge import Classifier
-from mote_edge.runtime.backends import race
-from mote_edge.runtime.backends.openvino_runner import OpenVinoRunner
+from mote_edge.runtime.encoder.backends import race
+from mote_edge.runtime.encoder.backends.openvino_runner import OpenVinoRunner
 from tests.conftest import process, without
 from tests.miniatures import picture
 
@@ -20,7 +20,9 @@ def test_it_answers_as_onnx_runtime_does(bundles, kind):
 
 
 def test_its_telemetry_is_never_loaded():
-    code = "import sys; from mote_edge.runtime.backends.openvino_runner import require; require().Core()"
+    code = (
+        "import sys; from mote_edge.runtime.encoder.backends.openvino_runner import require; require().Core()"
+    )
     result = process("-c", code + "; print([name for name in sys.modules if 'telemetry' in name])")
     assert result.out == "[]\n"
 

@@ -18,11 +18,11 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.stream.outputs import relay as relaying
-from mote_edge.runtime.stream.outputs.lines import Csv, Lines
-from mote_edge.runtime.stream.outputs.relay import Relay
-from mote_edge.runtime.stream.outputs.unknown import UnknownFrames
-from mote_edge.runtime.stream.outputs.video import AnnotatedVideo
+from mote_edge.runtime.integrations.lines import Csv, Lines
+from mote_edge.runtime.integrations.unknown import UnknownFrames
+from mote_edge.runtime.integrations.video import AnnotatedVideo
+from mote_edge.runtime.stream import relay as relaying
+from mote_edge.runtime.stream.relay import Relay
 from mote_edge.runtime.stream.sources.region import Box
 from tests.miniatures import contents, picture, write_photo, write_video
 from tests.scenes import blurred, scene, shot_again

@@ -14,15 +14,15 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import RECIPES, Recipe
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.classes.features import Features, unit
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.fusion import Fusion, merging_weights
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.rules import Rule
-from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.media.preprocessing import Preprocessing
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.encoder.features import Features, unit
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.fusion import Fusion, merging_weights
+from mote_edge.runtime.heads.label.rules import Rule
+from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
 from mote_edge.train.data.loading import Loader
@@ -57,7 +57,9 @@ def knowing(prototypes, owner, head=None):
         Statistics.of_class(index, only_experts(row[None, None]), 0) for index, row in enumerate(prototypes)
     )
     statistics = Statistics.join(list(rows))
-    return Knowledge(replace(statistics, expert=statistics.expert._replace(means=prototypes)), owner, head)
+    return ClassStatistics(
+        replace(statistics, expert=statistics.expert._replace(means=prototypes)), owner, head
+    )
 
 
 @st.composite
@@ -273,7 +275,9 @@ def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_
     assert np.abs(expected.experts - expected.class_token[:, None]).max(axis=(0, 2)).min() > 1e-3
     for name, ours in pipeline.runner.run(pixels).items():
         np.testing.assert_allclose(ours, getattr(expected, name), atol=1e-4)
-    assert not Bundle.open(tmp_path / "bundle").knowledge().statistics.training  # covariances stay behind
+    assert (
+        not Bundle.open(tmp_path / "bundle").class_statistics().statistics.training
+    )  # covariances stay behind
     pipeline.close()
 
 

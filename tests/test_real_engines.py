@@ -10,12 +10,12 @@ import pytest
 from mote_edge import MoteError
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.backends.tensorrt import library as tensorrt_library
-from mote_edge.runtime.backends.tensorrt.builder import build_engine
-from mote_edge.runtime.backends.tensorrt.library import wrap
-from mote_edge.runtime.backends.whole_graph import whole_graph
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.encoder.backends.runner import RunnerOptions
+from mote_edge.runtime.encoder.backends.tensorrt import library as tensorrt_library
+from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
+from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
+from mote_edge.runtime.encoder.backends.whole_graph import whole_graph
+from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import must
 from tests.miniatures import picture, write_photo
 

@@ -12,20 +12,20 @@ import pytest
 from mote_edge import Classifier, ModelFolder
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.backends.choice import open_runner
-from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.backends.runners import Runners
-from mote_edge.runtime.backends.tensorrt.builder import build_engine
-from mote_edge.runtime.backends.tensorrt.library import wrap
-from mote_edge.runtime.backends.whole_graph import whole_graph
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
-from mote_edge.runtime.classes.features import Features, softmax
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.routing import Routing
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.encoder.backends.choice import open_runner
+from mote_edge.runtime.encoder.backends.runner import RunnerOptions
+from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
+from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
+from mote_edge.runtime.encoder.backends.whole_graph import whole_graph
+from mote_edge.runtime.encoder.encoder import Encoder
+from mote_edge.runtime.encoder.features import Features, softmax
+from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.routing import Routing
+from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.train import routed_expert
 from tests import fake_cuda
 from tests.conftest import must
@@ -66,8 +66,8 @@ def root(tmp_path_factory, backbone):
 
 @pytest.fixture
 def asked(monkeypatch):
-    seen, run = [], Runners.experts
-    monkeypatch.setattr(Runners, "experts", lambda self, *given: seen.extend(given[1]) or run(self, *given))
+    seen, run = [], Encoder.experts
+    monkeypatch.setattr(Encoder, "experts", lambda self, *given: seen.extend(given[1]) or run(self, *given))
     return seen
 
 
@@ -83,7 +83,7 @@ def test_an_expert_that_gains_nothing_is_thrown_away(backbone, tmp_path, monkeyp
     model = ModelFolder(tmp_path / "model", backbone=backbone, epochs=1, framing="centre")
     assert "an expert gained too little" in str(model.add(task(tmp_path / "reds", "red")))
     stored = Model.open(tmp_path / "model")
-    knowledge = stored.knowledge(stored.tasks)
+    knowledge = stored.class_statistics(stored.tasks)
     assert not list(stored.folder.glob("adapter-*"))
     np.testing.assert_array_equal(knowledge.prototypes, knowledge.frozen_prototypes)
 
@@ -195,7 +195,7 @@ def five_tasks():
     ]
     seen = np.eye(10, dtype=np.float32)[:, None] + np.random.default_rng(0).normal(0, 0.05, (10, 9, 10))
     rows = [Statistics.of_class(at, Features(x[:, None], x, x[:, None]), 4) for at, x in enumerate(seen)]
-    knowledge = Knowledge.of(tasks, Statistics.join(rows))
+    knowledge = ClassStatistics.of(tasks, Statistics.join(rows))
     return Routing(knowledge, lambda scores: softmax(30 * scores), 0.3, 0.5)
 
 
@@ -225,6 +225,6 @@ def test_tensorrt_is_handed_each_images_expert(root, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", make_tensorrt(gpu, "10.3.0"))
     found = []
     for backend in ("tensorrt", "onnxruntime"):
-        with closing(Runners(Bundle.open(root / "bundle"), backend, RunnerOptions(max_batch=2))) as runners:
+        with closing(Encoder(Bundle.open(root / "bundle"), backend, RunnerOptions(max_batch=2))) as runners:
             found.append([runners.experts(photos, np.array(order)) for order in ([0, 1, 1], [1, 0, 0])])
     np.testing.assert_allclose(*found, atol=1e-4)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mote_edge import Classifier, MoteError
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.device.pipeline import Pipeline
 from tests.conftest import ROOT, process
 from tests.miniatures import COLOURS, picture, random_pixels, write_classes, write_photo, write_video
 

@@ -43,7 +43,7 @@ def test_training_and_the_bundle_see_through_the_same_trained_adapter(taught, tm
     with Classifier(tmp_path / "bundle", rule=rule) as classifier:
         for seed in range(10):
             classifier.classify(picture("blue", seed))
-    prototype = model.knowledge(model.tasks).frozen_prototypes[0]
+    prototype = model.class_statistics(model.tasks).frozen_prototypes[0]
     np.testing.assert_allclose(np.mean(seen[-10:], axis=0), prototype, atol=1e-4)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.media.duplicates import near_duplicates, signature
-from mote_edge.runtime.media.folders import find_classes
+from mote_edge.runtime.data.duplicates import near_duplicates, signature
+from mote_edge.runtime.data.folders import find_classes
 from mote_edge.train.data import duplicates as neighbours
 from mote_edge.train.data.checking import check_photos
 from mote_edge.train.data.held_out import MOST_HELD_OUT, hold_out, warn_of_photos_in_two_classes

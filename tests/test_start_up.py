@@ -65,7 +65,7 @@ def test_telemetry_is_off_before_onnx_runtime_loads_unless_the_user_chose(bundle
 _WITH_NO_ENTRY_IN_PASSWD = """
 import json, pwd
 pwd.getpwuid = {}.__getitem__
-from mote_edge.runtime.backends.cache import EngineCache
+from mote_edge.runtime.encoder.backends.cache import EngineCache
 from huggingface_hub import constants
 print(json.dumps([str(EngineCache().folder), constants.HF_HUB_CACHE]))
 """

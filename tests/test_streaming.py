@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mote_edge import read_image
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.stream.loop import Stream, StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
 from mote_edge.runtime.stream.sources.feeds import Feeds

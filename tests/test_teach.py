@@ -14,12 +14,12 @@ import pytest
 import mote_edge
 from mote_edge import MoteError
 from mote_edge.models.backbone import checkpoints
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.serving.teacher import Cost, Teacher
-from mote_edge.runtime.store import layer as layers
-from mote_edge.runtime.store.bundle import Bundle
-from mote_edge.runtime.teaching.combining import open_combined
-from mote_edge.runtime.teaching.editing import class_states, rename
+from mote_edge.runtime.device.combining import open_combined
+from mote_edge.runtime.device.editing import class_states, rename
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.teacher import Cost, Teacher
+from mote_edge.runtime.package import layer as layers
+from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import ROOT, must, process, without
 from tests.miniatures import contents, save_dinov2, write_photo
 from tests.scenes import shot_again, write_clip
@@ -345,9 +345,9 @@ def test_a_damaged_layer_is_named(cli, device, tmp_path):
 def test_corrections_that_are_unlike_their_class_make_a_look_once_there_are_five(device):
     with opened(device) as classifier:
         for picture in photos("blue", 5):
-            assert len(classifier._pipeline.combined.knowledge.looks.counts) == 2
+            assert len(classifier._pipeline.combined.stats.clusters.counts) == 2
             classifier.teach("lime", picture)
-        assert classifier._pipeline.combined.knowledge.looks.counts.tolist() == [6, 6, 5]
+        assert classifier._pipeline.combined.stats.clusters.counts.tolist() == [6, 6, 5]
         assert labels(classifier, "red", "green", "blue") == ["apple", "lime", "lime"]
 
 

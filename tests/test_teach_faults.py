@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import mote_edge
 from mote_edge import MoteError
 from mote_edge.cli import main
-from mote_edge.runtime.store.layer import Layer
-from mote_edge.runtime.teaching.combining import open_combined
-from mote_edge.runtime.teaching.editing import class_states
+from mote_edge.runtime.device.combining import open_combined
+from mote_edge.runtime.device.editing import class_states
+from mote_edge.runtime.package.layer import Layer
 from tests.conftest import must
 from tests.faults import FAULTS, at_every_step
 from tests.shelves import shelf

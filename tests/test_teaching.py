@@ -11,10 +11,10 @@ import torch
 from mote_edge import ModelFolder
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.classes.features import some_images
-from mote_edge.runtime.classes.looks import MOST_LOOKS, with_look
+from mote_edge.runtime.classes.clusters import MOST_CLUSTERS, with_cluster
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.stream.outputs.video import open_video
+from mote_edge.runtime.encoder.features import some_images
+from mote_edge.runtime.integrations.video import open_video
 from mote_edge.train import fitter, report
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.loading import Loader
@@ -135,7 +135,7 @@ def test_a_sequence_learns_what_adding_its_tasks_does_and_measures_nothing(
         assert "held-out photos: 100.0%" in train("add", tmp_path / str(index), "--seed", 3).out
     added = Model.open(tmp_path / "model")
     assert [task.adapter for task in added.tasks] == [task.adapter for task in sequence.tasks]
-    ours, theirs = (model.knowledge(model.tasks) for model in (added, sequence))
+    ours, theirs = (model.class_statistics(model.tasks) for model in (added, sequence))
     assert np.array_equal(
         ours.prototypes[np.argsort(ours.labels)], theirs.prototypes[np.argsort(theirs.labels)]
     )
@@ -188,11 +188,11 @@ def test_looks_merge_when_alike_and_stay_bounded():
     def look(seed, photos, centre):
         return Statistics.of_class(0, cloud(seed, photos, centre), 4)
 
-    looks = with_look(look(0, 3000, centre=100), look(1, 200, centre=100))
+    looks = with_cluster(look(0, 3000, centre=100), look(1, 200, centre=100))
     assert looks.counts.tolist() == [3200]
     for index in range(30):
         new = look(2 + index, 20, centre=index)
-        looks = with_look(looks, new)
-        assert len(looks.counts) == min(index + 2, MOST_LOOKS)
+        looks = with_cluster(looks, new)
+        assert len(looks.counts) == min(index + 2, MOST_CLUSTERS)
         assert np.array_equal(looks.descriptor.means[-1], new.descriptor.means[0])
     assert looks.counts.sum() == 3200 + 30 * 20

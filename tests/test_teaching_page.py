@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from mote_edge.runtime.stream.outputs.opening import OutputSettings, open_outputs
+from mote_edge.outputs import OutputSettings, open_outputs
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from tests.browsing import LAPTOP, PHONE, enter, fits, loaded, open_page, reads, tap, texts

@@ -17,14 +17,14 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from mote_edge import MoteError
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.store import staging
+from mote_edge.runtime.device import editing, learning
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.package import staging
 from mote_edge.runtime.stream.model import SharedModel, Unchanging
-from mote_edge.runtime.stream.outputs.output import SentPicture
-from mote_edge.runtime.stream.outputs.web.secret import Secret
+from mote_edge.runtime.stream.output import SentPicture
 from mote_edge.runtime.stream.teaching import review
 from mote_edge.runtime.stream.teaching.grouping import cluster
-from mote_edge.runtime.teaching import editing, learning
+from mote_edge.runtime.web.secret import Secret
 from tests.miniatures import contents
 from tests.servers import eventually, get
 from tests.shelves import product

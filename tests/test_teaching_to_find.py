@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from mote_edge import ModelFolder, MoteError, install, pack_update
-from mote_edge.runtime.store import object_files
+from mote_edge.runtime.device import editing
+from mote_edge.runtime.device.combining import open_combined
+from mote_edge.runtime.package import object_files
 from mote_edge.runtime.system.arrays import pack_arrays, read_arrays
-from mote_edge.runtime.teaching import editing
-from mote_edge.runtime.teaching.combining import open_combined
 from tests.conftest import ROOT, must, process, without
 from tests.discs import CROWD, TAUGHT, alone, labels_of, scene, write_yolo
 from tests.miniatures import manifest, save_dinov2

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from mote_edge import Classifier, MoteError
-from mote_edge.runtime.backends import cache
-from mote_edge.runtime.backends.choice import open_runner
-from mote_edge.runtime.backends.runner import RunnerOptions
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.encoder.backends import cache
+from mote_edge.runtime.encoder.backends.choice import open_runner
+from mote_edge.runtime.encoder.backends.runner import RunnerOptions
+from mote_edge.runtime.package.bundle import Bundle
 from tests import fake_cuda
 from tests.discs import CROWD, labels_of, scene
 from tests.fake_cuda import cudaError_t

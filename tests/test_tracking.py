@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from mote_edge import MoteError
-from mote_edge.runtime.media.boxes import areas, inside
-from mote_edge.runtime.objects.counting import Line
-from mote_edge.runtime.objects.following import Follower
-from mote_edge.runtime.objects.found import Found
+from mote_edge.runtime.data.boxes import areas, inside
+from mote_edge.runtime.heads.find.found import Found
+from mote_edge.runtime.stream.tracking.following import Follower
+from mote_edge.runtime.stream.tracking.items import Line
 
 FRAME = np.zeros((100, 100, 3), np.uint8)
 MIDDLE = Line.parse("0.5,0,0.5,1")

@@ -12,9 +12,9 @@ from mote_edge import Classifier, MoteError, read_image
 from mote_edge.models.backbone.network import Network
 from mote_edge.models.recipe import ExpertSettings, Recipe
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.media.resizing import resize_and_crop
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.data.resizing import resize_and_crop
+from mote_edge.runtime.package.staging import writing
 from mote_edge.train.compute import Compute
 from mote_edge.train.data import cache
 from mote_edge.train.data.augmentation import Augmentation

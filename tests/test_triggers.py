@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from pymodbus.client import ModbusTcpClient
 
-from mote_edge.runtime.media.images import decode_image
+from mote_edge.runtime.data.images import decode_image
 from mote_edge.runtime.stream import history, triggers
 from mote_edge.runtime.stream.loop import StreamSettings
 from mote_edge.runtime.stream.sources.region import Regions, Roi

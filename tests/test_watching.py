@@ -17,13 +17,13 @@ import pytest
 from mote_edge import Classifier, MoteError
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.backends import cache
-from mote_edge.runtime.serving import watching
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.serving.watching import Watcher
-from mote_edge.runtime.store.install import install, rollback
+from mote_edge.runtime.device import watching
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.watching import Watcher
+from mote_edge.runtime.encoder.backends import cache
+from mote_edge.runtime.package.install import install, rollback
 from mote_edge.runtime.stream.loop import Stream, StreamSettings
-from mote_edge.runtime.stream.outputs.output import Output, StreamEndedError
+from mote_edge.runtime.stream.output import Output, StreamEndedError
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from tests import fake_cuda

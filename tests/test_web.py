@@ -13,17 +13,17 @@ from urllib.parse import quote, urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from mote_edge.runtime.media.images import decode_image
+from mote_edge.runtime.data.images import decode_image
 from mote_edge.runtime.stream.loop import StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
-from mote_edge.runtime.stream.outputs.web import page as pages
-from mote_edge.runtime.stream.outputs.web.metrics import Metrics
-from mote_edge.runtime.stream.outputs.web.server import MOST_CONNECTIONS, WebServer
-from mote_edge.runtime.stream.outputs.web.status import status_routes
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feed
 from mote_edge.runtime.stream.sources.region import Box, Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings
+from mote_edge.runtime.web import page as pages
+from mote_edge.runtime.web.metrics import Metrics
+from mote_edge.runtime.web.server import MOST_CONNECTIONS, WebServer
+from mote_edge.runtime.web.status import status_routes
 from tests.browsing import LAPTOP, PHONE, fits, open_page, texts
 from tests.miniatures import picture, write_video
 from tests.servers import eventually, get, post

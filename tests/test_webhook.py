@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from mote_edge.runtime.stream.outputs import backoff, state
-from mote_edge.runtime.stream.outputs.webhook import TOKEN
+from mote_edge.runtime.integrations import backoff, state
+from mote_edge.runtime.integrations.webhook import TOKEN
 from mote_edge.runtime.system.events import event
 from tests.miniatures import write_video
 from tests.servers import Receiver, eventually, get

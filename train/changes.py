@@ -9,16 +9,16 @@ from mote_edge.models.store.editing import classes_named, renamings
 from mote_edge.models.store.history import photos_learned
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import classes_of
-from mote_edge.runtime.decisions.report import Report
-from mote_edge.runtime.media.folders import ClassFolders, find_classes
-from mote_edge.runtime.media.names import clean_name
-from mote_edge.runtime.objects.passes import CLOSE_SIDE, DENSE_SIDE, Passes
-from mote_edge.runtime.store.object_files import ObjectArrays
+from mote_edge.runtime.data.folders import ClassFolders, find_classes
+from mote_edge.runtime.data.names import clean_name
+from mote_edge.runtime.device.object_classes import with_found
+from mote_edge.runtime.device.object_photos import ObjectPhotos, photos_with_boxes
+from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
+from mote_edge.runtime.heads.label.report import Report
+from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.wording import count, some
-from mote_edge.runtime.teaching.object_classes import with_found
-from mote_edge.runtime.teaching.object_photos import ObjectPhotos, photos_with_boxes
 from mote_edge.train.data.checking import ClassPhotos, check_photos, without_repeats
 from mote_edge.train.data.held_out import warn_of_photos_in_two_classes
 from mote_edge.train.report import make_report, nothing_new
@@ -80,8 +80,8 @@ def extend_classes(folder: Path, images: Path, options: TrainOptions) -> tuple[M
         names = sorted(objects.keys() - background)
         if not classes:
             if objects:
-                looks = before.statistics(classes_named(before, list(objects)))
-                trainer.model = before.with_looks(looks, objects=objects)
+                clusters = before.statistics(classes_named(before, list(objects)))
+                trainer.model = before.with_clusters(clusters, objects=objects)
             return trainer.model, with_found(nothing_new(list(found)), names)
         with progress("learning", trainer.extending_work(classes)) as advance:
             learned = trainer.extend(classes, advance, objects)

@@ -14,8 +14,8 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import ExpertSettings
-from mote_edge.runtime.classes.features import Features, some_images
-from mote_edge.runtime.media.resizing import scaled_down
+from mote_edge.runtime.data.resizing import scaled_down
+from mote_edge.runtime.encoder.features import Features, some_images
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance

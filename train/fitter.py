@@ -11,7 +11,7 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.network import Network
 from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.classes.features import unit
+from mote_edge.runtime.encoder.features import unit
 from mote_edge.runtime.system.progress import Advance
 from mote_edge.runtime.system.types import Floats
 from mote_edge.train.compute import Compute

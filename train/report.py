@@ -4,12 +4,12 @@ import numpy as np
 
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import classes_of, ids_of
-from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.clusters import clusters_of
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.accuracy import Tally, best_classes
-from mote_edge.runtime.decisions.confusions import likely_confusions
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.report import Report
+from mote_edge.runtime.heads.label.accuracy import Tally, best_classes
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.confusions import likely_confusions
+from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.wording import count, some
 from mote_edge.train.data.held_out import FEWEST_TO_TELL, ONE_IN
@@ -33,7 +33,7 @@ _NONE_CLOSE = "the stored statistics point to no confusion, but can miss one: `m
 def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
     """Measure the change that took the trainer's model from `before` to where it is."""
     model = trainer.model
-    change, looks = model.history[-1], model.statistics(model.tasks)
+    change, clusters = model.history[-1], model.statistics(model.tasks)
     photos = {name: len(paths) for name, paths in learned.classes.items()}
     given, names = count(sum(photos.values()), "photo"), some(list(photos))
     if change.action == "add":
@@ -49,9 +49,9 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
     if unmeasured := _why_unmeasured(model, learned):
         lines.append(f"accuracy on held-out photos: {unmeasured}")
     else:
-        others = looks_of(looks, sorted(set(ids_of(model.tasks)) - set(ids_of(change.tasks))))
-        states = [Knowledge.of(model.tasks, Statistics.join([others, learned.spared]))]
-        states += [before.knowledge(before.tasks)] if change.action == "extend" else []
+        others = clusters_of(clusters, sorted(set(ids_of(model.tasks)) - set(ids_of(change.tasks))))
+        states = [ClassStatistics.of(model.tasks, Statistics.join([others, learned.spared]))]
+        states += [before.class_statistics(before.tasks)] if change.action == "extend" else []
         tally, *earlier = _tallies(trainer, learned, states)
         accuracy, totals = tally.accuracy, tally.images
         per_class = {name: result.accuracy for name, result in tally.per_class.items()}
@@ -64,7 +64,7 @@ def make_report(trainer: Trainer, before: Model, learned: Learned) -> Report:
             lines.append(f"  too few to tell for {some(skipped)}")
 
     changed, old = ids_of(change.tasks), ids_of(before.tasks)
-    confusions = likely_confusions(Knowledge.of(model.tasks, looks), changed, old)
+    confusions = likely_confusions(ClassStatistics.of(model.tasks, clusters), changed, old)
     pairs = [f"{name} may be confused with {' or '.join(near)}" for name, near in confusions.items()]
     lines += pairs[:_MOST_LINES]
     if more := list(confusions)[_MOST_LINES:]:
@@ -87,8 +87,8 @@ def _why_unmeasured(model: Model, learned: Learned) -> str | None:
     return None if learned.held_out else _TOO_FEW
 
 
-def _tallies(trainer: Trainer, learned: Learned, states: list[Knowledge]) -> list[Tally[str]]:
-    """Count the held-out photos that each state of knowledge gets right."""
+def _tallies(trainer: Trainer, learned: Learned, states: list[ClassStatistics]) -> list[Tally[str]]:
+    """Count the held-out photos that each state of stats gets right."""
     model, rule = trainer.model, trainer.model.recipe.rule
     truths = [name for name, photos in learned.held_out.items() for _ in photos]
     photos = [photo for each in learned.held_out.values() for photo in each]

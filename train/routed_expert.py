@@ -14,10 +14,10 @@ import numpy as np
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
-from mote_edge.runtime.classes.features import Features
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.types import Integers
 from mote_edge.runtime.system.wording import count
@@ -55,9 +55,9 @@ class _Score(NamedTuple):
         expert: bool,
     ) -> _Score:
         rule = Rule.named("routed")
-        knowledge = Knowledge.of([Task(0, "", tuple(classes), "own" if expert else None, ())], rows)
-        scores = rule.scorer(knowledge)(features).scores
-        chances = rule.confidence(knowledge).shares(scores)[np.arange(len(labels)), labels]
+        stats = ClassStatistics.of([Task(0, "", tuple(classes), "own" if expert else None, ())], rows)
+        scores = rule.scorer(stats)(features).scores
+        chances = rule.confidence(stats).shares(scores)[np.arange(len(labels)), labels]
         return cls(int((scores.argmax(axis=1) == labels).sum()), len(labels), -np.log(chances + 1e-3).mean())
 
     @property

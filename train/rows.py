@@ -7,11 +7,11 @@ import numpy as np
 
 from mote_edge.models.alignment import alignment_rows
 from mote_edge.models.recipe import Recipe
-from mote_edge.runtime.classes.features import Features, some_images, unit
-from mote_edge.runtime.classes.looks import pool
+from mote_edge.runtime.classes.clusters import pool
 from mote_edge.runtime.classes.statistics import Moments, Statistics
-from mote_edge.runtime.decisions.fusion import merging_weights
-from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.encoder.features import Features, some_images, unit
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.fusion import merging_weights
 from mote_edge.runtime.system.types import Floats
 from mote_edge.train.data.checking import Photo
 
@@ -58,7 +58,7 @@ def summarise(
     return replace(statistics, training=alignment_rows(features.experts[:, 0], row))
 
 
-def merge_experts(features: Features, earlier: Knowledge) -> Features:
+def merge_experts(features: Features, earlier: ClassStatistics) -> Features:
     """Blend all experts' view of a class that has none of its own into one (MoTE, section 4.4)."""
     weights = merging_weights(features.experts.mean(axis=0), earlier.prototypes, earlier.owner)
     return features._replace(experts=np.einsum("e,iew->iw", weights, features.experts)[:, None])

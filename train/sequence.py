@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import Task, classes_of
-from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.decisions.accuracy import Tally, best_classes
-from mote_edge.runtime.decisions.rules import Rule
+from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.accuracy import Tally, best_classes
+from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.progress import progress
 from mote_edge.train.data.checking import ClassPhotos
 from mote_edge.train.report import NOT_SHARED
@@ -79,9 +79,9 @@ def _already_learned(model: Model, tasks: Sequence[ClassPhotos]) -> int:
 
 
 def _accuracy(model: Model, features: Features, labels: Sequence[int]) -> dict[str, float]:
-    knowledge, own = model.knowledge(model.tasks), model.recipe.rule
+    stats, own = model.class_statistics(model.tasks), model.recipe.rule
     rules = {"default": own, **{name: Rule(name) for name in ("class-means", "mote")}}
     return {
-        title: Tally(zip(labels, best_classes(rule.scorer(knowledge), features)[0], strict=True)).accuracy
+        title: Tally(zip(labels, best_classes(rule.scorer(stats), features)[0], strict=True)).accuracy
         for title, rule in rules.items()
     }

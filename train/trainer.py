@@ -22,12 +22,12 @@ from mote_edge.models.recipe import Recipe, recipe_for
 from mote_edge.models.store.editing import classes_named
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, with_experts
-from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.classes.looks import looks_of, with_look
+from mote_edge.runtime.classes.clusters import clusters_of, with_cluster
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.store.object_files import ObjectArrays
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.package.object_files import ObjectArrays
+from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
 from mote_edge.runtime.system.scratch import clear_abandoned
@@ -79,7 +79,7 @@ class Learned:
     classes: ClassPhotos
     held_out: ClassPhotos
     spared: Statistics
-    """The classes' looks as they would be without the held-out photos."""
+    """The classes' clusters as they would be without the held-out photos."""
     expert: str | None = None
     """Whether a new task got an expert, and why, where that is not as the recipe always does."""
 
@@ -258,7 +258,7 @@ class Trainer:
     def extend(
         self, classes: ClassPhotos, advance: Advance, objects: Mapping[str, ObjectArrays] | None = None
     ) -> Learned:
-        """Give known classes a look from more photos, and commit it. No expert changes."""
+        """Give known classes a cluster from more photos, and commit it. No expert changes."""
         model, held_out, summaries = self.model, self._split(classes).held_out, []
         for task in classes_named(model, list(classes)):
             extract, stored = (
@@ -270,12 +270,12 @@ class Trainer:
                 new = summarise_class(
                     known.id, photos, extract, self._recipe, aside, None, self._further(advance)
                 )
-                summaries.append([with_look(looks_of(stored, [known.id]), each) for each in new])
+                summaries.append([with_cluster(clusters_of(stored, [known.id]), each) for each in new])
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
         if rest := [name for name in objects or () if name not in classes]:
             whole = Statistics.join([whole, model.statistics(classes_named(model, rest))])
         hashes = _hashes([each for each, _ in classes_of(model.tasks)], classes)
-        self.model = model.with_looks(whole, hashes, objects=objects)
+        self.model = model.with_clusters(whole, hashes, objects=objects)
         return Learned(classes, held_out, spared)
 
     def _why_no_expert(self, classes: ClassPhotos, experts: int) -> str | None:
@@ -313,7 +313,7 @@ class Trainer:
             return partial(extract, adapters=adapter)
         experts, earlier = (
             model.adapters(model.tasks),
-            Knowledge.of(model.tasks, model.statistics(model.tasks)),
+            ClassStatistics.of(model.tasks, model.statistics(model.tasks)),
         )
         return lambda photos: merge_experts(extract(photos, experts), earlier)
 

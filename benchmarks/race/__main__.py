@@ -16,7 +16,7 @@ from benchmarks.race.peers import peers
 from mote_edge.bench.timing import camera_frame, timed
 from mote_edge.bench.turns import in_turns
 from mote_edge.machine import speed_facts
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.package.bundle import Bundle
 
 _MOST_MS_AN_ENTRANT = 6000
 _LEAST_TURNS = 2

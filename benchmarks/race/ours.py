@@ -11,10 +11,10 @@ from benchmarks.synthetic import make_model
 
 from mote_edge.bench.timing import time_frames
 from mote_edge.export.writer import export_bundle
-from mote_edge.runtime.backends.choice import BACKENDS
-from mote_edge.runtime.backends.runner import UnavailableError
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.store.bundle import Bundle
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.encoder.backends.choice import BACKENDS
+from mote_edge.runtime.encoder.backends.runner import UnavailableError
+from mote_edge.runtime.package.bundle import Bundle
 
 ROUTED, TOKEN, FULL = "routed experts, the slowest frame", "token experts", "full experts"
 CLASSES_A_TASK = 10

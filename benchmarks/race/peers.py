@@ -19,7 +19,7 @@ from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
-from mote_edge.runtime.backends import openvino_runner
+from mote_edge.runtime.encoder.backends import openvino_runner
 from mote_edge.train.fit.adapter import untrained_adapter
 
 PLAIN, LOOP = "plain backbone", "one PyTorch pass an expert"

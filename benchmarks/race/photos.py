@@ -22,9 +22,9 @@ from mote_edge import read_image
 from mote_edge.bench.timing import percentiles
 from mote_edge.bench.turns import in_turns
 from mote_edge.machine import speed_facts
-from mote_edge.runtime.media.folders import find_classes
-from mote_edge.runtime.media.resizing import resize_and_crop
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.data.resizing import resize_and_crop
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.system.wording import table
 
 Label = Callable[[np.ndarray], tuple[str, str]]

@@ -24,7 +24,7 @@ from mote_edge.models.backbone.reading import (
 )
 from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.backbone.weights import Weights
-from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats
 

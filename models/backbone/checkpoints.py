@@ -10,7 +10,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 
 from mote_edge.models.backbone import transformers_layout
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, NAMED, WEIGHT_FILES, BackboneSpec
-from mote_edge.runtime.store.manifest import sha256_of
+from mote_edge.runtime.package.manifest import sha256_of
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Json
 

@@ -15,7 +15,7 @@ from mote_edge.models.backbone.adapters import SCALE, Adapters, ExpertKind, Plac
 from mote_edge.models.backbone.backbone import WIDE_BLOCKS, Backbone
 from mote_edge.models.backbone.reading import centre_blocks, dense_blocks, part_blocks
 from mote_edge.models.backbone.weights import Activation, Affine, Block, Weights
-from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.system.types import Arrays, Floats, Pixels
 
 _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.classes.features import softmax
-from mote_edge.runtime.media.preprocessing import Framing
+from mote_edge.runtime.data.preprocessing import Framing
+from mote_edge.runtime.encoder.features import softmax
 from mote_edge.runtime.system.types import Floats, Integers
 
 _CENTRE_SPREAD = 0.17

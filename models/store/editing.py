@@ -16,11 +16,11 @@ from mote_edge.runtime.classes.catalogue import (
     overlay,
     without,
 )
-from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.clusters import clusters_of
 from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.media.names import clean_name
-from mote_edge.runtime.store.staging import Staging, writing
+from mote_edge.runtime.data.names import clean_name
+from mote_edge.runtime.package.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import some
 
@@ -104,7 +104,7 @@ def purge(model: Model) -> Model:
         for file, class_ids in classes_by_file(model.remembered).items():
             stored = Statistics.from_arrays(model.arrays(file))
             if set(stored.class_ids.tolist()) != set(class_ids):
-                kept = looks_of(stored, sorted(set(class_ids)))
+                kept = clusters_of(stored, sorted(set(class_ids)))
                 rewritten[file] = staging.add_arrays("statistics", kept.to_arrays())
 
         def moved(tasks: Tasks) -> Tasks:

@@ -31,13 +31,13 @@ from mote_edge.runtime.classes.catalogue import (
     overlay,
     with_object_files,
 )
-from mote_edge.runtime.classes.looks import by_class
+from mote_edge.runtime.classes.clusters import by_class
 from mote_edge.runtime.classes.row_files import read_rows, write_rows
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.store.manifest import MANIFEST, Format, read_manifest, sha256_of
-from mote_edge.runtime.store.object_files import ObjectArrays
-from mote_edge.runtime.store.staging import Staging
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.package.manifest import MANIFEST, Format, read_manifest, sha256_of
+from mote_edge.runtime.package.object_files import ObjectArrays
+from mote_edge.runtime.package.staging import Staging
 from mote_edge.runtime.system.arrays import read_arrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Floats, Json
@@ -157,11 +157,11 @@ class Model:
     def statistics(self, tasks: Sequence[Task]) -> Statistics:
         return read_rows(tasks, self.arrays)
 
-    def knowledge(self, tasks: Sequence[Task]) -> Knowledge:
-        knowledge = Knowledge.of(tasks, self.statistics(tasks))
+    def class_statistics(self, tasks: Sequence[Task]) -> ClassStatistics:
+        stats = ClassStatistics.of(tasks, self.statistics(tasks))
         if self.recipe.rows.alignment_epochs is None:
-            return knowledge
-        return replace(knowledge, head=self._aligned_head(tasks, knowledge.statistics))
+            return stats
+        return replace(stats, head=self._aligned_head(tasks, stats.statistics))
 
     def _aligned_head(self, tasks: Sequence[Task], classes: Statistics) -> Floats:
         """Align the head task after task, going on from the stored one where that is of the same tasks."""
@@ -214,9 +214,9 @@ class Model:
                 backbone_file=backbone_file,
             ).commit(staging)
 
-    def with_looks(
+    def with_clusters(
         self,
-        looks: Statistics,
+        clusters: Statistics,
         photos: Mapping[str, str] | None = None,
         classes: Tasks = (),
         objects: Mapping[str, ObjectArrays] | None = None,
@@ -226,9 +226,9 @@ class Model:
         `classes` has those classes as they are to be, if more changes than their rows. `objects` are added to
         what some of them have, by name.
         """
-        before = only(self.tasks, looks.class_ids.tolist())
+        before = only(self.tasks, clusters.class_ids.tolist())
         with Staging(self.folder, MODEL) as staging:
-            written = (write_rows(task, looks, staging.add_arrays) for task in classes or before)
+            written = (write_rows(task, clusters, staging.add_arrays) for task in classes or before)
             parts = tuple(self._with_objects(task, objects, staging) for task in written)
             change = Change("extend", before, photos=photos or {})
             return self.after(change, overlay(self.tasks, parts)).commit(staging)

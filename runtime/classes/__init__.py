@@ -1,1 +1,1 @@
-"""The class store: what is kept of each class in place of its photos. It is numpy alone."""
+"""The catalogue of classes, their statistics, and the database of examples."""

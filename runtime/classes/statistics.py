@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.classes.features import Features
+from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Integers, Mask
 
@@ -39,7 +39,7 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Statistics:
-    """A row for each look of a class. Rows are independent, so classes can be added and taken out."""
+    """A row for each cluster of a class. Rows are independent, so classes can be added and taken out."""
 
     class_ids: Integers
     counts: Integers
@@ -50,7 +50,7 @@ class Statistics:
     training: Arrays = field(default_factory=dict)
     """More rows, which only training reads. A bundle has none."""
     small: Statistics | None = None
-    """The same looks in the small pass. Rows that are joined keep it only if all have it."""
+    """The same clusters in the small pass. Rows that are joined keep it only if all have it."""
 
     @classmethod
     def of_class(cls, class_id: int, features: Features, directions: int) -> Statistics:
@@ -78,8 +78,8 @@ class Statistics:
             {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
             for prefix in (_TRAINING, _SMALL)
         )
-        looks = {key: arrays[key] for key in ("class_ids", "counts")}
-        nested = cls.from_arrays(small | looks) if small else None
+        clusters = {key: arrays[key] for key in ("class_ids", "counts")}
+        nested = cls.from_arrays(small | clusters) if small else None
         return cls(arrays["class_ids"], arrays["counts"], class_token, descriptor, expert, training, nested)
 
     @classmethod

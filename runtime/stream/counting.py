@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mote_edge.runtime.decisions.decider import TOP, Candidate, Prediction
-from mote_edge.runtime.media.images import as_jpeg
-from mote_edge.runtime.media.resizing import Whole, shrink
-from mote_edge.runtime.objects.counting import Item, Line
-from mote_edge.runtime.objects.following import Follower
-from mote_edge.runtime.objects.found import Objects
-from mote_edge.runtime.serving.finding import NOTHING_TO_FIND, Finding
+from mote_edge.runtime.data.images import as_jpeg
+from mote_edge.runtime.data.resizing import Whole, shrink
+from mote_edge.runtime.device.finding import NOTHING_TO_FIND, Finding
+from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.heads.label.decider import TOP, Candidate, Prediction
 from mote_edge.runtime.stream.sources.source import Frame
+from mote_edge.runtime.stream.tracking.following import Follower
+from mote_edge.runtime.stream.tracking.items import Item, Line
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Json
 

@@ -6,8 +6,8 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from itertools import islice
 
-from mote_edge.runtime.media.images import as_jpeg
-from mote_edge.runtime.media.resizing import shrink
+from mote_edge.runtime.data.images import as_jpeg
+from mote_edge.runtime.data.resizing import shrink
 from mote_edge.runtime.system.events import Event
 from mote_edge.runtime.system.types import Picture
 

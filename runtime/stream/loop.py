@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.media.resizing import Whole
-from mote_edge.runtime.objects.found import Objects
+from mote_edge.runtime.data.resizing import Whole
+from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.stream.model import Serving, Unchanging
-from mote_edge.runtime.stream.outputs.output import (
+from mote_edge.runtime.stream.output import (
     Labelled,
     Output,
     RegionAnswer,
@@ -29,8 +29,8 @@ from mote_edge.runtime.system.events import Event, event
 from mote_edge.runtime.system.types import Picture
 
 if TYPE_CHECKING:  # a stream that only labels does not load them
-    from mote_edge.runtime.objects.counting import Item
     from mote_edge.runtime.stream.counting import Counting, ItemCounter
+    from mote_edge.runtime.stream.tracking.items import Item
 
 __all__ = ["Stream", "StreamSettings", "Unchanging"]
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from mote_edge.runtime.classes.catalogue import KnownClass
-from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event
 from mote_edge.runtime.system.types import Picture

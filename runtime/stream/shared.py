@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Sequence
 
+from mote_edge.runtime.stream.board import Board
 from mote_edge.runtime.stream.history import History
 from mote_edge.runtime.stream.model import SharedModel
-from mote_edge.runtime.stream.outputs.board import Board
-from mote_edge.runtime.stream.outputs.output import SentPicture
+from mote_edge.runtime.stream.output import SentPicture
 from mote_edge.runtime.stream.sources.feeds import Feed
 from mote_edge.runtime.stream.totals import Totals
 from mote_edge.runtime.stream.triggers import Triggers, TriggerSettings

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.heads.label.decider import Prediction
 
 Answer = tuple[str, str | None]
 """A state, and the label if it is "known"."""

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mote_edge.runtime.decisions.decider import Prediction
+from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.system.types import Picture, Pixels
 
 _CELLS = 16

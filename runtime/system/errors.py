@@ -7,3 +7,7 @@ class MoteError(Exception):
 
 class UnreadableImageError(MoteError):
     """A file that cannot be read as a picture."""
+
+
+class DamagedError(MoteError):
+    """A folder that is not whole, which a copy that is still under way may mend."""

@@ -27,19 +27,19 @@ __all__ = [
     "rollback",
 ]
 _HOMES = {
-    "Candidate": "runtime.decisions.decider",
+    "Candidate": "runtime.heads.label.decider",
     "Classifier": "classifier",
-    "Features": "runtime.classes.features",
-    "Found": "runtime.objects.found",
-    "Knowledge": "runtime.decisions.knowledge",
+    "Features": "runtime.encoder.features",
+    "Found": "runtime.heads.find.found",
+    "Knowledge": "runtime.heads.label.own_rule",
     "ModelFolder": "model_folder",
     "ModelInfo": "models.store.description",
-    "Objects": "runtime.objects.found",
-    "Prediction": "runtime.decisions.decider",
-    "Report": "runtime.decisions.report",
+    "Objects": "runtime.heads.find.found",
+    "Prediction": "runtime.heads.label.decider",
+    "Report": "runtime.heads.label.report",
     "install": "updates",
     "pack_update": "updates",
-    "read_image": "runtime.media.images",
+    "read_image": "runtime.data.images",
     "rollback": "updates",
 }
 
@@ -47,12 +47,12 @@ if TYPE_CHECKING:
     from mote_edge.classifier import Classifier
     from mote_edge.model_folder import ModelFolder
     from mote_edge.models.store.description import ModelInfo
-    from mote_edge.runtime.classes.features import Features
-    from mote_edge.runtime.decisions.decider import Candidate, Prediction
-    from mote_edge.runtime.decisions.knowledge import Knowledge
-    from mote_edge.runtime.decisions.report import Report
-    from mote_edge.runtime.media.images import read_image
-    from mote_edge.runtime.objects.found import Found, Objects
+    from mote_edge.runtime.data.images import read_image
+    from mote_edge.runtime.encoder.features import Features
+    from mote_edge.runtime.heads.find.found import Found, Objects
+    from mote_edge.runtime.heads.label.decider import Candidate, Prediction
+    from mote_edge.runtime.heads.label.own_rule import Knowledge
+    from mote_edge.runtime.heads.label.report import Report
     from mote_edge.updates import install, pack_update, rollback
 else:
 

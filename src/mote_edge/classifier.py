@@ -11,19 +11,19 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.decisions.choices import Choices
-from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.decisions.report import Report
-from mote_edge.runtime.decisions.rules import OwnRule
-from mote_edge.runtime.media.images import read_image
-from mote_edge.runtime.objects.found import Objects
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.serving.teacher import Teacher
-from mote_edge.runtime.serving.watching import Watcher
+from mote_edge.runtime.data.images import read_image
+from mote_edge.runtime.device import editing
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.teacher import Teacher
+from mote_edge.runtime.device.watching import Watcher
+from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.heads.label.decider import Prediction
+from mote_edge.runtime.heads.label.own_rule import OwnRule
+from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event, describe_event
 from mote_edge.runtime.system.types import Picture
-from mote_edge.runtime.teaching import editing
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import RECIPES
-from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.decisions.framing import choose_framing
-from mote_edge.runtime.decisions.sampling import sample_of
-from mote_edge.runtime.media.folders import ClassFolders
-from mote_edge.runtime.media.preprocessing import Framing
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
-from mote_edge.runtime.store.bundle import BUNDLE, Bundle
-from mote_edge.runtime.store.manifest import MANIFEST, read_manifest_alone
-from mote_edge.runtime.store.staging import Staging, writing
+from mote_edge.runtime.data.folders import ClassFolders
+from mote_edge.runtime.data.preprocessing import Framing
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.framing import choose_framing
+from mote_edge.runtime.heads.label.sampling import sample_of
+from mote_edge.runtime.package.bundle import BUNDLE, Bundle
+from mote_edge.runtime.package.manifest import MANIFEST, read_manifest_alone
+from mote_edge.runtime.package.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)

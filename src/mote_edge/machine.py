@@ -7,10 +7,10 @@ from importlib import metadata
 from itertools import islice
 from typing import Any
 
-from mote_edge.runtime.backends.cache import EngineCache
-from mote_edge.runtime.backends.choice import BACKENDS, Backend
-from mote_edge.runtime.backends.runner import UnavailableError
-from mote_edge.runtime.backends.tensorrt.cuda import Cuda
+from mote_edge.runtime.encoder.backends.cache import EngineCache
+from mote_edge.runtime.encoder.backends.choice import BACKENDS, Backend
+from mote_edge.runtime.encoder.backends.runner import UnavailableError
+from mote_edge.runtime.encoder.backends.tensorrt.cuda import Cuda
 from mote_edge.runtime.system.extras import JETSON_RELEASE, fix_for
 from mote_edge.runtime.system.hardware import power_mode, processor, usable_cores
 

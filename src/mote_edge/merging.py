@@ -16,16 +16,16 @@ from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.batches import with_batches
 from mote_edge.runtime.classes.catalogue import KnownClass, classes_of, only
-from mote_edge.runtime.classes.features import unit
-from mote_edge.runtime.classes.looks import looks_of
+from mote_edge.runtime.classes.clusters import clusters_of
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.choices import columns_by_name
-from mote_edge.runtime.store.layer import Batch
-from mote_edge.runtime.store.object_files import ObjectArrays
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.device.spaces import feature_space, preprocessing_in, same_space
+from mote_edge.runtime.device.taught_file import TaughtFile
+from mote_edge.runtime.encoder.features import unit
+from mote_edge.runtime.heads.label.choices import columns_by_name
+from mote_edge.runtime.package.layer import Batch
+from mote_edge.runtime.package.object_files import ObjectArrays
+from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.teaching.spaces import feature_space, preprocessing_in, same_space
-from mote_edge.runtime.teaching.taught_file import TaughtFile
 
 _Rows = list[tuple[Batch, Statistics]]
 
@@ -44,7 +44,7 @@ class Merged:
 
 class _Class(NamedTuple):
     known: KnownClass
-    looks: Statistics
+    clusters: Statistics
     photos: int
     objects: ObjectArrays | None = None
 
@@ -83,8 +83,8 @@ def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = Non
             new_id = model.next_class_id + len(merged.keys() - columns)
             background = any(batch.background for batch, _ in given.get(name, ()))
             known = classes[columns[name]] if name in columns else KnownClass(new_id, name, background)
-            looks = looks_of(stored, [known.id]) if stored and name in columns else None
-            learned = _with_rows(model, known, looks, given.get(name, []))
+            clusters = clusters_of(stored, [known.id]) if stored and name in columns else None
+            learned = _with_rows(model, known, clusters, given.get(name, []))
             merged[name] = _with_objects(learned, boxed.get(name, {}))
         old = {
             name: each for name, each in merged.items() if name in columns and (each.photos or each.objects)
@@ -111,12 +111,12 @@ def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Mo
 def _with_rows(model: Model, known: KnownClass, stored: Statistics | None, given: _Rows) -> _Class:
     given = sorted(given, key=lambda each: each[0].id)
     rows = [replace(row, class_ids=np.array([known.id])) for _, row in given]
-    looks, waiting = with_batches(
+    clusters, waiting = with_batches(
         stored, rows if model.recipe.rows.alignment_epochs is None else list(map(_aligned, rows))
     )
     taken = [batch for place, (batch, _) in enumerate(given) if place not in waiting]
     known = replace(known, batches=tuple(sorted([*known.batches, *(batch.id for batch in taken)])))
-    return _Class(known, looks, sum(batch.photos for batch in taken))
+    return _Class(known, clusters, sum(batch.photos for batch in taken))
 
 
 def _with_objects(learned: _Class, batches: dict[str, ObjectArrays]) -> _Class:
@@ -136,14 +136,19 @@ def _extended(model: Model, classes: list[_Class]) -> Model:
         replace(task, classes=tuple(by_id[known.id] for known in task.classes))
         for task in only(model.tasks, by_id)
     )
-    return model.with_looks(Statistics.join([each.looks for each in classes]), None, tasks, _objects(classes))
+    return model.with_clusters(
+        Statistics.join([each.clusters for each in classes]), None, tasks, _objects(classes)
+    )
 
 
 def _added(model: Model, classes: list[_Class], backbone: Backbone) -> Model:
-    taken, looks = {task.name for task in model.tasks}, Statistics.join([each.looks for each in classes])
+    taken, clusters = (
+        {task.name for task in model.tasks},
+        Statistics.join([each.clusters for each in classes]),
+    )
     name = next(name for number in itertools.count(1) if (name := f"taught-{number}") not in taken)
     return model.with_task(
-        name, [each.known for each in classes], None, looks, backbone, None, _objects(classes)
+        name, [each.known for each in classes], None, clusters, backbone, None, _objects(classes)
     )
 
 

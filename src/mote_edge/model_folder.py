@@ -12,7 +12,7 @@ from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store import editing
 from mote_edge.models.store.description import ModelInfo, describe
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.decisions.report import Report
+from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.changes import add_task, extend_classes
 from mote_edge.train.trainer import TrainOptions

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mote_edge.export import packing
-from mote_edge.runtime.store import install as installing
+from mote_edge.runtime.package import install as installing
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mote_edge.runtime.media.resizing import resize
+from mote_edge.runtime.data.resizing import resize
 from mote_edge.runtime.system.types import Picture, Pixels
 
 _TRIES = 10

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from mote_edge.runtime.media.archives import as_given
-from mote_edge.runtime.media.duplicates import photo_hash, signature
-from mote_edge.runtime.media.folders import RUN_NAME, ClassFolders, PhotoReader
-from mote_edge.runtime.media.images import as_jpeg
-from mote_edge.runtime.media.resizing import shrink
-from mote_edge.runtime.media.videos import is_video
+from mote_edge.runtime.data.archives import as_given
+from mote_edge.runtime.data.duplicates import photo_hash, signature
+from mote_edge.runtime.data.folders import RUN_NAME, ClassFolders, PhotoReader
+from mote_edge.runtime.data.images import as_jpeg
+from mote_edge.runtime.data.resizing import shrink
+from mote_edge.runtime.data.videos import is_video
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.scratch import scratch_folder

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.media.folders import find_classes, find_splits
+from mote_edge.runtime.data.folders import find_classes, find_splits
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.data.checking import ClassPhotos, check_photos
 

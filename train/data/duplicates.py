@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from mote_edge.runtime.media.duplicates import SIDE, Signature, near_duplicates
+from mote_edge.runtime.data.duplicates import SIDE, Signature, near_duplicates
 from mote_edge.runtime.system.types import Floats, Integers
 
 _ROUNDS = 10

@@ -10,9 +10,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mote_edge.runtime.media.details import detail, differ_in_detail
-from mote_edge.runtime.media.duplicates import SIDE, Signature
-from mote_edge.runtime.media.images import read_image
+from mote_edge.runtime.data.details import detail, differ_in_detail
+from mote_edge.runtime.data.duplicates import SIDE, Signature
+from mote_edge.runtime.data.images import read_image
 from mote_edge.runtime.system.types import Integers, Mask, Picture
 from mote_edge.runtime.system.wording import count
 from mote_edge.train.data.checking import ClassPhotos, Photo
@@ -26,7 +26,7 @@ MOST_HELD_OUT = 100
 FEWEST_TO_TELL = 10
 """Held-out photos in a task, with near-duplicates counted once."""
 _MOST_WARNINGS = 5
-_MOST_LOOKS = 200
+_MOST_CLUSTERS = 200
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def warn_of_photos_in_two_classes(classes: ClassPhotos) -> None:
     copies = [
         pair
         for place, pair in enumerate(pairs)
-        if (same(*pair) if place < _MOST_LOOKS else photos[pair[0]].hash == photos[pair[1]].hash)
+        if (same(*pair) if place < _MOST_CLUSTERS else photos[pair[0]].hash == photos[pair[1]].hash)
     ]
     files = list(dict.fromkeys(tuple(photos[index].origin for index in pair) for pair in sorted(copies)))
     for first, second in files[:_MOST_WARNINGS]:

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from mote_edge.runtime.classes.catalogue import classes_of, with_experts
-from mote_edge.runtime.classes.features import unit
-from mote_edge.runtime.decisions.fusion import Fusion
+from mote_edge.runtime.encoder.features import unit
+from mote_edge.runtime.heads.label.fusion import Fusion
 from mote_edge.train.experiments.folder import scored_runs
 from mote_edge.train.experiments.methods import WITHOUT_TASKS_EXPERTS
 from mote_edge.train.experiments.saved import SavedRun
@@ -24,23 +24,21 @@ def embeddable_run(out: Path) -> SavedRun | None:
 
 
 def draw_embedding(run: SavedRun, figure: Figure) -> None:
-    knowledge, (features, labels), known = run.knowledge(2), run.test(2), classes_of(run.tasks(2))
-    classes = np.concatenate(
-        [np.flatnonzero(knowledge.owner == expert)[:_CLASSES_A_TASK] for expert in (0, 1)]
-    )
+    stats, (features, labels), known = run.class_statistics(2), run.test(2), classes_of(run.tasks(2))
+    classes = np.concatenate([np.flatnonzero(stats.owner == expert)[:_CLASSES_A_TASK] for expert in (0, 1)])
     shown = np.concatenate([np.flatnonzero(labels == label)[:_PHOTOS_A_CLASS] for label in classes])
-    experts, labels, prototypes = features.experts[shown, :2], labels[shown], unit(knowledge.prototypes)
+    experts, labels, prototypes = features.experts[shown, :2], labels[shown], unit(stats.prototypes)
     panels = {
         "expert 1": experts[:, 0],
         "expert 2": experts[:, 1],
-        "fused by MoTE": Fusion().fuse(experts, prototypes, knowledge.owner)[0],
+        "fused by MoTE": Fusion().fuse(experts, prototypes, stats.owner)[0],
     }
     for axes, (title, vectors) in zip(figure.subplots(1, 3), panels.items(), strict=True):
         vectors = np.concatenate([unit(vectors), prototypes[classes]])
         tsne = TSNE(perplexity=min(20, (len(vectors) - 1) / 3), max_iter=500, random_state=0)
         points, centres = np.split(tsne.fit_transform(vectors), [len(labels)])
         for index, label in enumerate(classes):
-            marker, colour = "o^"[knowledge.owner[label]], f"C{index}"
+            marker, colour = "o^"[stats.owner[label]], f"C{index}"
             name = f" {known[label][0].name[:28]}"
             axes.scatter(*points[labels == label].T, s=14, marker=marker, color=colour, alpha=0.7, label=name)
             axes.scatter(*centres[index], s=170, marker="*", color=colour, edgecolors="black", zorder=3)

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from mote_edge.runtime.decisions.rules import OwnRule, Rule
+from mote_edge.runtime.heads.label.own_rule import OwnRule
+from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.types import Json
 
 GAMMAS = (0.1, 0.5, 1.0, 2.0)

@@ -5,10 +5,10 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.rules import OwnRule, Rule
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.own_rule import Knowledge, OwnRule
+from mote_edge.runtime.heads.label.rules import Rule
+from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.experiments.folder import scored_runs
 from mote_edge.train.experiments.methods import WITHOUT_TASKS_EXPERTS, Row

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.linear_model import Ridge, RidgeCV
 
-from mote_edge.runtime.classes.features import Features
-from mote_edge.runtime.decisions.rules import Scored
+from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.rules import Scored
 from mote_edge.runtime.system.types import Floats, Integers
 
 _PENALTIES = np.logspace(-4, 2, 7)  # times the mean squared length of a projected feature

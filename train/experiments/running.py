@@ -18,8 +18,8 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.recipe import recipe_for
-from mote_edge.runtime.store.manifest import MANIFEST
-from mote_edge.runtime.store.staging import writing
+from mote_edge.runtime.package.manifest import MANIFEST
+from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance, progress
 from mote_edge.runtime.system.types import Arrays
@@ -155,7 +155,7 @@ class _Run:
 
     def _head(self, tasks: int) -> Arrays:
         model = self._trainer.model
-        return {"head": np.asarray(model.knowledge(model.tasks[:tasks]).head)}
+        return {"head": np.asarray(model.class_statistics(model.tasks[:tasks]).head)}
 
     def extract(self, limit: int | None) -> None:
         """Save the test photos' features, and the training photos' that limits up to `limit` need."""

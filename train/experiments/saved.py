@@ -8,9 +8,9 @@ import numpy as np
 
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import Task, with_experts
-from mote_edge.runtime.classes.features import Features, join_features, some_images
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.decisions.knowledge import Knowledge
+from mote_edge.runtime.encoder.features import Features, join_features, some_images
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.system.types import Integers
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, read_json
 from mote_edge.train.experiments.methods import RUNS
@@ -58,7 +58,7 @@ class SavedRun:
             parts.append(features._replace(experts=rows))
         return Photos(join_features(parts), np.concatenate([each.labels for each in self._test[:stage]]))
 
-    def knowledge(self, stage: int, limit: int | None = None) -> Knowledge:
+    def class_statistics(self, stage: int, limit: int | None = None) -> ClassStatistics:
         """With a `limit`, give what training with `--max-experts` would have stored."""
         tasks = self.tasks(stage, limit)
         parts = self._statistics[: min(stage, limit or stage)]
@@ -69,11 +69,11 @@ class SavedRun:
         head = (
             self.folder.arrays(name)["head"] if self.model.recipe.rows.alignment_epochs is not None else None
         )
-        return Knowledge.of(tasks, Statistics.join(parts), head)
+        return ClassStatistics.of(tasks, Statistics.join(parts), head)
 
     def _without_expert(self, stage: int, limit: int) -> Statistics:
         if (stage, limit) not in self._merged:
-            (features, labels), earlier, rows = self.photos("train", stage), self.knowledge(limit), []
+            (features, labels), earlier, rows = self.photos("train", stage), self.class_statistics(limit), []
             features = features._replace(experts=features.experts[:, :limit])
             for known, label in zip(self.model.tasks[stage - 1].classes, np.unique(labels), strict=True):
                 own = some_images(features, labels == label)

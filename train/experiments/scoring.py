@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mote_edge.runtime.classes.catalogue import with_experts
-from mote_edge.runtime.classes.features import Features, dot, unit
-from mote_edge.runtime.decisions.accuracy import Tally, best_classes
-from mote_edge.runtime.decisions.knowledge import Knowledge
-from mote_edge.runtime.decisions.routing import MOST_ROUTED
-from mote_edge.runtime.decisions.rules import Rule, Scorer, own_scorer
+from mote_edge.runtime.encoder.features import Features, dot, unit
+from mote_edge.runtime.heads.label.accuracy import Tally, best_classes
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.routing import MOST_ROUTED
+from mote_edge.runtime.heads.label.rules import Rule, Scorer, own_scorer
 from mote_edge.runtime.system.types import Floats, Integers, Json, Mask
 from mote_edge.train.experiments.methods import Row
 from mote_edge.train.experiments.saved import SavedRun
@@ -108,24 +108,26 @@ def _decisions(row: Row, saved: SavedRun) -> Iterator[_Decision]:
         return
     rule = _rule(row, saved)
     for stage in [saved.stages] if saved.joint else range(1, saved.stages + 1):
-        knowledge = saved.knowledge(stage, row.limit)
+        stats = saved.class_statistics(stage, row.limit)
         if rule:
-            score = rule.scorer(knowledge)
+            score = rule.scorer(stats)
         else:
-            score = own_scorer(row.decide if callable(row.decide) else _latest_adapter, knowledge)
-        yield _Decision(stage, score, _stored_values(rule, knowledge))
+            score = (
+                own_scorer(row.decide, stats) if callable(row.decide) else own_scorer(_latest_adapter, stats)
+            )
+        yield _Decision(stage, score, _stored_values(rule, stats))
 
 
-def _latest_adapter(features: Features, knowledge: Knowledge) -> Floats:
+def _latest_adapter(features: Features, stats: ClassStatistics) -> Floats:
     """Plain fine-tuning: the adapter as it now is, and each class's row of the head as it was trained."""
-    return dot(unit(features.experts[:, knowledge.experts - 1]), unit(knowledge.statistics.training["head"]))
+    return dot(unit(features.experts[:, stats.experts - 1]), unit(stats.statistics.training["head"]))
 
 
-def _stored_values(rule: Rule | None, knowledge: Knowledge) -> int:
+def _stored_values(rule: Rule | None, stats: ClassStatistics) -> int:
     if rule is None or not rule.method.whitens:
-        return knowledge.prototypes.size
+        return stats.prototypes.size
     return (
-        sum(array.nbytes for array in replace(knowledge.statistics, training={}).to_arrays().values())
+        sum(array.nbytes for array in replace(stats.statistics, training={}).to_arrays().values())
         // _FLOAT_BYTES
     )
 
@@ -133,7 +135,10 @@ def _stored_values(rule: Rule | None, knowledge: Knowledge) -> int:
 def _ridge_decisions(saved: SavedRun) -> Iterator[_Decision]:
     from mote_edge.train.experiments.ridge import RidgeHead
 
-    width, projection = saved.knowledge(1).prototypes.shape[1], saved.folder.read("ridge.json")["projection"]
+    width, projection = (
+        saved.class_statistics(1).prototypes.shape[1],
+        saved.folder.read("ridge.json")["projection"],
+    )
     head = RidgeHead(width, projection, saved.folder.seed)
     for stage in range(1, saved.stages + 1):
         head.learn(*saved.photos("train", stage))

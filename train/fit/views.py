@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from mote_edge.models.backbone.network import Network
-from mote_edge.runtime.decisions.framing import choose_framing, differ_outside_crop
-from mote_edge.runtime.decisions.mirroring import mirror_pairs
-from mote_edge.runtime.decisions.sampling import Describe, Sample, sample_of
-from mote_edge.runtime.media.preprocessing import Framing
+from mote_edge.runtime.data.preprocessing import Framing
+from mote_edge.runtime.heads.label.framing import choose_framing, differ_outside_crop
+from mote_edge.runtime.heads.label.mirroring import mirror_pairs
+from mote_edge.runtime.heads.label.sampling import Describe, Sample, sample_of
 from mote_edge.runtime.system.types import Floats, Pixels
 from mote_edge.runtime.system.wording import some
 from mote_edge.train.compute import Compute

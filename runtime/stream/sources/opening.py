@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from mote_edge.runtime.media.archives import ZIP_SUFFIXES
-from mote_edge.runtime.media.images import PHOTO_SUFFIXES
+from mote_edge.runtime.data.archives import ZIP_SUFFIXES
+from mote_edge.runtime.data.images import PHOTO_SUFFIXES
 from mote_edge.runtime.stream.sources.captures import Camera, GStreamerPipeline, NetworkStream
 from mote_edge.runtime.stream.sources.live import LiveSource
 from mote_edge.runtime.stream.sources.passwords import hide_passwords

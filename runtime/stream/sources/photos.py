@@ -4,8 +4,8 @@ import time
 from collections.abc import Generator
 from pathlib import Path
 
-from mote_edge.runtime.media.archives import as_given, is_zip
-from mote_edge.runtime.media.folders import PhotoReader, find_photos
+from mote_edge.runtime.data.archives import as_given, is_zip
+from mote_edge.runtime.data.folders import PhotoReader, find_photos
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.system.errors import MoteError
 

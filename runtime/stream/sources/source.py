@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from mote_edge.runtime.media.resizing import Whole
+from mote_edge.runtime.data.resizing import Whole
 from mote_edge.runtime.stream.sources.region import Box
 from mote_edge.runtime.system.types import Picture
 

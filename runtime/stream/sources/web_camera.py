@@ -16,7 +16,7 @@ from typing import Any
 from urllib import request
 from urllib.parse import quote, unquote, urlsplit
 
-from mote_edge.runtime.media.images import decode_image
+from mote_edge.runtime.data.images import decode_image
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.system.errors import UnreadableImageError
 from mote_edge.runtime.system.types import Picture

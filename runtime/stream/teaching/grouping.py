@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mote_edge.runtime.classes.features import unit
+from mote_edge.runtime.encoder.features import unit
 from mote_edge.runtime.system.types import Floats
 
 SIMILAR = 0.88

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.media.duplicates import Signature, near_duplicates, signature
-from mote_edge.runtime.media.images import decode_image
-from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.data.duplicates import Signature, near_duplicates, signature
+from mote_edge.runtime.data.images import decode_image
+from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.runtime.stream.history import small_jpeg
 from mote_edge.runtime.system.types import Picture
 

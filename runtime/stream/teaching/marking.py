@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from mote_edge.runtime.media.boxes import inside, overlaps, sizes
-from mote_edge.runtime.objects.found import Objects
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.serving.teacher import Teacher
-from mote_edge.runtime.store.layer import class_name
+from mote_edge.runtime.data.boxes import inside, overlaps, sizes
+from mote_edge.runtime.device.object_photos import Shown, ShownPhotos, crop
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.teacher import Teacher
+from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.package.layer import class_name
 from mote_edge.runtime.stream.model import SharedModel
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Picture
-from mote_edge.runtime.teaching.object_photos import Shown, ShownPhotos, crop
 
 MOST_BOXES = 50
 _LEAST_SIDE = 4

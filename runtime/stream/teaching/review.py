@@ -9,21 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.classes.features import Features, unit
-from mote_edge.runtime.decisions.decider import Prediction
-from mote_edge.runtime.media.duplicates import Signature
-from mote_edge.runtime.media.sharpness import BLURRED, sharpness
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.store.layer import OTHER
+from mote_edge.runtime.data.duplicates import Signature
+from mote_edge.runtime.data.sharpness import BLURRED, sharpness
+from mote_edge.runtime.device.combining import Combined
+from mote_edge.runtime.device.learning import picture_hash, samples_of
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.encoder.features import Features, unit
+from mote_edge.runtime.heads.label.decider import Prediction
+from mote_edge.runtime.package.layer import OTHER
 from mote_edge.runtime.stream.model import SharedModel
-from mote_edge.runtime.stream.outputs.output import Labelled, Output, SentPicture
-from mote_edge.runtime.stream.outputs.relay import Relay
+from mote_edge.runtime.stream.output import Labelled, Output, SentPicture
+from mote_edge.runtime.stream.relay import Relay
 from mote_edge.runtime.stream.teaching.grouping import SIMILAR, cluster
 from mote_edge.runtime.stream.teaching.held import Held, repeats
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Picture
-from mote_edge.runtime.teaching.combining import Combined
-from mote_edge.runtime.teaching.learning import picture_hash, samples_of
 
 MOST_PICTURES = 200
 DOUBTFUL = 0.6

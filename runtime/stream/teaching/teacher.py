@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from mote_edge.runtime.classes.batches import FEWEST_FOR_A_LOOK
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.serving.teacher import Cost, Teacher
-from mote_edge.runtime.store.layer import OTHER, class_name
-from mote_edge.runtime.store.object_files import ObjectArrays
+from mote_edge.runtime.classes.batches import FEWEST_FOR_A_CLUSTER
+from mote_edge.runtime.device.judging import Addition, make_report
+from mote_edge.runtime.device.object_photos import Shown, ShownPhotos
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.teacher import Cost, Teacher
+from mote_edge.runtime.package.layer import OTHER, class_name
+from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.stream.model import SharedModel
 from mote_edge.runtime.stream.teaching.held import Held
-from mote_edge.runtime.teaching.judging import Addition, make_report
-from mote_edge.runtime.teaching.object_photos import Shown, ShownPhotos
 
 _SHEET_COLUMNS = 4
 
@@ -72,7 +72,7 @@ class StreamTeacher:
     def _prepare(self, pipeline: Pipeline, name: str, examples: Examples) -> list[Addition]:
         key = examples, pipeline.version
         if key not in self._prepared:
-            correction = name in pipeline.combined.classes and len(examples.pictures) < FEWEST_FOR_A_LOOK
+            correction = name in pipeline.combined.classes and len(examples.pictures) < FEWEST_FOR_A_CLUSTER
             pictures = (held.picture() for held in examples.pictures)
             made = Teacher(pipeline).prepare(
                 name, pictures, background=examples.background, views=not correction

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.serving.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ import numpy as np
 
 from mote_edge.bench.start_up import measure_start_up, peak_memory_mb
 from mote_edge.bench.turns import in_turns
-from mote_edge.runtime.backends.runner import GpuTimed
 from mote_edge.runtime.classes.catalogue import with_experts
-from mote_edge.runtime.media.images import as_jpeg, read_image
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.data.images import as_jpeg, read_image
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.encoder.backends.runner import GpuTimed
 from mote_edge.runtime.system.types import Picture
 
 _T = TypeVar("_T")

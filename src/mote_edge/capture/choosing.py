@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from mote_edge.capture.saving import PhotoSaver
-from mote_edge.runtime.media.duplicates import same_view
-from mote_edge.runtime.media.sharpness import BLURRED, sharpness
+from mote_edge.runtime.data.duplicates import same_view
+from mote_edge.runtime.data.sharpness import BLURRED, sharpness
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.system.errors import MoteError

@@ -4,10 +4,10 @@ import itertools
 import time
 from pathlib import Path
 
-from mote_edge.runtime.media.duplicates import SeenViews
-from mote_edge.runtime.media.folders import PhotoReader, find_photos
-from mote_edge.runtime.media.images import WHOLE_MARK, as_jpeg
-from mote_edge.runtime.media.resizing import Whole
+from mote_edge.runtime.data.duplicates import SeenViews
+from mote_edge.runtime.data.folders import PhotoReader, find_photos
+from mote_edge.runtime.data.images import WHOLE_MARK, as_jpeg
+from mote_edge.runtime.data.resizing import Whole
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.types import Picture

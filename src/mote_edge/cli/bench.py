@@ -57,7 +57,7 @@ def configure(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> None:
     from mote_edge.bench.timing import benchmark
     from mote_edge.machine import speed_facts
-    from mote_edge.runtime.serving.pipeline import Pipeline
+    from mote_edge.runtime.device.pipeline import Pipeline
 
     if arguments.out:
         if arguments.out.is_file():
@@ -86,7 +86,7 @@ def _run(arguments: Namespace) -> None:
 
 def _photos(folder: Path, frames: int) -> list[Path]:
     """Choose up to so many readable photos, from all along a folder."""
-    from mote_edge.runtime.media.folders import PhotoReader, find_photos
+    from mote_edge.runtime.data.folders import PhotoReader, find_photos
 
     found = find_photos(folder)
     photos = [path for path, _ in PhotoReader().read(found[:: max(1, len(found) // frames)][:frames])]

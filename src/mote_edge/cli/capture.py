@@ -72,7 +72,7 @@ def configure(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> None:
     from mote_edge.capture.choosing import capture
     from mote_edge.capture.saving import PhotoSaver
-    from mote_edge.runtime.media.folders import class_folder
+    from mote_edge.runtime.data.folders import class_folder
     from mote_edge.runtime.stream.sources.feeds import Feeds
 
     sources = sources_from(arguments, several=False)

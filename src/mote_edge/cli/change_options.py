@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import add_model, next_step
-from mote_edge.runtime.store.precisions import PRECISIONS
+from mote_edge.runtime.package.precisions import PRECISIONS
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import say
 from mote_edge.runtime.system.wording import count

@@ -21,10 +21,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.media.archives import as_given, is_zip
-    from mote_edge.runtime.media.folders import PhotoReader, find_photos
-    from mote_edge.runtime.serving.pipeline import Pipeline
-    from mote_edge.runtime.stream.outputs.console import describe, describe_objects
+    from mote_edge.runtime.data.archives import as_given, is_zip
+    from mote_edge.runtime.data.folders import PhotoReader, find_photos
+    from mote_edge.runtime.device.pipeline import Pipeline
+    from mote_edge.runtime.integrations.console import describe, describe_objects
 
     # Kept as typed, so that a script finds its own arguments in the output.
     files: list[str] = []

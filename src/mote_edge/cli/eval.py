@@ -57,7 +57,7 @@ def _run(arguments: Namespace) -> None:
     from mote_edge.evaluation.comparison import compare
     from mote_edge.evaluation.measuring import classify_folder, summarise
     from mote_edge.evaluation.thresholds import trade_for
-    from mote_edge.runtime.serving.pipeline import Pipeline
+    from mote_edge.runtime.device.pipeline import Pipeline
 
     _check(arguments)
     if arguments.find:

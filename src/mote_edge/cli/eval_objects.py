@@ -17,7 +17,7 @@ _WEAKEST = 5
 
 def evaluate_finding(arguments: Namespace) -> None:
     from mote_edge.evaluation.objects import evaluate_objects
-    from mote_edge.runtime.serving.pipeline import Pipeline
+    from mote_edge.runtime.device.pipeline import Pipeline
 
     if arguments.against or arguments.for_precision is not None:
         raise MoteError("--against and --for-precision are not for --find. Evaluate each bundle by itself.")

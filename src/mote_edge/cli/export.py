@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, add_bundle, add_model, next_step, whole_number
 from mote_edge.cli.recipe_flags import add_preset, add_rule
-from mote_edge.runtime.store.precisions import PRECISIONS
+from mote_edge.runtime.package.precisions import PRECISIONS
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import count, some
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.backends.runner import UnavailableError
-    from mote_edge.runtime.store.bundle import Bundle
+    from mote_edge.runtime.encoder.backends.runner import UnavailableError
+    from mote_edge.runtime.package.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +69,8 @@ def configure(parser: ArgumentParser) -> None:
 def _build(arguments: Namespace) -> None:
     from mote_edge.export.exporter import Exporter
     from mote_edge.models.store.model import Model
-    from mote_edge.runtime.backends.self_test import TOLERANCE
     from mote_edge.runtime.classes.catalogue import with_experts
+    from mote_edge.runtime.encoder.backends.self_test import TOLERANCE
 
     model, precision = Model.open(arguments.model), arguments.precision
     if arguments.preset:
@@ -116,9 +116,9 @@ def _update(arguments: Namespace) -> None:
 
 
 def _taught(arguments: Namespace) -> None:
-    from mote_edge.runtime.serving.pipeline import Pipeline
-    from mote_edge.runtime.teaching.combining import open_combined
-    from mote_edge.runtime.teaching.taught_file import TaughtFile
+    from mote_edge.runtime.device.combining import open_combined
+    from mote_edge.runtime.device.pipeline import Pipeline
+    from mote_edge.runtime.device.taught_file import TaughtFile
 
     combined = open_combined(arguments.bundle)
     if any(batch.id in combined.layer.pictures for batch in combined.lacking):  # not run since an update
@@ -134,7 +134,7 @@ def _taught(arguments: Namespace) -> None:
 
 
 def _engine(arguments: Namespace) -> None:
-    from mote_edge.runtime.store.bundle import Bundle
+    from mote_edge.runtime.package.bundle import Bundle
 
     bundle = Bundle.open(arguments.folder or arguments.bundle)
     if reason := _build_engines(bundle, find=arguments.find):
@@ -143,10 +143,10 @@ def _engine(arguments: Namespace) -> None:
 
 def _build_engines(bundle: Bundle, *, find: bool = False) -> UnavailableError | None:
     """Build an engine for each pass, or give the reason why that is not for this machine."""
-    from mote_edge.runtime.backends.choice import TENSORRT
-    from mote_edge.runtime.backends.runner import RunnerOptions, UnavailableError
-    from mote_edge.runtime.backends.tensorrt.engine import cache_engine
-    from mote_edge.runtime.serving.finding import object_passes
+    from mote_edge.runtime.device.finding import object_passes
+    from mote_edge.runtime.encoder.backends.choice import TENSORRT
+    from mote_edge.runtime.encoder.backends.runner import RunnerOptions, UnavailableError
+    from mote_edge.runtime.encoder.backends.tensorrt.engine import cache_engine
 
     try:
         TENSORRT.check(bundle)

@@ -10,7 +10,7 @@ from mote_edge.cli.options import SWITCH, setup_from, whole_number
 from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.serving.pipeline import Setup
+    from mote_edge.runtime.device.pipeline import Setup
     from mote_edge.runtime.stream.counting import Counting
 
 _TILES = whole_number(1, 8)
@@ -60,7 +60,7 @@ def finding_setup(arguments: Namespace) -> Setup:
 def counting_from(arguments: Namespace) -> Counting | None:
     if not arguments.find:
         return None
-    from mote_edge.runtime.objects.counting import Line
     from mote_edge.runtime.stream.counting import Counting
+    from mote_edge.runtime.stream.tracking.items import Line
 
     return Counting(None if arguments.line is None else Line.parse(arguments.line), arguments.item_pictures)

@@ -16,9 +16,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.store.layer import OTHER
-    from mote_edge.runtime.teaching.combining import open_combined
-    from mote_edge.runtime.teaching.editing import forget, undo
+    from mote_edge.runtime.device.combining import open_combined
+    from mote_edge.runtime.device.editing import forget, undo
+    from mote_edge.runtime.package.layer import OTHER
 
     if arguments.undo == bool(arguments.classes or arguments.other):
         raise MoteError("give either the classes to forget, or --undo. See `mote-edge forget --help`.")

@@ -35,8 +35,8 @@ def _run(arguments: Namespace) -> None:
 
 
 def _show_bundle(arguments: Namespace) -> None:
-    from mote_edge.runtime.teaching.combining import open_combined
-    from mote_edge.runtime.teaching.editing import class_states
+    from mote_edge.runtime.device.combining import open_combined
+    from mote_edge.runtime.device.editing import class_states
 
     combined = open_combined(arguments.bundle)
     states, others = class_states(combined), sum(batch.photos for batch in combined.others)

@@ -26,8 +26,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> None:
     from mote_edge.runtime.classes.catalogue import classes_of
-    from mote_edge.runtime.store.install import install, rollback
-    from mote_edge.runtime.store.layer import LAYER_FOLDER
+    from mote_edge.runtime.package.install import install, rollback
+    from mote_edge.runtime.package.layer import LAYER_FOLDER
 
     if arguments.rollback == bool(arguments.files):
         raise MoteError("give either the updates to install, or --rollback. See `mote-edge install --help`.")
@@ -48,8 +48,8 @@ def _run(arguments: Namespace) -> None:
 
 
 def _warn_of_taught_classes(folder: Path) -> None:
-    from mote_edge.runtime.teaching.combining import open_combined
-    from mote_edge.runtime.teaching.redoing import teach_again_notice
+    from mote_edge.runtime.device.combining import open_combined
+    from mote_edge.runtime.device.redoing import teach_again_notice
 
     with suppress(MoteError):  # the bundle is installed all the same, and whoever runs it is told
         combined = open_combined(folder)

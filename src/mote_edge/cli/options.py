@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.serving.pipeline import Setup
+    from mote_edge.runtime.device.pipeline import Setup
 
 DEFAULT_MODEL = Path("mote-model")
 DEFAULT_BUNDLE = Path("mote-bundle")
@@ -124,8 +124,8 @@ def add_runtime(parser: ArgumentParser, *, several_backends: bool = False) -> No
 
 def setup_from(arguments: Namespace) -> Setup:
     """Read the flags of `add_runtime`."""
-    from mote_edge.runtime.decisions.choices import Choices
-    from mote_edge.runtime.serving.pipeline import Setup
+    from mote_edge.runtime.device.pipeline import Setup
+    from mote_edge.runtime.heads.label.choices import Choices
 
     choices = Choices(
         threshold=arguments.threshold,

@@ -14,7 +14,7 @@ from mote_edge.cli.options import SWITCH, number, whole_number
 from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.stream.outputs.opening import OutputSettings
+    from mote_edge.outputs import OutputSettings
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
 
 def outputs_from(arguments: Namespace) -> OutputSettings:
     """Read the flags of `add_outputs`, and name any flag that would do nothing."""
-    from mote_edge.runtime.stream.outputs.opening import OutputSettings
+    from mote_edge.outputs import OutputSettings
 
     given = {name.replace("_", "-") for name, value in vars(arguments).items() if _is_given(value)}
     for flag, needs in _NEEDS.items():

@@ -14,8 +14,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.backends.self_test import self_test
-    from mote_edge.runtime.serving.pipeline import Pipeline
+    from mote_edge.runtime.device.pipeline import Pipeline
+    from mote_edge.runtime.encoder.backends.self_test import self_test
 
     with closing(Pipeline(arguments.bundle, setup_from(arguments))) as pipeline:
         error = self_test(pipeline.runner, pipeline.bundle, pipeline.backend)

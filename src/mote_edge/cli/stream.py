@@ -21,8 +21,8 @@ from mote_edge.cli.source_options import add_sources, sources_from
 from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
+    from mote_edge.outputs import OutputSettings
     from mote_edge.runtime.stream.loop import StreamSettings
-    from mote_edge.runtime.stream.outputs.opening import OutputSettings
     from mote_edge.runtime.stream.sources.settings import SourceSettings
     from mote_edge.runtime.stream.triggers import TriggerSettings
 
@@ -119,9 +119,9 @@ def run_service(
     settings: StreamSettings,
     triggers: TriggerSettings,
 ) -> None:
-    from mote_edge.runtime.serving.watching import Watcher
+    from mote_edge.outputs import DEFAULT_STATE, open_outputs
+    from mote_edge.runtime.device.watching import Watcher
     from mote_edge.runtime.stream.loop import Stream
-    from mote_edge.runtime.stream.outputs.opening import DEFAULT_STATE, open_outputs
     from mote_edge.runtime.stream.shared import Shared
     from mote_edge.runtime.stream.sources.feeds import Feeds
 
@@ -155,8 +155,8 @@ def run_service(
 
 
 def _remove_device(wanted: OutputSettings) -> None:
-    from mote_edge.runtime.stream.outputs.broker import Broker
-    from mote_edge.runtime.stream.outputs.home_assistant import remove_device
+    from mote_edge.runtime.integrations.broker import Broker
+    from mote_edge.runtime.integrations.home_assistant import remove_device
 
     with closing(Broker(str(wanted.mqtt), wanted.mqtt_ca, wanted.mqtt_cert, visitor=True)) as broker:
         remove_device(broker, wanted.home_assistant_prefix)

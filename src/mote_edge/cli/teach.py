@@ -26,9 +26,9 @@ from mote_edge.runtime.system.progress import Advance, progress
 from mote_edge.runtime.system.wording import some
 
 if TYPE_CHECKING:
-    from mote_edge.runtime.media.folders import ClassFolders, PhotoReader
+    from mote_edge.runtime.data.folders import ClassFolders, PhotoReader
+    from mote_edge.runtime.device.object_photos import ObjectPhotos
     from mote_edge.runtime.system.types import Picture
-    from mote_edge.runtime.teaching.object_photos import ObjectPhotos
 
 log = logging.getLogger(__name__)
 
@@ -89,12 +89,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> None:
     from mote_edge.first_bundle import ensure_bundle, framed_pipeline
-    from mote_edge.runtime.media.folders import PhotoReader
-    from mote_edge.runtime.serving.pipeline import Setup
-    from mote_edge.runtime.serving.teacher import Teacher
-    from mote_edge.runtime.store.layer import class_name
-    from mote_edge.runtime.teaching.combining import open_combined
-    from mote_edge.runtime.teaching.editing import keep_pictures
+    from mote_edge.runtime.data.folders import PhotoReader
+    from mote_edge.runtime.device.combining import open_combined
+    from mote_edge.runtime.device.editing import keep_pictures
+    from mote_edge.runtime.device.pipeline import Setup
+    from mote_edge.runtime.device.teacher import Teacher
+    from mote_edge.runtime.package.layer import class_name
 
     background, reader = set(map(class_name, arguments.background)), PhotoReader(videos=True)
     _refuse_idle_flags(arguments)
@@ -123,7 +123,7 @@ def _run(arguments: Namespace) -> None:
         )
         teacher, objects, crops = Teacher(pipeline), {}, photos is not None
         if photos or arguments.find:
-            from mote_edge.runtime.teaching.object_photos import ObjectPhotos
+            from mote_edge.runtime.device.object_photos import ObjectPhotos
 
             photos = photos or ObjectPhotos(classes, background, arguments.tiles)
             background |= photos.background
@@ -157,8 +157,8 @@ def _stream_command(arguments: Namespace, *, find: bool) -> str:
 
 
 def _boxed(arguments: Namespace) -> ObjectPhotos | None:
-    from mote_edge.runtime.store.layer import class_name
-    from mote_edge.runtime.teaching.object_photos import photos_with_boxes
+    from mote_edge.runtime.device.object_photos import photos_with_boxes
+    from mote_edge.runtime.package.layer import class_name
 
     if arguments.other and arguments.find:
         raise MoteError("--other is not for --find. Teach what must get no box as a --background.")
@@ -169,10 +169,10 @@ def _boxed(arguments: Namespace) -> ObjectPhotos | None:
 
 
 def _files(arguments: Namespace) -> ClassFolders:
-    from mote_edge.runtime.media.folders import find_classes, find_photos
-    from mote_edge.runtime.media.images import PHOTO_SUFFIXES
-    from mote_edge.runtime.media.videos import VIDEO_SUFFIXES
-    from mote_edge.runtime.store.layer import OTHER, class_name
+    from mote_edge.runtime.data.folders import find_classes, find_photos
+    from mote_edge.runtime.data.images import PHOTO_SUFFIXES
+    from mote_edge.runtime.data.videos import VIDEO_SUFFIXES
+    from mote_edge.runtime.package.layer import OTHER, class_name
 
     paths: list[Path] = arguments.images
     if arguments.name is None and not arguments.other:
@@ -213,7 +213,7 @@ def _captured(arguments: Namespace, folder: Path) -> list[Path]:
     """Take distinct photos from the source, as `capture` does."""
     from mote_edge.capture.choosing import Plan, capture
     from mote_edge.capture.saving import PhotoSaver
-    from mote_edge.runtime.media.folders import find_photos
+    from mote_edge.runtime.data.folders import find_photos
     from mote_edge.runtime.stream.sources.feeds import Feeds
 
     with closing(Feeds(sources_from(arguments, several=False))) as feeds:

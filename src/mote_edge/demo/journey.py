@@ -11,14 +11,14 @@ from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
 from mote_edge.demo.teaching import teach_tasks
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
-from mote_edge.runtime.media.images import read_image
-from mote_edge.runtime.media.resizing import resize_and_crop
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.store.layer import LAYER_FOLDER
-from mote_edge.runtime.store.manifest import manifest_bytes
+from mote_edge.runtime.data.images import read_image
+from mote_edge.runtime.data.resizing import resize_and_crop
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.integrations.video import AnnotatedVideo, open_video
+from mote_edge.runtime.package.layer import LAYER_FOLDER
+from mote_edge.runtime.package.manifest import manifest_bytes
 from mote_edge.runtime.stream.loop import Stream, StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
-from mote_edge.runtime.stream.outputs.video import AnnotatedVideo, open_video
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.system.errors import MoteError

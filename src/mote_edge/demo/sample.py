@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TypeVar
 
-from mote_edge.runtime.media.folders import find_classes, find_splits
+from mote_edge.runtime.data.folders import find_classes, find_splits
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.train.data.checking import ClassPhotos, check_photos
 

@@ -5,10 +5,10 @@ from contextlib import closing
 from pathlib import Path
 
 from mote_edge.first_bundle import ensure_bundle
-from mote_edge.runtime.decisions.accuracy import Tally
-from mote_edge.runtime.media.images import read_image
-from mote_edge.runtime.serving.pipeline import Pipeline
-from mote_edge.runtime.serving.teacher import Teacher
+from mote_edge.runtime.data.images import read_image
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.teacher import Teacher
+from mote_edge.runtime.heads.label.accuracy import Tally
 from mote_edge.runtime.system.progress import say
 from mote_edge.runtime.system.wording import count
 from mote_edge.train.data.checking import ClassPhotos

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mote_edge.evaluation.measuring import FolderAnswers, counterparts, tally
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import some
 

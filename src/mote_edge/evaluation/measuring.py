@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mote_edge.runtime.classes.catalogue import KnownClass
-from mote_edge.runtime.decisions.accuracy import ClassResult, Tally
-from mote_edge.runtime.decisions.choices import columns_by_name
-from mote_edge.runtime.media.folders import ClassFolders, PhotoReader, find_classes
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.data.folders import ClassFolders, PhotoReader, find_classes
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.heads.label.accuracy import ClassResult, Tally
+from mote_edge.runtime.heads.label.choices import columns_by_name
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.types import Floats, Mask, Picture

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.decisions.choices import columns_by_name
-from mote_edge.runtime.media.archives import as_given, unpacked
-from mote_edge.runtime.media.box_folders import Scene, boxed_photos, read_scenes
-from mote_edge.runtime.objects.scoring import Marked, mark, score
-from mote_edge.runtime.serving.finding import NOTHING_TO_FIND
-from mote_edge.runtime.serving.pipeline import Pipeline
+from mote_edge.runtime.data.archives import as_given, unpacked
+from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
+from mote_edge.runtime.device.finding import NOTHING_TO_FIND
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.heads.find.scoring import Marked, mark, score
+from mote_edge.runtime.heads.label.choices import columns_by_name
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.wording import some

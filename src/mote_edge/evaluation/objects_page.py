@@ -9,9 +9,9 @@ import numpy as np
 
 from mote_edge.evaluation.objects import ObjectEvaluation
 from mote_edge.reports.rendering import embedded, render
-from mote_edge.runtime.media.box_folders import Scene
-from mote_edge.runtime.media.sheets import GREEN, ORANGE, RED, draw_box, fitted
-from mote_edge.runtime.objects.scoring import Marked
+from mote_edge.runtime.data.box_folders import Scene
+from mote_edge.runtime.data.sheets import GREEN, ORANGE, RED, draw_box, fitted
+from mote_edge.runtime.heads.find.scoring import Marked
 from mote_edge.runtime.system.types import Picture
 
 _MOST_PHOTOS = 48

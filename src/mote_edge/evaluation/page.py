@@ -14,8 +14,8 @@ from mote_edge.evaluation.comparison import Comparison
 from mote_edge.evaluation.measuring import Answer, Evaluation, FolderAnswers
 from mote_edge.evaluation.thresholds import trade_at
 from mote_edge.reports.rendering import chart, embedded, render
-from mote_edge.runtime.media.archives import as_given
-from mote_edge.runtime.media.preprocessing import Preprocessing
+from mote_edge.runtime.data.archives import as_given
+from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.runtime.system.types import Picture
 
 _WORST_CLASSES = 10

@@ -1,0 +1,1 @@
+"""The running whole: it loads a bundle, answers, is taught, and watches for changes."""

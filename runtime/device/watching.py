@@ -1,0 +1,254 @@
+"""Serving a bundle folder, and changing to each intact bundle that arrives in it, between two frames."""
+
+import ctypes
+import gc
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.trial import try_apart
+from mote_edge.runtime.encoder.backends.cache import EngineCache
+from mote_edge.runtime.encoder.backends.choice import may_use_gpu
+from mote_edge.runtime.package.bundle import BUNDLE_FILE, Bundle
+from mote_edge.runtime.package.keeping import keeping
+from mote_edge.runtime.package.layer import LAYER_FOLDER
+from mote_edge.runtime.package.manifest import MANIFEST, consistently, manifest_bytes
+from mote_edge.runtime.package.signing import Trust
+from mote_edge.runtime.system.errors import DamagedError, MoteError
+from mote_edge.runtime.system.events import Event, event
+
+LOOK_EVERY_S = 0.25
+LOOK_AT_LAYER_EVERY_S = 0.1
+SETTLED_AFTER_S = 1.5
+"""A folder that is not whole counts as still being copied until it has been quiet for this long."""
+FIRST_RETRY_S = 60.0
+"""A refused bundle is tried again, in case memory or the disk was at fault. Each wait is twice the last."""
+
+_Listing = list[tuple[str, int, int, int]]
+
+
+class Watcher:
+    """Holds the serving `pipeline`. Only `poll` replaces it, so call that from the thread that uses it."""
+
+    def __init__(
+        self,
+        folder: Path,
+        setup: Setup | None = None,
+        *,
+        watch: bool = False,
+        trust: Sequence[Path] = (),
+        follow_layer: bool = False,
+    ) -> None:
+        """With `watch` or `follow_layer`, what other commands teach the device takes effect too."""
+        self._folder = folder.absolute() if watch else folder
+        self._setup = setup or Setup()
+        self._trust = Trust(trust) if trust else None
+        self._news: queue.SimpleQueue[tuple[Event, Pipeline | None]] = queue.SimpleQueue()
+        self._closed, self._swapped = threading.Event(), threading.Event()
+        self._reported: object = None
+        self._layer = folder.absolute() / LAYER_FOLDER
+        jobs: list[Callable[[], None]] = [self._follow_layer] if watch or follow_layer else []
+        if watch:
+            self._kept = EngineCache().bundle_folder(folder)
+            listing = _list(folder)
+            self.pipeline, settled = self._start()
+            _return_free_memory()
+            jobs.append(partial(self._watch, listing if settled else None))
+        else:
+            self.pipeline = consistently(
+                folder, lambda: Pipeline(self._open(folder), self._setup, layer=self._layer)
+            )
+        self._threads = [threading.Thread(target=job, name="watcher", daemon=True) for job in jobs]
+        for thread in self._threads:
+            thread.start()
+
+    def poll(self) -> list[Event]:
+        """Change to a new bundle if one is ready, and tell what has happened. It never waits."""
+        events = []
+        while not self._news.empty():
+            happened, successor = self._news.get()
+            events.append({**happened, "time": time.time()})
+            if successor:
+                retired, self.pipeline = self.pipeline, successor
+                if retired.runner is not successor.runner:
+                    retired.close()
+                del retired
+                self._swapped.set()
+                break
+        return events
+
+    def close(self) -> None:
+        self._closed.set()
+        for thread in self._threads:
+            thread.join(timeout=5)  # it may be waiting for another stream's build
+        self.poll()
+        self.pipeline.close()
+
+    def _open(self, folder: Path) -> Bundle:
+        return Bundle.open(folder, self._trust)
+
+    def _start(self) -> tuple[Pipeline, bool]:
+        """Give the first pipeline, and whether it is the watched folder's."""
+        try:
+            return consistently(self._folder, self._start_afresh)
+        except Exception as error:
+            try:
+                pipeline = Pipeline(self._open(self._kept), self._setup, layer=self._layer)
+            except (MoteError, OSError):
+                raise error from None
+            self._reject(error, pipeline)
+            return pipeline, False
+
+    def _start_afresh(self) -> tuple[Pipeline, bool]:
+        bundle = self._open(self._folder)
+        if may_use_gpu(bundle, self._setup.backend):
+            with suppress(MoteError, OSError):
+                kept = self._open(self._kept)
+                if _engine_of(kept) != _engine_of(bundle):  # so the camera need not wait for an engine
+                    return Pipeline(kept, self._setup, layer=self._layer), False
+        return self._load(bundle, None), True
+
+    def _watch(self, tried: _Listing | None) -> None:
+        seen, changed_at = tried, time.monotonic()
+        retry_at, patience = math.inf, FIRST_RETRY_S
+        while not self._closed.wait(LOOK_EVERY_S):
+            listing, now = _list(self._folder), time.monotonic()
+            if listing != seen:
+                seen, changed_at, patience = listing, now, FIRST_RETRY_S
+            elif listing != tried or now >= retry_at:
+                tried, retry_at = listing, math.inf
+                try:
+                    self._update()
+                    self._reported = None
+                except Exception as error:  # whatever it is, the stream goes on
+                    if isinstance(error, DamagedError) and now < changed_at + SETTLED_AFTER_S:
+                        retry_at = changed_at + SETTLED_AFTER_S
+                    elif _list(self._folder) == listing and not self._closed.is_set():
+                        self._reject(error, self.pipeline)
+                        retry_at, patience = time.monotonic() + patience, 2 * patience
+                _return_free_memory()
+
+    def _follow_layer(self) -> None:
+        """Apart from the bundle's thread, since a correction cannot wait for an engine to be built."""
+        seen, told = None, self.pipeline.combined.layer
+        while not self._closed.wait(LOOK_AT_LAYER_EVERY_S):
+            pipeline = self.pipeline
+            present = id(pipeline), _stamp(self._layer / MANIFEST)
+            if present != seen:
+                seen = present
+                try:
+                    pipeline.refresh()
+                except Exception as error:  # whatever it is, the stream goes on
+                    self._tell_rejected(error, pipeline)
+                layer = pipeline.combined.layer
+                if (layer.batches, layer.hidden, layer.renamed) != (told.batches, told.hidden, told.renamed):
+                    told = layer
+                    happened = event("taught", bundle=pipeline.bundle.id, classes=len(pipeline.classes))
+                    self._news.put((happened, None))
+            del pipeline  # so that a retired one is freed
+
+    def _update(self) -> None:
+        bundle, serving = self._open(self._folder), self.pipeline
+        if bundle.manifest == serving.bundle.manifest:
+            return
+        successor = self._load(bundle, serving)
+        happened = event(
+            "model_updated",
+            bundle=bundle.id,
+            previous=serving.bundle.id,
+            classes=len(successor.classes),
+            backend=successor.backend,
+            new_engine=successor.runner is not serving.runner,
+        )
+        if names := successor.combined.to_teach_again:
+            happened["teach_again"] = names
+        self._swapped.clear()
+        self._news.put((happened, successor))
+        while not (self._swapped.wait(LOOK_EVERY_S) or self._closed.is_set()):
+            pass
+
+    def _load(self, bundle: Bundle, serving: Pipeline | None) -> Pipeline:
+        setup, like = self._setup, None
+        if serving and serving.bundle.precision == bundle.precision:
+            setup = replace(setup, backend=serving.backend)  # a bad engine must not move us to the CPU
+            like = serving if _passed_already(serving, bundle) else None
+        with keeping(bundle, self._kept) as copy, ExitStack() as on_failure:
+            if serving and not like and may_use_gpu(copy, setup.backend):
+                try_apart(copy, setup.backend, self._closed)
+            pipeline = Pipeline(copy, setup, like, self._layer)
+            if not like:
+                on_failure.callback(pipeline.close)
+            _check_decisions(pipeline)
+            on_failure.pop_all()
+        pipeline.bundle = bundle
+        return pipeline
+
+    def _reject(self, error: Exception, serving: Pipeline) -> None:
+        """Report a bundle once while it is not whole, and once more if it then fails."""
+        manifest = None
+        with suppress(OSError):
+            manifest = manifest_bytes(self._folder)
+        fault = (hash(manifest), isinstance(error, DamagedError))
+        if fault != self._reported:
+            self._reported = fault
+            self._tell_rejected(error, serving)
+
+    def _tell_rejected(self, error: Exception, serving: Pipeline) -> None:
+        cause = str(error) if isinstance(error, MoteError | OSError) else repr(error)
+        self._news.put((event("model_rejected", cause=cause, serving=serving.bundle.id), None))
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = file.stat()
+        return status.st_ino, status.st_ctime_ns
+    return None
+
+
+def _passed_already(serving: Pipeline, bundle: Bundle) -> bool:
+    """Tell whether the running engine is this bundle's too, and its self-test the same but for rounding."""
+    if _engine_of(serving.bundle) != _engine_of(bundle):
+        return False
+    passed, asked = serving.probe_features, bundle.arrays(bundle.probe_files[1])
+    return all(
+        asked[name].shape == features.shape and np.allclose(asked[name], features, rtol=1e-3, atol=1e-3)
+        for name, features in passed.items()
+    )
+
+
+def _engine_of(bundle: Bundle) -> object:
+    size, probes = bundle.preprocessing.size, bundle.probe_files[0]
+    others = [bundle.int8_function, *(bundle.for_pass(name).graph_id for name in bundle.passes)]
+    return bundle.graph_id, bundle.input_name, bundle.output_names, size, probes, others
+
+
+def _check_decisions(pipeline: Pipeline) -> None:
+    """The self-test ends at the features. This takes the probes' on to their answers."""
+    if not all(math.isfinite(answer.confidence) for answer in pipeline.decide(pipeline.probe_features)):
+        raise MoteError("the bundle's scores are not numbers. Export it again.")
+
+
+def _list(folder: Path) -> _Listing:
+    """Describe a bundle's files, and those that rsync is still writing under longer names."""
+    try:
+        paths = [path for path in folder.iterdir() if MANIFEST in path.name or BUNDLE_FILE.search(path.name)]
+        found = ((path.name, path.stat()) for path in paths)
+        return sorted((name, each.st_ino, each.st_size, each.st_ctime_ns) for name, each in found)
+    except OSError:
+        return []
+
+
+def _return_free_memory() -> None:
+    """glibc would keep the old model's pages for itself, in the arena of the thread that loaded it."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -1,0 +1,1 @@
+"""Pixels to named features, on some backend."""

@@ -1,0 +1,87 @@
+"""What a backend needs to know of a bundle: its ONNX file, and which pass of it to run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.system.arrays import read_arrays
+from mote_edge.runtime.system.errors import DamagedError, MoteError
+from mote_edge.runtime.system.types import Arrays, Json
+
+_Self = TypeVar("_Self", bound="BundleGraph")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleGraph:
+    folder: Path
+    precision: str
+    expert_kind: str
+    preprocessing: Preprocessing
+    graph: Path
+    """Its name holds its hash, and it names its weights' files by theirs."""
+    input_name: str
+    output_names: dict[str, str]
+    """What the graph gives, each with the graph's own name for it."""
+    probe_files: tuple[str, str]
+    """The self-test's pictures, and the features that they must give."""
+    manifest: Json = field(default_factory=dict, repr=False, compare=False)
+    function: str | None = None
+    """The function of the graph's file that is to be run. None is the graph itself."""
+    int8_function: str | None = None
+    """The same pass in int8, which a CPU may run in place of an fp32 one."""
+    takes_experts: bool = False
+    """Whether this is the experts' pass, which has a second input."""
+    may_be_mapped: bool = True
+    """False where others may overwrite its files, which must then be read into memory."""
+
+    @property
+    def passes(self) -> list[str]:
+        """Those beside the full one: "small", "experts", and for finding "dense" and "close"."""
+        return list(self.manifest.get("passes", ()))
+
+    def for_pass(self: _Self, name: str) -> _Self:
+        """Give one of `passes` as a graph of its own, which any backend can run."""
+        entry = self.manifest["passes"][name]
+        return replace(
+            self,
+            preprocessing=replace(self.preprocessing, size=entry["size"]),
+            output_names=entry["outputs"],
+            probe_files=(entry["probe"]["inputs"], entry["probe"]["outputs"]),
+            function=entry["function"],
+            int8_function=entry.get("int8"),
+            takes_experts=name == "experts",
+        )
+
+    def in_int8(self: _Self) -> _Self | None:
+        function = self.int8_function
+        return replace(self, precision="int8", function=function, int8_function=None) if function else None
+
+    @property
+    def graph_id(self) -> str:
+        """A hash of what is run, and of its weights."""
+        return self.function or str(self.manifest.get("graph", {}).get("id", self.graph.name))
+
+    @property
+    def routed(self) -> bool:
+        """Whether its experts are a pass of their own, which a picture takes only when it needs one."""
+        return bool(self.manifest.get("routed"))
+
+    @property
+    def backbone(self) -> str:
+        """The SHA-256 of the weights that it was made from."""
+        return str(self.manifest["backbone"]["sha256"])
+
+    def arrays(self, name: str) -> Arrays:
+        try:
+            return read_arrays(self.folder / name)
+        except ValueError as error:
+            raise self.damaged(f"{name} cannot be read ({error})") from error
+
+    def damaged(self, cause: str) -> MoteError:
+        return DamagedError(f"the bundle in {self.folder} is damaged: {cause}. {IF_DAMAGED}")
+
+
+IF_DAMAGED = "Copy it again, or make it anew with `mote-edge export build`."

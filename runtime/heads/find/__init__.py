@@ -1,0 +1,1 @@
+"""Finding the things in a picture, and naming each."""

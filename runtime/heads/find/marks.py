@@ -1,0 +1,109 @@
+"""Telling look-alike classes apart by small marks, as a nine of hearts is told from a ten.
+
+A class keeps the tokens of its close views, coarsely and in no order, and `parts`, its typical tokens. A view
+is described by its best match to each part of the few classes in question, and a ridge regression on their
+views finds the parts that matter. It is fitted when those classes first meet, so none stores anything of
+another.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from mote_edge.runtime.encoder.features import unit
+from mote_edge.runtime.system.types import Arrays, Floats
+
+_PARTS = 192
+_RADIUS = 0.53
+"""Tokens further from a view's centre, as a share of its side, show what lies around the thing."""
+_SHRINKAGE = 0.3
+_AXES = 128
+_RIDGE = 0.3
+_OF_A_VIEW = ("view_means", "view_steps", "view_signs")
+
+
+def remembered(tokens: Floats) -> Arrays:
+    """Keep [views, tokens, width] as each view's mean, and one bit for each number's side of it."""
+    tokens = _central(tokens)
+    means = tokens.mean(axis=1, keepdims=True)
+    signs = np.packbits(tokens > means, axis=-1)
+    return {
+        "parts": _typical(tokens),
+        "view_means": means.astype(np.float16),
+        "view_steps": np.abs(tokens - means).mean(axis=(1, 2), keepdims=True).astype(np.float16),
+        "view_signs": np.stack([each[np.lexsort(each.T)] for each in signs]),  # which forgets their places
+    }
+
+
+def joined(first: Arrays, second: Arrays, share: float) -> Arrays:
+    """Keep as many views as the first has, of which the second gives a share."""
+    number = len(first["view_means"])
+    taken = np.diff(np.floor(np.arange(number + 1) * share + 0.5))[:, None, None] > 0
+    views = {name: np.where(taken, second[name], first[name]) for name in _OF_A_VIEW}
+    return {"parts": _typical(_recalled(views)), **views}
+
+
+class Marks:
+    def __init__(self, classes: Sequence[Arrays]) -> None:
+        self._classes = classes
+        parts = np.concatenate([each["parts"] for each in classes]).astype(np.float32)
+        self._centre = parts.mean(axis=0)
+        spreads, axes = np.linalg.eigh(np.cov(parts.T))
+        axes = axes / np.sqrt(spreads + _SHRINKAGE * spreads.mean() + 1e-9)
+        self._axes = axes[:, -_AXES:].astype(np.float32)
+        self._parts = [self._whitened(each["parts"]) for each in classes]
+        for each in classes:  # so that damage shows now
+            self._whitened(_recalled({name: each[name][:1] for name in _OF_A_VIEW}))
+        self._views = lru_cache(8)(lambda index: self._whitened(_recalled(classes[index])))
+        self._taught = lru_cache(512)(lambda index, other: self._matches(self._views(index), other))
+        self._regression = lru_cache(1024)(self._fit)
+
+    def __call__(self, tokens: Floats, among: Sequence[int]) -> Floats:
+        """Score [views, tokens, width] of one thing for some classes. The right one leads by about 1."""
+        tokens, ordered = self._whitened(_central(tokens)), tuple(sorted(among))
+        centre, weights = self._regression(ordered)
+        matches = np.hstack([self._matches(tokens, each) for each in ordered]).mean(axis=0)
+        return np.asarray(((matches - centre) @ weights)[np.searchsorted(ordered, among)])
+
+    def _fit(self, among: tuple[int, ...]) -> tuple[Floats, Floats]:
+        rows = [np.hstack([self._taught(index, other) for other in among]) for index in among]
+        targets = np.repeat(np.eye(len(among)), list(map(len, rows)), axis=0) - 1 / len(among)
+        matches = np.vstack(rows)
+        centre = matches.mean(axis=0)
+        kernel = (matches - centre) @ (matches - centre).T
+        kernel += (_RIDGE * np.trace(kernel) / len(kernel) + 1e-6) * np.eye(len(kernel), dtype=np.float32)
+        return centre, (matches - centre).T @ np.linalg.solve(kernel, targets)
+
+    def _matches(self, tokens: Floats, index: int) -> Floats:
+        cosines = tokens.reshape(-1, tokens.shape[-1]) @ self._parts[index].T
+        return np.asarray(np.square(cosines.reshape(*tokens.shape[:2], -1).max(axis=1, initial=0)))
+
+    def _whitened(self, tokens: Floats) -> Floats:
+        flat = (tokens - self._centre).reshape(-1, tokens.shape[-1])
+        return unit(flat @ self._axes).reshape(*tokens.shape[:-1], -1)
+
+
+def _central(tokens: Floats) -> Floats:
+    side = math.isqrt(tokens.shape[1])
+    offsets = (np.arange(side) + 0.5) / side - 0.5
+    return tokens[:, np.hypot(offsets[:, None], offsets).ravel() < _RADIUS]
+
+
+def _recalled(arrays: Arrays) -> Floats:
+    means, steps = (arrays[name].astype(np.float32) for name in ("view_means", "view_steps"))
+    signs = np.unpackbits(arrays["view_signs"], axis=-1, count=means.shape[-1])
+    return np.asarray(means - steps + 2 * steps * signs)
+
+
+def _typical(tokens: Floats) -> Floats:
+    """Spherical k-means about the mean."""
+    tokens = tokens.reshape(-1, tokens.shape[-1])
+    mean = tokens.mean(axis=0)
+    tokens = tokens - mean
+    parts = tokens[np.random.default_rng(0).permutation(len(tokens))[:_PARTS]]
+    for _ in range(3):
+        members = np.eye(len(parts), dtype=np.float32)[(tokens @ unit(parts).T).argmax(axis=1)].T
+        parts = (members @ tokens + 1e-3 * parts) / (members.sum(axis=1, keepdims=True) + 1e-3)
+    return np.asarray(parts + mean, np.float16)

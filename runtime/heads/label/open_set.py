@@ -1,0 +1,83 @@
+"""Whether a picture shows its best class, or only something untaught that is nearest to it.
+
+The weights are those of a logistic regression of taught against untaught validation photos, from four
+data sets, with 1 to 73 classes of 1 to 40 photos.
+"""
+
+import numpy as np
+
+from mote_edge.runtime.encoder.features import Features, unit
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.confidence import class_token_prototypes
+from mote_edge.runtime.heads.label.whitened import BalancedSum, Matched
+from mote_edge.runtime.system.types import Floats, Integers
+
+_NEIGHBOURS = 16
+_RIDGE = 0.03
+_TWINS = (0.8, 0.9)
+"""Between these cosines, a neighbour turns into the class itself: any photo of one is a blend of both."""
+_MOST_NEAR = 1.1
+_WEIGHTS = np.array([4.8, 7.0, -2.7, 4.4, 10.1])
+"""Of the measures, in the order of `OpenSet.measures`."""
+_USUAL = np.array([-6.64, 23.36, 3.05, 8.73])
+"""Of the terms of `_least_usual`."""
+_USUAL_RANGE = (12, 16.7)
+"""Past what was fitted, a class that was taught from one still scene would accept no new pose."""
+_STEEPNESS, _ODDS_THERE = 2.0, 2.3
+
+
+class OpenSet:
+    def __init__(self, stats: ClassStatistics, whitened: BalancedSum) -> None:
+        self._means, self._whitened = stats.clusters.descriptor.means, whitened
+        self._class_tokens = class_token_prototypes(stats)
+        # Which kind of nothing it is does not matter.
+        self._answer_of_cluster = np.where(stats.background, -1, np.arange(len(stats.owner)))[
+            stats.class_of_cluster
+        ]
+        self._class_of_cluster = stats.class_of_cluster
+        self._usual = _least_usual(stats)
+
+    def __call__(self, features: Features, matched: Matched) -> Floats:
+        """[images]: the log odds that each shows something taught."""
+        odds: Floats = _STEEPNESS * (self.measures(features, matched) @ _WEIGHTS - self._usual) + _ODDS_THERE
+        return odds
+
+    def measures(self, features: Features, matched: Matched) -> Floats:
+        """Give [images, 5], each against the best class's nearest cluster.
+
+        1. The class token's cosine, over that which is expected of the cluster's own photos.
+        2. In a regression of the whitened descriptor on the nearest prototypes, the class's own weight,
+        3. and the length of the other classes' weights. An untaught thing is a blend of several.
+        4. The log of how much whitening shrinks the difference: own photos differ in the usual ways.
+        5. The cosine of the first centre mean, which in the default recipe is the colours.
+        """
+        images, width = features.class_token.shape
+        won = self._class_of_cluster == matched.scores.argmax(axis=1)[:, None]
+        best = np.where(won, matched.cosines, -np.inf).argmax(axis=1)
+        near = np.minimum((unit(features.class_token) * self._class_tokens[best]).sum(axis=1), _MOST_NEAR)
+        parts, means = (each.reshape(images, -1, width) for each in (features.descriptor, self._means[best]))
+        prototypes = self._whitened.prototypes[best] * self._whitened.lengths[best, None]
+        before, after = (
+            np.linalg.norm(each.reshape(images, -1), axis=1) + 1e-6
+            for each in ((parts - means)[:, 2:], matched.descriptors - prototypes)
+        )
+        colour = (parts[:, 1] * unit(means[:, 1])).sum(axis=1)
+        return np.stack([near, *self._blend(matched.cosines, best), np.log(before / after), colour], axis=1)
+
+    def _blend(self, cosines: Floats, best: Integers) -> tuple[Floats, Floats]:
+        count = min(_NEIGHBOURS, cosines.shape[1])
+        nearest = np.argpartition(-cosines, count - 1, axis=1)[:, :count]
+        rows = self._whitened.prototypes[nearest]
+        gram = rows @ rows.transpose(0, 2, 1) + _RIDGE * np.eye(count)
+        weights = np.linalg.solve(gram, np.take_along_axis(cosines, nearest, axis=1)[..., None])[..., 0]
+        own = self._answer_of_cluster[nearest] == self._answer_of_cluster[best, None]
+        alike = (rows @ self._whitened.prototypes[best, :, None])[..., 0]
+        own = np.maximum(own, np.interp(alike, _TWINS, (0, 1)))
+        return (weights * own).sum(axis=1), np.linalg.norm(weights * (1 - own), axis=1)
+
+
+def _least_usual(stats: ClassStatistics) -> float:
+    """Predict the weighted sum that 5% of taught photos fall below, from their spread and their number."""
+    spread = stats.clusters.descriptor.variances.mean()
+    terms = [1, stats.expected_cosines.mean(), spread, 1 / stats.photos.mean()]
+    return float(np.clip(_USUAL @ terms, *_USUAL_RANGE))

@@ -1,0 +1,223 @@
+"""Decision rules: each turns features into [images, classes] scores, the highest being the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mote_edge.runtime.encoder.features import Features, dot, softmax, unit
+from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.confidence import Calibrated, Confidence, OfOpenSet, Uncalibrated
+from mote_edge.runtime.heads.label.entropy import predictions, surest_prediction
+from mote_edge.runtime.heads.label.fusion import Fusion
+from mote_edge.runtime.heads.label.open_set import OpenSet
+from mote_edge.runtime.heads.label.routing import Routing
+from mote_edge.runtime.heads.label.whitened import BalancedSum, WhitenedSum
+from mote_edge.runtime.heads.label.whitening import Scatter, Whitening
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Floats, Mask
+
+
+class Scored(NamedTuple):
+    scores: Floats
+    """[images, classes]"""
+    kept: Mask
+    """[images, experts]: the experts that had a say."""
+    taught_odds: Floats | None = None
+    """[images]: the log odds that each shows something taught, if the rule gives them."""
+
+
+Scorer = Callable[[Features], Scored]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A decision rule's name and settings, as manifests store them."""
+
+    name: str = "whitened-sum"
+    shrinkage: float = 0.3
+    expert_weight: float = 0.25
+    confidence_scale: float = 30.0
+    """Of the softmax over the scores. A calibrated rule derives its own."""
+    gamma: float | None = None
+    """MoTE's fixed gamma. None is the adaptive one."""
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Rule:
+        if entry["name"] not in _METHODS:
+            raise MoteError(f'this mote-edge has no decision rule "{entry["name"]}". Upgrade mote-edge.')
+        return cls(**entry)
+
+    @classmethod
+    def named(cls, name: str) -> Rule:
+        """Give a rule with today's settings."""
+        if name not in _METHODS:
+            raise MoteError(f'there is no rule "{name}". Give --rule one of {", ".join(_METHODS)}.')
+        return cls(name, expert_weight=_METHODS[name].expert_weight)
+
+    def changed(self, name: str | None, gamma: float | None = None) -> Rule:
+        """Apply `--rule` and `--gamma`."""
+        rule = self if name is None else Rule.named(name)
+        if gamma is not None and not rule.method.has_gamma:
+            raise MoteError(f"the rule {rule.name} has no gamma. Leave --gamma out, or give --rule mote.")
+        return rule if gamma is None else replace(rule, gamma=gamma)
+
+    @property
+    def method(self) -> Method:
+        return _METHODS[self.name]
+
+    def scorer(self, stats: ClassStatistics) -> Scorer:
+        """Derive what the rule needs from the classes' statistics. It takes features with every expert's."""
+        score = self.method.scorer(self, stats)
+        if (route := self.routing(stats)) is None:
+            return score
+
+        def routed(features: Features) -> Scored:
+            scores, _, taught_odds = score(features)
+            return Scored(*route(scores, features.of_experts), taught_odds)
+
+        return routed
+
+    def routing(self, stats: ClassStatistics, confidence: Confidence | None = None) -> Routing | None:
+        if not (self.method.routed and self.expert_weight and (stats.owner >= 0).any()):
+            return None
+        shares = (confidence or self.confidence(stats)).shares
+        return Routing(stats, shares, self.shrinkage, self.expert_weight)
+
+    def confidences(self, scores: Floats) -> Floats:
+        """Spread a total of one over the classes, with no calibration."""
+        return softmax(self.confidence_scale * scores)
+
+    def confidence(self, stats: ClassStatistics) -> Confidence:
+        """Derive what turns the rule's scores into chances."""
+        if self.method.confidence:
+            return self.method.confidence(self, stats)
+        return Uncalibrated(self.confidences, stats)
+
+
+class Method(NamedTuple):
+    """What a rule's name stands for."""
+
+    scorer: Callable[[Rule, ClassStatistics], Scorer]
+    expert_weight: float = Rule.expert_weight
+    confidence: Callable[[Rule, ClassStatistics], Confidence] | None = None
+    """None is a plain softmax."""
+    whitens: bool = False
+    """It reads the classes' covariances, and not only their prototypes."""
+    reads_experts: bool = True
+    universal: bool = False
+    """It reads the universal adapter, which is then the last expert."""
+    has_gamma: bool = False
+    routed: bool = False
+    """Its scorer reads no expert, and those that the scores call for are asked afterwards."""
+
+
+def own_scorer(rule: Callable[[Features, ClassStatistics], Any], stats: ClassStatistics) -> Scorer:
+    """Call a user's function, and check what it gives."""
+
+    def score(features: Features) -> Scored:
+        scores, shape = np.asarray(rule(features, stats)), (len(features.experts), len(stats.owner))
+        if scores.shape != shape or scores.dtype.kind not in "fiub" or not np.isfinite(scores).all():
+            raise MoteError(
+                f"the rule gave {scores.dtype} of shape {scores.shape}. "
+                f"It must give finite scores of shape {shape}: images, classes."
+            )
+        return _without_experts(scores.astype(np.float64), stats)
+
+    return score
+
+
+def _without_experts(scores: Floats, stats: ClassStatistics) -> Scored:
+    return Scored(scores, np.zeros((len(scores), stats.experts), bool))
+
+
+def _class_means(rule: Rule, stats: ClassStatistics) -> Scorer:
+    """SimpleCIL: the cosine of the frozen class token to each class's mean."""
+    prototypes = unit(stats.frozen_prototypes)
+    return lambda features: _without_experts(dot(unit(features.class_token), prototypes), stats)
+
+
+def _mote(fusion: Fusion, rule: Rule, stats: ClassStatistics) -> Scorer:
+    """MoTE as published, or one of its ablations."""
+    fusion, prototypes = replace(fusion, gamma=rule.gamma), unit(stats.prototypes)
+
+    def score(features: Features) -> Scored:
+        fused, kept = fusion.fuse(features.experts[:, : stats.experts], prototypes, stats.owner)
+        return Scored(dot(unit(fused), prototypes), kept)
+
+    return score
+
+
+def _tuna(rule: Rule, stats: ClassStatistics) -> Scorer:
+    """TUNA as published, or its selection alone. With no trained head, the prototypes stand in."""
+    head = unit(stats.prototypes if stats.head is None else stats.head)
+
+    def score(features: Features) -> Scored:
+        shares, kept = surest_prediction(features.experts[:, : stats.experts], head)
+        if rule.method.universal:
+            shares = (shares + predictions(features.experts[:, -1], head)) / 2
+        return Scored(np.log(shares) / rule.confidence_scale, kept)  # which `confidences` undoes
+
+    return score
+
+
+def _whitened(kind: type[WhitenedSum], rule: Rule, stats: ClassStatistics) -> Scorer:
+    score = kind(stats, rule.shrinkage, 0 if rule.method.routed else rule.expert_weight)
+    return lambda features: Scored(*score(features))
+
+
+def _open_set(rule: Rule, stats: ClassStatistics) -> Scorer:
+    whitened = BalancedSum(stats, rule.shrinkage, 0)
+    open_set = OpenSet(stats, whitened)
+
+    def score(features: Features) -> Scored:
+        matched = whitened.matched(features)
+        return _without_experts(matched.scores, stats)._replace(taught_odds=open_set(features, matched))
+
+    return score
+
+
+def _calibrated(rule: Rule, stats: ClassStatistics) -> Confidence:
+    return Calibrated(stats, 1 if rule.method.routed else 1 + rule.expert_weight)
+
+
+def _of_open_set(rule: Rule, stats: ClassStatistics) -> Confidence:
+    return OfOpenSet(stats)
+
+
+def _on_whitened_experts(
+    paper: Callable[[Rule, ClassStatistics], Scorer], rule: Rule, stats: ClassStatistics
+) -> Scorer:
+    """A paper's rule with our whitening. TUNA's head is of plain features, so the prototypes stand in."""
+    clusters, classes = stats.clusters, stats.statistics
+    whiten = Whitening(Scatter(clusters.expert, clusters.counts), rule.shrinkage)
+    whitened = replace(classes, expert=classes.expert._replace(means=whiten(stats.prototypes)))
+    score = paper(rule, ClassStatistics(whitened, stats.owner))
+    return lambda features: score(features._replace(experts=whiten(features.experts)))
+
+
+_METHODS = {
+    "open-set": Method(_open_set, expert_weight=0.5, confidence=_of_open_set, whitens=True, routed=True),
+    "routed": Method(
+        partial(_whitened, BalancedSum), expert_weight=0.5, confidence=_calibrated, whitens=True, routed=True
+    ),
+    "calibrated": Method(
+        partial(_whitened, BalancedSum), expert_weight=0.1, confidence=_calibrated, whitens=True
+    ),
+    "whitened-sum": Method(partial(_whitened, WhitenedSum), whitens=True),
+    "class-means": Method(_class_means, reads_experts=False),
+    # The rows of MoTE's Table 3, in its order.
+    "mote-average": Method(partial(_mote, Fusion(filtering=False, confidence=False, self_confidence=False))),
+    "mote-filter": Method(partial(_mote, Fusion(confidence=False, self_confidence=False))),
+    "mote-confidence": Method(partial(_mote, Fusion(self_confidence=False))),
+    "mote-scs": Method(partial(_mote, Fusion(confidence=False))),
+    "mote": Method(partial(_mote, Fusion()), has_gamma=True),
+    "tuna-select": Method(_tuna),
+    "tuna": Method(_tuna, universal=True),
+    "mote-whitened": Method(partial(_on_whitened_experts, partial(_mote, Fusion())), whitens=True),
+    "tuna-whitened": Method(partial(_on_whitened_experts, _tuna), whitens=True, universal=True),
+}

@@ -1,0 +1,164 @@
+"""A connection to an MQTT broker, which comes back by itself."""
+
+import logging
+import os
+import secrets
+import socket
+import ssl
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.reasoncodes import ReasonCode
+
+from mote_edge.runtime.integrations.lines import ROOM
+from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.system.errors import MoteError
+
+log = logging.getLogger(__name__)
+
+USERNAME, PASSWORD = "MOTE_EDGE_MQTT_USERNAME", "MOTE_EDGE_MQTT_PASSWORD"
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_KEEPALIVE_S = 10
+_PATIENCE_S = 2.0
+_MISSING_EXTENSION = (85, 86, 89, 92)
+"""OpenSSL's codes for a certificate without a key identifier, critical constraints or a key usage."""
+
+
+class Broker(Output):
+    """Keeps `TOPIC/status`, unless it is a `visitor`. Messages of QoS 1 wait for it, up to a limit."""
+
+    def __init__(
+        self, url: str, ca: Path | None = None, certificate: Path | None = None, *, visitor: bool = False
+    ) -> None:
+        secure, host, port, self.topic = _parse(url)
+        self.name, self._visitor = url, visitor
+        self.connections = 0
+        """When it changes, the broker may have lost what was retained."""
+        self._away: str | None = None
+        self._tried = threading.Event()
+        self._subscriptions: list[str] = []
+        self._subscribing = threading.Lock()
+        # Named, so that the broker ends a broken connection at once: its will must not follow "online".
+        client = self.client = Client(CallbackAPIVersion.VERSION2, f"mote{secrets.token_hex(8)}")
+        if secure:
+            client.tls_set_context(_tls(ca, certificate))
+        elif ca or certificate:
+            raise MoteError("--mqtt-ca and --mqtt-cert are for TLS. Begin --mqtt with mqtts://.")
+        if username := os.environ.get(USERNAME):
+            client.username_pw_set(username, os.environ.get(PASSWORD))
+        if not visitor:
+            client.will_set(f"{self.topic}/status", "offline", qos=1, retain=True)
+        client.max_queued_messages_set(ROOM)
+        client.reconnect_delay_set(1, 4)
+        client.on_connect, client.on_connect_fail = self._connected, self._unreachable
+        client.on_disconnect, client.on_socket_open = self._disconnected, _send_at_once
+        client.connect_async(host, port, _KEEPALIVE_S)
+        client.loop_start()
+        self._tried.wait(_PATIENCE_S)  # so that the first frames are not lost
+
+    def subscribe(self, topic: str, handle: Callable[[MQTTMessage], None]) -> None:
+        """`handle` is called on the connection's thread, and must not wait."""
+
+        def deliver(_client: Client, _data: Any, message: MQTTMessage) -> None:
+            try:
+                handle(message)
+            except Exception as error:  # it would end the connection for good
+                log.warning("a message on %s was left out: %r", topic, error)
+
+        self.client.message_callback_add(topic, deliver)
+        with self._subscribing:
+            self._subscriptions.append(topic)
+            if self.client.is_connected():
+                self.client.subscribe(topic, qos=1)
+
+    def deliver(self, topic: str, payload: str, *, retain: bool = True) -> bool:
+        """Publish, and wait briefly for the broker to say that it has the message."""
+        message = self.client.publish(topic, payload, qos=1, retain=retain)
+        if message.rc == MQTTErrorCode.MQTT_ERR_SUCCESS:
+            with suppress(RuntimeError):  # the connection broke meanwhile
+                message.wait_for_publish(_PATIENCE_S)
+                return message.is_published()
+        return False
+
+    def poll(self) -> str | None:
+        return self._away
+
+    def close(self) -> None:
+        said = (
+            self.client.is_connected() if self._visitor else self.deliver(f"{self.topic}/status", "offline")
+        )
+        if not said and (connection := self.client.socket()):
+            with suppress(OSError):  # a clean goodbye would cancel the last will
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # type: ignore[arg-type]
+        self.client.disconnect()
+        if said:
+            self.client.loop_stop()
+
+    def _connected(
+        self, client: Client, _data: Any, _flags: Any, reason: ReasonCode, _properties: Any
+    ) -> None:
+        if reason.is_failure:
+            self._away = f"the broker refused: {reason}. Check {USERNAME} and {PASSWORD}."
+        else:
+            with self._subscribing:
+                for topic in self._subscriptions:
+                    client.subscribe(topic, qos=1)
+            if not self._visitor:
+                client.publish(f"{self.topic}/status", "online", retain=True)
+            self._away = None
+            self.connections += 1
+        self._tried.set()
+
+    def _unreachable(self, *_: Any) -> None:
+        error = sys.exc_info()[1]  # paho calls this as it handles the error, but does not pass it
+        self._away = f"cannot reach the broker: {getattr(error, 'strerror', None) or error}"
+        if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code in _MISSING_EXTENSION:
+            self._away = (
+                f"the broker's certificate is refused: {error.verify_message}, which Python 3.13 requires. "
+                "Make the authority and the certificate again, as docs/streams.md shows."
+            )
+        self._tried.set()
+
+    def _disconnected(self, *_: Any) -> None:
+        self._away = self._away or "the broker closed the connection, or stopped answering"
+        self._tried.set()
+
+
+def _send_at_once(_client: Client, _data: Any, connection: Any) -> None:
+    """Or a trigger's answer could wait 40 ms for the broker to acknowledge the message before it."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _parse(url: str) -> tuple[bool, str, int, str]:
+    if "@" in url:
+        raise MoteError(f"--mqtt takes no user or password. Set {USERNAME} and {PASSWORD} instead.")
+    with suppress(ValueError):
+        parts = urlsplit(url if "://" in url else f"mqtt://{url}")
+        topic = unquote(parts.path).strip("/") or f"mote-edge/{socket.gethostname()}"
+        if parts.scheme in _PORTS and parts.hostname and not set("+#?") & set(url + topic):
+            parts.hostname.encode("idna")
+            return parts.scheme == "mqtts", parts.hostname, parts.port or _PORTS[parts.scheme], topic
+    raise MoteError("--mqtt must be mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS, with no +, # or ?.")
+
+
+def _tls(ca: Path | None, certificate: Path | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca)
+    except OSError as error:
+        raise MoteError(f"cannot use {ca}: {error.strerror}. Give --mqtt-ca a PEM certificate.") from error
+    try:
+        if certificate:
+            context.load_cert_chain(certificate, password="")
+    except OSError as error:
+        raise MoteError(
+            f"cannot use {certificate}: {error.strerror}. "
+            "Give --mqtt-cert one PEM file with the certificate and its key, unencrypted."
+        ) from error
+    return context

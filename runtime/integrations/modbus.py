@@ -1,0 +1,187 @@
+"""A Modbus TCP server, through which a PLC triggers and reads answers. docs/integrations.md has its map."""
+
+import logging
+import socket
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pyModbusTCP.constants import EXP_DATA_ADDRESS, EXP_NONE, EXP_SLAVE_DEVICE_BUSY
+from pyModbusTCP.server import DataBank, DataHandler, ModbusServer
+
+from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.resetting import reset_totals
+from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.views import View
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
+
+log = logging.getLogger(__name__)
+
+BLOCK = 1000
+"""Registers for each view."""
+MOST_CONNECTIONS = 64
+_REQUEST, _RESET, _COUNTS = 9, 26, 100
+_DIRECTIONS = ("left", "right", "up", "down")
+_STATES = {"waiting": 0, "known": 1, "unknown": 2, "empty": 3, "lost": 4, "source_lost": 4}
+_FAILED = 5
+_NO_CLASS = 0xFFFF_FFFF
+_NO_ANSWER = (0, 0, 0xFFFF, 0xFFFF)
+_BEAT_S = 0.1
+
+
+@dataclass
+class _Lane:
+    view: View
+    coil: bool = False
+    busy: bool = False
+    request: int = 0
+    """The number that the PLC wrote, for its next trigger."""
+    answered: int = 0
+    """That of the trigger that was answered."""
+    answers: int = 0
+    answer: tuple[int, ...] = _NO_ANSWER
+    heartbeat: int = 0
+    reset: int = 0
+
+
+class Modbus(Output):
+    name = "modbus"
+
+    def __init__(self, host: str, port: int, shared: Shared) -> None:
+        self._registers = _Registers(shared)
+        self._beaten = 0.0
+        self._server = _Server(host, port, no_block=True, ipv6=":" in host, data_hdl=self._registers)
+        try:
+            self._server.start()
+        except (ModbusServer.NetworkError, TypeError) as error:
+            raise MoteError(f"cannot serve on {host}:{port}: {error}. Give --modbus another port.") from error
+        while not self._server.is_run:
+            time.sleep(0.001)
+        log.info("Modbus TCP: %s port %d", host, port)
+
+    def poll(self) -> None:
+        if time.monotonic() - self._beaten >= _BEAT_S:
+            self._beaten = time.monotonic()
+            self._registers.beat()
+
+    def close(self) -> None:
+        self._server.stop()
+
+
+class _Server(ModbusServer):  # type: ignore[misc]
+    class ModbusService(ModbusServer.ModbusService):  # type: ignore[misc]
+        _places = threading.BoundedSemaphore(MOST_CONNECTIONS)
+
+        def handle(self) -> None:
+            """A PLC that loses power never closes its connection, so the kernel must find that out soon."""
+            self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
+            if idle := getattr(socket, "TCP_KEEPIDLE", None):  # macOS lacks it
+                self.request.setsockopt(socket.IPPROTO_TCP, idle, 30)
+            if self._places.acquire(blocking=False):
+                try:
+                    super().handle()
+                finally:
+                    self._places.release()
+
+
+class _Registers(DataHandler):  # type: ignore[misc]
+    """Each request holds the lock, so that one read never mixes two answers."""
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(DataBank(virtual_mode=True))
+        self._shared, self._lanes = shared, [_Lane(view) for view in shared.views]
+        self._lock = threading.RLock()
+
+    def beat(self) -> None:
+        for lane in self._lanes:
+            lane.heartbeat += self._shared.boards[lane.view].frame is not None
+
+    def read_coils(self, address: int, count: int, _: object) -> Any:
+        return self._bits("coil", address, count)
+
+    def read_d_inputs(self, address: int, count: int, _: object) -> Any:
+        return self._bits("busy", address, count)
+
+    def write_coils(self, address: int, bits: list[bool], _: object) -> Any:
+        lanes = self._lanes[address : address + len(bits)]
+        if len(lanes) < len(bits):
+            return self.Return(EXP_DATA_ADDRESS)
+        with self._lock:
+            rising = [lane for lane, bit in zip(lanes, bits, strict=True) if bit and not lane.coil]
+            if any(lane.busy for lane in rising):
+                return self.Return(EXP_SLAVE_DEVICE_BUSY)
+            for lane, bit in zip(lanes, bits, strict=True):
+                lane.coil = bool(bit)
+            for lane in rising:
+                lane.busy, lane.answer = True, _NO_ANSWER
+                asked = self._shared.triggers.ask({"request": lane.request, "region": lane.view.name})
+                asked.add_done_callback(partial(self._finish, lane))
+        return self.Return(EXP_NONE)
+
+    def read_i_regs(self, address: int, count: int, _: object) -> Any:
+        number, first = divmod(address, BLOCK)
+        if number >= len(self._lanes) or first + count > BLOCK:
+            return self.Return(EXP_DATA_ADDRESS)
+        with self._lock:
+            words = self._words(self._lanes[number], with_counts=first + count > _COUNTS)
+        return self.Return(EXP_NONE, [word & 0xFFFF for word in words[first : first + count]])
+
+    read_h_regs = read_i_regs
+
+    def write_h_regs(self, address: int, words: list[int], _: object) -> Any:
+        number, first = divmod(address, BLOCK)
+        if number >= len(self._lanes) or len(words) != 1 or first not in (_REQUEST, _RESET):
+            return self.Return(EXP_DATA_ADDRESS)
+        lane = self._lanes[number]
+        with self._lock:
+            if first == _REQUEST:
+                lane.request = words[0]
+            else:  # on a rise alone, as a PLC writes the same word in every cycle
+                if words[0] and not lane.reset:
+                    reset_totals(self._shared, [lane.view])
+                lane.reset = words[0]
+        return self.Return(EXP_NONE)
+
+    def _bits(self, name: str, address: int, count: int) -> Any:
+        bits = [getattr(lane, name) for lane in self._lanes[address : address + count]]
+        return self.Return(EXP_NONE, bits) if len(bits) == count else self.Return(EXP_DATA_ADDRESS)
+
+    def _finish(self, lane: _Lane, asked: Future[Json]) -> None:
+        reply = asked.result()
+        with self._lock:
+            lane.answer, lane.answered, lane.busy = _answer(reply), reply["request"], False
+            lane.answers += 1
+
+    def _words(self, lane: _Lane, *, with_counts: bool) -> list[int]:
+        shared = self._shared
+        board, totals = shared.boards[lane.view], shared.totals.record(lane.view.name)
+        counts, ways = totals["counts"], totals.get("directions", {})
+        ready = board.frame is not None and not shared.model.fault
+        words = [lane.heartbeat, ready, lane.busy, lane.answers, *lane.answer, lane.answered, lane.request]
+        words += [*_answer(board.current()), *_halves(sum(counts.values()))]
+        for number in (totals.get("unknown", 0), *(sum(ways.get(way, {}).values()) for way in _DIRECTIONS)):
+            words += _halves(number)
+        words.append(lane.reset)
+        words += [0] * (_COUNTS - len(words))
+        if with_counts:
+            rows = (BLOCK - _COUNTS) // 4
+            classes = shared.model.classes[:rows]
+            for known in classes:
+                words += [*_halves(known.id), *_halves(counts.get(known.name, 0))]
+            words += [*_halves(_NO_CLASS), 0, 0] * (rows - len(classes))
+        return words
+
+
+def _answer(record: Json) -> tuple[int, ...]:
+    """The state, the confidence in thousandths, and the class id."""
+    state = _STATES.get(record.get("state") or record["reason"], _FAILED)
+    class_id = _NO_CLASS if record.get("class_id") is None else record["class_id"]
+    return state, round(1000 * (record.get("confidence") or 0)), *_halves(class_id)
+
+
+def _halves(number: int) -> tuple[int, int]:
+    return divmod(number, 1 << 16)

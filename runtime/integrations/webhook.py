@@ -1,0 +1,83 @@
+"""Posting each event to a web address, in order, until it is taken."""
+
+import json
+import logging
+import os
+import threading
+
+from mote_edge.runtime.integrations.backoff import next_pause
+from mote_edge.runtime.integrations.http_client import HttpClient, RequestError
+from mote_edge.runtime.integrations.state import SavedState
+from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.events import Event
+
+log = logging.getLogger(__name__)
+
+TOKEN = "MOTE_EDGE_WEBHOOK_TOKEN"
+_BAD_EVENT = (400, 413, 422)
+"""Refusals of the event itself, which would hold up all the others for ever."""
+_TRIES = 3
+_CLOSING_S = 3.0
+
+
+class Webhook(Output):
+    def __init__(self, client: HttpClient, state: SavedState) -> None:
+        self._client, self._state = client, state
+        self.name = f"webhook at {self._client.host}"  # the path is often the secret
+        if token := os.environ.get(TOKEN, "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise MoteError(f"{TOKEN} must be one line of ASCII.")
+            self._client.headers["Authorization"] = f"Bearer {token}"
+        self._fault: str | None = None
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="webhook", daemon=True)
+        self._thread.start()
+
+    def announce(self, happened: Event) -> None:
+        with self._state.changed:
+            self._state.unsent.append((happened["sequence"], json.dumps(happened)))
+            self._state.changed.notify()
+        self._state.touch()
+
+    def poll(self) -> str | None:
+        return self._fault
+
+    def close(self) -> None:
+        with self._state.changed:
+            self._closed.set()
+            self._state.changed.notify()
+        self._thread.join(_CLOSING_S)
+
+    def _work(self) -> None:
+        state, pause, refusals = self._state, 0.0, 0
+        while True:
+            with state.changed:
+                state.changed.wait_for(lambda: state.unsent or self._closed.is_set())
+                if not state.unsent:
+                    return
+                sequence, body = state.unsent[0]
+            status, fault = self._post(body)
+            refusals += status in _BAD_EVENT
+            if refusals == _TRIES:
+                log.warning(
+                    "%s refused event %d with status %d, so it is left out", self.name, sequence, status
+                )
+            elif fault:
+                if status not in _BAD_EVENT:
+                    self._fault = fault
+                if self._closed.wait(pause := next_pause(pause)):
+                    return
+                continue
+            self._fault, pause, refusals = None, 0.0, 0
+            with state.changed:
+                if state.unsent and state.unsent[0][0] == sequence:  # unless newer ones pushed it out
+                    state.unsent.popleft()
+            state.touch()
+
+    def _post(self, body: str) -> tuple[int, str | None]:
+        try:
+            status = self._client.request("POST", body=body.encode()).status
+        except RequestError as error:
+            return 0, str(error)
+        return status, None if 200 <= status < 300 else f"it answered with status {status}"

@@ -1,1 +1,0 @@
-"""Finding, naming, tracking and counting the things in a frame."""

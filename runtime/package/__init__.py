@@ -1,0 +1,1 @@
+"""What is stored and shipped: bundles, updates, signatures, taught files, backups and migrations."""

@@ -1,1 +1,0 @@
-"""Folders on disk: manifests, bundles, updates and signatures."""

@@ -1,0 +1,1 @@
+"""Following the things that are found from frame to frame, and counting each once."""

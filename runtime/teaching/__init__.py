@@ -1,1 +1,0 @@
-"""Learning classes on the device, from the graph that it runs anyway."""

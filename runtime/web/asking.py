@@ -1,0 +1,119 @@
+"""The routes that ask for a label: of a picture that is sent, or of the camera's next frame."""
+
+import asyncio
+import json
+import time
+from dataclasses import asdict
+from http import HTTPStatus
+
+from aiohttp import web
+
+from mote_edge.runtime.heads.find.found import Found
+from mote_edge.runtime.stream.model import NotReadyError
+from mote_edge.runtime.stream.output import Output, SentPicture
+from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.views import NoSuchViewError
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.web.guard import RefusedError, read_body
+from mote_edge.runtime.web.status import not_found
+from mote_edge.runtime.web.uploads import Upload, read_upload
+from mote_edge.runtime.web.worker import Worker
+
+MOST_UPLOADS = 16
+_LARGEST_TRIGGER = 4096
+_DEEPSTACK_CONFIDENCE = "0.45"
+_EDGES = "x_min", "y_min", "x_max", "y_max"
+_SWITCH = {"": True, "1": True, "true": True, "0": False, "false": False}
+_STATUSES = {"busy": 429, "timeout": 504}
+"""Of a trigger that failed. The other reasons are a 503."""
+
+
+class Asking(Output):
+    """Uploads are labelled one at a time, so a camera waits for no more than one between its frames."""
+
+    name = "uploads"
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._worker = Worker("upload")
+        self._uploads = 0
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/classify", self._classify),
+            web.post("/v1/vision/detection", self._detect),
+            web.post("/trigger", self._trigger),
+        ]
+
+    def close(self) -> None:
+        self._worker.close()
+
+    async def _classify(self, request: web.Request) -> web.Response:
+        upload, sent = await self._label(request, "upload")
+        record = {"file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle}
+        objects = {} if sent.objects is None else {"objects": [each.as_json() for each in sent.objects]}
+        return web.json_response(record | objects)
+
+    async def _detect(self, request: web.Request) -> web.Response:
+        """As DeepStack answers, with the whole picture as the one box unless objects are found."""
+        upload, sent = await self._label(request, "deepstack")
+        try:
+            least = float(upload.fields.get("min_confidence") or _DEEPSTACK_CONFIDENCE)
+        except ValueError:
+            raise MoteError("min_confidence must be a number from 0 to 1.") from None
+        answer, (height, width) = sent.prediction, sent.picture.shape[:2]
+        whole = Found((0, 0, width, height), answer.label, answer.state, None, answer.confidence)
+        predictions = [
+            {
+                "label": each.label,
+                "confidence": each.confidence,
+                **dict(zip(_EDGES, map(round, each.box), strict=True)),
+            }
+            for each in ([whole] if sent.objects is None else sent.objects)
+            if each.state == "known" and each.confidence >= least
+        ]
+        return web.json_response({"success": True, "predictions": predictions})
+
+    async def _label(self, request: web.Request, source: str) -> tuple[Upload, SentPicture]:
+        if fault := self._shared.model.fault:
+            raise NotReadyError(fault)
+        if self._uploads >= MOST_UPLOADS:
+            raise RefusedError(HTTPStatus.TOO_MANY_REQUESTS, f"{MOST_UPLOADS} pictures are waiting already.")
+        self._uploads += 1
+        try:
+            upload = await read_upload(request)
+            asked = request.query.get("objects", upload.fields.get("objects"))
+            if asked is not None and asked.strip().lower() not in _SWITCH:
+                raise MoteError("objects must be true or false.")
+            find = None if asked is None else _SWITCH[asked.strip().lower()]
+            return upload, await self._worker.run(lambda: self._infer(upload, source, find))
+        finally:
+            self._uploads -= 1
+
+    def _infer(self, upload: Upload, source: str, find: bool | None) -> SentPicture:
+        """If `find` is None, objects are found where the stream has --find."""
+        picture = upload.picture()
+        prediction, bundle = self._shared.model.classify(picture)
+        with self._shared.model.borrow() as pipeline:
+            if find is None:
+                find = pipeline.finds and pipeline.finding().finder is not None
+            objects = pipeline.finding().find(picture) if find else None
+        sent = SentPicture(source, time.time(), picture, bundle, prediction, objects)
+        self._shared.sent.append(sent)
+        return sent
+
+    async def _trigger(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _LARGEST_TRIGGER)
+        try:
+            fields = json.loads(body) if body.strip() else {}
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            raise MoteError('a trigger has no body, or a JSON object such as {"request": "sale-17"}.')
+        try:
+            asked = self._shared.triggers.ask({**request.query, **fields})
+        except NoSuchViewError as error:
+            raise not_found(error, self._shared) from error
+        reply = await asyncio.wrap_future(asked)
+        status = _STATUSES.get(reply["reason"], 503) if "reason" in reply else 200
+        return web.json_response(reply, status=status)

@@ -1,0 +1,139 @@
+"""The live page. However many are open, they share a small budget of the processor."""
+
+import asyncio
+import time
+from dataclasses import replace
+from functools import partial
+from http import HTTPStatus
+from importlib import resources
+from typing import Any
+
+import cv2
+from aiohttp import web
+
+from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.integrations.drawing import preview
+from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.sources.source import Frame
+from mote_edge.runtime.stream.views import View
+from mote_edge.runtime.web.guard import RefusedError
+from mote_edge.runtime.web.status import views_asked
+
+_LONGEST_SIDE = 800
+_REFRESHES_A_SECOND = 20
+"""Of one view, by all pages together."""
+_CROWD, _CROWD_SLOWING = 8, 3
+"""With more pages than this in the queue, all together refresh this many times less often."""
+_LONGEST_WAIT_S = 2.0
+"""After three, a page says that its link is slow. It spends the rest of its turn before it asks again."""
+_LONGEST_TURN_S = 10.0
+_REST = 25
+"""A picture is reused for this many times as long as it took to draw, or for half a page's wait."""
+_RECENT = 12
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'"
+
+
+class Page:
+    def __init__(self, shared: Shared, *, teach: bool = False) -> None:
+        self._shared, self._teach = shared, teach
+        files = resources.files(__package__).joinpath("static").iterdir()
+        self._files = {each.name: each.read_bytes() for each in files if _suffix(each.name) in _TYPES}
+        self._next_refresh = 0.0
+        self._pictures: dict[tuple[View, bool], tuple[bytes, float]] = {}
+        self._drawing = asyncio.Lock()
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/", self._file),
+            web.get("/page/files/{file}", self._file),
+            web.get("/page/state", self._state),
+            web.get("/page/recent", self._recent),
+            web.get("/page/frame", partial(self._picture, outlined=False)),
+            web.get("/page/picture", partial(self._picture, outlined=True)),
+        ]
+
+    async def _file(self, request: web.Request) -> web.Response:
+        if (name := request.match_info.get("file", "index.html")) not in self._files:
+            raise web.HTTPNotFound
+        # Or another site could lay its own page over the buttons.
+        policy = f"{_POLICY}; frame-ancestors 'self'" if self._teach else _POLICY
+        return web.Response(
+            body=self._files[name],
+            content_type=_TYPES[_suffix(name)],
+            charset="utf-8",
+            headers={"Content-Security-Policy": policy},
+        )
+
+    async def _state(self, _: web.Request) -> web.Response:
+        """All that a page asks again and again. The rest it asks when `version` or `sequence` changes."""
+        now, boards = time.monotonic(), self._shared.boards.values()
+        turn = min(max(0, self._next_refresh - now), _LONGEST_TURN_S)
+        wait, step = min(turn, _LONGEST_WAIT_S), max(1, len(boards)) / _REFRESHES_A_SECOND
+        self._next_refresh = now + turn + (step * _CROWD_SLOWING if turn > _CROWD * step else step)
+        await asyncio.sleep(wait)
+        serving = self._shared.model.serving
+        pipeline = serving.pipeline if serving else None
+        finds = bool(pipeline and pipeline.finds)  # in the whole frame
+        preprocessing = pipeline.bundle.preprocessing if pipeline and not finds else None
+        return web.json_response(
+            {
+                "views": [
+                    {**board.card(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
+                    for board in boards
+                ],
+                "rest": turn - wait,
+                "find": finds,
+                "fault": self._shared.model.fault,
+                "teach": self._teach,
+                "version": pipeline and pipeline.version,
+                "sequence": self._shared.history.sequence,
+            }
+        )
+
+    def _totals(self, view: View) -> dict[str, Any]:
+        totals = self._shared.totals
+        return {"totals": totals.record(view.name)} if view.name in totals.counting else {}
+
+    async def _recent(self, _: web.Request) -> web.Response:
+        return web.json_response(self._shared.history.pictured(_RECENT))
+
+    async def _picture(self, request: web.Request, *, outlined: bool) -> web.Response:
+        """The page draws the region's outline itself. Other programs get it in the picture."""
+        view = views_asked(request, self._shared)[0]
+        key = view, outlined
+        async with self._drawing:
+            if not (frame := self._shared.boards[view].shown):
+                self._pictures.pop(key, None)
+                raise RefusedError(HTTPStatus.NOT_FOUND, "the source gives no frames")
+            if key not in self._pictures or time.monotonic() > self._pictures[key][1]:
+                data, seconds = await asyncio.to_thread(
+                    _draw, frame if outlined else replace(frame, roi=None)
+                )
+                now = time.monotonic()
+                rest = max(_REST * seconds * len(self._shared.views), (self._next_refresh - now) / 2)
+                self._pictures[key] = data, now + rest
+            return web.Response(body=self._pictures[key][0], content_type="image/jpeg")
+
+
+def _suffix(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _geometry(frame: Frame | None, preprocessing: Preprocessing | None) -> dict[str, Any]:
+    """Give a frame's size, and the box that the model sees, in its pixels."""
+    if frame is None:
+        return {"size": None, "box": None}
+    height, width = frame.picture.shape[:2]
+    box = frame.roi or (0, 0, width, height)
+    if frame.roi is None and preprocessing and preprocessing.framing == "centre":
+        side = max(1, round(min(height, width) * preprocessing.crop_fraction))
+        left, top = (width - side) // 2, (height - side) // 2
+        box = left, top, left + side, top + side
+    return {"size": (width, height), "box": box}
+
+
+def _draw(frame: Frame) -> tuple[bytes, float]:
+    start = time.thread_time()
+    data = cv2.imencode(".jpg", preview(frame, _LONGEST_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    return data, time.thread_time() - start

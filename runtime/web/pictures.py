@@ -1,0 +1,126 @@
+"""The routes that hold pictures for teaching, show them, and group those for review."""
+
+import asyncio
+from collections.abc import Sequence
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from mote_edge.runtime.data.images import decode_image
+from mote_edge.runtime.data.sharpness import BLURRED, sharpness
+from mote_edge.runtime.device.combining import Combined
+from mote_edge.runtime.stream.model import NotReadyError
+from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.teaching.held import Held, HeldPictures, repeats
+from mote_edge.runtime.stream.teaching.marking import things_in
+from mote_edge.runtime.stream.teaching.review import MOST_PICTURES, Review
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Picture
+from mote_edge.runtime.web.access import TeachingAccess
+from mote_edge.runtime.web.fields import Fields
+from mote_edge.runtime.web.guard import RefusedError
+from mote_edge.runtime.web.status import views_asked
+from mote_edge.runtime.web.uploads import read_upload
+from mote_edge.runtime.web.worker import Worker
+
+
+class Pictures(Output):
+    name = "held pictures"
+
+    def __init__(self, shared: Shared, review: Review) -> None:
+        self._shared, self._review = shared, review
+        self.held = HeldPictures()
+        self._reviewer, self._taker = Worker("review"), Worker("holding")
+
+    def routes(self, access: TeachingAccess) -> list[web.RouteDef]:
+        return [
+            access.post("/teach/frame", self._frame),
+            access.post("/teach/pictures", self._upload),
+            access.get("/teach/pictures/{id}", self._picture),
+            access.post("/teach/objects", self._objects),
+            access.get("/teach/review", self._groups),
+            access.post("/teach/dismiss", self._dismiss),
+        ]
+
+    def close(self) -> None:
+        self._reviewer.close()
+        self._taker.close()
+
+    async def _frame(self, request: web.Request) -> dict[str, Any]:
+        """Hold what a view shows now, or what an event labelled."""
+        fields = await Fields.read(request, "event", "unlike")
+        unlike = fields.optional("unlike", list)
+        others = None if unlike is None else self.find(unlike)
+        if (name := fields.optional("event", str)) is not None:
+            if not (jpeg := await self._taker.run(lambda: self._shared.history.picture(name))):
+                raise RefusedError(HTTPStatus.NOT_FOUND, "no recent event has that id and a picture")
+            return await self._taker.run(lambda: self._hold(decode_image(jpeg, Path("the event")), others))
+        if not (frame := self._shared.boards[views_asked(request, self._shared)[0]].shown):
+            raise NotReadyError("the source gives no frames.")
+        return await self._taker.run(lambda: self._hold(frame.region, others))
+
+    async def _upload(self, request: web.Request) -> dict[str, Any]:
+        upload = await read_upload(request)
+        return await self._taker.run(lambda: self._hold(upload.picture(), None))
+
+    def _hold(self, picture: Picture, unlike: Sequence[Held] | None) -> dict[str, Any]:
+        held = Held.of(picture, self._combined().bundle.preprocessing)
+        if unlike is not None and repeats(held.signature, [each.signature for each in unlike]):
+            return {"picture": None, "reason": "repeated"}
+        if unlike is not None and sharpness(picture) < BLURRED:
+            return {"picture": None, "reason": "blurred"}
+        self.held.add(held)
+        return {"picture": held.id, "reason": None}
+
+    def find(self, names: Sequence[str]) -> tuple[Held, ...]:
+        if len(names) > MOST_PICTURES:
+            raise MoteError(f"give at most {MOST_PICTURES} pictures at once.")
+        found = {name: self.held.get(name) or self._review.get(name) for name in names}
+        if gone := [name for name, held in found.items() if held is None]:
+            message = "some of the pictures are no longer held. Take them again."
+            raise RefusedError(HTTPStatus.NOT_FOUND, message, pictures=gone)
+        return tuple(filter(None, found.values()))
+
+    async def _picture(self, request: web.Request) -> bytes:
+        name = request.match_info["id"]
+        if held := self.held.get(name) or self._review.get(name):
+            return held.jpeg
+        layer = self._combined().layer
+        if not (name.endswith(".jpg") and name in layer.files):
+            raise RefusedError(HTTPStatus.NOT_FOUND, "no picture has that id")
+        return await asyncio.to_thread(lambda: layer.path(name).read_bytes())
+
+    async def _groups(self, _: web.Request) -> dict[str, Any]:
+        with self._shared.model.borrow() as pipeline:
+            groups, waiting = await self._reviewer.run(lambda: self._review.groups(pipeline))
+        records = [
+            {
+                "pictures": [
+                    {"id": each.held.id, "source": each.source, "time": each.time} for each in entries
+                ],
+                "guesses": guesses,
+            }
+            for entries, guesses in groups
+        ]
+        return {"groups": records, "waiting": waiting}
+
+    async def _dismiss(self, request: web.Request) -> dict[str, Any]:
+        fields = await Fields.read(request, "pictures")
+        return {"dismissed": self._review.dismiss(fields.required("pictures", list))}
+
+    async def _objects(self, request: web.Request) -> dict[str, Any]:
+        (held,) = self.find([(await Fields.read(request, "picture")).required("picture", str)])
+
+        def look() -> dict[str, Any]:
+            with self._shared.model.borrow() as pipeline:
+                objects = things_in(pipeline, picture := held.picture())
+            return {"size": picture.shape[1::-1], "objects": [each.as_json() for each in objects]}
+
+        return await self._reviewer.run(look)
+
+    def _combined(self) -> Combined:
+        with self._shared.model.borrow() as pipeline:
+            return pipeline.combined
