@@ -1,8 +1,6 @@
-"""Finding and counting, on scene sets with teach/ and test/, on composed belts, and on a video of bottles.
+"""Finding, on scene sets with teach/ and test/.
 
 python benchmarks/finding.py scenes SCENES/food [--validate] [--guess] [--untaught 3] [--tiles 2]
-python benchmarks/finding.py belt SCENES/food [--items 200]
-python benchmarks/finding.py bottles bottle-detection.mp4
 python benchmarks/finding.py speed SCENES/chess
 
 --validate tests on scenes pasted from the last 30% of teach/, having taught from the rest.
@@ -15,10 +13,9 @@ import json
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnxruntime
 
@@ -29,24 +26,15 @@ from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
 from mote_edge.runtime.data.boxes import overlaps
-from mote_edge.runtime.heads.find.finder import WEAKEST, Finder, ObjectClass
+from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
 from mote_edge.runtime.heads.find.guessing import guess_boxes
 from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
-from mote_edge.runtime.heads.find.pasting import compose, cut_out, paste
+from mote_edge.runtime.heads.find.pasting import compose, cut_out
 from mote_edge.runtime.heads.find.scoring import mark, score
 from mote_edge.runtime.heads.find.statistics import object_statistics
 from mote_edge.runtime.stream.tracking.following import Follower
-from mote_edge.runtime.stream.tracking.items import Line
 from mote_edge.runtime.system.arrays import join_arrays, pack_arrays, read_arrays
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
-
-BOTTLES = [(58, 103, 125, 314), (284, 103, 348, 314), (510, 103, 578, 318)]
-"""In the first frame. These and the count are model-labelled, from every 15th frame."""
-BOTTLE_STAYS = 7
-"""Three stand there at first, and four times one is taken away and one is put back."""
-WIDTH, HEIGHT, STEP = 640, 480, 30
-"""Of the belt, and how far it moves in a tenth of a second."""
-Frames = Iterator[tuple[float, np.ndarray]]
 
 
 def runner(options: argparse.Namespace, name: str, precision: str) -> Callable:
@@ -158,77 +146,6 @@ def scenes(options: argparse.Namespace, passes: Passes) -> dict:
     return {**figures.overall._asdict(), "found": sum(map(len, answers)), **states, "f1_by_class": f1}
 
 
-def counts(finder: Finder, frames: Frames, line: Line) -> dict:
-    """Count with a line and without, from the same passes."""
-    followers, items = (
-        {"left": Follower(finder), "crossed": Follower(finder, line=line)},
-        {"left": [], "crossed": []},
-    )
-    locate = finder.locate
-    for seconds, frame in frames:
-        located = locate(frame, WEAKEST)
-        finder.locate = lambda *_, located=located: located
-        for way, follower in followers.items():
-            items[way] += follower.see(frame, seconds)[1]
-    return {
-        way: Counter(item.label for item in items[way] + each.finish()) for way, each in followers.items()
-    }
-
-
-def belt(options: argparse.Namespace, passes: Passes) -> dict:
-    """Two lanes of things with gaps down to none, a stop of five seconds, and two drop-outs of one."""
-    random = np.random.default_rng(options.seed)
-    pool = read(options.data / ("teach" if options.validate else "test"))
-    things = [
-        each for each in things_of([pool[i] for i in random.permutation(len(pool))[:60]]) if each[0].traced
-    ]
-    ends, placed = [0, 0], []
-    for index in range(options.items):
-        (cutout, name), lane = things[random.integers(len(things))], index % 2
-        scale = np.clip(1, 80 / max(cutout.pixels.shape), 150 / max(cutout.pixels.shape))
-        pixels = cv2.resize(cutout.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        ends[lane] += pixels.shape[1] + int(random.choice([0, 0, 10, 30, 90]))
-        placed.append(
-            (pixels, -ends[lane], 130 + 220 * lane - len(pixels) // 2 + random.integers(-20, 21), name)
-        )
-    rubber = cv2.GaussianBlur(random.normal(95, 25, (HEIGHT, WIDTH, 1)), (0, 0), 1.5)[..., None]
-    rubber = (rubber * (1, 1.05, 0.95)).astype(np.uint8)
-
-    def frames() -> Frames:
-        total = (max(ends) + WIDTH) // STEP + 10
-        for frame, at in enumerate([*range(total // 2), *[total // 2] * 50, *range(total // 2, total)]):
-            if not any(0 <= at - start < 10 for start in (total // 4, total * 3 // 4)):
-                picture = np.roll(rubber, at * STEP, axis=1)
-                for pixels, x, y, _ in placed:
-                    if -200 < x + at * STEP < WIDTH:
-                        paste(picture, pixels, x + at * STEP, y)
-                yield frame / 10, cv2.add(picture, random.integers(6, size=picture.shape, dtype=np.uint8))
-
-    empty = [Scene(np.roll(rubber, 100 * turn, axis=1), np.zeros((0, 4)), []) for turn in range(6)]
-    classes = taught(options, passes, read(options.data / "teach"))
-    classes.append(ObjectClass(-1, "belt", None, learned(options, passes, "empty belt", empty)))
-    true = Counter(name for *_, name in placed)
-    found = counts(Finder(classes, passes), frames(), Line(0.5, 0, 0.5, 1))
-    return {
-        way: {"items": each.total(), "in_their_class": (each & true).total()} for way, each in found.items()
-    }
-
-
-def bottles(options: argparse.Namespace, passes: Passes) -> dict:
-    """Teach from the first frame alone, and follow every third."""
-
-    def frames() -> Frames:
-        video, index = cv2.VideoCapture(str(options.data)), 0
-        while (frame := video.read()[1]) is not None:
-            if index % 3 == 0:
-                yield index / video.get(cv2.CAP_PROP_FPS), frame
-            index += 1
-
-    first = Scene(next(frames())[1], np.array(BOTTLES, float), ["bottle"] * 3)
-    found = counts(Finder(taught(options, passes, [first]), passes), frames(), Line(0, 0.35, 1, 0.35))
-    return {"true": {"left": BOTTLE_STAYS, "crossed": 8}, **found}
-
-
 def speed(options: argparse.Namespace, passes: Passes) -> dict:
     """Time the learning of one class, and a frame with ten or more tracks beside a plain fp32 pass."""
     teach, plain = read(options.data / "teach"), runner(options, "plain", "fp32")
@@ -250,7 +167,7 @@ def speed(options: argparse.Namespace, passes: Passes) -> dict:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (scenes, belt, bottles, speed)}
+    jobs = {job.__name__: job for job in (scenes, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("data", type=Path)
@@ -261,9 +178,7 @@ def main() -> None:
     for flag, default in (
         ("--untaught", 0),
         ("--tiles", 1),
-        ("--items", 200),
         ("--threads", 2),
-        ("--seed", 0),
     ):
         parser.add_argument(flag, type=int, default=default)
     options = parser.parse_args()
