@@ -14,7 +14,8 @@ from mote_edge.runtime.stream.output import Output, SentPicture
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import NoSuchViewError
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.guard import RefusedError, read_body
+from mote_edge.runtime.web.guard import read_body
+from mote_edge.runtime.web.routes import RefusedError, Reply, Route
 from mote_edge.runtime.web.status import not_found
 from mote_edge.runtime.web.uploads import Upload, read_upload
 from mote_edge.runtime.web.worker import Worker
@@ -38,23 +39,23 @@ class Asking(Output):
         self._worker = Worker("upload")
         self._uploads = 0
 
-    def routes(self) -> list[web.RouteDef]:
+    def routes(self) -> list[Route]:
         return [
-            web.post("/classify", self._classify),
-            web.post("/v1/vision/detection", self._detect),
-            web.post("/trigger", self._trigger),
+            Route("POST", "/classify", self._classify),
+            Route("POST", "/v1/vision/detection", self._detect),
+            Route("POST", "/trigger", self._trigger),
         ]
 
     def close(self) -> None:
         self._worker.close()
 
-    async def _classify(self, request: web.Request) -> web.Response:
+    async def _classify(self, request: web.Request) -> Reply:
         upload, sent = await self._label(request, "upload")
         record = {"file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle}
         objects = {} if sent.objects is None else {"objects": [each.as_json() for each in sent.objects]}
-        return web.json_response(record | objects)
+        return record | objects
 
-    async def _detect(self, request: web.Request) -> web.Response:
+    async def _detect(self, request: web.Request) -> Reply:
         """As DeepStack answers, with the whole picture as the one box unless objects are found."""
         upload, sent = await self._label(request, "deepstack")
         try:
@@ -72,7 +73,7 @@ class Asking(Output):
             for each in ([whole] if sent.objects is None else sent.objects)
             if each.state == "known" and each.confidence >= least
         ]
-        return web.json_response({"success": True, "predictions": predictions})
+        return {"success": True, "predictions": predictions}
 
     async def _label(self, request: web.Request, source: str) -> tuple[Upload, SentPicture]:
         if fault := self._shared.model.fault:
@@ -102,7 +103,7 @@ class Asking(Output):
         self._shared.sent.append(sent)
         return sent
 
-    async def _trigger(self, request: web.Request) -> web.Response:
+    async def _trigger(self, request: web.Request) -> Reply:
         body = await read_body(request, _LARGEST_TRIGGER)
         try:
             fields = json.loads(body) if body.strip() else {}

@@ -12,24 +12,25 @@ from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.totals import summed
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.web.guard import read_body
+from mote_edge.runtime.web.routes import Reply, Route
 from mote_edge.runtime.web.status import views_asked_or_all
 
 _LARGEST_BODY = 4096
 
 
-def count_routes(shared: Shared) -> list[web.RouteDef]:
-    async def counts(request: web.Request) -> web.Response:
+def count_routes(shared: Shared) -> list[Route]:
+    async def counts(request: web.Request) -> Reply:
         views = views_asked_or_all(request, shared)
-        return web.json_response(summed({view.name: shared.totals.record(view.name) for view in views}))
+        return summed({view.name: shared.totals.record(view.name) for view in views})
 
-    async def reset(request: web.Request) -> web.Response:
+    async def reset(request: web.Request) -> Reply:
         if (await read_body(request, _LARGEST_BODY)).strip() not in (b"", b"{}"):  # it may mean only one view
             raise MoteError("a reset has no body. Name one view as ?region=NAME.")
         if "" in request.query.values():
             raise MoteError("name one view as ?region=NAME, or give no query to reset them all.")
-        return web.json_response(reset_totals(shared, views_asked_or_all(request, shared)))
+        return reset_totals(shared, views_asked_or_all(request, shared))
 
-    return [web.get("/counts", counts), web.post("/counts/reset", reset)]
+    return [Route("GET", "/counts", counts), Route("POST", "/counts/reset", reset)]
 
 
 class ItemMetrics(Collector):

@@ -15,6 +15,8 @@ from aiohttp.typedefs import Handler
 
 from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.web.routes import RefusedError, Reply, Route
+from mote_edge.runtime.web.secret import Secret
 
 log = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -22,15 +24,8 @@ _T = TypeVar("_T")
 LARGEST_BODY = 32 << 20
 POSTS_A_SECOND = 500
 BODY_WITHIN_S = 30.0
+_MOST_CHANGES = 16
 _LOCAL_NAME = re.compile(r"([\w.-]+\.)?localhost|[\d.]+|[\da-f.]*:[\da-f:.]*")
-
-
-class RefusedError(MoteError):
-    """A route raises this to answer with an error. Any other `MoteError` is a 400."""
-
-    def __init__(self, status: HTTPStatus, message: str, **fields: Any) -> None:
-        super().__init__(message)
-        self.status, self.fields = status, fields
 
 
 def too_large(limit: int) -> RefusedError:
@@ -63,9 +58,13 @@ async def in_time(reading: Awaitable[_T]) -> _T:
 
 
 class Guard:
-    """`hosts` are the names that the server answers to, beside localhost and numbers. None allows any."""
+    """`hosts` are the names that the server answers to, beside localhost and numbers. None allows any.
 
-    def __init__(self, hosts: Collection[str] | None) -> None:
+    With no `secret`, teaching is off.
+    """
+
+    def __init__(self, hosts: Collection[str] | None, secret: Secret | None) -> None:
+        self._secret, self._changes = secret, 0
         self._hosts = None if hosts is None else set(map(_name, hosts))
         self._allowance, self._counted_at = float(POSTS_A_SECOND), time.monotonic()
 
@@ -92,6 +91,30 @@ class Guard:
             reply.charset = None  # JSON defines none, and a small client may compare the whole header
         reply.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
         return reply
+
+    async def serve(self, route: Route, request: web.Request) -> web.Response:
+        reply = await (
+            self._teach(route, request) if route.path.startswith("/teach") else route.answer(request)
+        )
+        if isinstance(reply, bytes):
+            return web.Response(body=reply, content_type="image/jpeg")
+        return reply if isinstance(reply, web.Response) else web.json_response(reply)
+
+    async def _teach(self, route: Route, request: web.Request) -> Reply:
+        if self._secret is None:
+            raise RefusedError(HTTPStatus.FORBIDDEN, "teaching is off. Start the stream with --teach.")
+        self._secret.check(request)
+        posted = request.method == "POST"
+        if posted and self._changes >= _MOST_CHANGES:
+            raise RefusedError(HTTPStatus.TOO_MANY_REQUESTS, f"{_MOST_CHANGES} requests wait already.")
+        self._changes += posted
+        try:
+            return await route.answer(request)
+        except OSError as error:
+            message = f"the device cannot use its disk: {error.strerror}. Put that right, and try again."
+            raise RefusedError(HTTPStatus.INSUFFICIENT_STORAGE, message) from error
+        finally:
+            self._changes -= posted
 
     def _check(self, request: web.Request) -> None:
         host = request.headers.get("Host", "localhost")

@@ -16,7 +16,7 @@ from mote_edge.runtime.integrations.drawing import preview
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.views import View
-from mote_edge.runtime.web.guard import RefusedError
+from mote_edge.runtime.web.routes import RefusedError, Reply, Route
 from mote_edge.runtime.web.status import views_asked
 
 _LONGEST_SIDE = 800
@@ -43,17 +43,17 @@ class Page:
         self._pictures: dict[tuple[View, bool], tuple[bytes, float]] = {}
         self._drawing = asyncio.Lock()
 
-    def routes(self) -> list[web.RouteDef]:
+    def routes(self) -> list[Route]:
         return [
-            web.get("/", self._file),
-            web.get("/page/files/{file}", self._file),
-            web.get("/page/state", self._state),
-            web.get("/page/recent", self._recent),
-            web.get("/page/frame", partial(self._picture, outlined=False)),
-            web.get("/page/picture", partial(self._picture, outlined=True)),
+            Route("GET", "/", self._file),
+            Route("GET", "/page/files/{file}", self._file),
+            Route("GET", "/page/state", self._state),
+            Route("GET", "/page/recent", self._recent),
+            Route("GET", "/page/frame", partial(self._picture, outlined=False)),
+            Route("GET", "/page/picture", partial(self._picture, outlined=True)),
         ]
 
-    async def _file(self, request: web.Request) -> web.Response:
+    async def _file(self, request: web.Request) -> Reply:
         if (name := request.match_info.get("file", "index.html")) not in self._files:
             raise web.HTTPNotFound
         # Or another site could lay its own page over the buttons.
@@ -65,7 +65,7 @@ class Page:
             headers={"Content-Security-Policy": policy},
         )
 
-    async def _state(self, _: web.Request) -> web.Response:
+    async def _state(self, _: web.Request) -> Reply:
         """All that a page asks again and again. The rest it asks when `version` or `sequence` changes."""
         now, boards = time.monotonic(), self._shared.boards.values()
         turn = min(max(0, self._next_refresh - now), _LONGEST_TURN_S)
@@ -76,29 +76,27 @@ class Page:
         pipeline = serving.pipeline if serving else None
         finds = bool(pipeline and pipeline.finds)  # in the whole frame
         preprocessing = pipeline.bundle.preprocessing if pipeline and not finds else None
-        return web.json_response(
-            {
-                "views": [
-                    {**board.card(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
-                    for board in boards
-                ],
-                "rest": turn - wait,
-                "find": finds,
-                "fault": self._shared.model.fault,
-                "teach": self._teach,
-                "version": pipeline and pipeline.version,
-                "sequence": self._shared.history.sequence,
-            }
-        )
+        return {
+            "views": [
+                {**board.card(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
+                for board in boards
+            ],
+            "rest": turn - wait,
+            "find": finds,
+            "fault": self._shared.model.fault,
+            "teach": self._teach,
+            "version": pipeline and pipeline.version,
+            "sequence": self._shared.history.sequence,
+        }
 
     def _totals(self, view: View) -> dict[str, Any]:
         totals = self._shared.totals
         return {"totals": totals.record(view.name)} if view.name in totals.counting else {}
 
-    async def _recent(self, _: web.Request) -> web.Response:
-        return web.json_response(self._shared.history.pictured(_RECENT))
+    async def _recent(self, _: web.Request) -> Reply:
+        return self._shared.history.pictured(_RECENT)
 
-    async def _picture(self, request: web.Request, *, outlined: bool) -> web.Response:
+    async def _picture(self, request: web.Request, *, outlined: bool) -> Reply:
         """The page draws the region's outline itself. Other programs get it in the picture."""
         view = views_asked(request, self._shared)[0]
         key = view, outlined
@@ -113,7 +111,7 @@ class Page:
                 now = time.monotonic()
                 rest = max(_REST * seconds * len(self._shared.views), (self._next_refresh - now) / 2)
                 self._pictures[key] = data, now + rest
-            return web.Response(body=self._pictures[key][0], content_type="image/jpeg")
+            return self._pictures[key][0]
 
 
 def _suffix(name: str) -> str:

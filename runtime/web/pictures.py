@@ -19,9 +19,8 @@ from mote_edge.runtime.stream.teaching.marking import things_in
 from mote_edge.runtime.stream.teaching.review import MOST_PICTURES, Review
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
-from mote_edge.runtime.web.access import TeachingAccess
 from mote_edge.runtime.web.fields import Fields
-from mote_edge.runtime.web.guard import RefusedError
+from mote_edge.runtime.web.routes import RefusedError, Route
 from mote_edge.runtime.web.status import views_asked
 from mote_edge.runtime.web.uploads import read_upload
 from mote_edge.runtime.web.worker import Worker
@@ -35,14 +34,14 @@ class Pictures(Output):
         self.held = HeldPictures()
         self._reviewer, self._taker = Worker("review"), Worker("holding")
 
-    def routes(self, access: TeachingAccess) -> list[web.RouteDef]:
+    def routes(self) -> list[Route]:
         return [
-            access.post("/teach/frame", self._frame),
-            access.post("/teach/pictures", self._upload),
-            access.get("/teach/pictures/{id}", self._picture),
-            access.post("/teach/objects", self._objects),
-            access.get("/teach/review", self._groups),
-            access.post("/teach/dismiss", self._dismiss),
+            Route("POST", "/teach/frame", self._frame),
+            Route("POST", "/teach/pictures", self._upload),
+            Route("GET", "/teach/pictures/{id}", self._picture),
+            Route("POST", "/teach/objects", self._objects),
+            Route("GET", "/teach/review", self._groups),
+            Route("POST", "/teach/dismiss", self._dismiss),
         ]
 
     def close(self) -> None:

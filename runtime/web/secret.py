@@ -13,7 +13,7 @@ from aiohttp import web
 from mote_edge.runtime.package.layer import LAYER_FOLDER
 from mote_edge.runtime.package.staging import write_durably, writing
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.guard import RefusedError
+from mote_edge.runtime.web.routes import RefusedError
 
 log = logging.getLogger(__name__)
 

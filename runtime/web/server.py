@@ -7,6 +7,7 @@ import socket
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from aiohttp import web
@@ -15,6 +16,8 @@ from aiohttp.typedefs import Handler
 from mote_edge.runtime.stream.output import Output
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.web.guard import Guard
+from mote_edge.runtime.web.routes import Route
+from mote_edge.runtime.web.secret import Secret
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,12 @@ class WebServer(Output):
     name = "http"
 
     def __init__(
-        self, host: str, port: int, routes: Iterable[web.RouteDef], names: Sequence[str] = ()
+        self,
+        host: str,
+        port: int,
+        routes: Iterable[Route],
+        names: Sequence[str] = (),
+        secret: Secret | None = None,
     ) -> None:
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -36,7 +44,7 @@ class WebServer(Output):
         except (OSError, TypeError) as error:
             raise MoteError(f"cannot serve on {host}:{port}: {error}. Give --http another port.") from error
         bound, self.port = listener.getsockname()[:2]
-        self._guard = Guard(names if names or ipaddress.ip_address(bound).is_loopback else None)
+        self._guard = Guard(names if names or ipaddress.ip_address(bound).is_loopback else None, secret)
         self._busy: set[web.RequestHandler] = set()
         logging.getLogger("aiohttp.server").disabled = True  # it prints a traceback for a malformed request
 
@@ -49,7 +57,9 @@ class WebServer(Output):
                 self._busy.discard(request.protocol)
 
         self.application = web.Application(middlewares=[answer])
-        self.application.add_routes(routes)
+        self.application.add_routes(
+            web.route(each.method, each.path, partial(self._guard.serve, each)) for each in routes
+        )
         self._closed = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(

@@ -10,8 +10,8 @@ from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import NoSuchViewError, View, choose
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.guard import RefusedError
 from mote_edge.runtime.web.metrics import Metrics
+from mote_edge.runtime.web.routes import RefusedError, Reply, Route
 
 
 def not_found(error: NoSuchViewError, shared: Shared) -> RefusedError:
@@ -34,61 +34,61 @@ def views_asked_or_all(request: web.Request, shared: Shared) -> list[View]:
     return views_asked(request, shared) if named else shared.views
 
 
-def status_routes(shared: Shared, metrics: Metrics) -> list[web.RouteDef]:
+def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
     shared.history.keeps_pictures = True
     description = resources.files(__package__).joinpath("openapi.yaml").read_text(encoding="utf-8")
     forgotten = "no recent event has that id"
 
-    async def current(request: web.Request) -> web.Response:
+    async def current(request: web.Request) -> Reply:
         view = views_asked(request, shared)[0]
-        return web.json_response({**shared.boards[view].current(), **shared.totals.record(view.name)})
+        return {**shared.boards[view].current(), **shared.totals.record(view.name)}
 
-    async def statuses(_: web.Request) -> web.Response:
-        return web.json_response([board.status() for board in shared.boards.values()])
+    async def statuses(_: web.Request) -> Reply:
+        return [board.status() for board in shared.boards.values()]
 
-    async def health(request: web.Request) -> web.Response:
+    async def health(request: web.Request) -> Reply:
         views = views_asked_or_all(request, shared)
         sources = list({view.feed: shared.boards[view].health() for view in views}.values())
         cause = shared.model.fault
         ok = not cause and all(source["ok"] for source in sources)
         return web.json_response({"ok": ok, "cause": cause, "sources": sources}, status=200 if ok else 503)
 
-    async def figures(_: web.Request) -> web.Response:
+    async def figures(_: web.Request) -> Reply:
         kind = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=metrics.render(), headers=kind)
 
-    async def classes(_: web.Request) -> web.Response:
+    async def classes(_: web.Request) -> Reply:
         if shared.model.serving is None:
             raise NotReadyError(shared.model.fault)
-        return web.json_response([{"class_id": each.id, "label": each.name} for each in shared.model.classes])
+        return [{"class_id": each.id, "label": each.name} for each in shared.model.classes]
 
-    async def events(request: web.Request) -> web.Response:
+    async def events(request: web.Request) -> Reply:
         after = request.query.get("after", "0")
         if not (after.isdecimal() and len(after) < 20):
             raise MoteError("after must be an event's sequence number.")
-        return web.json_response(shared.history.after(int(after)))
+        return shared.history.after(int(after))
 
-    async def one_event(request: web.Request) -> web.Response:
+    async def one_event(request: web.Request) -> Reply:
         if not (found := shared.history.event(request.match_info["id"])):
             raise RefusedError(HTTPStatus.NOT_FOUND, forgotten)
-        return web.json_response(found)
+        return found
 
-    async def picture(request: web.Request) -> web.Response:
+    async def picture(request: web.Request) -> Reply:
         if not (found := await asyncio.to_thread(shared.history.picture, request.match_info["id"])):
             raise RefusedError(HTTPStatus.NOT_FOUND, f"{forgotten} and a picture")
-        return web.Response(body=found, content_type="image/jpeg")
+        return found
 
-    async def openapi(_: web.Request) -> web.Response:
+    async def openapi(_: web.Request) -> Reply:
         return web.Response(text=description, content_type="application/yaml")
 
     return [
-        web.get("/current", current),
-        web.get("/page/status", statuses),
-        web.get("/healthz", health),
-        web.get("/metrics", figures),
-        web.get("/classes", classes),
-        web.get("/events", events),
-        web.get("/events/{id}", one_event),
-        web.get("/events/{id}/picture", picture),
-        web.get("/openapi.yaml", openapi),
+        Route("GET", "/current", current),
+        Route("GET", "/page/status", statuses),
+        Route("GET", "/healthz", health),
+        Route("GET", "/metrics", figures),
+        Route("GET", "/classes", classes),
+        Route("GET", "/events", events),
+        Route("GET", "/events/{id}", one_event),
+        Route("GET", "/events/{id}/picture", picture),
+        Route("GET", "/openapi.yaml", openapi),
     ]

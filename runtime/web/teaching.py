@@ -18,10 +18,9 @@ from mote_edge.runtime.stream.teaching.marking import teach_boxes
 from mote_edge.runtime.stream.teaching.teacher import Examples, StreamTeacher
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import some
-from mote_edge.runtime.web.access import TeachingAccess
 from mote_edge.runtime.web.fields import Fields
-from mote_edge.runtime.web.guard import RefusedError
 from mote_edge.runtime.web.pictures import Pictures
+from mote_edge.runtime.web.routes import RefusedError, Route
 from mote_edge.runtime.web.worker import Worker
 
 _T = TypeVar("_T")
@@ -37,14 +36,14 @@ class Teaching(Output):
         self._shared, self._pictures = shared, pictures
         self._teacher, self._changer = StreamTeacher(shared.model), Worker("teaching")
 
-    def routes(self, access: TeachingAccess) -> list[web.RouteDef]:
+    def routes(self) -> list[Route]:
         return [
-            access.post("/teach", self._teach),
-            access.post("/teach/boxes", self._boxes),
-            access.get("/teach/classes", self._classes),
-            access.post("/teach/rename", self._rename),
-            access.post("/teach/forget", self._forget),
-            access.post("/teach/undo", self._undo),
+            Route("POST", "/teach", self._teach),
+            Route("POST", "/teach/boxes", self._boxes),
+            Route("GET", "/teach/classes", self._classes),
+            Route("POST", "/teach/rename", self._rename),
+            Route("POST", "/teach/forget", self._forget),
+            Route("POST", "/teach/undo", self._undo),
         ]
 
     def close(self) -> None:

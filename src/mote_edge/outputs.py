@@ -109,7 +109,6 @@ def _saved(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
 def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
     if settings.http:
         from mote_edge.runtime.stream.teaching.review import Review
-        from mote_edge.runtime.web.access import TeachingAccess
         from mote_edge.runtime.web.asking import Asking
         from mote_edge.runtime.web.counts import ItemMetrics, count_routes
         from mote_edge.runtime.web.metrics import Metrics
@@ -125,17 +124,17 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
         yield (review := Review(shared.model, on=settings.teach))
         yield (pictures := Pictures(shared, review))
         yield (teaching := Teaching(shared, pictures))
-        access = TeachingAccess(Secret(settings.bundle) if settings.teach else None)
+        secret = Secret(settings.bundle) if settings.teach else None
         page = Page(shared, teach=settings.teach)
         routes = [
             *status_routes(shared, metrics),
             *count_routes(shared),
             *asking.routes(),
-            *pictures.routes(access),
-            *teaching.routes(access),
+            *pictures.routes(),
+            *teaching.routes(),
             *page.routes(),
         ]
-        yield WebServer(*settings.http, routes, settings.http_host)
+        yield WebServer(*settings.http, routes, settings.http_host, secret)
 
 
 def _network(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
