@@ -73,7 +73,7 @@ class Passes:
         model, entries = graphs["full"]["function"].finish(weights_file), {}
         main_id = _digest(model)
         for name, forms in graphs.items():
-            entry: Json = {"size": passes[name].backbone.preprocessing.size}
+            entry: Json = {"size": passes[name].backbone.preprocessing.size, "int8": None}
             entry["outputs"] = {output: output for output in forms["function"].output_names}
             for key, graph in forms.items():
                 if (name, key) != ("full", "function"):
@@ -94,7 +94,7 @@ class Passes:
                 "id": main_id,
                 "input": INPUT,
                 "outputs": full["outputs"],
-                "int8": full.get("int8"),
+                "int8": full["int8"],
             },
             "passes": entries,
             "object_recipe": RECIPE,

@@ -17,7 +17,7 @@ from mote_edge.runtime.classes.catalogue import (
     Task,
     classes_of,
     with_experts,
-    with_object_files,
+    with_head_files,
 )
 from mote_edge.runtime.classes.row_files import write_rows
 from mote_edge.runtime.encoder.backends.onnx_runtime import CPU, OnnxRuntimeRunner
@@ -104,7 +104,7 @@ def _check(staged: Bundle, earlier: Collection[str]) -> float:
         with closing(OnnxRuntimeRunner(graph, RunnerOptions(usable_cores()), {CPU: {}})) as runner:
             return self_test(runner, graph, f"the new {graph.precision} graph, which was not saved,")
 
-    for name, entry in staged.manifest["passes"].items():
+    for name, entry in staged.passes.items():
         if entry["function"] not in earlier:
             error_of(staged.for_pass(name))
     return error_of(staged)
@@ -139,14 +139,18 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
     files = {
         known.id: staging.add_arrays("objects", replace(arrays, hashes=frozenset()).to_arrays())
         for known, _ in classes_of(tasks)
-        if (arrays := known.objects and ObjectArrays.from_arrays(model.arrays(known.objects)))
+        if (arrays := "find" in known.heads and ObjectArrays.from_arrays(model.arrays(known.heads["find"])))
     }
     return {
         **content,
         "rule": asdict(model.recipe.rule),
         "head": None if head is None else staging.add_arrays("head", {"head": head}),
         "tasks": [
-            asdict(replace(with_object_files(task, files), adapter=digests.get(task.id), shared_adapter=None))
+            asdict(
+                replace(
+                    with_head_files(task, "find", files), adapter=digests.get(task.id), shared_adapter=None
+                )
+            )
             for task in written
         ],
     }

@@ -147,7 +147,7 @@ def test_a_model_learns_changes_and_ships_them(backbone):
 
     def blue():
         return next(
-            each["objects"]
+            each["heads"]["find"]
             for each in manifest(Path("mote-model"))["tasks"][1]["classes"]
             if each["name"] == "blue"
         )

@@ -70,6 +70,6 @@ def _describe_task(model: Model, task: Task) -> TaskInfo:
     looks, classes = model.statistics([task]), []
     for known in task.classes:
         counts = looks.counts[looks.class_ids == known.id].tolist()
-        rest = known.background, known.former_names, known.objects is not None
+        rest = known.background, known.former_names, "find" in known.heads
         classes.append(ClassInfo(known.id, known.name, sum(counts), len(counts), *rest))
     return TaskInfo(task.name, task.adapter is not None, tuple(classes))

@@ -26,7 +26,7 @@ class Change:
     @classmethod
     def from_json(cls, entry: Json) -> Change:
         tasks = tuple(map(Task.from_json, entry["tasks"]))
-        return cls(entry["action"], tasks, entry["new_name"], entry.get("photos", {}))
+        return cls(entry["action"], tasks, entry["new_name"], entry["photos"])
 
     def only(self, class_ids: Sequence[int]) -> Change:
         tasks = only(self.tasks, class_ids)

@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
@@ -25,26 +24,26 @@ from mote_edge.runtime.classes.catalogue import (
     Tasks,
     check_class_count,
     classes_of,
+    head_files,
     ids_of,
-    object_files,
     only,
     overlay,
-    with_object_files,
+    with_head_files,
 )
 from mote_edge.runtime.classes.clusters import by_class
 from mote_edge.runtime.classes.row_files import read_rows, write_rows
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.package.manifest import MANIFEST, Format, read_manifest, sha256_of
+from mote_edge.runtime.package.migrations.manifests import VERSION, model_arrays, present_model
 from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.package.staging import Staging
-from mote_edge.runtime.system.arrays import read_arrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Floats, Json
 
 MODEL = Format(
     noun="model",
-    version=4,
+    version=VERSION,
     if_missing="Make one with `mote-edge train add IMAGES`, or name its folder with --model.",
     if_damaged="Restore it from a copy, or train a new one in another folder.",
 )
@@ -91,8 +90,9 @@ class Model:
 
     @classmethod
     def _read(cls, folder: Path) -> Model:
-        manifest = read_manifest(folder, MODEL)
+        stored = read_manifest(folder, MODEL)
         with MODEL.parsing(folder):
+            manifest = present_model(stored)
             return cls(
                 folder=folder,
                 backbone=BackboneSpec.from_json(manifest["backbone"]),
@@ -102,10 +102,10 @@ class Model:
                 next_task_id=manifest["next_task_id"],
                 next_class_id=manifest["next_class_id"],
                 backbone_file=manifest["backbone_file"],
-                head=manifest.get("head"),
-                history=tuple(map(Change.from_json, manifest.get("history", ()))),
+                head=manifest["head"],
+                history=tuple(map(Change.from_json, manifest["history"])),
                 files=manifest["files"],
-                precision=manifest.get("precision", "fp32"),
+                precision=manifest["precision"],
             )
 
     def with_preset(self, name: str) -> Model:
@@ -142,7 +142,7 @@ class Model:
         return self.tasks[0].shared_adapter if self.tasks else None
 
     def arrays(self, file: str) -> Arrays:
-        return _read(self.folder / file)
+        return model_arrays(self.folder / file)
 
     def _adapter(self, file: str) -> Adapters:
         return Adapters(**self.arrays(file))
@@ -168,7 +168,7 @@ class Model:
         from mote_edge.models.alignment import extend_head  # which needs torch
 
         head, done = None, 0
-        if self.head and (stored := self.head.get("sources")) and stored == _sources(tasks[: len(stored)]):
+        if self.head and (stored := self.head["sources"]) and stored == _sources(tasks[: len(stored)]):
             head, done = self.arrays(self.head["file"])["head"], len(stored)
         for count in range(done + 1, len(tasks) + 1):
             so_far = classes.rows(slice(len(classes_of(tasks[:count]))))
@@ -235,9 +235,11 @@ class Model:
 
     def objects(self, known: KnownClass) -> ObjectArrays | None:
         """Give the arrays by which a class is found, if it has any that this release can use."""
+        if "find" not in known.heads:
+            return None
         with MODEL.parsing(self.folder):
-            arrays = ObjectArrays.from_arrays(self.arrays(known.objects)) if known.objects else None
-        return arrays if arrays and arrays.fits(self.backbone.sha256) else None
+            arrays = ObjectArrays.from_arrays(self.arrays(known.heads["find"]))
+        return arrays if arrays.fits(self.backbone.sha256) else None
 
     def _with_objects(self, task: Task, objects: Mapping[str, ObjectArrays] | None, staging: Staging) -> Task:
         files = {}
@@ -245,7 +247,7 @@ class Model:
             if objects and known.name in objects:
                 joined = ObjectArrays.join([*filter(None, [self.objects(known)]), objects[known.name]])
                 files[known.id] = staging.add_arrays("objects", joined.to_arrays())
-        return with_object_files(task, files)
+        return with_head_files(task, "find", files)
 
     def after(self, change: Change, tasks: Tasks) -> Model:
         """Give the state that a change leads to, not yet committed."""
@@ -256,7 +258,7 @@ class Model:
         model = replace(self, head=self._staged_head(staging))
         needed = {model.backbone_file, model.head["file"] if model.head else None}
         for task in model.remembered:
-            needed.update((task.adapter, task.shared_adapter, *task.statistics, *object_files([task])))
+            needed.update((task.adapter, task.shared_adapter, *task.statistics, *head_files([task])))
         content = {key: value for key, value in asdict(model).items() if key not in ("folder", "files")}
         content["recipe"] = model.recipe.to_json()
         kept = {file: entry for file, entry in self.files.items() if file in needed}
@@ -270,11 +272,11 @@ class Model:
     def _staged_head(self, staging: Staging) -> Json | None:
         if self.recipe.rows.alignment_epochs is None or not self.tasks:
             return None
-        if self.head and self.head.get("sources") == _sources(self.tasks):
+        if self.head and self.head["sources"] == _sources(self.tasks):
             return self.head
 
         def read(file: str) -> Arrays:
-            return _read((staging.path if (staging.path / file).exists() else self.folder) / file)
+            return model_arrays((staging.path if (staging.path / file).exists() else self.folder) / file)
 
         head = self._aligned_head(self.tasks, by_class(read_rows(self.tasks, read)))
         return {"file": staging.add_arrays("head", {"head": head}), "sources": _sources(self.tasks)}
@@ -282,11 +284,6 @@ class Model:
 
 def _stage_adapter(staging: Staging, adapter: Adapters | None) -> str | None:
     return None if adapter is None else staging.add_arrays("adapter", adapter._asdict())
-
-
-def _read(path: Path) -> Arrays:
-    """Up to version 3, a model's files were safetensors."""
-    return read_arrays(path) if path.suffix == ".npz" else safetensors.numpy.load_file(path)
 
 
 def _sources(tasks: Sequence[Task]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,21 +25,20 @@ class KnownClass:
     """It stands for "nothing here": the empty belt, a hand."""
     former_names: tuple[str, ...] = ()
     """What it was called before `train rename`, oldest first."""
-    batches: tuple[str, ...] = ()
-    """The ids of the batches of photos, taught on devices, that `train merge` has folded into its rows."""
-    objects: str | None = None
-    """The file of the arrays by which it is found in a scene, if it was taught so."""
+    lessons: tuple[str, ...] = ()
+    """The ids of the lessons, taught on devices, that `train merge` has folded into its statistics."""
+    heads: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """By a head's name, such as "find": the file of what that head keeps of the class."""
 
     @classmethod
     def from_json(cls, entry: Json) -> KnownClass:
-        former = tuple(entry.get("former_names", ()))
         return cls(
             entry["id"],
             entry["name"],
-            entry.get("background", False),
-            former,
-            tuple(entry.get("batches", ())),
-            entry.get("objects"),
+            entry["background"],
+            tuple(entry["former_names"]),
+            tuple(entry["lessons"]),
+            dict(entry["heads"]),
         )
 
 
@@ -58,14 +57,8 @@ class Task:
     @classmethod
     def from_json(cls, entry: Json) -> Task:
         classes = tuple(map(KnownClass.from_json, entry["classes"]))
-        files = entry["statistics"]
-        if len(files) != len(classes):  # earlier versions named each file once
-            groups = sorted({known.id // CLASSES_A_FILE for known in classes})
-            of_group = dict(zip(groups, files * len(groups) if len(files) == 1 else files, strict=True))
-            files = [of_group[known.id // CLASSES_A_FILE] for known in classes]
-        return cls(
-            entry["id"], entry["name"], classes, entry["adapter"], tuple(files), entry.get("shared_adapter")
-        )
+        files = tuple(file for _, file in zip(classes, entry["statistics"], strict=True))
+        return cls(entry["id"], entry["name"], classes, entry["adapter"], files, entry["shared_adapter"])
 
 
 Tasks = tuple[Task, ...]
@@ -92,12 +85,16 @@ def ids_of(tasks: Sequence[Task]) -> list[int]:
     return [known.id for known, _ in classes_of(tasks)]
 
 
-def object_files(tasks: Sequence[Task]) -> list[str]:
-    return [known.objects for known, _ in classes_of(tasks) if known.objects]
+def head_files(tasks: Sequence[Task]) -> list[str]:
+    return [file for known, _ in classes_of(tasks) for file in known.heads.values()]
 
 
-def with_object_files(task: Task, files: Mapping[int, str]) -> Task:
-    classes = (replace(known, objects=files.get(known.id, known.objects)) for known in task.classes)
+def with_head_files(task: Task, head: str, files: Mapping[int, str]) -> Task:
+    """Give some of a task's classes, by id, a new file for one head."""
+    classes = (
+        replace(known, heads={**known.heads, head: files[known.id]}) if known.id in files else known
+        for known in task.classes
+    )
     return replace(task, classes=tuple(classes))
 
 

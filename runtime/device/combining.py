@@ -103,7 +103,9 @@ class Combined:
 
     def finds(self, name: str) -> bool:
         """Tell whether a class was taught to be found."""
-        return name in self.object_batches or bool((known := self.bundle_class(name)) and known.objects)
+        return name in self.object_batches or bool(
+            (known := self.bundle_class(name)) and "find" in known.heads
+        )
 
     def usable(self, name: str) -> list[Batch]:
         return sorted(
@@ -188,7 +190,7 @@ class Combined:
         }
 
     def _merged(self, name: str) -> tuple[str, ...]:
-        return known.batches if (known := self.bundle_class(name)) else ()
+        return known.lessons if (known := self.bundle_class(name)) else ()
 
     def _tasks(self) -> Tasks:
         """A task stays when all its classes are forgotten, as its expert keeps its place in the graph."""

@@ -25,12 +25,12 @@ class ObjectClasses:
         classes, stale, used = {}, [], dict[str, ObjectArrays]()
         for name in combined.classes:
             own, parts = combined.bundle_class(name), dict[str, ObjectArrays]()
-            if own and own.objects:
+            if own and (file := own.heads.get("find")):
                 with BUNDLE.parsing(bundle.folder):
-                    read = self._read.get(own.objects) or ObjectArrays.from_arrays(bundle.arrays(own.objects))
-                parts[own.objects] = read
+                    read = self._read.get(file) or ObjectArrays.from_arrays(bundle.arrays(file))
+                parts[file] = read
             for batch, arrays in self._taught(combined, name):
-                if not (own and batch.id in own.batches):
+                if not (own and batch.id in own.lessons):
                     parts[str(batch.objects)] = arrays
             used |= parts
             if fitting := [each for each in parts.values() if each.fits(bundle.backbone)]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,15 +19,22 @@ class BundleGraph:
     folder: Path
     precision: str
     expert_kind: str
+    routed: bool
+    """Whether its experts are a pass of their own, which a picture takes only when it needs one."""
+    backbone: str
+    """The SHA-256 of the weights that it was made from."""
+    weights_file: str
     preprocessing: Preprocessing
     graph: Path
     """Its name holds its hash, and it names its weights' files by theirs."""
+    full_pass_id: str
     input_name: str
     output_names: dict[str, str]
     """What the graph gives, each with the graph's own name for it."""
     probe_files: tuple[str, str]
     """The self-test's pictures, and the features that they must give."""
-    manifest: Json = field(default_factory=dict, repr=False, compare=False)
+    passes: dict[str, Json]
+    """The manifest's entry for each pass but the full one: "small", "experts", "dense" and "close"."""
     function: str | None = None
     """The function of the graph's file that is to be run. None is the graph itself."""
     int8_function: str | None = None
@@ -37,21 +44,16 @@ class BundleGraph:
     may_be_mapped: bool = True
     """False where others may overwrite its files, which must then be read into memory."""
 
-    @property
-    def passes(self) -> list[str]:
-        """Those beside the full one: "small", "experts", and for finding "dense" and "close"."""
-        return list(self.manifest.get("passes", ()))
-
     def for_pass(self: _Self, name: str) -> _Self:
         """Give one of `passes` as a graph of its own, which any backend can run."""
-        entry = self.manifest["passes"][name]
+        entry = self.passes[name]
         return replace(
             self,
             preprocessing=replace(self.preprocessing, size=entry["size"]),
             output_names=entry["outputs"],
             probe_files=(entry["probe"]["inputs"], entry["probe"]["outputs"]),
             function=entry["function"],
-            int8_function=entry.get("int8"),
+            int8_function=entry["int8"],
             takes_experts=name == "experts",
         )
 
@@ -62,17 +64,7 @@ class BundleGraph:
     @property
     def graph_id(self) -> str:
         """A hash of what is run, and of its weights."""
-        return self.function or str(self.manifest.get("graph", {}).get("id", self.graph.name))
-
-    @property
-    def routed(self) -> bool:
-        """Whether its experts are a pass of their own, which a picture takes only when it needs one."""
-        return bool(self.manifest.get("routed"))
-
-    @property
-    def backbone(self) -> str:
-        """The SHA-256 of the weights that it was made from."""
-        return str(self.manifest["backbone"]["sha256"])
+        return self.function or self.full_pass_id
 
     def arrays(self, name: str) -> Arrays:
         try:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from mote_edge.runtime.classes.catalogue import Task, object_files
+from mote_edge.runtime.classes.catalogue import Task, head_files
 from mote_edge.runtime.classes.row_files import read_rows
 from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.runtime.encoder.graph import IF_DAMAGED, BundleGraph
@@ -21,13 +21,14 @@ from mote_edge.runtime.package.manifest import (
     consistently,
     read_manifest_alone,
 )
+from mote_edge.runtime.package.migrations.manifests import VERSION, present_bundle
 from mote_edge.runtime.package.signing import Trust
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Json
 
 BUNDLE = Format(
     noun="bundle",
-    version=4,
+    version=VERSION,
     if_missing="Make one with `mote-edge teach` or `export build`, or name its folder with --bundle.",
     if_damaged=IF_DAMAGED,
 )
@@ -41,7 +42,11 @@ class Bundle(BundleGraph):
     id: str
     rule: Rule
     tasks: tuple[Task, ...]
-    head_file: str | None = None
+    head_file: str | None
+    exported_as: str
+    """The `--precision` that gives such a bundle again."""
+    manifest: Json = field(repr=False, compare=False)
+    """As stored, in any version: what the id, the signature and updates are of."""
 
     @classmethod
     def open(cls, folder: Path, trust: Trust | None = None) -> Bundle:
@@ -58,24 +63,31 @@ class Bundle(BundleGraph):
 
     @classmethod
     def described(cls, folder: Path, manifest: Json) -> Bundle:
-        """Read a manifest, without a look at the files."""
+        """Read a stored manifest, without opening the files that it lists."""
         with BUNDLE.parsing(folder):
-            graph, probe = manifest["graph"], manifest["probe"]
+            present = present_bundle(manifest)
+            graph, probe = present["graph"], present["probe"]
             bundle = cls(
                 folder=folder,
-                id=manifest["id"][:16],
-                precision=manifest["precision"],
-                expert_kind=manifest["experts"],
-                preprocessing=Preprocessing(**manifest["preprocessing"]),
+                id=present["id"][:16],
+                precision=present["precision"],
+                exported_as="auto" if present["auto_precision"] else present["precision"],
+                expert_kind=present["experts"],
+                routed=present["routed"],
+                backbone=present["backbone"]["sha256"],
+                weights_file=present["backbone"]["file"],
+                preprocessing=Preprocessing(**present["preprocessing"]),
                 graph=folder / graph["file"],
+                full_pass_id=graph["id"],
                 input_name=graph["input"],
                 output_names=graph["outputs"],
-                rule=Rule.from_json(manifest["rule"]),
-                tasks=tuple(map(Task.from_json, manifest["tasks"])),
+                int8_function=graph["int8"],
+                passes=present["passes"],
+                rule=Rule.from_json(present["rule"]),
+                tasks=tuple(map(Task.from_json, present["tasks"])),
                 probe_files=(probe["inputs"], probe["outputs"]),
-                head_file=manifest.get("head"),
+                head_file=present["head"],
                 manifest=manifest,
-                int8_function=graph.get("int8"),
             )
             used = {
                 graph["file"],
@@ -83,7 +95,7 @@ class Bundle(BundleGraph):
                 *(file for name in bundle.passes for file in bundle.for_pass(name).probe_files),
                 *filter(None, [bundle.head_file]),
                 *(name for task in bundle.tasks for name in task.statistics),
-                *object_files(bundle.tasks),
+                *head_files(bundle.tasks),
             }
             if unlisted := used - set(manifest["files"]):
                 raise BUNDLE.damaged(folder, f"{min(unlisted)} has no checksum")
@@ -97,11 +109,6 @@ class Bundle(BundleGraph):
                     )
                     raise BUNDLE.damaged(folder, f"{name} {fault}")
         return bundle
-
-    @property
-    def exported_as(self) -> str:
-        """The `--precision` that gives such a bundle again."""
-        return "auto" if self.manifest.get("auto_precision") else self.precision
 
     def class_statistics(self) -> ClassStatistics:
         head = None if self.head_file is None else self.arrays(self.head_file)["head"]

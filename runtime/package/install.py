@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mote_edge.runtime.classes.catalogue import object_files
+from mote_edge.runtime.classes.catalogue import head_files
 from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.package.bundle import BUNDLE, Bundle, prune, refuse_other_folder
@@ -139,7 +139,7 @@ def _check(bundle: Bundle) -> None:
     with BUNDLE.parsing(bundle.folder.parent):
         for name in classes_by_file(bundle.tasks):
             Statistics.from_arrays(bundle.arrays(name))
-        for name in object_files(bundle.tasks):
+        for name in head_files(bundle.tasks):
             ObjectArrays.from_arrays(bundle.arrays(name))
 
 

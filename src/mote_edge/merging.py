@@ -63,7 +63,7 @@ def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = Non
             )
         classes = [known for known, _ in classes_of(model.tasks)]
         columns, repeated = columns_by_name(classes), 0
-        seen = {key for known in classes for key in known.batches}
+        seen = {key for known in classes for key in known.lessons}
         given: dict[str, _Rows] = {}
         for file in files.values():
             for place, batch in enumerate(file.batches):
@@ -115,14 +115,14 @@ def _with_rows(model: Model, known: KnownClass, stored: Statistics | None, given
         stored, rows if model.recipe.rows.alignment_epochs is None else list(map(_aligned, rows))
     )
     taken = [batch for place, (batch, _) in enumerate(given) if place not in waiting]
-    known = replace(known, batches=tuple(sorted([*known.batches, *(batch.id for batch in taken)])))
+    known = replace(known, lessons=tuple(sorted([*known.lessons, *(batch.id for batch in taken)])))
     return _Class(known, clusters, sum(batch.photos for batch in taken))
 
 
 def _with_objects(learned: _Class, batches: dict[str, ObjectArrays]) -> _Class:
     if not batches:
         return learned
-    known = replace(learned.known, batches=tuple(sorted([*learned.known.batches, *batches])))
+    known = replace(learned.known, lessons=tuple(sorted([*learned.known.lessons, *batches])))
     return learned._replace(known=known, objects=ObjectArrays.join([batches[key] for key in sorted(batches)]))
 
 

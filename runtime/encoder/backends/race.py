@@ -32,8 +32,8 @@ class Result:
     """The winner for a backbone on this machine, kept in the cache. New tasks do not change it."""
 
     def __init__(self, bundle: BundleGraph, options: RunnerOptions, versions: str) -> None:
-        weights = bundle.manifest["backbone"]["file"]
-        self._key = key_of(f"{weights} {bundle.expert_kind} {options.threads} {processor()} {versions}")
+        graph = f"{bundle.weights_file} {bundle.expert_kind}"
+        self._key = key_of(f"{graph} {options.threads} {processor()} {versions}")
 
     def recall(self) -> str | None:
         found = EngineCache().load(self._key, WINNER)

@@ -1,0 +1,1 @@
+"""Reading what earlier releases stored. No code outside this folder knows of an earlier version."""
