@@ -160,7 +160,7 @@ def test_settings_that_are_wrong(cli, tmp_path, text, phrases):
 def test_an_outputs_missing_extra_is_named_and_the_base_needs_none(bundle, tmp_path, refusing_port):
     video = write_video(tmp_path / "a.mp4", ["red"])
     bare = (
-        *without("paho", "aiohttp", "prometheus_client", "pyModbusTCP", "urllib3"),
+        *without("paho", "aiohttp", "prometheus_client", "pyModbusTCP", "httpx2"),
         "stream",
         "--source",
         video,

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from mote_edge.runtime.integrations import backoff, state
+from mote_edge.runtime.integrations import backoff, http_client, state
 from mote_edge.runtime.integrations.webhook import TOKEN
 from mote_edge.runtime.system.events import event
 from tests.miniatures import write_video
@@ -106,6 +106,17 @@ def test_a_full_disk_holds_up_no_delivery(run, receiver, tmp_path, monkeypatch):
     monkeypatch.setattr(state.SavedState, "_save", full)
     run(webhook=receiver.url, state=tmp_path).shared.report(event("test"))
     eventually(lambda: [each.get("cause") for each in receiver.taken] == [None, "database or disk is full"])
+
+
+def test_a_fault_names_its_cause_and_no_part_of_the_address(refusing_port, silent_port, monkeypatch):
+    monkeypatch.setattr(http_client, "TIMEOUT_S", 0.2)
+    causes = {
+        f"http://127.0.0.1:{refusing_port}": "cannot reach it: Connection refused",
+        f"http://127.0.0.1:{silent_port}": "did not answer within 0.2 s",
+    }
+    for address, cause in causes.items():
+        with pytest.raises(http_client.RequestError, match=f"{cause}$"):
+            http_client.HttpClient("--webhook", f"{address}/s3cret").request("POST", body="{}")
 
 
 def test_pauses_double_up_to_half_a_minute():

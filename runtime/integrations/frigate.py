@@ -60,7 +60,7 @@ class Frigate(Output):
         self, url: str, ca: Path | None, topic: str, kinds: Sequence[str], broker: Broker, shared: Shared
     ) -> None:
         self._client = HttpClient("--frigate", url, ca)
-        if "Authorization" in self._client.headers:
+        if self._client.has_login:
             raise MoteError(f"--frigate takes no user or password. Set {USERNAME} and {PASSWORD} instead.")
         self.name, self._shared = f"Frigate at {self._client.host}", shared
         self._kinds = {kind.strip().lower() for listed in kinds for kind in listed.split(",")} - {""}
@@ -156,7 +156,7 @@ class Frigate(Output):
             if free:
                 score = min(answer.confidence, 1.0)
                 fields = {"subLabel": answer.label[:_LONGEST_SUB_LABEL], "subLabelScore": score}
-                self._request("POST", f"{path}/sub_label", json.dumps(fields).encode())
+                self._request("POST", f"{path}/sub_label", json.dumps(fields))
             tracked.best = answer.confidence
         source = f"frigate/{tracked.camera}"
         self._shared.sent.append(SentPicture(source, time.time(), picture, bundle, answer))
@@ -175,7 +175,7 @@ class Frigate(Output):
             reply = self._request("GET", f"{path}/thumbnail.jpg")
         return shrink(decode_image(reply.body, Path("snapshot")), _SHORT_SIDE).view(Whole)
 
-    def _request(self, method: str, path: str, body: bytes | None = None) -> Reply:
+    def _request(self, method: str, path: str, body: str | None = None) -> Reply:
         reply = self._client.request(method, path, body)
         if reply.status == 401:
             self._log_in()
@@ -191,11 +191,11 @@ class Frigate(Output):
         if not (user := os.environ.get(USERNAME)):
             raise RequestError(f"it asks for a login. Set {USERNAME} and {PASSWORD}.")
         login = json.dumps({"user": user, "password": os.environ.get(PASSWORD, "")})
-        reply = self._client.request("POST", "/api/login", login.encode())
+        reply = self._client.request("POST", "/api/login", login)
         if reply.status != 200 or "Set-Cookie" not in reply.headers:
             raise RequestError(
                 f"it refused the login with status {reply.status}. Check {USERNAME} and {PASSWORD}."
             )
         self._client.headers["Cookie"] = "; ".join(
-            cookie.partition(";")[0] for cookie in reply.headers.getlist("Set-Cookie")
+            cookie.partition(";")[0] for cookie in reply.headers.get_list("Set-Cookie")
         )

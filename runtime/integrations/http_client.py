@@ -1,17 +1,13 @@
 """Requests to another program's server, whose address may be a secret."""
 
-import base64
 import ssl
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
-import urllib3
-from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError, SSLError
-from urllib3.exceptions import TimeoutError as TimedOutError
+import httpx2
 
-from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.errors import MoteError, first_cause
 
 TIMEOUT_S = 10.0
 _LARGEST_REPLY = 32 << 20
@@ -19,7 +15,7 @@ _LARGEST_REPLY = 32 << 20
 
 class Reply(NamedTuple):
     status: int
-    headers: urllib3.HTTPHeaderDict
+    headers: httpx2.Headers
     body: bytes
 
 
@@ -28,51 +24,39 @@ class RequestError(Exception):
 
 
 class HttpClient:
-    """Follows no redirect, so that a login goes only where it was meant to."""
+    """Uses no proxy and follows no redirect, so that a login goes only where it was meant to."""
 
     def __init__(self, flag: str, url: str, pinned: Path | None = None) -> None:
         """With `pinned`, a certificate that this file holds or signed is accepted under any name."""
-        address = None
-        with suppress(LocationParseError):
-            address = urllib3.util.parse_url(url.strip())
-        if not (address and address.scheme in ("http", "https") and address.host):
+        address = httpx2.URL()
+        with suppress(httpx2.InvalidURL, UnicodeError):
+            address = httpx2.URL(url.strip())
+        if not (address.scheme in ("http", "https") and address.raw_host and (address.port or 0) < 1 << 16):
             raise MoteError(f"{flag} must be an address that begins with http:// or https://.")
         if pinned and address.scheme != "https":
             raise MoteError(f"{flag}-ca is for TLS. Begin {flag} with https://.")
-        self.host, self._url = address.netloc, address._replace(auth=None).url
-        self.headers = {"User-Agent": "mote-edge"}
-        if address.auth:
-            self.headers["Authorization"] = (
-                f"Basic {base64.b64encode(unquote(address.auth).encode()).decode()}"
-            )
-        self._pool = (
-            urllib3.PoolManager(ssl_context=_pinning(flag, pinned), assert_hostname=False)
-            if pinned
-            else urllib3.PoolManager()
-        )
+        self.host, self._url = address.netloc.decode(), str(address)
+        self.has_login = bool(address.userinfo)
+        self.headers = {"User-Agent": "mote-edge", "Content-Type": "application/json", "Connection": "close"}
+        tls = _pinning(flag, pinned) if pinned else ssl.create_default_context()
+        self._client = httpx2.Client(verify=tls, timeout=TIMEOUT_S, trust_env=False)
 
-    def request(self, method: str, path: str = "", body: bytes | None = None, **headers: str) -> Reply:
+    def request(self, method: str, path: str = "", body: str | None = None) -> Reply:
         """A body is JSON."""
         url = self._url.rstrip("/") + path if path else self._url
-        headers = {**self.headers, **({"Content-Type": "application/json"} if body else {}), **headers}
+        # A token takes the place of a login in the address.
+        login = httpx2.Auth() if "Authorization" in self.headers else None
         try:
-            reply = self._pool.request(
-                method, url, body, headers=headers, timeout=TIMEOUT_S, retries=False, preload_content=False
-            )
-            try:
-                return Reply(reply.status, reply.headers, reply.read(_LARGEST_REPLY))
-            finally:
-                reply.close()
-                reply.release_conn()
-        except NewConnectionError as error:
-            cause = getattr(error.__cause__, "strerror", None)
-            raise RequestError(f"cannot reach it: {cause or 'no connection'}") from None
-        except TimedOutError:
+            with self._client.stream(method, url, content=body, headers=self.headers, auth=login) as reply:
+                return Reply(reply.status_code, reply.headers, next(reply.iter_bytes(_LARGEST_REPLY), b""))
+        except httpx2.TimeoutException:
             raise RequestError(f"it did not answer within {TIMEOUT_S:g} s") from None
-        except SSLError as error:
-            cause = getattr(error.args[0], "verify_message", None)
-            raise RequestError(f"its certificate is refused: {cause}" if cause else "TLS failed") from None
-        except (HTTPError, OSError):
+        except (httpx2.ConnectError, UnicodeError) as error:
+            cause = first_cause(error)
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise RequestError(f"its certificate is refused: {cause.verify_message}") from None
+            raise RequestError(f"cannot reach it: {getattr(cause, 'strerror', 'no such host')}") from None
+        except httpx2.HTTPError:
             raise RequestError("it broke the connection") from None
 
 

@@ -77,7 +77,7 @@ class Webhook(Output):
 
     def _post(self, body: str) -> tuple[int, str | None]:
         try:
-            status = self._client.request("POST", body=body.encode()).status
+            status = self._client.request("POST", body=body).status
         except RequestError as error:
             return 0, str(error)
         return status, None if 200 <= status < 300 else f"it answered with status {status}"

@@ -11,3 +11,9 @@ class UnreadableImageError(MoteError):
 
 class DamagedError(MoteError):
     """A folder that is not whole, which a copy that is still under way may mend."""
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """Give the error that a library wrapped in its own."""
+    inner = error.__cause__ or error.__context__
+    return error if inner is None or isinstance(error, OSError) else first_cause(inner)

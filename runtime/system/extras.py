@@ -15,7 +15,7 @@ _MODULES = {
     "mqtt": ("paho",),
     "http": ("aiohttp", "prometheus_client"),
     "modbus": ("pyModbusTCP",),
-    "webhook": ("urllib3",),
+    "webhook": ("httpx2",),
 }
 
 
