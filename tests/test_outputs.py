@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mote_edge import read_image
+from mote_edge import MoteError, read_image
 from mote_edge.runtime.integrations.lines import Csv, Lines
 from mote_edge.runtime.integrations.unknown import UnknownFrames
 from mote_edge.runtime.integrations.video import AnnotatedVideo
@@ -93,13 +93,11 @@ def test_a_file_that_is_taken_away_is_begun_again(tmp_path, take):
     assert [[row["label"] for row in each] for each in rows] == [["red"], ["blue"]]
 
 
-def test_a_csv_file_of_the_first_release_keeps_its_columns(tmp_path):
-    header = "time,event,source,frame,file,bundle,label,state,class_id,confidence,task,output,cause\r\n"
-    (tmp_path / "a.csv").write_bytes(header.encode("utf-8-sig"))
-    with closing(Csv(tmp_path / "a.csv", events_only=False, live=False)) as output:
-        output.write(labelled("red"))
-    (row,) = rows_of(tmp_path / "a.csv")
-    assert (len(row), row["label"]) == (13, "red")
+def test_a_csv_file_with_fewer_columns_is_refused_and_kept(tmp_path):
+    (tmp_path / "a.csv").write_text(earlier := "time,event,source,frame\n1,,0,0\n")
+    with pytest.raises(MoteError, match="another file"):
+        Csv(tmp_path / "a.csv", events_only=False, live=False)
+    assert (tmp_path / "a.csv").read_text() == earlier
 
 
 def test_an_output_never_spoils_a_users_file(cli, bundle, tmp_path):

@@ -254,10 +254,6 @@ def test_the_records_events_and_routes_of_a_stream(live, expertless):
     assert json.loads(asked(f"current?source={camera.url}"))["source"] == camera.url
     asked("current?source=absent", 404)
     check(json.loads(asked("current?source=")), "current")
-    (status,) = json.loads(asked("page/status"))
-    check(status, "page-status", "current", "answer")
-    check(status["frame"], "answer", "ranking")
-    assert get(f"{stream.page}page/picture?source={camera.url}")[1].startswith(b"\xff\xd8")
     check(json.loads(asked("healthz")), "healthz")
     assert "<title" in asked("")
     with closing(HTTPConnection(urlsplit(stream.page).netloc)) as connection:

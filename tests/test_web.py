@@ -6,19 +6,17 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from mote_edge.runtime.data.images import decode_image
 from mote_edge.runtime.stream.loop import StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feed
-from mote_edge.runtime.stream.sources.region import Box, Regions, Roi
+from mote_edge.runtime.stream.sources.region import Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.web import page as pages
 from mote_edge.runtime.web.metrics import Metrics
@@ -93,7 +91,7 @@ def test_a_till_and_a_monitor_follow_a_camera_through_its_loss(start, camera, tm
     eventually(lambda: get(f"{page}healthz")[0] == 503)
     assert [each["ok"] for each in ask(f"{page}healthz")[1]["sources"]] == [False, True]
     lost = ask(f"{page}current")[1]
-    assert (lost["state"], lost["label"], lost["age"], get(f"{page}page/picture")[0]) == (
+    assert (lost["state"], lost["label"], lost["age"], get(f"{page}page/frame")[0]) == (
         "lost",
         None,
         None,
@@ -231,7 +229,7 @@ def test_the_cause_of_a_loss_is_the_latest(run, camera):
     camera.plugged = False
     (lost,) = eventually(lambda: stream.seen.of("source_lost"))
     assert lost["reason"] == "stopped"
-    eventually(lambda: "cannot be opened" in ask(f"{stream.page}page/status")[1][0]["cause"])
+    eventually(lambda: "cannot be opened" in ask(f"{stream.page}page/state")[1]["views"][0]["cause"])
     assert "cannot be opened" in ask(f"{stream.page}healthz")[1]["sources"][0]["cause"]
     assert stream.seen.of("source_lost") == [lost]
 
@@ -262,13 +260,6 @@ def test_idle_connections_give_way_to_new_ones(server):
         assert b" 200 " in idle[-1].recv(100)
 
 
-def test_the_picture_has_the_regions_outline_unless_the_page_draws_it(server):
-    server.write(labelled(roi=Box(8, 8, 48, 38)))
-    replies = (get(f"{server.page}page/{route}")[1] for route in ("picture?source=camera", "frame"))
-    outlined, plain = (decode_image(each, Path("reply"))[8, 28, 1] for each in replies)
-    assert outlined > 150 > plain
-
-
 def test_a_crowd_of_pages_is_told_to_rest(server):
     def rest(_):
         return json.loads(get(f"{server.page}page/state")[1])["rest"]
@@ -283,5 +274,5 @@ def test_pages_share_a_picture(server, monkeypatch):
     monkeypatch.setattr(pages, "_draw", lambda frame: drawn.append(frame) or (b"picture", 60))
     for index in range(5):
         server.write(labelled(index=index))
-        assert get(f"{server.page}page/picture") == (200, b"picture")
+        assert get(f"{server.page}page/frame") == (200, b"picture")
     assert len(drawn) == 1

@@ -16,7 +16,7 @@ _GREEN, _WHITE = (80, 220, 80), (255, 255, 255)
 
 def preview(frame: Frame, longest_side: int | None = None) -> Picture:
     """Copy a frame, no larger than `longest_side`, and outline its region."""
-    picture = _copy(frame, longest_side)
+    picture = scaled(frame, longest_side)
     if frame.roi:
         _outline(picture, frame, frame.roi)
     return picture
@@ -28,7 +28,7 @@ def annotated(labelled: Labelled, longest_side: int | None = None) -> Picture:
         _caption(picture, describe_answer(labelled), max(1, picture.shape[1] / 640))
         _draw_objects(picture, labelled, labelled.frame.roi, labelled.objects)
         return picture
-    picture = _copy(labelled.frame, longest_side)
+    picture = scaled(labelled.frame, longest_side)
     for region in labelled.regions:
         inside = _outline(picture, labelled.frame, region.box).cut(picture)
         if inside.size:
@@ -49,7 +49,7 @@ def _draw_objects(picture: Picture, labelled: Labelled, view: Box | None, object
         draw_box(picture, np.multiply(each.box, scale), text, GREEN if each.label else ORANGE)
 
 
-def _copy(frame: Frame, longest_side: int | None) -> Picture:
+def scaled(frame: Frame, longest_side: int | None) -> Picture:
     height, width = frame.picture.shape[:2]
     scale = min(1, longest_side / max(height, width)) if longest_side else 1
     size = max(1, round(width * scale)), max(1, round(height * scale))
@@ -59,9 +59,9 @@ def _copy(frame: Frame, longest_side: int | None) -> Picture:
 def _outline(picture: Picture, frame: Frame, box: Box) -> Box:
     """Draw a frame's box on its smaller copy, and give where it went."""
     scale = picture.shape[1] / frame.picture.shape[1]
-    left, top, right, bottom = scaled = Box(*(round(edge * scale) for edge in box))
+    left, top, right, bottom = moved = Box(*(round(edge * scale) for edge in box))
     cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _GREEN, max(2, picture.shape[1] // 400))
-    return scaled
+    return moved
 
 
 def _caption(picture: Picture, text: str, scale: float) -> None:

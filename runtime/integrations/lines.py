@@ -118,22 +118,17 @@ class Lines(Output):
 
 
 class Csv(Lines):
-    """A file from an earlier release keeps its fewer columns."""
+    header = ",".join(_COLUMNS) + "\r\n"
 
     def __init__(self, path: Path, *, events_only: bool, live: bool) -> None:
-        self._columns: tuple[str, ...] = _COLUMNS
         if path.is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as earlier:
-                first = earlier.readline(1000).rstrip()
-            if not ",".join(_COLUMNS).startswith(first):
-                raise MoteError(f"{path} has other columns than a stream adds. Give --csv another file.")
-            if "cause" in first:
-                self._columns = _COLUMNS[: first.count(",") + 1]
-        self.header = ",".join(self._columns) + "\r\n"
+                if earlier.readline(1000).rstrip() not in ("", self.header.rstrip()):
+                    raise MoteError(f"{path} has other columns than a stream adds. Give --csv another file.")
         super().__init__(path, events_only=events_only, live=live)
 
     def _line(self, record: dict[str, Any]) -> str:
         line = io.StringIO()
         record = record | {"objects": json.dumps(record["objects"])} if "objects" in record else record
-        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in self._columns)
+        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in _COLUMNS)
         return line.getvalue()

@@ -81,31 +81,26 @@ class Board:
                 current |= {**answer_fields(labelled.steady), "age": now - latest.steady_since}
         return current
 
-    def status(self) -> dict[str, Any]:
-        """The steady answer, and the last frame's."""
-        return self._status(self._fresh())
-
     def card(self) -> dict[str, Any]:
         """All that the live page shows."""
         latest = self._shown()
+        labelled = latest.labelled
+        frame = labelled and {
+            **labelled.answer(),
+            "fps": self._rate.per_second,
+            "ms": 1000 * labelled.seconds,
+        }
         return {
-            **self._status(latest),
+            **self._current(latest),
+            "cause": latest.cause,
+            "dropped": self.feed.dropped,
+            "frame": frame,
             "view": self.view.name,
             "ended": self.feed.ended,
             "hung": self._hung(latest),
             "picture": latest.frame and latest.frame.time,
-            "line": latest.labelled and latest.labelled.line,
+            "line": labelled and labelled.line,
         }
-
-    def _status(self, latest: _Latest) -> dict[str, Any]:
-        labelled = latest.labelled
-        frame = labelled and {
-            **labelled.answer(),
-            "index": labelled.frame.index,
-            "fps": self._rate.per_second,
-            "ms": 1000 * labelled.seconds,
-        }
-        return {**self._current(latest), "cause": latest.cause, "dropped": self.feed.dropped, "frame": frame}
 
     def _hung(self, latest: _Latest) -> float | None:
         """Give the seconds since the last new picture, once they are too many, though it is not yet lost."""

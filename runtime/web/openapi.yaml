@@ -238,30 +238,6 @@ paths:
       responses:
         "200": { description: The file, content: { text/css: {}, text/javascript: {}, text/html: {} } }
         "404": *error
-  /page/status:
-    get:
-      summary: Every region's steady answer, and its last frame's
-      responses:
-        "200":
-          description: One for each region, in order
-          content:
-            application/json:
-              schema:
-                type: array
-                items:
-                  type: object
-                  required: [source, region, label, state, class_id, confidence, task, bundle, age, frame_age, cause, dropped, frame]
-                  properties:
-                    cause: { type: [string, "null"], description: Why there is no frame }
-                    dropped: { type: integer, description: Frames that gave way to a newer one }
-                    frame: { type: [object, "null"], required: [label, state, confidence, top, experts, index, fps, ms] }
-  /page/picture:
-    get:
-      summary: A recent frame of up to 800 pixels a side, with its region outlined
-      parameters: *view
-      responses:
-        "200": { description: The frame, content: { image/jpeg: {} } }
-        "404": *error
   /page/state:
     get:
       summary: For the live page alone. It may change.

@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from dataclasses import replace
-from functools import partial
 from http import HTTPStatus
 from importlib import resources
 from typing import Any
@@ -12,7 +10,7 @@ import cv2
 from aiohttp import web
 
 from mote_edge.runtime.data.preprocessing import Preprocessing
-from mote_edge.runtime.integrations.drawing import preview
+from mote_edge.runtime.integrations.drawing import scaled
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.views import View
@@ -40,7 +38,7 @@ class Page:
         files = resources.files(__package__).joinpath("static").iterdir()
         self._files = {each.name: each.read_bytes() for each in files if _suffix(each.name) in _TYPES}
         self._next_refresh = 0.0
-        self._pictures: dict[tuple[View, bool], tuple[bytes, float]] = {}
+        self._pictures: dict[View, tuple[bytes, float]] = {}
         self._drawing = asyncio.Lock()
 
     def routes(self) -> list[Route]:
@@ -49,8 +47,7 @@ class Page:
             Route("GET", "/page/files/{file}", self._file),
             Route("GET", "/page/state", self._state),
             Route("GET", "/page/recent", self._recent),
-            Route("GET", "/page/frame", partial(self._picture, outlined=False)),
-            Route("GET", "/page/picture", partial(self._picture, outlined=True)),
+            Route("GET", "/page/frame", self._picture),
         ]
 
     async def _file(self, request: web.Request) -> Reply:
@@ -96,22 +93,18 @@ class Page:
     async def _recent(self, _: web.Request) -> Reply:
         return self._shared.history.pictured(_RECENT)
 
-    async def _picture(self, request: web.Request, *, outlined: bool) -> Reply:
-        """The page draws the region's outline itself. Other programs get it in the picture."""
+    async def _picture(self, request: web.Request) -> Reply:
         view = views_asked(request, self._shared)[0]
-        key = view, outlined
         async with self._drawing:
             if not (frame := self._shared.boards[view].shown):
-                self._pictures.pop(key, None)
+                self._pictures.pop(view, None)
                 raise RefusedError(HTTPStatus.NOT_FOUND, "the source gives no frames")
-            if key not in self._pictures or time.monotonic() > self._pictures[key][1]:
-                data, seconds = await asyncio.to_thread(
-                    _draw, frame if outlined else replace(frame, roi=None)
-                )
+            if view not in self._pictures or time.monotonic() > self._pictures[view][1]:
+                data, seconds = await asyncio.to_thread(_draw, frame)
                 now = time.monotonic()
                 rest = max(_REST * seconds * len(self._shared.views), (self._next_refresh - now) / 2)
-                self._pictures[key] = data, now + rest
-            return self._pictures[key][0]
+                self._pictures[view] = data, now + rest
+            return self._pictures[view][0]
 
 
 def _suffix(name: str) -> str:
@@ -133,5 +126,5 @@ def _geometry(frame: Frame | None, preprocessing: Preprocessing | None) -> dict[
 
 def _draw(frame: Frame) -> tuple[bytes, float]:
     start = time.thread_time()
-    data = cv2.imencode(".jpg", preview(frame, _LONGEST_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    data = cv2.imencode(".jpg", scaled(frame, _LONGEST_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
     return data, time.thread_time() - start

@@ -43,9 +43,6 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
         view = views_asked(request, shared)[0]
         return {**shared.boards[view].current(), **shared.totals.record(view.name)}
 
-    async def statuses(_: web.Request) -> Reply:
-        return [board.status() for board in shared.boards.values()]
-
     async def health(request: web.Request) -> Reply:
         views = views_asked_or_all(request, shared)
         sources = list({view.feed: shared.boards[view].health() for view in views}.values())
@@ -83,7 +80,6 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
 
     return [
         Route("GET", "/current", current),
-        Route("GET", "/page/status", statuses),
         Route("GET", "/healthz", health),
         Route("GET", "/metrics", figures),
         Route("GET", "/classes", classes),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -15,8 +14,6 @@ from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
     from mote_edge.outputs import OutputSettings
-
-log = logging.getLogger(__name__)
 
 _ASKERS = ("http", "mqtt", "modbus")
 _NEEDS = {
@@ -31,8 +28,6 @@ _NEEDS = {
     **dict.fromkeys(("trigger-only", "trigger-timeout", "trigger-delay"), _ASKERS),
 }
 """Each flag that does nothing without one of these others."""
-_TOLERATED = ("save-quota", "mqtt-ca", "mqtt-cert")
-"""The first release let these stand alone, so a settings file that has one must still start."""
 
 
 def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
@@ -107,10 +102,7 @@ def outputs_from(arguments: Namespace) -> OutputSettings:
     for flag, needs in _NEEDS.items():
         if flag in given and given.isdisjoint(needs):
             others = " or ".join(f"--{other}" for other in needs)
-            message = f"--{flag} does nothing without {others}. Give that too, or leave it out."
-            if flag not in _TOLERATED:
-                raise MoteError(message)
-            log.warning("%s", message)
+            raise MoteError(f"--{flag} does nothing without {others}. Give that too, or leave it out.")
     names = (each.name for each in fields(OutputSettings))
     return OutputSettings(
         **{name: getattr(arguments, name) for name in names if name.replace("_", "-") in given}
