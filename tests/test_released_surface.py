@@ -165,14 +165,6 @@ def test_the_commands_of_a_checkout(bundle):
     assert first["previous"] is None
 
 
-def test_a_flag_without_its_output_is_no_error(cli, bundle):
-    photo = write_photo(Path("red.png"), picture("red"))
-    flags = ("--save-quota", 5, "--mqtt-ca", "ca.pem", "--mqtt-cert", "own.pem")
-    result = cli("stream", "--source", photo, "--bundle", bundle, "--json", *flags)
-    assert (result.status, result.records[0]["label"]) == (0, "red")
-    assert "--save-quota does nothing without --save-unknown" in result.err
-
-
 def test_the_json_of_a_device(cli, bundle, expertless):
     def printed(*arguments):
         (record,) = cli(*arguments, "--json").records

@@ -59,7 +59,7 @@ def server(pipeline):
     shared = Shared([feed])
     shared.model.serving = Unchanging(pipeline)
     (board,) = shared.boards.values()
-    metrics = Metrics([board])
+    metrics = Metrics(shared)
     routes = [*status_routes(shared, metrics), *pages.Page(shared).routes()]
     with closing(WebServer("127.0.0.1", 0, routes, ["Till1.local"])) as server:
         yield SimpleNamespace(

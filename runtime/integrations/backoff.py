@@ -4,5 +4,5 @@ FIRST_S, LONGEST_S = 0.5, 30.0
 
 
 def next_pause(pause: float) -> float:
-    """Give zero for the first failure."""
+    """Double the last pause, within the limits. After a first failure, pass zero."""
     return min(max(FIRST_S, 2 * pause), LONGEST_S)

@@ -32,7 +32,7 @@ _MISSING_EXTENSION = (85, 86, 89, 92)
 
 
 class Broker(Output):
-    """Keeps `TOPIC/status`, unless it is a `visitor`. Messages of QoS 1 wait for it, up to a limit."""
+    """The connection. It publishes `online` and `offline` to `TOPIC/status`, unless it is a `visitor`."""
 
     def __init__(
         self, url: str, ca: Path | None = None, certificate: Path | None = None, *, visitor: bool = False
@@ -40,7 +40,7 @@ class Broker(Output):
         secure, host, port, self.topic = _parse(url)
         self.name, self._visitor = url, visitor
         self.connections = 0
-        """When it changes, the broker may have lost what was retained."""
+        """How many there have been. After a new one, retained messages must be sent again."""
         self._away: str | None = None
         self._tried = threading.Event()
         self._subscriptions: list[str] = []
@@ -132,7 +132,7 @@ class Broker(Output):
 
 
 def _send_at_once(_client: Client, _data: Any, connection: Any) -> None:
-    """Or a trigger's answer could wait 40 ms for the broker to acknowledge the message before it."""
+    """Turn Nagle's algorithm off, as it could hold a trigger's answer back for 40 ms."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 

@@ -14,21 +14,14 @@ from mote_edge.runtime.system.types import Picture
 _GREEN, _WHITE = (80, 220, 80), (255, 255, 255)
 
 
-def preview(frame: Frame, longest_side: int | None = None) -> Picture:
-    """Copy a frame, no larger than `longest_side`, and outline its region."""
-    picture = scaled(frame, longest_side)
-    if frame.roi:
-        _outline(picture, frame, frame.roi)
-    return picture
-
-
 def annotated(labelled: Labelled, longest_side: int | None = None) -> Picture:
+    """Copy a frame, no larger than `longest_side`, and draw its regions, answers and boxes."""
+    picture = scaled(labelled.frame, longest_side)
     if not labelled.regions:
-        picture = preview(labelled.frame, longest_side)
+        if labelled.frame.roi:
+            _outline(picture, labelled.frame, labelled.frame.roi)
         _caption(picture, describe_answer(labelled), max(1, picture.shape[1] / 640))
         _draw_objects(picture, labelled, labelled.frame.roi, labelled.objects)
-        return picture
-    picture = scaled(labelled.frame, longest_side)
     for region in labelled.regions:
         inside = _outline(picture, labelled.frame, region.box).cut(picture)
         if inside.size:

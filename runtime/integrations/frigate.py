@@ -29,7 +29,7 @@ USERNAME, PASSWORD = "MOTE_EDGE_FRIGATE_USERNAME", "MOTE_EDGE_FRIGATE_PASSWORD"
 MOST_OBJECTS = 500
 _LONGEST_SUB_LABEL = 100
 _TRIES = 4
-"""For an object that Frigate does not find, as it may tell of one before it has stored it."""
+"""How often an object is asked for. Frigate may announce one before its API knows it."""
 _SHORT_SIDE = 640
 
 
@@ -50,7 +50,7 @@ class _Tracked:
 
 
 class _ObjectError(Exception):
-    """Frigate is there, and fails for this one object."""
+    """Frigate answers, but with an error about this one object."""
 
 
 class Frigate(Output):

@@ -41,7 +41,7 @@ class _Lane:
     request: int = 0
     """The number that the PLC wrote, for its next trigger."""
     answered: int = 0
-    """That of the trigger that was answered."""
+    """The PLC's number for the trigger that was last answered."""
     answers: int = 0
     answer: tuple[int, ...] = _NO_ANSWER
     heartbeat: int = 0

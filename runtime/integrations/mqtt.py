@@ -21,7 +21,7 @@ _LARGEST_TRIGGER = 4096
 
 
 class Mqtt(Output):
-    """Events wait for a broker that is away, up to a limit. Frames are worth sending only now."""
+    """Publishes the stream's output. While the broker is away events are queued, and frames are dropped."""
 
     def __init__(self, broker: Broker, shared: Shared, *, events_only: bool) -> None:
         self.name, self._events_only, self._shared = broker.name, events_only, shared
@@ -62,11 +62,8 @@ class Mqtt(Output):
                 self._retain(f"totals/{view.name}", totals, totals)
         return self._slow.cause
 
-    def _is_new(self, topic: str, made_from: object) -> bool:
-        return self._retained.get(topic) != (self._broker.connections, made_from)
-
     def _retain(self, topic: str, record: Json, made_from: object) -> None:
-        if self._is_new(topic, made_from):
+        if self._retained.get(topic) != (self._broker.connections, made_from):
             self._retained[topic] = self._broker.connections, made_from
             self._client.publish(f"{self._topic}/{topic}", json.dumps(record), retain=True)
 

@@ -17,7 +17,7 @@ from mote_edge.runtime.system.types import Json
 
 MOST_UNSENT = 100_000
 _PAUSE_S = 0.1
-"""Between two writes, which spares a memory card. A kill loses the events since the last."""
+"""The least time between two writes, to spare a memory card. A kill loses the events since the last."""
 _RETRY_S = 2.0
 _TABLES = """
     PRAGMA locking_mode = EXCLUSIVE;
@@ -30,7 +30,7 @@ _TABLES = """
 
 
 class SavedState(Output):
-    """The file follows memory, on a thread: a slow or full disk holds up neither frames nor deliveries."""
+    """Saves the state on a thread, so that a slow or full disk holds up neither frames nor deliveries."""
 
     def __init__(self, folder: Path, shared: Shared) -> None:
         require_writable(folder)

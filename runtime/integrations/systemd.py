@@ -13,7 +13,7 @@ SOCKET = "NOTIFY_SOCKET"
 
 
 class Systemd(Output):
-    """The loop calls `poll`, so a model that hangs starves the watchdog, as does the loss of every source."""
+    """Feeds the watchdog from the frame loop. It stops when the model hangs, or every source is lost."""
 
     name = "systemd"
 

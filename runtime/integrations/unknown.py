@@ -26,7 +26,7 @@ _BLOCK = 4096
 
 
 class UnknownFrames(Output):
-    """At the quota its oldest photo gives way. A photo that was moved or renamed is no longer its own."""
+    """Saves unknown pictures. Past the quota it deletes the oldest, but none that was moved or renamed."""
 
     def __init__(self, folder: Path, quota: int, *, live: bool) -> None:
         require_writable(folder)

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 TOKEN = "MOTE_EDGE_WEBHOOK_TOKEN"
 _BAD_EVENT = (400, 413, 422)
-"""Refusals of the event itself, which would hold up all the others for ever."""
+"""Statuses that refuse the event itself. It is dropped after `_TRIES`, so that the next can go."""
 _TRIES = 3
 _CLOSING_S = 3.0
 

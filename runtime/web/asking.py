@@ -1,7 +1,6 @@
 """The routes that ask for a label: of a picture that is sent, or of the camera's next frame."""
 
 import asyncio
-import json
 import time
 from dataclasses import asdict
 from http import HTTPStatus
@@ -14,19 +13,18 @@ from mote_edge.runtime.stream.output import Output, SentPicture
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import NoSuchViewError
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.guard import read_body
+from mote_edge.runtime.web.fields import read_json
 from mote_edge.runtime.web.routes import RefusedError, Reply, Route
 from mote_edge.runtime.web.status import not_found
 from mote_edge.runtime.web.uploads import Upload, read_upload
 from mote_edge.runtime.web.worker import Worker
 
 MOST_UPLOADS = 16
-_LARGEST_TRIGGER = 4096
 _DEEPSTACK_CONFIDENCE = "0.45"
 _EDGES = "x_min", "y_min", "x_max", "y_max"
 _SWITCH = {"": True, "1": True, "true": True, "0": False, "false": False}
 _STATUSES = {"busy": 429, "timeout": 504}
-"""Of a trigger that failed. The other reasons are a 503."""
+"""The HTTP status of a failed trigger, by its reason. Other reasons are a 503."""
 
 
 class Asking(Output):
@@ -104,12 +102,7 @@ class Asking(Output):
         return sent
 
     async def _trigger(self, request: web.Request) -> Reply:
-        body = await read_body(request, _LARGEST_TRIGGER)
-        try:
-            fields = json.loads(body) if body.strip() else {}
-        except (ValueError, RecursionError):
-            fields = None
-        if not isinstance(fields, dict):
+        if not isinstance(fields := await read_json(request), dict):
             raise MoteError('a trigger has no body, or a JSON object such as {"request": "sale-17"}.')
         try:
             asked = self._shared.triggers.ask({**request.query, **fields})

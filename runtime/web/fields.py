@@ -1,6 +1,7 @@
 """Reading a request's JSON object, with a clear refusal for each wrong field."""
 
 import json
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -13,17 +14,21 @@ _LARGEST = 64 << 10
 _KINDS = {str: "a text", bool: "true or false", list: "a list of ids"}
 
 
+async def read_json(request: web.Request) -> object:
+    """Give the body's value: an empty object if there is no body, and None if it is not JSON."""
+    body = await read_body(request, _LARGEST)
+    with suppress(ValueError, RecursionError):
+        return json.loads(body.strip() or "{}")
+    return None
+
+
 class Fields:
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
 
     @classmethod
     async def read(cls, request: web.Request, *names: str) -> "Fields":
-        body = await read_body(request, _LARGEST)
-        try:
-            values = json.loads(body) if body.strip() else {}
-        except (ValueError, RecursionError):
-            values = None
+        values = await read_json(request)
         if not (isinstance(values, dict) and set(values) <= set(names)):
             raise MoteError(f"send a JSON object with no fields but {', '.join(names)}.")
         return cls(values)

@@ -1,23 +1,16 @@
 """A stream's figures, for Prometheus."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import partial
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    Info,
-    ProcessCollector,
-    disable_created_metrics,
-)
-from prometheus_client import generate_latest as render
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
 from mote_edge.runtime.stream.board import Board
 from mote_edge.runtime.stream.output import Labelled, Output, as_utf_8
+from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.system.events import Event
 
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
@@ -27,15 +20,15 @@ _FAULTS = ("source_lost", "output_failed", "model_rejected", "trigger_failed")
 class Metrics(Output):
     name = "metrics"
 
-    def __init__(self, boards: Sequence[Board], *collectors: Collector) -> None:
-        disable_created_metrics()
-        registry = self._registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        for collector in collectors:
-            registry.register(collector)
-        counter = partial(Counter, namespace="mote", registry=registry)
-        gauge = partial(Gauge, namespace="mote", registry=registry)
-        histogram = partial(Histogram, namespace="mote", registry=registry, buckets=_SECONDS)
+    def __init__(self, shared: Shared) -> None:
+        boards = shared.boards.values()
+        prometheus.disable_created_metrics()
+        registry = self._registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        registry.register(_Items(shared))
+        counter = partial(prometheus.Counter, namespace="mote", registry=registry)
+        gauge = partial(prometheus.Gauge, namespace="mote", registry=registry)
+        histogram = partial(prometheus.Histogram, namespace="mote", registry=registry, buckets=_SECONDS)
         self._frames = counter("frames", "Frames labelled", ["source", "state", "region"])
         self._still = counter("still_frames", "Frames that kept the last answer", ["source"])
         self._dropped = counter("dropped_frames", "Frames that gave way to a newer one", ["source"])
@@ -44,7 +37,7 @@ class Metrics(Output):
         self._inference = histogram("inference_seconds", "From decoded frames to their labels")
         self._age = histogram("frame_age_seconds", "From reading a frame to its label")
         self._failing = gauge("output_failing", "1 while an output fails", ["output"])
-        self._bundle = Info("mote_bundle", "The bundle that labelled the last frame", registry=registry)
+        self._bundle = prometheus.Info("mote_bundle", "The last frame's bundle", registry=registry)
         up = gauge("source_up", "1 while a source's frames are being labelled", ["source"])
         self._feeds = {as_utf_8(board.feed.name): board.feed for board in boards}
         self._counted = dict.fromkeys(self._feeds, 0)
@@ -84,8 +77,31 @@ class Metrics(Output):
             self._failing.labels(as_utf_8(happened["output"])).set(kind == "output_failed")
 
     def render(self) -> bytes:
-        return render(self._registry)
+        return prometheus.generate_latest(self._registry)
 
 
 def _is_up(board: Board) -> float:
     return board.frame is not None
+
+
+class _Items(Collector):
+    """The things that were counted. They come from the totals, so they outlive a restart too."""
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        totals, names = self._shared.totals, ["view", "label", "direction"]
+        items = CounterMetricFamily("mote_items", "Things counted. Unknown ones have no label", labels=names)
+        for view in (view.name for view in self._shared.views if view.name in totals.counting):
+            record = totals.record(view)
+            rest = dict(record["counts"])
+            for way, counts in record["directions"].items():
+                for label, number in counts.items():
+                    items.add_metric([view, as_utf_8(label), way], number)
+                    rest[label] -= number
+            for label, number in {**rest, "": record["unknown"]}.items():
+                if number or not label:
+                    items.add_metric([view, as_utf_8(label), ""], number)
+        if items.samples:
+            yield items

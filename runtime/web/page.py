@@ -19,11 +19,11 @@ from mote_edge.runtime.web.status import views_asked
 
 _LONGEST_SIDE = 800
 _REFRESHES_A_SECOND = 20
-"""Of one view, by all pages together."""
+"""How often all open pages together may refresh one view."""
 _CROWD, _CROWD_SLOWING = 8, 3
 """With more pages than this in the queue, all together refresh this many times less often."""
 _LONGEST_WAIT_S = 2.0
-"""After three, a page says that its link is slow. It spends the rest of its turn before it asks again."""
+"""The longest that a reply is held back, as after 3 s a page warns. The page itself waits out the rest."""
 _LONGEST_TURN_S = 10.0
 _REST = 25
 """A picture is reused for this many times as long as it took to draw, or for half a page's wait."""

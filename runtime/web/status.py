@@ -1,4 +1,4 @@
-"""The routes that say how things stand."""
+"""The routes of the stream's answers, totals, events and health."""
 
 import asyncio
 from http import HTTPStatus
@@ -7,9 +7,12 @@ from importlib import resources
 from aiohttp import web
 
 from mote_edge.runtime.stream.model import NotReadyError
+from mote_edge.runtime.stream.resetting import reset_totals
 from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.totals import summed
 from mote_edge.runtime.stream.views import NoSuchViewError, View, choose
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.web.fields import read_json
 from mote_edge.runtime.web.metrics import Metrics
 from mote_edge.runtime.web.routes import RefusedError, Reply, Route
 
@@ -42,6 +45,15 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
     async def current(request: web.Request) -> Reply:
         view = views_asked(request, shared)[0]
         return {**shared.boards[view].current(), **shared.totals.record(view.name)}
+
+    async def counts(request: web.Request) -> Reply:
+        views = views_asked_or_all(request, shared)
+        return summed({view.name: shared.totals.record(view.name) for view in views})
+
+    async def reset(request: web.Request) -> Reply:
+        if await read_json(request) != {} or "" in request.query.values():  # it may mean only one view
+            raise MoteError("a reset has no body. Name one view as ?region=NAME, or give no query for all.")
+        return reset_totals(shared, views_asked_or_all(request, shared))
 
     async def health(request: web.Request) -> Reply:
         views = views_asked_or_all(request, shared)
@@ -80,6 +92,8 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
 
     return [
         Route("GET", "/current", current),
+        Route("GET", "/counts", counts),
+        Route("POST", "/counts/reset", reset),
         Route("GET", "/healthz", health),
         Route("GET", "/metrics", figures),
         Route("GET", "/classes", classes),

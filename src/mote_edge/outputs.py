@@ -55,7 +55,7 @@ class OutputSettings:
 
 @contextmanager
 def open_outputs(settings: OutputSettings, feeds: Feeds, shared: Shared) -> Iterator[list[Output]]:
-    """They are closed in the reverse order."""
+    """Open each output that the settings ask for, and close them in the reverse order."""
     with ExitStack() as stack:
         each = chain(
             _local(settings, feeds),
@@ -110,7 +110,6 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
     if settings.http:
         from mote_edge.runtime.stream.teaching.review import Review
         from mote_edge.runtime.web.asking import Asking
-        from mote_edge.runtime.web.counts import ItemMetrics, count_routes
         from mote_edge.runtime.web.metrics import Metrics
         from mote_edge.runtime.web.page import Page
         from mote_edge.runtime.web.pictures import Pictures
@@ -119,7 +118,7 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
         from mote_edge.runtime.web.status import status_routes
         from mote_edge.runtime.web.teaching import Teaching
 
-        yield (metrics := Metrics(list(shared.boards.values()), ItemMetrics(shared)))
+        yield (metrics := Metrics(shared))
         yield (asking := Asking(shared))
         yield (review := Review(shared.model, on=settings.teach))
         yield (pictures := Pictures(shared, review))
@@ -128,7 +127,6 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
         page = Page(shared, teach=settings.teach)
         routes = [
             *status_routes(shared, metrics),
-            *count_routes(shared),
             *asking.routes(),
             *pictures.routes(),
             *teaching.routes(),
