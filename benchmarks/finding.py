@@ -141,7 +141,9 @@ def scenes(options: argparse.Namespace, passes: Passes) -> dict:
                 else "unknown"
             )
             states[f"{'untaught' if name in left_out else 'taught'} {state}"] += 1
-    figures = score([mark(found, *scene[1:]) for found, scene in zip(answers, test, strict=True)])
+    figures = score(
+        [mark(found, scene.boxes, scene.names) for found, scene in zip(answers, test, strict=True)]
+    )
     f1 = {name: round(each.f1, 2) for name, each in figures.classes.items()}
     return {**figures.overall._asdict(), "found": sum(map(len, answers)), **states, "f1_by_class": f1}
 

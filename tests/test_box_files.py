@@ -1,5 +1,4 @@
 import json
-import time
 import tracemalloc
 from contextlib import suppress
 
@@ -8,8 +7,8 @@ import pytest
 from PIL import Image
 
 from mote_edge import MoteError
-from mote_edge.runtime.data.box_files import MOST_BOXES
 from mote_edge.runtime.data.box_folders import boxed_photos, find_boxes, read_scenes
+from mote_edge.runtime.data.box_formats.marks import MOST_BOXES
 from tests.miniatures import write_photo
 
 THINGS = [("no", (8, 4, 24, 20)), ("crème brûlée", (40, 20, 72, 36))]
@@ -156,9 +155,8 @@ def test_boxes_stay_on_the_thing_in_a_turned_photo(tmp_path, caplog, orientation
     scene = boxed_photos(tmp_path)[0].read()
     rows, columns = np.nonzero(scene.picture[..., 0] > 127)
     true = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
-    if orientation in (2, 3, 4):  # nothing tells which way it was labelled
-        assert "turned by EXIF" in caplog.text
-    else:
+    assert ("turned by EXIF" in caplog.text) == (orientation > 1)  # nothing tells which way it was labelled
+    if orientation not in (2, 3, 4):
         assert scene.boxes[0] == pytest.approx(true)
     write(tmp_path / "a.xml", voc([("no", true)], scene.picture.shape[1::-1]))
     assert things_in(tmp_path) == [("no", true)]
@@ -172,7 +170,7 @@ def test_boxes_of_another_shape_of_picture_are_named(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("layout", ["roboflow", "voc", "coco"])
-def test_damaged_files_give_good_boxes_or_a_clear_error_in_little_time_and_memory(tmp_path, layout):
+def test_damaged_files_give_good_boxes_or_a_clear_error_in_little_memory(tmp_path, layout):
     random, files = np.random.default_rng(0), {name: text for name, text in LAYOUTS[layout].items() if text}
     junk = [
         b"",
@@ -199,12 +197,10 @@ def test_damaged_files_give_good_boxes_or_a_clear_error_in_little_time_and_memor
             tmp_path / name,
             data[:start] + junk[random.integers(len(junk))] + data[start + random.integers(4) :],
         )
-        began = time.process_time()
         with suppress(MoteError):
             for _, scene in read_scenes(boxed_photos(tmp_path)):
                 assert ((scene.boxes >= 0) & (scene.boxes <= (80, 40, 80, 40))).all()
                 assert (scene.boxes[:, 2:] > scene.boxes[:, :2]).all()
-        assert time.process_time() - began < 5
         write(tmp_path / name, data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -1,88 +1,42 @@
-"""Folders of photos with boxes, flat or in splits."""
+"""Finding the photos of a folder that have boxes, and the split of each."""
 
 import logging
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-from PIL import ExifTags, Image
-
-from mote_edge.runtime.data.box_files import Marks, is_coco, read_coco, read_names, read_voc, read_yolo
-from mote_edge.runtime.data.boxes import Boxed, areas, inside, sizes
+from mote_edge.runtime.data.box_formats.coco import coco_files, read_coco
+from mote_edge.runtime.data.box_formats.labelme import read_labelme
+from mote_edge.runtime.data.box_formats.marks import LARGEST_JSON, Marks, parsing, read_text
+from mote_edge.runtime.data.box_formats.voc import read_voc, refuse_cvat
+from mote_edge.runtime.data.box_formats.yolo import NAME_FILES, Classes, read_classes, read_yolo
 from mote_edge.runtime.data.folders import find_photos
-from mote_edge.runtime.data.images import PHOTO_SUFFIXES, read_image
-from mote_edge.runtime.data.names import clean_name
+from mote_edge.runtime.data.images import PHOTO_SUFFIXES
+from mote_edge.runtime.data.labelled import usual_spellings
+from mote_edge.runtime.data.names import folded, split_named
+from mote_edge.runtime.data.scenes import BoxedPhoto as BoxedPhoto
+from mote_edge.runtime.data.scenes import Scene as Scene
 from mote_edge.runtime.system.errors import MoteError, UnreadableImageError
-from mote_edge.runtime.system.types import Floats, Picture
 from mote_edge.runtime.system.wording import count, some
 
 log = logging.getLogger(__name__)
 
-_NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "_darknet.labels")
 _SUFFIXES = PHOTO_SUFFIXES | {".txt", ".xml", ".json"}
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "valid")
 _KINDS = {"images", "jpegimages", "labels", "annotations"}
 """Folders that only keep photos and their boxes apart."""
-_SAME_SHAPE = 0.02
+_OTHER_TASKS = re.compile(r"(^|/)(segmentation(class|object)|panoptic_.+|imagesets/(?!main).+)$")
+"""Folders in which VOC and COCO keep masks, and the lists of tasks without boxes."""
+_LISTS = {"default": "", "trainval": "train", "test": "test", "valid": "valid", "train": "train"}
+"""The split that a list of photos gives, by its name. Of two that name a photo, the later one holds."""
 
-
-class Scene(NamedTuple):
-    picture: Picture
-    boxes: Floats
-    names: list[str]
-
-    def teaching(self, name: str) -> Boxed:
-        return Boxed(self.picture, self.boxes, np.array([each == name for each in self.names], bool))
-
-
-class BoxedPhoto(NamedTuple):
-    path: Path
-    marks: Marks
-
-    def read(self) -> Scene:
-        """Give the upright picture, with its boxes cut to it. Boxes that hold none of it are named."""
-        picture, given = read_image(self.path), np.array(self.marks.boxes, float).reshape(-1, 4)
-        height, width = picture.shape[:2]
-        given = np.nan_to_num(given).clip(-1e9, 1e9) * np.isfinite(given).all(axis=1, keepdims=True)
-        given = self._shares(given, width, height) * ([width, height] * 2)
-        boxes = inside(given, width, height)
-        kept = sizes(boxes).min(axis=1) >= 1
-        for lost, fault in ((areas(given) < 1, "of no area"), (areas(given) >= 1, "outside the picture")):
-            if number := int((lost & ~kept).sum()):
-                log.warning(
-                    "%s: left out %s %s", self.path, "a box" if number == 1 else f"{number} boxes", fault
-                )
-        return Scene(picture, boxes[kept], [self.marks.names[index] for index in np.flatnonzero(kept)])
-
-    def _shares(self, boxes: Floats, width: int, height: int) -> Floats:
-        stated, orientation = self.marks.size or (width, height), _orientation(self.path)
-        shares = boxes if self.marks.relative else boxes / (stated * 2)
-        upright = abs(stated[0] * height / (stated[1] * width) - 1) < _SAME_SHAPE
-        if not len(boxes):
-            return shares
-        if upright:
-            if orientation > 1 and not (orientation > 4 and self.marks.size and width != height):
-                log.warning(
-                    "%s is turned by EXIF: its boxes are taken as drawn on the upright photo", self.path
-                )
-            return shares
-        if orientation > 4 and abs(stated[0] * width / (stated[1] * height) - 1) < _SAME_SHAPE:
-            x0, y0, x1, y1 = shares[:, [1, 0, 3, 2]].T  # they were drawn on the pixels as stored
-            x0, x1 = (1 - x1, 1 - x0) if orientation in (6, 7) else (x0, x1)
-            y0, y1 = (1 - y1, 1 - y0) if orientation in (7, 8) else (y0, y1)
-            return np.stack([x0, y0, x1, y1], axis=1)
-        raise UnreadableImageError(
-            f"{self.path} is {width} x {height}, but its boxes were drawn on {stated[0]:g} x {stated[1]:g}"
-        )
+_Found = dict[Path, tuple[Marks, str]]
+"""Each photo's boxes and split."""
 
 
 def read_scenes(photos: Iterable[BoxedPhoto]) -> Iterator[tuple[Path, Scene]]:
-    """Name and skip the photos that cannot be read."""
+    """Read photos with their boxes. Those that cannot be read are named and skipped."""
     for photo in photos:
         try:
             yield photo.path, photo.read()
@@ -96,19 +50,28 @@ def find_boxes(folder: Path) -> dict[str, list[BoxedPhoto]]:
     It is empty for a folder with no boxes in it. A photo whose labels are empty is background.
     """
     files = [path for path in find_photos(folder, _SUFFIXES) if path.is_file()]
-    photos = [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
-    coco = [path for path in files if path.suffix.lower() == ".json" and is_coco(path)]
-    found = _from_coco(folder, coco, photos) if coco else _from_label_files(folder, files, photos)
-    if found and (bare := [path.name for path in photos if path not in found]):
-        log.warning(
-            "left out %s with no labels (an empty label file marks background): %s",
-            count(len(bare), "photo"),
-            some(bare, 3),
-        )
+    files = [e for e in files if not _OTHER_TASKS.search("/".join(_folders(folder, e)))]
+    photos = _Photos(folder, [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES])
+    found = _from_coco(photos, coco_files([path for path in files if path.suffix.lower() == ".json"]))
+    if not found and (found := _from_label_files(photos, files)):
+        _follow_lists(photos, files, found)
+    if not found:
+        for file in (path for path in files if path.suffix.lower() == ".xml"):
+            refuse_cvat(file)
+        return {}
+    crowded = [path for path, (marks, _) in found.items() if marks.crowds and not marks.boxes]
+    _warn_of([e for e in photos.paths if e not in found], "no labels (an empty label file marks background)")
+    _warn_of(crowded, "only crowds")
+    for path in crowded:
+        del found[path]
     splits = defaultdict(list)
-    for path in filter(found.__contains__, photos):
+    spelled = usual_spellings(Counter(name for marks, _ in found.values() for name in marks.names))
+    for path in filter(found.__contains__, photos.paths):
         marks, split = found[path]
-        splits[split].append(BoxedPhoto(path, marks._replace(names=list(map(clean_name, marks.names)))))
+        marks.names = [spelled[name] for name in marks.names]
+        splits[split].append(BoxedPhoto(path, marks))
+    if "train" in splits:
+        _warn_of([each.path for each in splits.get("", ())], "no split, beside a training split")
     return dict(splits)
 
 
@@ -119,80 +82,116 @@ def boxed_photos(folder: Path, *, testing: bool = False) -> list[BoxedPhoto]:
     if not (splits := find_boxes(folder)):
         raise MoteError(
             f"{folder} has no photos with boxes. Give YOLO (images/, labels/ and classes.txt or data.yaml), "
-            "COCO (a .json file) or Pascal VOC (an .xml file for each photo)."
+            "COCO (a .json file), Pascal VOC (an .xml file for each photo) or labelme (a .json for each)."
         )
     order = ("test", "valid", "", "train") if testing else ("train", "", "valid", "test")
     return next(splits[split] for split in order if split in splits)
 
 
-def _from_label_files(
-    folder: Path, files: Sequence[Path], photos: Sequence[Path]
-) -> dict[Path, tuple[Marks, str]]:
+class _Photos:
+    """A folder's photos, to be found as files name them: by a name, or by a path on another machine."""
+
+    def __init__(self, folder: Path, paths: Sequence[Path]) -> None:
+        self.folder, self.paths = folder, paths
+        self._by_name = defaultdict(list)
+        for path in paths:
+            for name in (path.name, path.stem):
+                self._by_name[folded(name)].append(path)
+
+    def find(self, given: str, file: Path, split: str) -> Path | None:
+        """Give the photo that `file` means. Of several of one name, the nearest to it is taken."""
+        parts = given.replace("\\", "/").split("/")
+
+        def nearness(photo: Path) -> tuple[int, bool, bool]:
+            same = [a == b for a, b in zip(photo.parts[-2::-1], parts[-2::-1], strict=False)]
+            in_common = [*same, False].index(False)
+            return in_common, self.split_of(photo) == split, file.parent in photo.parents
+
+        named = self._by_name.get(folded(parts[-1]), [])
+        exact = [photo for photo in named if parts[-1] in (photo.name, photo.stem)]
+        return max(exact or named, key=lambda photo: (nearness(photo), -len(photo.parts)), default=None)
+
+    def split_of(self, path: Path) -> str:
+        return _split(_folders(self.folder, path))
+
+
+def _from_coco(photos: _Photos, files: Sequence[Path]) -> _Found:
+    found: _Found = {}
+    for file in files:
+        missing, split = [], photos.split_of(file) or _split(file.stem.split("_"))
+        for name, marks in read_coco(file).items():
+            if (photo := photos.find(str(name), file, split)) is None:
+                missing.append(repr(name))
+            elif photo not in found or len(marks.boxes) > len(found[photo][0].boxes):
+                found[photo] = marks, split or photos.split_of(photo)
+        if missing:
+            log.warning("%s lists photos that are not in %s: %s", file, photos.folder, some(missing, 3))
+    return found
+
+
+def _from_label_files(photos: _Photos, files: Sequence[Path]) -> _Found:
+    folder = photos.folder
+
     def key(path: Path) -> tuple[str, ...]:
-        parts = (part.lower() for part in path.relative_to(folder).parent.parts)
-        return *(part for part in parts if part not in _KINDS), clean_name(path.stem)
+        return *(part for part in _folders(folder, path) if part not in _KINDS), folded(path.stem)
 
     @cache
-    def names(near: Path) -> dict[int, str]:
-        """The list may lie beside the labels, or as far up as beside the split that was given."""
+    def classes(near: Path) -> Classes:
+        """Find the class names in this folder or a parent, as far up as the given folder's."""
         listed = {path.name.lower(): path for path in near.iterdir() if path.is_file()}
-        if name := next(filter(listed.__contains__, _NAME_FILES), None):
-            return read_names(listed[name])
-        return {} if near == folder.resolve().parent else names(near.parent)
+        if name := next(filter(listed.__contains__, NAME_FILES), None):
+            return read_classes(listed[name])
+        return Classes({}) if near == folder.resolve().parent else classes(near.parent)
 
-    labels = {key(path): path for kind in (".txt", ".xml") for path in files if path.suffix.lower() == kind}
-    found = {}
-    for photo in photos:
-        if (file := labels.get(key(photo))) is None:
-            continue
-        if file.suffix.lower() == ".xml":
-            marks = read_voc(file)
-        elif known := names(folder.resolve() / file.parent.relative_to(folder)):
-            marks = read_yolo(file, known)
-        elif "labels" in map(str.lower, file.relative_to(folder).parts):
+    def read(file: Path) -> Marks | None:
+        if file.suffix.lower() != ".txt":
+            return read_voc(file) if file.suffix.lower() == ".xml" else read_labelme(file)
+        if (known := classes(folder.resolve() / file.parent.relative_to(folder))).names:
+            return read_yolo(file, known)
+        if "labels" in _folders(folder, file):
             raise MoteError(
                 f"{folder} has YOLO labels but no class names. Add classes.txt, with one on each line."
             )
-        else:
-            continue  # a caption, say
-        found[photo] = marks, _split(photo.relative_to(folder).parent.parts)
-    return found
+        return None  # a caption, say
+
+    labels, found = defaultdict(list), {}
+    for kind in (".xml", ".txt", ".json"):
+        for file in (file for file in files if file.suffix.lower() == kind):
+            labels[key(file)].append(file)
+    for photo in photos.paths:
+        beside = sorted(labels.get(key(photo), []), key=lambda file: file.stem != photo.stem)
+        if marks := next(filter(None, map(read, beside)), None):
+            found[photo] = marks, photos.split_of(photo)
+    # labelme also writes a file with no shapes for a photo that was only given flags.
+    flags_only = all(marks.upright and not marks.boxes for marks, _ in found.values())
+    return {} if flags_only else found
 
 
-def _from_coco(folder: Path, files: Sequence[Path], photos: Sequence[Path]) -> dict[Path, tuple[Marks, str]]:
-    by_name, found = defaultdict(list), {}
-    for photo in photos:
-        by_name[photo.name].append(photo)
-    for file in files:
-        missing, split = [], _split([*file.relative_to(folder).parent.parts, *file.stem.split("_")])
-        for name, marks in read_coco(file).items():
-            ranked = [
-                (
-                    photo.as_posix().endswith(f"/{name}"),
-                    _split(photo.relative_to(folder).parent.parts) == split,
-                    file.parent in photo.parents,
-                    photo,
-                )
-                for photo in by_name[name.rpartition("/")[2]]
-            ]
-            if ranked:
-                photo = max(ranked)[-1]
-                found[photo] = marks, split or _split(photo.relative_to(folder).parent.parts)
-            else:
-                missing.append(name)
-        if missing:
-            log.warning(
-                "%s lists photos that are not in %s: %s", file, folder, some([*map(repr, missing)], 3)
-            )
-    return found
+def _follow_lists(photos: _Photos, files: Sequence[Path], found: _Found) -> None:
+    """Take the splits from lists such as `train.txt`. A listed photo that has no label file is background."""
+    stems = {photo.stem for photo in photos.paths}
+    texts = [file for file in files if file.suffix.lower() == ".txt" and file.stem not in stems]
+    for name, split in _LISTS.items():
+        for file in (e for e in texts if (_split([e.stem]) or e.stem.lower()) == name):
+            with parsing(file, "a list of photos"):
+                lines = read_text(file, LARGEST_JSON).splitlines()
+            listed = [photo for line in lines if (photo := photos.find(line.strip(), file, split))]
+            if any(photo in found and found[photo][0].boxes for photo in listed):  # else nobody labelled them
+                found |= {photo: (Marks(), split) for photo in listed if photo not in found}
+            found |= {e: (found[e][0], split or found[e][1]) for e in listed if e in found}
 
 
-def _split(parts: Sequence[str]) -> str:
-    """COCO's own splits end in a year."""
-    return next(filter(None, (_SPLITS.get(part.lower().rstrip("0123456789")) for part in parts)), "")
+def _folders(folder: Path, path: Path) -> list[str]:
+    return [part.lower() for part in path.relative_to(folder).parent.parts]
 
 
-def _orientation(path: Path) -> int:
-    with suppress(Exception), Image.open(path) as image:  # each format fails in its own way
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return 1
+def _split(names: Sequence[str]) -> str:
+    """Give the first split that a name stands for, as `train2017` and `obj_train_data` do."""
+    bare = (re.sub(r"^(obj|autosplit)_|\d+$", "", name) for name in names)
+    return next(filter(None, map(split_named, bare)), "")
+
+
+def _warn_of(photos: Sequence[Path], fault: str) -> None:
+    if photos:
+        names = some([path.name for path in photos], 3)
+        log.warning("left out %s with %s: %s", count(len(photos), "photo"), fault, names)

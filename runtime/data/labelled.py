@@ -43,7 +43,7 @@ def rows_of(tables: Sequence[Path]) -> list[Row]:
 def classes_in(rows: Sequence[Row]) -> dict[str, list[Path]]:
     """Sort the photos into classes. A row that does not give its photo one label is named, and left out."""
     given: dict[Path | None, set[str]] = {}
-    spelled = _spellings(Counter(_clean(label, row) for row in rows for label in row.labels))
+    spelled = usual_spellings(Counter(_clean(label, row) for row in rows for label in row.labels))
     for row in rows:
         given.setdefault(row.photo, set()).update(spelled[clean_name(label)] for label in row.labels)
     classes: dict[str, set[Path]] = {}
@@ -78,7 +78,7 @@ def warn_of_unlisted(rows: Sequence[Row]) -> None:
         log.warning("left out %s that no row names: %s", count(len(unlisted), "photo"), some(unlisted, 3))
 
 
-def _spellings(labels: Counter[str]) -> dict[str, str]:
+def usual_spellings(labels: Counter[str]) -> dict[str, str]:
     """Give each label its commonest spelling, as people type `Apple` and `apple.` for `apple`."""
     usual: dict[str, str] = {}
     spelled = {}

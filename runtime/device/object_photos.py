@@ -15,7 +15,7 @@ from mote_edge.runtime.data.archives import as_given, unpacked
 from mote_edge.runtime.data.box_folders import BoxedPhoto, find_boxes, read_scenes
 from mote_edge.runtime.data.boxes import Boxed, centres, sizes
 from mote_edge.runtime.data.folders import ClassFolders, PhotoReader, find_photos
-from mote_edge.runtime.data.images import as_jpeg, read_image
+from mote_edge.runtime.data.images import as_jpeg
 from mote_edge.runtime.data.resizing import shrink
 from mote_edge.runtime.data.sheets import contact_sheet, thumbnail
 from mote_edge.runtime.device.learning import picture_hash
@@ -155,15 +155,15 @@ class BoxedPhotos(ObjectPhotos):
             name: {each[index].path for index in evenly(len(each), max(crops, MOST_PICTURES))}
             for name, each in having.items()
         }
-        chosen = set[Path]().union(*wanted.values())
-        self._scenes: dict[str, list[tuple[Path, Floats, list[bool]]]] = {name: [] for name in having}
+        chosen, by_path = set[Path]().union(*wanted.values()), {photo.path: photo for photo in photos}
+        self._scenes: dict[str, list[tuple[BoxedPhoto, Floats, list[bool]]]] = {name: [] for name in having}
         folder = Path(tempfile.mkdtemp(prefix="crops-", dir=scratch_folder()))
         with progress("reading the boxes", len(chosen)) as advance:
             for number, (path, scene) in enumerate(read_scenes(e for e in photos if e.path in chosen)):
                 for name in (name for name in having if path in wanted[name]):
                     own = [class_name(each) == name for each in scene.names]
                     if any(own) or name in self.background:
-                        self._scenes[name].append((path, scene.boxes, own))
+                        self._scenes[name].append((by_path[path], scene.boxes, own))
                     boxes = scene.boxes[np.array(own, bool)]
                     if name in self.background:
                         self.classes[name].append(path)
@@ -190,7 +190,7 @@ class BoxedPhotos(ObjectPhotos):
     def _shown(self, name: str) -> list[Shown]:
         scenes = self._scenes[name]
         picked = (scenes[index] for index in evenly(len(scenes), MOST_PICTURES))
-        return [Shown.of(read_image(path), self.tiles, boxes, own) for path, boxes, own in picked]
+        return [Shown.of(photo.read().picture, self.tiles, boxes, own) for photo, boxes, own in picked]
 
 
 def photos_with_boxes(

@@ -8,12 +8,15 @@ import numpy as np
 
 from mote_edge.runtime.data.archives import as_given, unpacked
 from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
+from mote_edge.runtime.data.boxes import areas, intersections
 from mote_edge.runtime.device.finding import NOTHING_TO_FIND
 from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.find.scoring import Marked, mark, score
 from mote_edge.runtime.heads.label.choices import columns_by_name
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
+from mote_edge.runtime.system.types import Floats
 from mote_edge.runtime.system.wording import some
 
 
@@ -58,12 +61,12 @@ def evaluate_objects(
             "Give photos of those."
         )
     with progress("finding", len(photos)) as advance:
-        for path, (picture, boxes, names) in read_scenes(photos):
+        for path, (picture, boxes, names, crowds) in read_scenes(photos):
             kept = np.array([present.get(name) in wanted for name in names], bool)
             scene = Scene(
                 picture, boxes[kept], [present[name] for name in names if present.get(name) in wanted]
             )
-            marked.append(mark(finding.find(picture), scene.boxes, scene.names))
+            marked.append(_outside(crowds, mark(finding.find(picture), scene.boxes, scene.names)))
             if note:
                 note(Path(as_given(path)), scene, marked[-1])
             advance(1)
@@ -78,3 +81,11 @@ def evaluate_objects(
         not_learned=sorted(given - finding.labels),
         out_of_range=sorted(given & finding.out_of_range),
     )
+
+
+def _outside(crowds: Floats, marked: Marked) -> Marked:
+    """Drop the answers that match no true box and lie at least half in a crowd, as COCO does."""
+    boxes = marked.found.boxes
+    kept = marked.right | (intersections(boxes, crowds).max(axis=1, initial=0) < areas(boxes) / 2)
+    found = Objects(marked.found[index] for index in np.flatnonzero(kept).tolist())
+    return marked._replace(found=found, right=marked.right[kept])
