@@ -2,12 +2,19 @@
 
 import os
 import stat
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from mote_edge.runtime.data.bit_depths import RunningWhite, White, brightest, to_8_bits, white_of
 from mote_edge.runtime.data.image_headers import Header, read_header
+from mote_edge.runtime.data.listing import files_in, folders_in
 from mote_edge.runtime.data.resizing import Whole
 from mote_edge.runtime.system.errors import MoteError, UnreadableImageError
 from mote_edge.runtime.system.types import Picture
@@ -27,6 +34,11 @@ _WHOLE_COMMENT = b"\xff\xfe\x00\x0fmote-edge roi"  # the same mark inside a JPEG
 _JFIF_END = 20
 _TURNS = {2: (0, -1), 3: (2, 1), 4: (2, -1), 5: (3, -1), 6: (3, 1), 7: (1, -1), 8: (1, 1)}
 """For each EXIF orientation: quarter turns anticlockwise, and then -1 to mirror."""
+_SURVEYED_PIXELS = 300_000_000
+_SURVEYED_FILES = (16, 1000)
+"""How much of a folder is decoded to find its white: so many pixels, within these numbers of files."""
+_SENT = RunningWhite()
+"""For pictures that lie in no folder: uploads and snapshots."""
 
 
 def read_image(path: str | os.PathLike[str]) -> Picture:
@@ -42,11 +54,11 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
         data = file.read_bytes()
     except OSError as error:
         raise UnreadableImageError(f"cannot read {file}: {error.strerror}") from error
-    return decode_image(data, file)
+    return decode_image(data, file, partial(_white_beside, file) if file.suffix else _SENT.level)
 
 
-def decode_image(data: bytes, file: Path) -> Picture:
-    """Read a photo from its bytes. `file` is only its name."""
+def decode_image(data: bytes, file: Path, white: Callable[[NDArray[Any]], float] = _SENT.level) -> Picture:
+    """Read a photo from its bytes. `file` is only its name. `white` scales one of more than 8 bits."""
     if not data:
         raise UnreadableImageError(f"cannot read {file}: the file is empty")
     header = read_header(data)
@@ -59,6 +71,10 @@ def decode_image(data: bytes, file: Path) -> Picture:
         picture = _read_heif(file, data)
     if picture is None:
         raise UnreadableImageError(f"cannot read {file}: it is cut short, or is not a picture")
+    if picture.dtype != np.uint8 or (header.deep and header.white):
+        picture = to_8_bits(picture, header.white or white(picture))
+    if picture.ndim == 2:
+        picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
     marked = file.stem.lower().endswith(WHOLE_MARK) or data.startswith(_WHOLE_COMMENT, _JFIF_END)
     return picture.view(Whole) if marked else picture
 
@@ -66,12 +82,51 @@ def decode_image(data: bytes, file: Path) -> Picture:
 def _decode(data: bytes, header: Header) -> Picture | None:
     orientation = header.orientation
     flags = cv2.IMREAD_REDUCED_COLOR_2 if header.pixels > MOST_PIXELS else cv2.IMREAD_COLOR
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR if header.deep else flags
     flags |= cv2.IMREAD_IGNORE_ORIENTATION if orientation else 0
     picture = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if picture is None or orientation not in _TURNS:
         return picture
     quarters, step = _TURNS[orientation]
     return np.ascontiguousarray(np.rot90(picture, quarters)[:, ::step])
+
+
+def _white_beside(file: Path, picture: NDArray[Any]) -> float:
+    """Judge white by the pictures of the same size in a file's folder, which one camera will have taken.
+
+    If none of those reaches it, the folder may be a dark class, and the folders beside it count too.
+    """
+    white, folder = white_of(picture), file.absolute().parent
+    like = file.suffix.lower(), picture.dtype, picture.shape
+    with suppress(OSError, MoteError):
+        white = max(white, _survey(folder, folder.stat().st_mtime_ns, *like))
+        if not white.reached:
+            white = max(white, _survey(folder.parent, folder.parent.stat().st_mtime_ns, *like, below=True))
+    return white.level
+
+
+@lru_cache(maxsize=1024)
+def _survey(
+    folder: Path, changed: int, suffix: str, dtype: np.dtype[Any], shape: tuple[int, ...], below: bool = False
+) -> White:
+    """Give the white of a sample of a folder's pictures, or its sub-folders'. `changed` is for the cache."""
+    files, pixels = [], shape[0] * shape[1]
+    for each in folders_in(folder)[: _SURVEYED_FILES[1]] if below else [folder]:
+        with suppress(MoteError):
+            files += files_in(each, {suffix})
+    most = int(np.clip(_SURVEYED_PIXELS // pixels, *_SURVEYED_FILES))
+
+    def whites() -> Iterator[White]:
+        for file in files[:: len(files) // most + 1]:
+            with suppress(OSError, cv2.error):
+                if file.is_file() and file.stat().st_size < 32 * pixels + (1 << 20):
+                    header = read_header(data := file.read_bytes())
+                    alike = header.deep and not header.white and header.pixels in (0, pixels)
+                    picture = _decode(data, header) if alike else None
+                    if picture is not None and (picture.dtype, picture.shape) == (dtype, shape):
+                        yield white_of(picture)
+
+    return brightest(whites())
 
 
 def _read_heif(file: Path, data: bytes) -> Picture:

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol
 import cv2
 import numpy as np
 
+from mote_edge.runtime.data.bit_depths import RunningWhite, to_8_bits
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.sources.source import Fault, Frame
@@ -40,6 +41,7 @@ class LiveSource:
         self._last: Picture | None = None
         self._same_since: float | None = None
         self._frozen = False
+        self._white = RunningWhite()
 
     def frames(self) -> Generator[Frame | Fault]:
         while True:
@@ -81,7 +83,7 @@ class LiveSource:
         """Give one connection's frames, and then what ended it, or what it was if it ended as it should."""
         timeline, given = Timeline(capture), 0
         recorded = self._web and timeline.listed > 1 and capture.get(cv2.CAP_PROP_FPS) > 0  # a video file
-        while (picture := _next_picture(capture)) is not None:
+        while (picture := _next_picture(capture, self._white)) is not None:
             given += 1
             self._pictures_read += 1
             clock = timeline.advance()
@@ -113,11 +115,15 @@ class LiveSource:
         return overdue
 
 
-def _next_picture(capture: cv2.VideoCapture) -> Picture | None:
+def _next_picture(capture: cv2.VideoCapture, white: RunningWhite) -> Picture | None:
     read, picture = capture.read()
     if not read:
         return None
-    if picture.ndim == 2:  # a GStreamer pipeline may end in grey, or with a fourth channel
+    if (
+        picture.dtype != np.uint8
+    ):  # a GStreamer pipeline may end in 16 bits, in grey, or with a fourth channel
+        picture = to_8_bits(picture, white.level(picture))
+    if picture.ndim == 2:
         return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
     return cv2.cvtColor(picture, cv2.COLOR_BGRA2BGR) if picture.shape[2] == 4 else picture
 
