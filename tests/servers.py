@@ -180,20 +180,28 @@ class RtspCamera(Server):
 
     def film(self, colour):
         """Start, and show a blue, green, red colour."""
-        self.start()
         scene = f"color=c=0x{bytes(colour[::-1]).hex()}:s=64x48:r=25,noise=c0s=30:c0f=t"
+        self.publish("-re", "-f", "lavfi", "-i", scene)
+
+    def publish(self, *source):
+        """Start, with FFmpeg's arguments for an input. Gives its standard input."""
+        self.start()
         self._feeder = subprocess.Popen(
             [
-                *(self._ffmpeg, "-nostdin", "-loglevel", "error", "-re", "-f", "lavfi", "-i", scene),
+                *(self._ffmpeg, "-nostdin", "-loglevel", "error", *source),
                 *("-c:v", "libx264", "-preset", "ultrafast", "-tune", "zerolatency", "-g", "25"),
                 *("-f", "rtsp", "-rtsp_transport", "tcp", f"rtsp://127.0.0.1:{self.port}/till"),
-            ]
+            ],
+            stdin=subprocess.PIPE,
+            bufsize=0,
         )
+        return self._feeder.stdin
 
     def stop(self):
         if self._feeder:
             self._feeder.kill()
             self._feeder.wait()
+            self._feeder.stdin.close()
         super().stop()
 
 

@@ -166,8 +166,9 @@ class Stream:
         for feed, frame in frames:
             waiting = self._shared.triggers.started(feed)
             due = [trigger for trigger in waiting if trigger.is_answered_by(frame)]
-            # A frame that is too old for a trigger would only keep it waiting.
-            rests = self._settings.trigger_only or (waiting and not due and frame.fps is None)
+            # A frame that is too old for a trigger would only keep it waiting, but tracks need every frame.
+            too_old = waiting and not due and frame.fps is None and not self._counters
+            rests = self._settings.trigger_only or too_old
             triggers += due
             for view in self._views[feed.name]:
                 asked, placed = any(view in trigger.views for trigger in due), view.of(frame)

@@ -1,4 +1,4 @@
-"""Requests for the label of the next frame, which wait until it comes or their deadline does."""
+"""Requests for the label of the next frame to be taken, which wait until it comes or their deadline does."""
 
 import math
 import threading
@@ -21,15 +21,17 @@ from mote_edge.runtime.system.types import Json
 MOST_WAITING = 256
 LONGEST_S = 60.0
 LONGEST_ID = 200
+_LONGEST_LAG_S = 5.0
+"""The most that a camera's lag adds to a deadline."""
 _FIELDS = ("request", "source", "region", "timeout", "delay")
 
 
 @dataclass(frozen=True)
 class TriggerSettings:
     timeout: float = 2.0
-    """Seconds from the end of the delay to the deadline."""
+    """Seconds from the end of the delay, and of the camera's lag, to the deadline."""
     delay: float = 0.0
-    """Frames count from this many seconds after the request."""
+    """Frames count if they are taken this many seconds after the request."""
 
 
 @dataclass(eq=False)
@@ -44,7 +46,7 @@ class Trigger:
 
     def is_answered_by(self, frame: Frame) -> bool:
         recorded = frame.fps is not None  # its clock is the file's
-        return self.start <= (time.monotonic() if recorded else frame.clock)
+        return self.start <= (time.monotonic() if recorded else frame.clock - frame.lag)
 
 
 class Triggers:
@@ -84,8 +86,8 @@ class Triggers:
         return trigger.reply
 
     def started(self, feed: Feed) -> list[Trigger]:
-        """Give a source's triggers whose delay is over."""
-        now = time.monotonic()
+        """Give a source's triggers that a frame may now answer: their delay and its lag are over."""
+        now = time.monotonic() - feed.lag
         with self._changed:
             return [each for each in self._waiting if each.views[0].feed is feed and each.start <= now]
 
@@ -113,7 +115,8 @@ class Triggers:
         source, region = (str(given[name]) if name in given else None for name in ("source", "region"))
         start = time.monotonic() + _seconds("delay", given.get("delay", self._settings.delay))
         timeout = _seconds("timeout", given.get("timeout", self._settings.timeout))
-        return Trigger(request, choose(self._views, source, region), start, start + timeout)
+        views = choose(self._views, source, region)
+        return Trigger(request, views, start, start + min(views[0].feed.lag, _LONGEST_LAG_S) + timeout)
 
     def _expire(self) -> None:
         while True:
@@ -133,7 +136,8 @@ class Triggers:
                     self._fail(trigger, "not_ready", fault)
                 else:
                     seconds = trigger.deadline - trigger.start
-                    self._fail(trigger, "timeout", f"no new frame was labelled within {seconds:.3g} s.")
+                    lag = f" The source's frames arrive {feed.lag:.1f} s late." * (feed.lag > 1)
+                    self._fail(trigger, "timeout", f"no new frame was labelled within {seconds:.3g} s.{lag}")
 
     def _fail(self, trigger: Trigger, reason: str, cause: str) -> None:
         source = trigger.views[0].feed.name

@@ -32,6 +32,8 @@ class Feed:
     frame: Frame | None = None
     events: deque[Event] = field(default_factory=lambda: deque(maxlen=64))
     dropped: int = 0
+    lag: float = 0.0
+    """That of its last frame."""
     lost: bool = False
     cause: str | None = None
     """Why the last try failed. A loss has one event, and its cause may change after that."""
@@ -171,7 +173,7 @@ class Feeds:
                 feed.lost = False
                 feed.events.append(event("source_restored", source=feed.name))
             feed.dropped += feed.frame is not None
-            feed.frame = frame
+            feed.frame, feed.lag = frame, frame.lag
             self._changed.notify_all()
 
     def _lose(self, feed: Feed, fault: Fault) -> None:

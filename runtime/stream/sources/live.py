@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from mote_edge.runtime.data.bit_depths import RunningWhite, to_8_bits
+from mote_edge.runtime.stream.sources.lag import LagEstimator, usual_lag
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.sources.source import Fault, Frame
@@ -18,6 +19,7 @@ from mote_edge.runtime.stream.sources.web_camera import SNAPSHOT_S
 from mote_edge.runtime.system.types import Picture
 
 _SECOND_CHANCE_S = 2.0
+_STAMPED = ("rtsp:", "rtsps:", "rtmp:", "rtmps:", "srt:")
 _Outcome = Fault | Literal["snapshot", "recording"]
 
 
@@ -70,7 +72,7 @@ class LiveSource:
             capture = connection.open()
             try:
                 if capture.isOpened():
-                    return (yield from self._read(capture))
+                    return (yield from self._read(capture, start))
             finally:
                 capture.release()
         except cv2.error:  # a USB camera's broken JPEG, for one
@@ -79,9 +81,12 @@ class LiveSource:
             return Fault("silent", f"it does not answer. {connection.advice}")
         return Fault("unreachable", f"it cannot be opened. {connection.advice}")
 
-    def _read(self, capture: cv2.VideoCapture) -> Generator[Frame, None, _Outcome]:
+    def _read(self, capture: cv2.VideoCapture, opened: float) -> Generator[Frame, None, _Outcome]:
         """Give one connection's frames, and then what ended it, or what it was if it ended as it should."""
         timeline, given = Timeline(capture), 0
+        lags = LagEstimator(opened, usual_lag(self.name), self._settings.lag)
+        # FFmpeg makes up the stamps of Motion JPEG, and of bare streams.
+        stamped = self.name.lower().startswith(_STAMPED) or ".m3u8" in self.name
         recorded = self._web and timeline.listed > 1 and capture.get(cv2.CAP_PROP_FPS) > 0  # a video file
         while (picture := _next_picture(capture, self._white)) is not None:
             given += 1
@@ -95,7 +100,8 @@ class LiveSource:
             elif not self._frozen:
                 now = time.monotonic()
                 same_for = now - (self._same_since or now)
-                yield Frame(next(self._indices), time.time(), picture, now, same_for=same_for)
+                lag = now - lags.taken(now, clock if stamped else None)
+                yield Frame(next(self._indices), time.time(), picture, now, same_for=same_for, lag=lag)
         if not given:
             return Fault("silent", "it opens, but gives no frame.")
         if self._web and given == 1:

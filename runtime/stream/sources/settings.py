@@ -26,3 +26,5 @@ class SourceSettings:
     """Seconds of the very same picture after which a live source has hung. Zero allows any."""
     name: str | None = None
     """What output calls it, in place of its address."""
+    lag: float | None = None
+    """Seconds that a live frame takes to arrive when nothing holds it up. None makes an allowance."""

@@ -25,6 +25,8 @@ class Frame:
     roi: Box | None = None
     same_for: float = 0.0
     """Seconds for which a live source has given this very picture."""
+    lag: float = 0.0
+    """Seconds from when a live frame was taken, at the earliest, to its `clock`."""
 
     @property
     def region(self) -> Picture:

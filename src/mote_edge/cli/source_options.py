@@ -33,6 +33,13 @@ def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
             metavar="NAME",
             help="what the page and all other output call a source; give one for each, in their order",
         )
+        group.add_argument(
+            "--source-lag",
+            type=number(0, 60),
+            metavar="SECONDS",
+            help="how old a live frame is when it arrives, for which triggers wait "
+            "(default: three frames, and 0.25 more over a network)",
+        )
     shape = "[NAME=]X,Y,W,H" if several else "X,Y,W,H"
     group.add_argument("--roi", action="append", type=_roi, metavar=shape, help=region)
     group.add_argument("--camera-size", type=_size, metavar="WxH", help="ask USB cameras for this size")
@@ -77,8 +84,9 @@ def sources_from(arguments: Namespace, *, several: bool = True) -> list[SourceSe
     if names and not len(set(names)) == len(names) == len(addresses):
         raise MoteError("give each --source a --source-name of its own, in their order, or give none.")
     camera = CameraMode(arguments.camera_size, arguments.camera_format, arguments.camera_fps)
+    lag = getattr(arguments, "source_lag", None)
     return [
-        SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after, name)
+        SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after, name, lag)
         for address, roi, name in itertools.zip_longest(addresses, _named(rois), names)
     ]
 
