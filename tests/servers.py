@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -62,6 +63,17 @@ def post(url, body=b"", **headers):
         connection.request("POST", f"{parts.path}?{parts.query}", body, headers)
         reply = connection.getresponse()
         return reply.status, json.load(reply)
+
+
+def certificate(folder, subject="/CN=camera", *options):
+    """Make a self-signed certificate. Give its file, beside which lies a .key, and a server's context."""
+    folder.mkdir(exist_ok=True)
+    file, key = folder / "own.crt", folder / "own.key"
+    command = [program("openssl"), "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", subject]
+    subprocess.run([*command, "-out", file, "-keyout", key, *options], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(file, key)
+    return file, context
 
 
 class Receiver:

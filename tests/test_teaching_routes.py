@@ -7,7 +7,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -16,7 +15,6 @@ import urllib3
 import yaml
 from jsonschema import Draft202012Validator
 
-from mote_edge import MoteError
 from mote_edge.runtime.device import editing, learning
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.package import staging
@@ -24,7 +22,6 @@ from mote_edge.runtime.stream.model import SharedModel, Unchanging
 from mote_edge.runtime.stream.output import SentPicture
 from mote_edge.runtime.stream.teaching import review
 from mote_edge.runtime.stream.teaching.grouping import cluster
-from mote_edge.runtime.web.secret import Secret
 from tests.miniatures import contents
 from tests.servers import eventually, get
 from tests.shelves import product
@@ -118,21 +115,6 @@ def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
     assert device(f"/pictures/{kept}") == (device.folder / ".taught" / kept).read_bytes()
     for name in ("secret", "manifest.json", *device.pipeline.combined.layer.rows):
         device(f"/pictures/{name}", status=404)
-
-
-def test_the_secret_lasts_and_may_be_ones_own(tmp_path):
-    file = tmp_path / ".taught" / "secret"
-    made = []
-    for folder in (tmp_path, tmp_path, tmp_path / "other"):
-        Secret(folder)
-        made.append((folder / ".taught" / "secret").read_text())
-    assert made[0] == made[1] != made[2]
-    file.write_bytes(b"\xef\xbb\xbfOur own long secret\r\n")
-    Secret(tmp_path).check(SimpleNamespace(headers={"Authorization": "bearer ourownlongsecret"}))
-    for weak in ("", "short", "-" * 20, "é" * 20):
-        file.write_text(weak, encoding="utf-8")
-        with pytest.raises(MoteError, match="12 or more"):
-            Secret(tmp_path)
 
 
 def test_flags_that_would_do_nothing(cli):

@@ -20,7 +20,7 @@ from mote_edge.runtime.stream.sources.region import Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.web import page as pages
 from mote_edge.runtime.web.metrics import Metrics
-from mote_edge.runtime.web.server import MOST_CONNECTIONS, WebServer
+from mote_edge.runtime.web.server import MOST_CONNECTIONS, ServerSettings, WebServer
 from mote_edge.runtime.web.status import status_routes
 from tests.browsing import LAPTOP, PHONE, fits, open_page, texts
 from tests.miniatures import picture, write_video
@@ -61,7 +61,7 @@ def server(pipeline):
     (board,) = shared.boards.values()
     metrics = Metrics(shared)
     routes = [*status_routes(shared, metrics), *pages.Page(shared).routes()]
-    with closing(WebServer("127.0.0.1", 0, routes, ["Till1.local"])) as server:
+    with closing(WebServer(ServerSettings("127.0.0.1", 0, ["Till1.local"]), routes)) as server:
         yield SimpleNamespace(
             page=f"http://127.0.0.1:{server.port}/",
             port=server.port,

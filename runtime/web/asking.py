@@ -14,12 +14,14 @@ from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import NoSuchViewError
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.web.fields import read_json
-from mote_edge.runtime.web.routes import RefusedError, Reply, Route
+from mote_edge.runtime.web.routes import Access, RefusedError, Reply, Route
 from mote_edge.runtime.web.status import not_found
 from mote_edge.runtime.web.uploads import Upload, read_upload
 from mote_edge.runtime.web.worker import Worker
 
 MOST_UPLOADS = 16
+MOST_DETECTIONS = 20
+"""Frigate's DeepStack plugin fails on more. It stops at the first weak one, so the surest come first."""
 _DEEPSTACK_CONFIDENCE = "0.45"
 _EDGES = "x_min", "y_min", "x_max", "y_max"
 _SWITCH = {"": True, "1": True, "true": True, "0": False, "false": False}
@@ -39,9 +41,9 @@ class Asking(Output):
 
     def routes(self) -> list[Route]:
         return [
-            Route("POST", "/classify", self._classify),
-            Route("POST", "/v1/vision/detection", self._detect),
-            Route("POST", "/trigger", self._trigger),
+            Route("POST", "/classify", self._classify, Access.KEY),
+            Route("POST", "/v1/vision/detection", self._detect, Access.KEY, key_field="api_key"),
+            Route("POST", "/trigger", self._trigger, Access.KEY),
         ]
 
     def close(self) -> None:
@@ -62,14 +64,15 @@ class Asking(Output):
             raise MoteError("min_confidence must be a number from 0 to 1.") from None
         answer, (height, width) = sent.prediction, sent.picture.shape[:2]
         whole = Found((0, 0, width, height), answer.label, answer.state, None, answer.confidence)
+        found = [whole] if sent.objects is None else sent.objects
+        sure = [each for each in found if each.state == "known" and each.confidence >= least]
         predictions = [
             {
                 "label": each.label,
                 "confidence": each.confidence,
                 **dict(zip(_EDGES, map(round, each.box), strict=True)),
             }
-            for each in ([whole] if sent.objects is None else sent.objects)
-            if each.state == "known" and each.confidence >= least
+            for each in sorted(sure, key=lambda each: -each.confidence)[:MOST_DETECTIONS]
         ]
         return {"success": True, "predictions": predictions}
 

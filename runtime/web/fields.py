@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.guard import read_body
+from mote_edge.runtime.web.bodies import read_body
 
 _T = TypeVar("_T")
 _LARGEST = 64 << 10

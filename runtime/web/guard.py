@@ -1,77 +1,59 @@
-"""What every request passes: its host and origin, its size and rate, and errors as JSON."""
+"""Who is answered. Every request passes here: its host and origin, its secret or key, and its rate."""
 
-import asyncio
 import logging
 import re
+import socket
 import time
-from collections.abc import Awaitable, Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
-from aiohttp.typedefs import Handler
 
 from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.routes import RefusedError, Reply, Route
-from mote_edge.runtime.web.secret import Secret
+from mote_edge.runtime.web.bodies import LARGEST_BODY, too_large
+from mote_edge.runtime.web.routes import CALLER, Access, Caller, RefusedError, Reply, Route
+from mote_edge.runtime.web.secret import Secrets
+from mote_edge.runtime.web.uploads import read_form
 
 log = logging.getLogger(__name__)
-_T = TypeVar("_T")
 
-LARGEST_BODY = 32 << 20
 POSTS_A_SECOND = 500
-BODY_WITHIN_S = 30.0
-_MOST_CHANGES = 16
+MOST_WAITING = 16
 _LOCAL_NAME = re.compile(r"([\w.-]+\.)?localhost|[\d.]+|[\da-f.]*:[\da-f:.]*")
+_PRIVATE_DOMAINS = ("local", "lan", "localdomain", "home.arpa", "internal")
+"""No web site can have a name in one of these."""
 
 
-def too_large(limit: int) -> RefusedError:
-    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
-    return RefusedError(
-        HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the request is over {size}. Send a smaller one."
-    )
-
-
-async def read_body(request: web.Request, limit: int = LARGEST_BODY) -> bytes:
-    async def read() -> bytes:
-        body = bytearray()
-        async for chunk in request.content.iter_any():
-            body += chunk
-            if len(body) > limit:
-                raise too_large(limit)
-        return bytes(body)
-
-    return await in_time(read())
-
-
-async def in_time(reading: Awaitable[_T]) -> _T:
-    """Read a body, however it is parsed."""
-    try:
-        return await asyncio.wait_for(reading, BODY_WITHIN_S)
-    except asyncio.TimeoutError:
-        raise RefusedError(HTTPStatus.REQUEST_TIMEOUT, f"the body took over {BODY_WITHIN_S:g} s.") from None
-    except (ValueError, RuntimeError, AssertionError, HttpProcessingError, web.RequestPayloadError, OSError):
-        raise MoteError("the body is cut short, or is not of the type that Content-Type says.") from None
+def machine_names() -> set[str]:
+    """Give the names that this machine goes by on its own network."""
+    name = socket.gethostname()
+    short = name.partition(".")[0]
+    return {name, short, *(f"{short}.{domain}" for domain in _PRIVATE_DOMAINS)}
 
 
 class Guard:
-    """`hosts` are the names that the server answers to, beside localhost and numbers. None allows any.
+    """The server answers to localhost, numbers, its `own` names and the user's `hosts`.
 
-    With no `secret`, teaching is off.
+    Pages of the `hosts` may post too, as a proxy may have changed the request's Host.
     """
 
-    def __init__(self, hosts: Collection[str] | None, secret: Secret | None) -> None:
-        self._secret, self._changes = secret, 0
-        self._hosts = None if hosts is None else set(map(_name, hosts))
+    def __init__(
+        self, secrets: Secrets, own: Collection[str], hosts: Collection[str], *, teach: bool
+    ) -> None:
+        self._secrets, self._teach = secrets, teach
+        self._origins, self._hosts = set(map(_name, hosts)), set(map(_name, (*own, *hosts)))
         self._allowance, self._counted_at = float(POSTS_A_SECOND), time.monotonic()
+        self._waiting = Counter[str]()
 
-    async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def answer(self, request: web.Request, route: Route | None) -> web.Response:
+        """Check a request, run its route if it has one, and give any error as JSON."""
         try:
-            self._check(request)
-            reply = await handler(request)
+            reply = _response(await self._admit(request, route))
         except RefusedError as error:
             reply = _error(request, error.status, str(error), error.fields)
         except MoteError as error:
@@ -92,43 +74,59 @@ class Guard:
         reply.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
         return reply
 
-    async def serve(self, route: Route, request: web.Request) -> web.Response:
-        reply = await (
-            self._teach(route, request) if route.path.startswith("/teach") else route.answer(request)
+    async def _admit(self, request: web.Request, route: Route | None) -> Reply:
+        self._check_site(request)
+        access = await self._access(request, route)
+        self._require(access, route.needs if route else Access.KEY)
+        if route is None:
+            raise request.match_info.http_exception or web.HTTPNotFound
+        request[CALLER] = Caller(access, self._secrets.closed)
+        if request.method == "POST":
+            self._count_post(request)
+        return await (
+            self._teaching(request, route) if route.path.startswith("/teach") else route.answer(request)
         )
-        if isinstance(reply, bytes):
-            return web.Response(body=reply, content_type="image/jpeg")
-        return reply if isinstance(reply, web.Response) else web.json_response(reply)
 
-    async def _teach(self, route: Route, request: web.Request) -> Reply:
-        if self._secret is None:
-            raise RefusedError(HTTPStatus.FORBIDDEN, "teaching is off. Start the stream with --teach.")
-        self._secret.check(request)
-        posted = request.method == "POST"
-        if posted and self._changes >= _MOST_CHANGES:
-            raise RefusedError(HTTPStatus.TOO_MANY_REQUESTS, f"{_MOST_CHANGES} requests wait already.")
-        self._changes += posted
-        try:
-            return await route.answer(request)
-        except OSError as error:
-            message = f"the device cannot use its disk: {error.strerror}. Put that right, and try again."
-            raise RefusedError(HTTPStatus.INSUFFICIENT_STORAGE, message) from error
-        finally:
-            self._changes -= posted
-
-    def _check(self, request: web.Request) -> None:
+    def _check_site(self, request: web.Request) -> None:
         host = request.headers.get("Host", "localhost")
         # Or a web site could point a name of its own at this machine, and watch the camera.
-        if not (self._hosts is None or (name := _name(host)) in self._hosts or _LOCAL_NAME.fullmatch(name)):
-            advice = "ask for localhost or 127.0.0.1, or give this name to --http-host"
+        if not ((name := _name(host)) in self._hosts or _LOCAL_NAME.fullmatch(name)):
+            advice = "ask for localhost or the device's numeric address, or give this name to --http-host"
             raise RefusedError(HTTPStatus.FORBIDDEN, advice)
-        if request.method in ("GET", "HEAD"):
-            return
         origin = request.headers.get("Origin", f"//{host}").partition("//")[2]
-        if origin.lower() != host.lower() and _name(origin) not in (self._hosts or ()):
+        foreign = origin.lower() != host.lower() and _name(origin) not in self._origins
+        if foreign and request.method not in ("GET", "HEAD"):
             raise RefusedError(
                 HTTPStatus.FORBIDDEN, "a page of another site may not post here. See --http-host"
             )
+
+    async def _access(self, request: web.Request, route: Route | None) -> Access:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        access = self._secrets.access(token if scheme.lower() == "bearer" else "")
+        if (
+            route
+            and route.key_field
+            and access < route.needs
+            and request.content_type == "multipart/form-data"
+        ):
+            with self._queued("unchecked forms"), suppress(MoteError):  # a stranger is told no more than 401
+                _, fields = await read_form(request)
+                return self._secrets.access(fields.get(route.key_field, ""))
+        return access
+
+    def _require(self, access: Access, needed: Access) -> None:
+        if access >= needed:
+            return
+        if access is Access.KEY and self._secrets.closed:
+            raise RefusedError(HTTPStatus.FORBIDDEN, "the key may only look and ask. This needs the secret.")
+        wanted = "secret" if needed is Access.SECRET else "key or secret"
+        raise RefusedError(
+            HTTPStatus.UNAUTHORIZED,
+            f"send the device's {wanted}, as `Authorization: Bearer ...`. "
+            "The stream says at its start where it is kept.",
+        )
+
+    def _count_post(self, request: web.Request) -> None:
         if (request.content_length or 0) > LARGEST_BODY:
             raise too_large(LARGEST_BODY)
         now = time.monotonic()
@@ -139,6 +137,33 @@ class Guard:
                 HTTPStatus.TOO_MANY_REQUESTS, f"send at most {POSTS_A_SECOND} requests a second."
             )
         self._allowance -= 1
+
+    async def _teaching(self, request: web.Request, route: Route) -> Reply:
+        if not self._teach:
+            raise RefusedError(HTTPStatus.FORBIDDEN, "teaching is off. Start the stream with --teach.")
+        try:
+            with self._queued("changes") if request.method == "POST" else nullcontext():
+                return await route.answer(request)
+        except OSError as error:
+            message = f"the device cannot use its disk: {error.strerror}. Put that right, and try again."
+            raise RefusedError(HTTPStatus.INSUFFICIENT_STORAGE, message) from error
+
+    @contextmanager
+    def _queued(self, kind: str) -> Iterator[None]:
+        """Limit how many requests of one kind are in hand, as each may hold a large body."""
+        if self._waiting[kind] >= MOST_WAITING:
+            raise RefusedError(HTTPStatus.TOO_MANY_REQUESTS, f"{MOST_WAITING} requests wait already.")
+        self._waiting[kind] += 1
+        try:
+            yield
+        finally:
+            self._waiting[kind] -= 1
+
+
+def _response(reply: Reply) -> web.Response:
+    if isinstance(reply, bytes):
+        return web.Response(body=reply, content_type="image/jpeg")
+    return reply if isinstance(reply, web.Response) else web.json_response(reply)
 
 
 def _name(host: str) -> str:

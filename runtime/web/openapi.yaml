@@ -3,13 +3,17 @@ info:
   title: mote-edge
   version: "1"
   description: >-
-    What `mote-edge serve` and `mote-edge stream --http` answer. Later releases may add fields. Only the routes
-    under /teach need a secret, and they get 403 without `--teach`. A host name that `--http-host` does not allow gets
-    403, as does a POST from another site's page.
+    What `mote-edge serve` and `mote-edge stream --http` answer. Later releases may add fields. Beyond loopback, or if
+    the secret or the key comes from the environment, each route needs what its `security` names, or else the secret.
+    It answers 401 without, and 403 to the key where the secret is needed. Otherwise only the routes of the secret are
+    locked, and only with `--teach`. The routes under /teach get 403 without `--teach`. So does a host name that is not
+    the machine's own or given to `--http-host`, and a POST from another site's page.
+security: [secret: []]
 paths:
   /classify:
     post:
       summary: Label a picture, of up to 32 MiB and 64 million pixels
+      security: &key [key: [], secret: []]
       parameters:
         - { name: objects, in: query, description: "Find the things in it too. By default, if the stream has --find.", schema: { type: boolean } }
       requestBody:
@@ -43,6 +47,7 @@ paths:
   /v1/vision/detection:
     post:
       summary: Label a picture as DeepStack does. Without --find, a known class is one box, the whole picture.
+      security: *key
       requestBody:
         required: true
         content:
@@ -53,10 +58,10 @@ paths:
               properties:
                 image: { type: string, contentMediaType: application/octet-stream }
                 min_confidence: { type: number, default: 0.45 }
-                api_key: { type: string, description: Ignored }
+                api_key: { type: string, description: "The key or the secret, in place of the header" }
       responses:
         "200":
-          description: One prediction for each known thing
+          description: One prediction for each known thing, the surest first
           content:
             application/json:
               schema:
@@ -66,6 +71,7 @@ paths:
                   success: { const: true }
                   predictions:
                     type: array
+                    maxItems: 20
                     items:
                       type: object
                       required: [label, confidence, x_min, y_min, x_max, y_max]
@@ -85,6 +91,7 @@ paths:
   /trigger:
     post:
       summary: Label the first frame that arrives after this request
+      security: *key
       description: Each field may be in the query instead.
       requestBody:
         content:
@@ -127,6 +134,7 @@ paths:
   /current:
     get:
       summary: The steady answer and the totals of a source's first region, or of the one named
+      security: *key
       parameters: &view [$ref: "#/components/parameters/source", $ref: "#/components/parameters/region"]
       responses:
         "200":
@@ -153,6 +161,7 @@ paths:
   /counts:
     get:
       summary: The totals of all views, or of those named
+      security: *key
       parameters: *view
       responses: &counts
         "200":
@@ -174,6 +183,7 @@ paths:
   /classes:
     get:
       summary: The classes that can be a label
+      security: *key
       responses:
         "200":
           description: In the order that they were learned
@@ -189,6 +199,7 @@ paths:
   /events:
     get:
       summary: This run's last events, up to 1,000
+      security: *key
       parameters: [{ name: after, in: query, description: A sequence number, schema: { type: integer, minimum: 0 } }]
       responses:
         "200":
@@ -198,6 +209,7 @@ paths:
   /events/{id}:
     get:
       summary: One of them
+      security: *key
       parameters: &id [{ name: id, in: path, required: true, schema: { type: string } }]
       responses:
         "200":
@@ -207,6 +219,7 @@ paths:
   /events/{id}/picture:
     get:
       summary: The frame or region that an event labelled, at most 448 pixels on its short side
+      security: *key
       parameters: *id
       responses:
         "200": { description: The picture, content: { image/jpeg: {} } }
@@ -214,6 +227,7 @@ paths:
   /healthz:
     get:
       summary: Whether the model answers, and every live source gives frames
+      security: []
       parameters: *view
       responses:
         "200": { $ref: "#/components/responses/Health" }
@@ -222,18 +236,22 @@ paths:
   /metrics:
     get:
       summary: Figures for Prometheus
+      security: *key
       responses: { "200": { description: Its text format, content: { text/plain: {} } } }
   /openapi.yaml:
     get:
       summary: This file
+      security: *key
       responses: { "200": { description: OpenAPI 3.1, content: { application/yaml: {} } } }
   /:
     get:
       summary: The live page
+      security: []
       responses: { "200": { description: The page, content: { text/html: {} } } }
   /page/files/{file}:
     get:
       summary: The live page's styles and scripts
+      security: []
       parameters: [{ name: file, in: path, required: true, schema: { type: string } }]
       responses:
         "200": { description: The file, content: { text/css: {}, text/javascript: {}, text/html: {} } }
@@ -241,16 +259,19 @@ paths:
   /page/state:
     get:
       summary: For the live page alone. It may change.
+      security: *key
       responses:
         "200": { description: Each region's state, content: { application/json: { schema: { type: object } } } }
   /page/recent:
     get:
       summary: For the live page alone. It may change.
+      security: *key
       responses:
         "200": { description: The last events with a picture, content: { application/json: { schema: { type: array } } } }
   /page/frame:
     get:
       summary: For the live page alone. It may change.
+      security: *key
       parameters: *view
       responses:
         "200": { description: A recent frame, content: { image/jpeg: {} } }
@@ -259,7 +280,6 @@ paths:
     post:
       summary: Hold what a region shows now, or what an event labelled, to teach it
       description: The last 500 pictures or 32 MiB are held, in memory.
-      security: &secret [secret: []]
       parameters: *view
       requestBody:
         content:
@@ -278,7 +298,6 @@ paths:
   /teach/pictures:
     post:
       summary: Hold a picture that is sent as to /classify, to teach it
-      security: *secret
       requestBody: { required: true, content: { image/*: {}, application/octet-stream: {}, multipart/form-data: {} } }
       responses:
         "200": { $ref: "#/components/responses/Held" }
@@ -287,7 +306,6 @@ paths:
   /teach/pictures/{id}:
     get:
       summary: A picture that is held, is up for review, or was kept of a class
-      security: *secret
       parameters: *id
       responses:
         "200": { description: The picture, content: { image/jpeg: {} } }
@@ -296,7 +314,6 @@ paths:
   /teach:
     post:
       summary: Teach a class, new or known. Fewer than five pictures of a known one are a correction.
-      security: *secret
       requestBody:
         required: true
         content:
@@ -347,7 +364,6 @@ paths:
   /teach/objects:
     post:
       summary: Find the things in a held picture
-      security: *secret
       requestBody:
         required: true
         content:
@@ -369,7 +385,6 @@ paths:
   /teach/boxes:
     post:
       summary: Teach some things in a held picture as one class, new or known
-      security: *secret
       requestBody:
         required: true
         content:
@@ -397,7 +412,6 @@ paths:
   /teach/review:
     get:
       summary: The unknown and doubtful pictures, grouped by similarity
-      security: *secret
       responses:
         "200":
           description: The largest group first, and in each the newest picture first
@@ -426,7 +440,6 @@ paths:
   /teach/dismiss:
     post:
       summary: Take pictures out of the review, and keep their near-duplicates out
-      security: *secret
       requestBody:
         required: true
         content:
@@ -443,7 +456,6 @@ paths:
   /teach/classes:
     get:
       summary: Every class, with its counts and up to 24 of its kept pictures
-      security: *secret
       responses:
         "200":
           description: The classes, and the pictures that are none of them
@@ -475,7 +487,6 @@ paths:
   /teach/rename:
     post:
       summary: Give a class another name on this device. It keeps its id.
-      security: *secret
       requestBody:
         required: true
         content:
@@ -488,7 +499,6 @@ paths:
   /teach/forget:
     post:
       summary: Take back what a class was taught here or, if that is nothing, hide the bundle's class
-      security: *secret
       requestBody:
         required: true
         content:
@@ -510,7 +520,6 @@ paths:
   /teach/undo:
     post:
       summary: Take back the last change
-      security: *secret
       requestBody:
         content:
           application/json:
@@ -530,17 +539,18 @@ paths:
         5XX: *error
 components:
   securitySchemes:
-    secret: { type: http, scheme: bearer, description: What the bundle's .taught/secret holds }
+    secret: { type: http, scheme: bearer, description: "It may do everything: MOTE_EDGE_HTTP_SECRET, or the bundle's .taught/secret" }
+    key: { type: http, scheme: bearer, description: "It may look and ask: MOTE_EDGE_HTTP_KEY, or the bundle's .taught/key" }
   parameters:
     source: { name: source, in: query, description: A source's address, schema: { type: string } }
     region: { name: region, in: query, description: A region's name, schema: { type: string } }
   responses:
     Error:
       description: >-
-        400: the request is wrong. 401: the secret is. 403: its host or origin is, or teaching is off. 404: there is no
-        such thing. 408: its body took over 30 s. 409: another change came first. 413: it is too large. 429: too many
-        came, so try again after `Retry-After`. 503: the model or the camera is away. 504: the trigger's deadline
-        passed. 507: the disk is full or read-only.
+        400: the request is wrong. 401: the key or secret is. 403: its host or origin is, it needs the secret, or
+        teaching is off. 404: there is no such thing. 408: its body took over 30 s. 409: another change came first. 413:
+        it is too large. 429: too many came, so try again after `Retry-After`. 503: the model or the camera is away.
+        504: the trigger's deadline passed. 507: the disk is full or read-only.
       content:
         application/json:
           schema:
@@ -563,7 +573,7 @@ components:
             required: [picture, reason]
             properties: { picture: { type: [string, "null"] }, reason: { enum: [repeated, blurred, null] } }
     Health:
-      description: 200 if `ok`
+      description: 200 if `ok`. A caller who needs a key and shows none gets no `cause` and no `sources`.
       content:
         application/json:
           schema:

@@ -14,7 +14,7 @@ from mote_edge.runtime.integrations.drawing import scaled
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.views import View
-from mote_edge.runtime.web.routes import RefusedError, Reply, Route
+from mote_edge.runtime.web.routes import CALLER, Access, RefusedError, Reply, Route
 from mote_edge.runtime.web.status import views_asked
 
 _LONGEST_SIDE = 800
@@ -43,11 +43,11 @@ class Page:
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/", self._file),
-            Route("GET", "/page/files/{file}", self._file),
-            Route("GET", "/page/state", self._state),
-            Route("GET", "/page/recent", self._recent),
-            Route("GET", "/page/frame", self._picture),
+            Route("GET", "/", self._file, Access.ANYONE),
+            Route("GET", "/page/files/{file}", self._file, Access.ANYONE),
+            Route("GET", "/page/state", self._state, Access.KEY),
+            Route("GET", "/page/recent", self._recent, Access.KEY),
+            Route("GET", "/page/frame", self._picture, Access.KEY),
         ]
 
     async def _file(self, request: web.Request) -> Reply:
@@ -62,14 +62,14 @@ class Page:
             headers={"Content-Security-Policy": policy},
         )
 
-    async def _state(self, _: web.Request) -> Reply:
+    async def _state(self, request: web.Request) -> Reply:
         """All that a page asks again and again. The rest it asks when `version` or `sequence` changes."""
         now, boards = time.monotonic(), self._shared.boards.values()
         turn = min(max(0, self._next_refresh - now), _LONGEST_TURN_S)
         wait, step = min(turn, _LONGEST_WAIT_S), max(1, len(boards)) / _REFRESHES_A_SECOND
         self._next_refresh = now + turn + (step * _CROWD_SLOWING if turn > _CROWD * step else step)
         await asyncio.sleep(wait)
-        serving = self._shared.model.serving
+        caller, serving = request[CALLER], self._shared.model.serving
         pipeline = serving.pipeline if serving else None
         finds = bool(pipeline and pipeline.finds)  # in the whole frame
         preprocessing = pipeline.bundle.preprocessing if pipeline and not finds else None
@@ -81,7 +81,9 @@ class Page:
             "rest": turn - wait,
             "find": finds,
             "fault": self._shared.model.fault,
-            "teach": self._teach,
+            "closed": caller.closed,
+            "may_change": caller.access is Access.SECRET,
+            "teach": self._teach and (caller.access is Access.SECRET or not caller.closed),
             "version": pipeline and pipeline.version,
             "sequence": self._shared.history.sequence,
         }

@@ -1,6 +1,7 @@
 """How a route is declared, and how it refuses a request."""
 
 from collections.abc import Awaitable, Callable
+from enum import IntEnum
 from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
 
@@ -13,12 +14,37 @@ Reply = web.Response | Json | list[Any] | bytes
 """A dict or a list is sent as JSON, and bytes as a JPEG."""
 
 
+class Access(IntEnum):
+    """How much a caller may do. Each level includes those before it."""
+
+    ANYONE = 0
+    KEY = 1
+    """May look, and ask for labels."""
+    SECRET = 2
+    """May change things too."""
+
+
 class Route(NamedTuple):
-    """One operation of openapi.yaml. Those under /teach need --teach and the secret."""
+    """One operation of openapi.yaml. Those under /teach also need --teach."""
 
     method: Literal["GET", "POST"]
     path: str
     answer: Callable[[web.Request], Awaitable[Reply]]
+    needs: Access = Access.SECRET
+    key_field: str | None = None
+    """The field of an uploaded form that may hold the key, for clients that can send no header."""
+
+
+class Caller(NamedTuple):
+    """What the guard found. A route reads it as `request[CALLER]`."""
+
+    access: Access
+    closed: bool
+    """Whether this server asks for a key even to look."""
+
+
+request_key: Callable[[str], Any] = getattr(web, "RequestKey", str)  # aiohttp has it from 3.14
+CALLER = request_key("caller")
 
 
 class RefusedError(MoteError):

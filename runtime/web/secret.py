@@ -1,59 +1,93 @@
-"""The secret that lets a request change what a device knows."""
+"""The device's secret, which may do everything, and its key, which may look and ask."""
 
 import hmac
 import logging
+import os
 import re
 import secrets
 import tempfile
-from http import HTTPStatus
 from pathlib import Path
-
-from aiohttp import web
 
 from mote_edge.runtime.package.layer import LAYER_FOLDER
 from mote_edge.runtime.package.staging import write_durably, writing
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.routes import RefusedError
+from mote_edge.runtime.web.routes import Access
 
 log = logging.getLogger(__name__)
 
+SECRET, KEY = "MOTE_EDGE_HTTP_SECRET", "MOTE_EDGE_HTTP_KEY"
+_VARIABLES = {Access.SECRET: SECRET, Access.KEY: KEY}
+_USES = {Access.SECRET: "the secret, which may do everything", Access.KEY: "the key, which may look and ask"}
 _LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 """None is easily taken for another. Sixteen of them are 79 bits."""
 _SHORTEST = 12
 
 
-class Secret:
-    """It is made on first use, in a file that only its owner can read. Only the file's path is ever told."""
+class Secrets:
+    """Each comes from its variable, or else from a file that is made on first use. No output shows either.
 
-    def __init__(self, bundle: Path) -> None:
-        file = bundle / LAYER_FOLDER / "secret"
+    The server is closed beyond loopback, and wherever a variable is set, as for a proxy in front of it.
+    """
+
+    def __init__(self, bundle: Path, *, loopback: bool, teach: bool) -> None:
+        given = {access: text for access, name in _VARIABLES.items() if (text := os.environ.get(name))}
+        self._tokens = {access: _checked(text, _VARIABLES[access]) for access, text in given.items()}
+        self.closed = bool(given) or not loopback
+        self._strangers = Access.ANYONE if self.closed else Access.KEY if teach else Access.SECRET
+        for access in _VARIABLES:
+            if access > self._strangers and access not in given:
+                self._read(bundle, access, needed=teach and access is Access.SECRET)
+        if len(set(self._tokens.values())) < len(self._tokens):
+            raise MoteError("the key is the same as the secret, so it could change things. Give it another.")
+
+    def access(self, token: str) -> Access:
+        """Say how much a caller may do who shows this text, which may be empty or wrong."""
+        shown = _plain(token)
+        matches = [access for access, right in self._tokens.items() if hmac.compare_digest(shown, right)]
+        return max([self._strangers, *matches])
+
+    def _read(self, bundle: Path, access: Access, *, needed: bool) -> None:
+        """Where the file cannot be used, a server that has the other of the two does without this one."""
+        file = bundle / LAYER_FOLDER / access.name.lower()
+        if not bundle.is_dir():  # a mistyped name, or a drive that is away while the cached bundle serves
+            log.warning("there is no folder %s, so this run has no %s", bundle, file.name)
+            return
         try:
             if not file.exists():
                 _make(file)
-            self._value = _plain(file.read_text(encoding="utf-8-sig", errors="replace"))
+            self._tokens[access] = _checked(file.read_text(encoding="utf-8-sig", errors="replace"), str(file))
+            log.info("%s, is in %s", _USES[access], file)
         except OSError as error:
-            raise MoteError(
-                f"--teach cannot use {file}: {error.strerror}. Let this user read and write in {file.parent}."
-            ) from error
-        if len(self._value) < _SHORTEST or not (self._value.isascii() and self._value.decode().isprintable()):
-            raise MoteError(
-                f"{file} must hold {_SHORTEST} or more ASCII characters. Delete it, and a new secret is made."
+            if needed or not self._tokens:
+                raise MoteError(
+                    f"cannot use {file}: {error.strerror}. Let this user read and write in {file.parent}, "
+                    f"or set {SECRET if needed else f'{KEY} or {SECRET}'} to {_SHORTEST} or more characters."
+                ) from error
+            log.info(
+                "this run has no %s, as it cannot use %s and %s is not set",
+                file.name,
+                file,
+                _VARIABLES[access],
             )
-        log.info("to teach on the page, give it the secret in %s", file)
-
-    def check(self, request: web.Request) -> None:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        if not (hmac.compare_digest(_plain(given), self._value) and scheme.lower() == "bearer"):
-            advice = f"send the secret from {LAYER_FOLDER}/secret, as `Authorization: Bearer SECRET`."
-            raise RefusedError(HTTPStatus.UNAUTHORIZED, advice)
 
 
 def _plain(text: str) -> bytes:
-    """As it is typed on a phone: case, spaces and dashes do not matter."""
-    return re.sub(r"[\s-]", "", text).lower().encode(errors="replace")
+    """Leave out case, spaces and dashes, which are easily mistyped on a phone."""
+    return re.sub(r"[\s-]", "", text).lower().encode(errors="backslashreplace")
+
+
+def _checked(text: str, place: str) -> bytes:
+    token = _plain(text)
+    if len(token) < _SHORTEST or not (re.sub(r"\s", "", text).isascii() and token.decode().isprintable()):
+        raise MoteError(
+            f"{place} must hold {_SHORTEST} or more ASCII characters, beside spaces and dashes. "
+            "Without it, a new one is made."
+        )
+    return token
 
 
 def _make(file: Path) -> None:
+    """Write a new random text, which only the file's owner can read."""
     text = "-".join("".join(secrets.choice(_LETTERS) for _ in range(4)) for _ in range(4))
     with writing(file.parent, wait=True), tempfile.TemporaryDirectory(dir=file.parent) as private:
         if not file.exists():  # another stream may just have made it

@@ -4,25 +4,42 @@ import asyncio
 import ipaddress
 import logging
 import socket
+import ssl
 import threading
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from mote_edge.runtime.stream.output import Output
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.guard import Guard
+from mote_edge.runtime.web.guard import Guard, machine_names
 from mote_edge.runtime.web.routes import Route
-from mote_edge.runtime.web.secret import Secret
+from mote_edge.runtime.web.secret import Secrets
 
 log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 640
 """Past this the oldest idle one is closed. A process may often open only 1,024 files."""
+_HANDSHAKE_S = 10.0
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    host: str
+    port: int
+    names: Sequence[str] = ()
+    """Further names that it answers to."""
+    certificate: Path | None = None
+    certificate_key: Path | None = None
+    bundle: Path = Path()
+    """Its folder holds the secret and the key."""
+    teach: bool = False
 
 
 class WebServer(Output):
@@ -30,35 +47,37 @@ class WebServer(Output):
 
     name = "http"
 
-    def __init__(
-        self,
-        host: str,
-        port: int,
-        routes: Iterable[Route],
-        names: Sequence[str] = (),
-        secret: Secret | None = None,
-    ) -> None:
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            listener = socket.create_server((host, port), family=family)
-        except (OSError, TypeError) as error:
-            raise MoteError(f"cannot serve on {host}:{port}: {error}. Give --http another port.") from error
-        bound, self.port = listener.getsockname()[:2]
-        self._guard = Guard(names if names or ipaddress.ip_address(bound).is_loopback else None, secret)
+    def __init__(self, settings: ServerSettings, routes: Iterable[Route]) -> None:
+        self._tls = _tls(settings.certificate, settings.certificate_key) if settings.certificate else None
+        with ExitStack() as unless_started:
+            listener = unless_started.enter_context(_listen(settings.host, settings.port))
+            bound, self.port = listener.getsockname()[:2]
+            loopback = ipaddress.ip_address(bound).is_loopback
+            secrets = Secrets(settings.bundle, loopback=loopback, teach=settings.teach)
+            unless_started.pop_all()
+        own = {settings.host} if loopback else {settings.host, *machine_names()}
+        guard = Guard(secrets, own, settings.names, teach=settings.teach)
         self._busy: set[web.RequestHandler] = set()
         logging.getLogger("aiohttp.server").disabled = True  # it prints a traceback for a malformed request
 
-        @web.middleware
-        async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        async def answer(request: web.Request, route: Route | None) -> web.Response:
             self._busy.add(request.protocol)
             try:
-                return await self._guard.answer(request, handler)
+                return await guard.answer(request, route)
             finally:
                 self._busy.discard(request.protocol)
 
-        self.application = web.Application(middlewares=[answer])
+        @web.middleware
+        async def undeclared(request: web.Request, handler: Handler) -> web.StreamResponse:
+            """Run no handler but those of `routes`, which pass the guard."""
+            return await (
+                handler(request) if request.match_info.handler in handlers else answer(request, None)
+            )
+
+        handlers = {partial(answer, route=route): route for route in routes}
+        self.application = web.Application(middlewares=[undeclared])
         self.application.add_routes(
-            web.route(each.method, each.path, partial(self._guard.serve, each)) for each in routes
+            web.route(route.method, route.path, each) for each, route in handlers.items()
         )
         self._closed = asyncio.Event()
         self._loop = asyncio.new_event_loop()
@@ -66,7 +85,12 @@ class WebServer(Output):
             target=self._loop.run_until_complete, args=[self._serve(listener)], name="http", daemon=True
         )
         self._thread.start()
-        log.info("live page: http://%s:%d/", f"[{host}]" if ":" in host else host, self.port)
+        if not (loopback or self._tls):
+            log.info(
+                "whoever can read this network's traffic sees the secret and the key. --http-cert hides them"
+            )
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        log.info("live page: %s://%s:%d/", "https" if self._tls else "http", host, self.port)
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._closed.set)
@@ -96,7 +120,33 @@ class WebServer(Output):
             self._loop.call_soon(make_room)  # by when the earlier ones of a burst are connections too
             return connect()
 
-        server = await self._loop.create_server(accept, sock=listener, backlog=128)
+        server = await self._loop.create_server(
+            accept,
+            sock=listener,
+            backlog=128,
+            ssl=self._tls,
+            ssl_handshake_timeout=_HANDSHAKE_S if self._tls else None,
+        )
         await self._closed.wait()
         server.close()
         await runner.cleanup()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        raise MoteError(f"cannot serve on {host}:{port}: {error}. Give --http another port.") from error
+
+
+def _tls(certificate: Path, key: Path | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise MoteError(
+            f"cannot use {certificate}{f' with {key}' if key else ''}: {error.strerror}. "
+            "Give --http-cert a PEM certificate, and its unencrypted private key in the same file "
+            "or as --http-cert-key."
+        ) from error
+    return context

@@ -14,7 +14,7 @@ from mote_edge.runtime.stream.views import NoSuchViewError, View, choose
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.web.fields import read_json
 from mote_edge.runtime.web.metrics import Metrics
-from mote_edge.runtime.web.routes import RefusedError, Reply, Route
+from mote_edge.runtime.web.routes import CALLER, Access, RefusedError, Reply, Route
 
 
 def not_found(error: NoSuchViewError, shared: Shared) -> RefusedError:
@@ -56,11 +56,16 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
         return reset_totals(shared, views_asked_or_all(request, shared))
 
     async def health(request: web.Request) -> Reply:
-        views = views_asked_or_all(request, shared)
+        stranger = request[CALLER].access is Access.ANYONE  # who is told no address, name or path
+        try:
+            views = views_asked_or_all(request, shared)
+        except RefusedError as error:
+            raise RefusedError(error.status, "no such source or region") if stranger else error from None
         sources = list({view.feed: shared.boards[view].health() for view in views}.values())
         cause = shared.model.fault
         ok = not cause and all(source["ok"] for source in sources)
-        return web.json_response({"ok": ok, "cause": cause, "sources": sources}, status=200 if ok else 503)
+        details = {"cause": None, "sources": []} if stranger else {"cause": cause, "sources": sources}
+        return web.json_response({"ok": ok, **details}, status=200 if ok else 503)
 
     async def figures(_: web.Request) -> Reply:
         kind = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
@@ -91,14 +96,14 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
         return web.Response(text=description, content_type="application/yaml")
 
     return [
-        Route("GET", "/current", current),
-        Route("GET", "/counts", counts),
+        Route("GET", "/current", current, Access.KEY),
+        Route("GET", "/counts", counts, Access.KEY),
         Route("POST", "/counts/reset", reset),
-        Route("GET", "/healthz", health),
-        Route("GET", "/metrics", figures),
-        Route("GET", "/classes", classes),
-        Route("GET", "/events", events),
-        Route("GET", "/events/{id}", one_event),
-        Route("GET", "/events/{id}/picture", picture),
-        Route("GET", "/openapi.yaml", openapi),
+        Route("GET", "/healthz", health, Access.ANYONE),
+        Route("GET", "/metrics", figures, Access.KEY),
+        Route("GET", "/classes", classes, Access.KEY),
+        Route("GET", "/events", events, Access.KEY),
+        Route("GET", "/events/{id}", one_event, Access.KEY),
+        Route("GET", "/events/{id}/picture", picture, Access.KEY),
+        Route("GET", "/openapi.yaml", openapi, Access.KEY),
     ]

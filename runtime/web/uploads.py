@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from typing import cast
 
 from aiohttp import BodyPartReader, web
 
@@ -10,11 +11,13 @@ from mote_edge.runtime.data.image_headers import read_header
 from mote_edge.runtime.data.images import decode_image
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
-from mote_edge.runtime.web.guard import LARGEST_BODY, in_time, read_body, too_large
-from mote_edge.runtime.web.routes import RefusedError
+from mote_edge.runtime.web.bodies import LARGEST_BODY, in_time, read_body, too_large
+from mote_edge.runtime.web.routes import RefusedError, request_key
 
 MOST_PIXELS = 64_000_000
 _MOST_PARTS = 16
+_FORM = request_key("form")
+_Form = tuple[list[tuple[bytes, str | None]], dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,20 @@ async def read_upload(request: web.Request) -> Upload:
     """Read a picture that is the whole body, or a form's one file."""
     if request.content_type != "multipart/form-data":
         return Upload(await read_body(request), None, {})
-    files, fields = await in_time(_read_form(request))
+    files, fields = await read_form(request)
     if len(files) != 1:
         raise MoteError(f"the form has {len(files)} pictures. Send one, as in `curl -F image=@photo.jpg`.")
     return Upload(*files[0], fields)
 
 
-async def _read_form(request: web.Request) -> tuple[list[tuple[bytes, str | None]], dict[str, str]]:
+async def read_form(request: web.Request) -> _Form:
+    """Give a form's files and its other fields. They are kept, as the guard reads some forms first."""
+    if _FORM not in request:
+        request[_FORM] = await in_time(_read_form(request))
+    return cast(_Form, request[_FORM])
+
+
+async def _read_form(request: web.Request) -> _Form:
     files: list[tuple[bytes, str | None]] = []
     fields: dict[str, str] = {}
     form = await request.multipart()

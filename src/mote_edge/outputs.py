@@ -36,9 +36,11 @@ class OutputSettings:
     save_quota: float = 500
     http: tuple[str, int] | None = None
     http_host: Sequence[str] = ()
+    http_cert: Path | None = None
+    http_cert_key: Path | None = None
     teach: bool = False
     bundle: Path = Path()
-    """Its layer holds the secret for `teach`."""
+    """Its folder holds the secret and the key for `http`."""
     mqtt: str | None = None
     mqtt_ca: Path | None = None
     mqtt_cert: Path | None = None
@@ -113,8 +115,7 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
         from mote_edge.runtime.web.metrics import Metrics
         from mote_edge.runtime.web.page import Page
         from mote_edge.runtime.web.pictures import Pictures
-        from mote_edge.runtime.web.secret import Secret
-        from mote_edge.runtime.web.server import WebServer
+        from mote_edge.runtime.web.server import ServerSettings, WebServer
         from mote_edge.runtime.web.status import status_routes
         from mote_edge.runtime.web.teaching import Teaching
 
@@ -123,7 +124,6 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
         yield (review := Review(shared.model, on=settings.teach))
         yield (pictures := Pictures(shared, review))
         yield (teaching := Teaching(shared, pictures))
-        secret = Secret(settings.bundle) if settings.teach else None
         page = Page(shared, teach=settings.teach)
         routes = [
             *status_routes(shared, metrics),
@@ -132,7 +132,10 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
             *teaching.routes(),
             *page.routes(),
         ]
-        yield WebServer(*settings.http, routes, settings.http_host, secret)
+        tls = settings.http_cert, settings.http_cert_key
+        yield WebServer(
+            ServerSettings(*settings.http, settings.http_host, *tls, settings.bundle, settings.teach), routes
+        )
 
 
 def _network(settings: OutputSettings, shared: Shared) -> Iterator[Output]:

@@ -1,40 +1,64 @@
-// Requests to the stream, and the secret that those under teach/ carry.
+// Requests to the stream, and the secret or key that they carry.
 
 const KEY = `mote-edge secret ${location.pathname}`;
-let secret = null;
-try { secret = localStorage.getItem(KEY); } catch { /* a frame of another site may have no storage */ }
+const WRONG = "That is not this device's secret.";
 
-export const unlocked = () => secret !== null;
+function stored() {
+  try { return localStorage.getItem(KEY); } catch { return null; } // a frame of another site may have no storage
+}
+
+let secret = stored(), mayChange = false;
+
+export const holdsSecret = () => secret !== null;
+export const unlocked = () => mayChange;
+
+function use(given) {
+  if (given === secret) return;
+  secret = given;
+  if (given === null) location.reload(); // so that no picture, dialog or recording outlasts the lock
+  else dispatchEvent(new Event("unlock"));
+}
 
 function remember(given) {
-  secret = given;
   try {
     if (given === null) localStorage.removeItem(KEY);
     else localStorage.setItem(KEY, given);
   } catch { /* it lasts until the page is closed */ }
-  dispatchEvent(new Event("lock"));
+  use(given);
 }
+
+// Other tabs follow, and so does a page that Back brings out of the browser's cache.
+addEventListener("storage", event => [KEY, null].includes(event.key) && use(stored()));
+addEventListener("pageshow", event => event.persisted && use(stored()));
 
 export const lock = () => remember(null);
 
 export async function unlock(typed) {
   const given = typed.replace(/[^!-~]/g, ""); // a phone may turn - into a dash that no header can hold
-  await request("teach/classes", { token: given }).catch(error => {
-    if (error.status !== 503) throw error; // the secret is right, and the model is still loading
-  });
+  const state = await get("page/state", { token: given });
+  if (!(state.closed || state.may_change)) throw new Error(WRONG); // an open server answers anyone
   remember(given);
+}
+
+// Gives the stream's state, and notes what this page may do.
+export async function getState(seconds) {
+  const token = secret, state = await get("page/state", { seconds });
+  if (token !== secret) return getState(seconds);
+  if (holdsSecret() && !(state.closed || state.may_change)) lock(); // the device has a new secret
+  mayChange = state.may_change;
+  return state;
 }
 
 // A failure is an Error in plain words, with the reply's `status` and `fields` if there was one.
 export async function request(path, { token = secret, seconds = 300, ...options } = {}) {
-  const headers = path.startsWith("teach") ? { Authorization: `Bearer ${token}` } : {};
+  const headers = token === null ? {} : { Authorization: `Bearer ${token}` };
   const reply = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(1000 * seconds) }).catch(() => {
     throw new Error("The device does not answer.");
   });
   if (reply.ok) return reply;
-  if (reply.status === 401 && token === secret) lock();
+  if (reply.status === 401 && token === secret && holdsSecret()) lock();
   const fields = await reply.json().catch(() => ({}));
-  const cause = reply.status === 401 ? "That is not this device's secret." : fields.error ?? `Error ${reply.status}.`;
+  const cause = reply.status === 401 ? WRONG : fields.error ?? `Error ${reply.status}.`;
   throw Object.assign(new Error(cause[0].toUpperCase() + cause.slice(1)), { status: reply.status, fields });
 }
 

@@ -84,7 +84,7 @@ class Camera {
   }
 }
 
-onStatus(({ views, teach, fault, down }) => {
+onStatus(({ views, teach, fault, down, locked }) => {
   const all = $("#cameras");
   if (views.map(view => view.view).join() !== [...cameras.keys()].join()) {
     cameras.clear();
@@ -94,5 +94,5 @@ onStatus(({ views, teach, fault, down }) => {
     all.classList.toggle("many", views.length > 2);
   }
   for (const view of views) cameras.get(view.view).show({ ...view, cause: view.cause ?? fault }, teach);
-  $("#no-camera").hidden = Boolean(views.length || down);
+  $("#no-camera").hidden = Boolean(views.length || down || locked);
 });

@@ -4,6 +4,7 @@ import { about, get, post, unlocked } from "./api.js";
 import { name } from "./changes.js";
 import { action } from "./dialogs.js";
 import { $, clock, make } from "./dom.js";
+import { pictureAt } from "./pictures.js";
 import { onStatus } from "./status.js";
 
 const EVERY_MS = 2000;
@@ -22,7 +23,7 @@ const correctEvent = action(async event => {
 });
 
 function tile(event) {
-  const image = make("img", { src: `events/${event.id}/picture`, alt: "", loading: "lazy" });
+  const image = pictureAt(`events/${event.id}/picture`);
   const words = [make("span", {}, event.label ?? event.state), make("small", {}, clock(event.time))];
   return make("button", { id: event.id, onclick: () => correctEvent(event) }, image, ...words);
 }

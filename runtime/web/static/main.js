@@ -1,6 +1,6 @@
-// The tabs, and the lock in front of those that teach.
+// The tabs, and the lock: in front of those that teach, or of them all on a closed server.
 
-import { lock, unlock, unlocked } from "./api.js";
+import { holdsSecret, lock, unlock, unlocked } from "./api.js";
 import "./cameras.js";
 import "./classes.js";
 import { $, setText } from "./dom.js";
@@ -9,11 +9,22 @@ import { follow, onStatus, status } from "./status.js";
 
 const login = $("#login"), LOCKED = ["teach", "review", "classes"];
 
+function tabFor(asked) {
+  const guarded = LOCKED.includes(asked);
+  if (status.locked) return "login";
+  if (!status.teach) return "live";
+  if (unlocked()) return guarded ? asked : "live";
+  return guarded || asked === "login" ? "login" : "live";
+}
+
 function showTab() {
-  const asked = location.hash.slice(1), guarded = LOCKED.includes(asked);
-  const tab = !status.teach ? "live" : unlocked() ? (guarded ? asked : "live") : guarded || asked === "login" ? "login" : "live";
-  $("nav").hidden = $("#lock").hidden = !status.teach;
-  setText($("#lock"), unlocked() ? "Lock" : "Unlock");
+  const asked = location.hash.slice(1), tab = tabFor(asked);
+  $("nav").hidden = !status.teach;
+  $("#lock").hidden = status.locked || !(status.teach || status.closed);
+  $("#looking").hidden = !status.closed || status.locked || status.may_change;
+  setText($("#lock"), holdsSecret() ? "Lock" : "Unlock");
+  setText($("h2", login), status.closed ? "Unlock this device" : "Unlock teaching");
+  $(".key", login).hidden = !status.closed;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${tab === "login" ? asked : tab}` ? "page" : null;
   if (tab === document.body.dataset.tab) return;
   document.body.dataset.tab = tab;
@@ -31,10 +42,10 @@ async function tryToUnlock(secret) {
   }
 }
 
-// A link may bring the secret after its #, which a browser sends to no server.
+// A link may bring the secret or the key after its #, which a browser sends to no server.
 function navigate() {
-  if (location.hash.startsWith("#secret=")) {
-    const secret = location.hash.slice("#secret=".length);
+  const secret = location.hash.match(/^#(?:secret|key)=(.*)/)?.[1];
+  if (secret !== undefined) {
     history.replaceState(null, "", "#login");
     tryToUnlock(new URLSearchParams(`secret=${secret.replaceAll("+", "%2B")}`).get("secret"));
   }
@@ -45,9 +56,8 @@ login.onsubmit = event => {
   event.preventDefault();
   tryToUnlock($("input", login).value);
 };
-$("#lock").onclick = () => (unlocked() ? lock() : location.assign("#login"));
+$("#lock").onclick = () => (holdsSecret() ? lock() : location.assign("#login"));
 addEventListener("hashchange", navigate);
-addEventListener("lock", showTab);
 onStatus(showTab);
 navigate();
 follow();

@@ -7,6 +7,7 @@ import { $, count, make, quoted, setText } from "./dom.js";
 import { Overlay } from "./overlay.js";
 import { picker } from "./picker.js";
 import { picture as heldPicture } from "./pictures.js";
+import { status } from "./status.js";
 
 const ARROWS = { left: "←", right: "→", up: "↑", down: "↓" };
 const LEAST_DRAG = 8; // of the screen's pixels
@@ -46,6 +47,8 @@ export function showObjects({ card, overlay, view }) {
   $(".totals", card).hidden = !view.totals;
   if (!view.totals) return;
   showTotals(card, view.totals);
+  // In a frame, another site could lay its own page over the button.
+  $(".reset", card).hidden = status.closed && (!unlocked() || top !== self);
   if (!view.picture) return;
   overlay.size = view.size;
   drawThings(overlay, view.frame?.objects ?? []);
@@ -53,6 +56,7 @@ export function showObjects({ card, overlay, view }) {
 }
 
 export const resetTotals = action(async view => {
+  if (!unlocked()) return location.assign("#login");
   const what = make("p", {}, `The ${view.totals.total} that were counted go back to zero, as for a new shift.`);
   if (await confirm("Reset the totals?", [what], "Reset")) await post(`counts/reset${about(view.view)}`);
 });

@@ -1,4 +1,4 @@
-// Pictures that need the secret, which an <img> cannot send. Each is fetched when it comes into sight.
+// Pictures, which need the secret or key that an <img> cannot send. Each is fetched when it comes into sight.
 
 import { request } from "./api.js";
 import { make } from "./dom.js";
@@ -6,32 +6,34 @@ import { make } from "./dom.js";
 const MOST = 600;
 const addresses = new Map();
 
-function addressOf(id) {
-  if (!addresses.has(id)) {
-    addresses.set(id, request(`teach/pictures/${id}`).then(reply => reply.blob()).then(URL.createObjectURL));
+function addressOf(path) {
+  if (!addresses.has(path)) {
+    addresses.set(path, request(path).then(reply => reply.blob()).then(URL.createObjectURL));
     if (addresses.size > MOST) drop(addresses.keys().next().value);
   }
-  return addresses.get(id);
+  return addresses.get(path);
 }
 
-function drop(id) {
-  addresses.get(id)?.then(URL.revokeObjectURL, () => {});
-  addresses.delete(id);
+function drop(path) {
+  addresses.get(path)?.then(URL.revokeObjectURL, () => {});
+  addresses.delete(path);
 }
 
 const sight = new IntersectionObserver(entries => {
   for (const { target, isIntersecting } of entries) {
     if (isIntersecting || !target.isConnected) sight.unobserve(target);
-    if (isIntersecting) addressOf(target.dataset.id).then(src => { target.src = src; }, () => drop(target.dataset.id));
+    if (isIntersecting) addressOf(target.dataset.path).then(src => { target.src = src; }, () => drop(target.dataset.path));
   }
 });
 
-export function picture(id) {
+export function pictureAt(path) {
   const image = make("img", { alt: "" });
-  image.dataset.id = id;
+  image.dataset.path = path;
   sight.observe(image);
   return image;
 }
+
+export const picture = id => pictureAt(`teach/pictures/${id}`);
 
 // A picture that a tap leaves out, and another takes back in. `left` is the set of those left out.
 export function choice(id, left, changed) {

@@ -1,7 +1,7 @@
 // The one request that a page repeats, and what its delay says about the link.
 
-import { get } from "./api.js";
-import { $, pause, setText } from "./dom.js";
+import { getState } from "./api.js";
+import { $, setText } from "./dom.js";
 
 const SLOW_S = 3, DOWN_S = 20;
 const LINKS = {
@@ -9,6 +9,8 @@ const LINKS = {
   down: "The stream does not answer. Trying again.",
 };
 const listeners = [];
+let wake = null;
+addEventListener("unlock", () => wake?.());
 
 export let status = { views: [], teach: false };
 export const onStatus = listener => listeners.push(listener);
@@ -27,18 +29,19 @@ export async function follow() {
       const start = performance.now();
       const slow = setTimeout(() => document.body.dataset.link || showLink("slow"), 1000 * SLOW_S);
       try {
-        status = await get("page/state", { seconds: DOWN_S });
+        status = await getState(DOWN_S);
         showLink(performance.now() - start > 1000 * SLOW_S ? "slow" : null);
         rest = status.views.length && document.body.dataset.tab.match(/live|teach/) ? 150 : 1000;
         rest += 1000 * status.rest; // while many pages are open
-      } catch {
-        status = { ...status, views: [], down: true };
-        showLink("down");
-        rest = 1000;
+      } catch (error) {
+        const locked = error.status === 401;
+        status = locked ? { views: [], teach: false, closed: true, locked } : { ...status, views: [], down: true };
+        showLink(locked ? null : "down");
+        rest = locked ? 5000 : 1000;
       }
       clearTimeout(slow);
       for (const listener of listeners) listener(status);
     }
-    await pause(rest);
+    await new Promise(resolve => setTimeout(wake = resolve, rest));
   }
 }

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 _ASKERS = ("http", "mqtt", "modbus")
 _NEEDS = {
     "save-quota": ("save-unknown",),
-    **dict.fromkeys(("http-host", "teach"), ("http",)),
+    **dict.fromkeys(("http-host", "http-cert", "teach"), ("http",)),
+    "http-cert-key": ("http-cert",),
     **dict.fromkeys(("preset", "backbone"), ("teach",)),
     **dict.fromkeys(
         ("mqtt-ca", "mqtt-cert", "home-assistant", "home-assistant-remove", "frigate"), ("mqtt",)
@@ -53,15 +54,18 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
         type=_address(0),
         default=None if camera else "8080",
         metavar="[HOST:]PORT",
-        help=f"serve {served}; on 127.0.0.1 unless HOST is given",
+        help=f"serve {served}; on 127.0.0.1 unless HOST is given. Beyond loopback, callers need the key or "
+        "the secret: from the bundle's .taught folder, or MOTE_EDGE_HTTP_KEY and MOTE_EDGE_HTTP_SECRET",
     )
     add(
         "--http-host",
         action="append",
         type=_host,
         metavar="NAME",
-        help="answer to this name, beside localhost and numeric addresses; repeat it for more",
+        help="answer to this name, beside the machine's own and numeric addresses; repeat it for more",
     )
+    add("--http-cert", type=Path, metavar="FILE", help="serve HTTPS, with this PEM certificate")
+    add("--http-cert-key", type=Path, metavar="FILE", help="its private key, if that is in another file")
     add("--teach", **SWITCH, help="let whoever has the device's secret teach and correct it on the page")
     add("--webhook", metavar="URL", help="post each event here, in order, until it is taken")
     add(
