@@ -173,7 +173,7 @@ class Server:
 class RtspCamera(Server):
     """MediaMTX, fed H.264 by FFmpeg, with a key frame each second. Its password is p@ss."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, secure=False):
         self._ffmpeg, self._feeder, port = program("ffmpeg"), None, free_port()
         users = [
             {"user": "any", "permissions": [{"action": "publish"}]},
@@ -186,6 +186,11 @@ class RtspCamera(Server):
             "authInternalUsers": users,
             "paths": {"till": {}},
         }
+        if secure:
+            self.certificate, secure_port = certificate(folder)[0], free_port()
+            settings |= {"rtspEncryption": "optional", "rtspsAddress": f"127.0.0.1:{secure_port}"}
+            settings |= {"rtspServerCert": "own.crt", "rtspServerKey": "own.key"}
+            self.secure_url = f"rtsps://user:p%40ss@127.0.0.1:{secure_port}/till"
         (folder / "mediamtx.yml").write_text(json.dumps(settings))
         super().__init__([program("mediamtx"), "mediamtx.yml"], port, folder)
         self.url = f"rtsp://user:p%40ss@127.0.0.1:{port}/till"

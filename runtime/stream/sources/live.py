@@ -15,6 +15,7 @@ from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.sources.source import Fault, Frame
 from mote_edge.runtime.stream.sources.timeline import Timeline
+from mote_edge.runtime.stream.sources.tunnel import Tunnel
 from mote_edge.runtime.stream.sources.web_camera import SNAPSHOT_S
 from mote_edge.runtime.system.types import Picture
 
@@ -34,10 +35,13 @@ class Connection(Protocol):
 class LiveSource:
     live = True
 
-    def __init__(self, settings: SourceSettings, *connections: Connection) -> None:
+    def __init__(
+        self, settings: SourceSettings, *connections: Connection, tunnel: Tunnel | None = None
+    ) -> None:
         """Each of `connections` is a way to read the same source. The one that last worked is tried first."""
         self.name = hide_passwords(settings.address)
         self._settings, self._connections = settings, list(connections)
+        self._tunnel = tunnel
         self._web = self.name.lower().startswith(("http:", "https:"))
         self._indices, self._pictures_read = itertools.count(), 0
         self._last: Picture | None = None
@@ -64,7 +68,9 @@ class LiveSource:
                 return
 
     def close(self) -> None:
-        """`frames` releases what it opens."""
+        """`frames` releases the captures that it opens."""
+        if self._tunnel:
+            self._tunnel.close()
 
     def _connect(self, connection: Connection) -> Generator[Frame, None, _Outcome]:
         start = time.monotonic()
@@ -77,6 +83,8 @@ class LiveSource:
                 capture.release()
         except cv2.error:  # a USB camera's broken JPEG, for one
             return Fault("stopped", "it gave a frame that cannot be decoded.")
+        if self._tunnel and self._tunnel.refusal:
+            return Fault("unreachable", f"it cannot be opened. {self._tunnel.refusal}")
         if time.monotonic() - start >= self._settings.timeout:
             return Fault("silent", f"it does not answer. {connection.advice}")
         return Fault("unreachable", f"it cannot be opened. {connection.advice}")

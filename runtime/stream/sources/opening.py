@@ -3,16 +3,18 @@
 import logging
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from mote_edge.runtime.data.archives import ZIP_SUFFIXES
 from mote_edge.runtime.data.images import PHOTO_SUFFIXES
 from mote_edge.runtime.stream.sources.captures import Camera, GStreamerPipeline, NetworkStream
-from mote_edge.runtime.stream.sources.live import LiveSource
+from mote_edge.runtime.stream.sources.live import Connection, LiveSource
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.stream.sources.photos import PhotoSource
 from mote_edge.runtime.stream.sources.settings import CameraMode, SourceSettings
 from mote_edge.runtime.stream.sources.source import Source
+from mote_edge.runtime.stream.sources.tunnel import TLS_PORTS, Tunnel
 from mote_edge.runtime.stream.sources.video import VideoSource, opencv_takes
 from mote_edge.runtime.stream.sources.web_camera import WebCamera, names_a_picture
 from mote_edge.runtime.system.errors import MoteError
@@ -50,17 +52,24 @@ def open_source(settings: SourceSettings, *, alone: bool = True) -> Source:
     if scheme := re.match(r"(\w+)://", address):
         if scheme[1].lower() not in _SCHEMES:
             raise MoteError(f"{scheme[0]} is not a kind of stream. {_KINDS}")
-        stream = NetworkStream(settings)
-        if not scheme[1].lower().startswith("http"):
-            return LiveSource(settings, stream)
-        web = WebCamera(settings, stream.advice)
-        return LiveSource(settings, web) if names_a_picture(address) else LiveSource(settings, stream, web)
+        return _network_source(settings, scheme[1].lower())
     if "!" in hide_passwords(address):
         return LiveSource(settings, GStreamerPipeline(settings))
     raise MoteError(
         f'cannot open the source "{hide_passwords(address)}": there is no such file, folder or device. '
         + _KINDS
     )
+
+
+def _network_source(settings: SourceSettings, scheme: str) -> LiveSource:
+    tunnel = Tunnel(settings) if scheme in TLS_PORTS else None
+    plain = replace(settings, address=tunnel.address) if tunnel else settings
+    stream = NetworkStream(plain)
+    if not scheme.startswith("http"):
+        return LiveSource(settings, stream, tunnel=tunnel)
+    web = WebCamera(plain, stream.advice)
+    readers: list[Connection] = [web] if names_a_picture(settings.address) else [stream, web]
+    return LiveSource(settings, *readers, tunnel=tunnel)
 
 
 def _require(camera: Camera, address: str) -> None:

@@ -1,6 +1,7 @@
 """How a source is to be read."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from mote_edge.runtime.stream.sources.region import Regions, Roi
 
@@ -28,3 +29,5 @@ class SourceSettings:
     """What output calls it, in place of its address."""
     lag: float | None = None
     """Seconds that a live frame takes to arrive when nothing holds it up. None makes an allowance."""
+    ca: Path | None = None
+    """A file of cameras' own certificates, to trust beside the system's authorities."""

@@ -36,8 +36,7 @@ class WebCamera:
 
     def __init__(self, settings: SourceSettings, advice: str) -> None:
         self._address, self._timeout, self.advice = settings.address, settings.timeout, advice
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # as in FFmpeg: cameras sign their own
-        self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
+        self._tls = ssl.create_default_context()  # for redirects: an https:// source comes through a tunnel
 
     def open(self) -> "_Capture":
         return _Capture(self._pictures())

@@ -4,6 +4,7 @@ import itertools
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from mote_edge.cli.options import number
 from mote_edge.runtime.stream.sources.region import Regions, Roi, view_name
@@ -42,6 +43,12 @@ def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
         )
     shape = "[NAME=]X,Y,W,H" if several else "X,Y,W,H"
     group.add_argument("--roi", action="append", type=_roi, metavar=shape, help=region)
+    group.add_argument(
+        "--source-ca",
+        type=Path,
+        metavar="FILE",
+        help="cameras' own certificates, to trust for https:// and rtsps://",
+    )
     group.add_argument("--camera-size", type=_size, metavar="WxH", help="ask USB cameras for this size")
     group.add_argument(
         "--camera-format", type=_format, metavar="CODE", help="and this format: MJPG, YUYV, ..."
@@ -83,10 +90,21 @@ def sources_from(arguments: Namespace, *, several: bool = True) -> list[SourceSe
     names = [view_name(name, "source") for name in getattr(arguments, "source_name", None) or ()]
     if names and not len(set(names)) == len(names) == len(addresses):
         raise MoteError("give each --source a --source-name of its own, in their order, or give none.")
+    if arguments.source_ca and not any(re.match("(https|rtsps|rtmps)://", each, re.I) for each in addresses):
+        raise MoteError("--source-ca is for TLS. Begin --source with https:// or rtsps://.")
     camera = CameraMode(arguments.camera_size, arguments.camera_format, arguments.camera_fps)
     lag = getattr(arguments, "source_lag", None)
     return [
-        SourceSettings(address, roi, camera, arguments.source_timeout, arguments.frozen_after, name, lag)
+        SourceSettings(
+            address,
+            roi,
+            camera,
+            arguments.source_timeout,
+            arguments.frozen_after,
+            name,
+            lag,
+            ca=arguments.source_ca,
+        )
         for address, roi, name in itertools.zip_longest(addresses, _named(rois), names)
     ]
 
