@@ -15,18 +15,21 @@ class FakeFrigate(Receiver):
     def __init__(self, publish, tls=None, port=0):
         self.password, self.token, self.logins = "s3cret", None, 0
         self.sub_labels, self._objects, self._publish = {}, {}, publish
+        self.lost, self.not_found = False, []
         self.unstored = 0
         """How many sub-labels it refuses, as for an object that is not in its database yet."""
         super().__init__(self._answer, port, tls)
 
-    def see(self, name, kind, snapshot, *, ended=False, sub_label=None):
-        """Tell of an object, with a better picture unless `snapshot` is None."""
+    def see(self, name, kind, snapshot, *, ended=False, sub_label=None, saved=True):
+        """Tell of an object, newly pictured unless `snapshot` is None. Unless `saved`, its end erases it."""
         change = "end" if ended else "update" if name in self._objects else "new"
         if snapshot is not None:
             self._objects[name] = {"picture": snapshot, "time": time.time()}
         self._objects[name]["ended"] = ended
+        self._objects[name]["gone"] = ended and not saved
         told = {
             **{"id": name, "camera": "garden", "label": kind, "false_positive": False},
+            "has_snapshot": saved,
             "snapshot": {"frame_time": self._objects[name]["time"]},
             "sub_label": sub_label or self.sub_labels.get(name),
         }
@@ -42,6 +45,9 @@ class FakeFrigate(Receiver):
             return 401, b"", {}
         name, part, query = re.fullmatch(r"/api/events/([^/]+)/([\w.]+)\??(.*)", path).groups()
         seen = self._objects[name]
+        if seen["gone"] or self.lost:
+            self.not_found.append(name)
+            return 404, b'{"success": false, "message": "Event not found"}', {}
         if (method, part) == ("POST", "sub_label"):
             label, score = (json.loads(body)[key] for key in ("subLabel", "subLabelScore"))
             if len(label) > 100 or not 0 < score <= 1 or headers["Content-Type"] != "application/json":

@@ -1,8 +1,6 @@
 """Sub-labels for a stand-in of Frigate, written from its source (frigate/api/ and its MQTT events)."""
 
 import json
-import ssl
-import subprocess
 
 import numpy as np
 import pytest
@@ -11,7 +9,7 @@ from mote_edge.runtime.integrations import backoff
 from mote_edge.runtime.integrations.frigate import PASSWORD, USERNAME
 from tests.fake_frigate import FakeFrigate
 from tests.miniatures import picture
-from tests.servers import eventually, program
+from tests.servers import certificate, eventually
 
 pytest_plugins = ["tests.stream_fixtures"]
 
@@ -79,16 +77,31 @@ def test_a_wrong_password_is_reported_and_the_object_waits(follow):
     eventually(lambda: frigate.sub_labels and stream.seen.of("output_restored"))
 
 
-@pytest.mark.parametrize("pinned", [True, False])
+def test_an_object_that_ends_with_no_snapshot_is_no_error(follow, monkeypatch):
+    monkeypatch.setattr("mote_edge.runtime.integrations.frigate._TRIES", 1)
+    frigate, stream = follow()
+    output = next(each for each in stream.outputs if each.name.startswith("Frigate"))
+    frigate.see("1.5-a", "cat", picture("red"), ended=True, saved=False)
+    eventually(lambda: frigate.not_found)
+    frigate.password, frigate.token = "another", None  # the next object's fault comes after the first is done
+    faults = []
+    monkeypatch.setattr(
+        output, "_log_in", lambda log_in=output._log_in: (faults.append(output.poll()), log_in())
+    )
+    frigate.see("2.5-b", "cat", picture("red"), ended=True)
+    assert eventually(lambda: faults)[0] is None
+    frigate.password, frigate.lost = "s3cret", True
+    eventually(lambda: "an object was left out" in str(output.poll()))
+
+
+@pytest.mark.parametrize("pinned", ["its own", "that of its last container", None])
 def test_frigates_own_certificate_must_be_named(follow, tmp_path, pinned):
-    command = "req -new -newkey rsa:2048 -days 1 -nodes -x509 -subj /O=FRIGATE/CN=* -keyout key -out crt"
-    subprocess.run([program("openssl"), *command.split()], cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "crt", tmp_path / "key")
-    frigate, stream = follow(tls, frigate_ca=tmp_path / "crt" if pinned else None)
+    (own, tls), (earlier, _) = (certificate(tmp_path / name, "/O=FRIGATE/CN=*") for name in "ab")
+    frigate, stream = follow(tls, frigate_ca=pinned and (own if pinned == "its own" else earlier))
     frigate.see("1.5-a", "cat", picture("red"))
-    if pinned:
+    if pinned == "its own":
         eventually(lambda: frigate.sub_labels)
     else:
-        assert "certificate is refused" in eventually(lambda: stream.seen.of("output_failed"))[0]["cause"]
+        cause = eventually(lambda: stream.seen.of("output_failed"))[0]["cause"]
+        assert all(words in cause for words in ("is refused", "each container", "--frigate-ca"))
         assert frigate.logins == 0

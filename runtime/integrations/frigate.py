@@ -31,6 +31,10 @@ _LONGEST_SUB_LABEL = 100
 _TRIES = 4
 """How often an object is asked for. Frigate may announce one before its API knows it."""
 _SHORT_SIDE = 640
+_CERTIFICATE_ADVICE = (
+    "Frigate may make a new one with each container. To keep one, mount a folder with fullchain.pem and "
+    "privkey.pem at its /etc/letsencrypt/live/frigate, and give --frigate-ca that fullchain.pem."
+)
 
 
 @dataclass
@@ -43,6 +47,8 @@ class _Tracked:
     sub_label: str | None = None
     """What Frigate says that it has."""
     ended: bool = False
+    has_snapshot: bool = False
+    """Whether Frigate saves a picture of it. Without one, it may know nothing of an object that has ended."""
     misses: int = 0
     best: float = 0.0
     """The confidence of the sub-label that we set."""
@@ -59,7 +65,7 @@ class Frigate(Output):
     def __init__(
         self, url: str, ca: Path | None, topic: str, kinds: Sequence[str], broker: Broker, shared: Shared
     ) -> None:
-        self._client = HttpClient("--frigate", url, ca)
+        self._client = HttpClient("--frigate", url, ca, _CERTIFICATE_ADVICE)
         if self._client.has_login:
             raise MoteError(f"--frigate takes no user or password. Set {USERNAME} and {PASSWORD} instead.")
         self.name, self._shared = f"Frigate at {self._client.host}", shared
@@ -100,6 +106,7 @@ class Frigate(Output):
             if new or snapshot != tracked.snapshot:
                 self._due.setdefault(name, 0.0)
             tracked.snapshot, tracked.ended = snapshot, told["type"] == "end"
+            tracked.has_snapshot = bool(after.get("has_snapshot"))
             tracked.sub_label = sub_label[0] if sub_label and isinstance(sub_label, list) else sub_label
             if len(self._objects) > MOST_OBJECTS:
                 self._due.pop(self._objects.popitem(last=False)[0], None)
@@ -115,7 +122,7 @@ class Frigate(Output):
                 tracked.misses += 1
                 if tracked.misses < _TRIES:
                     self._again(tracked, tracked.misses)
-                else:
+                elif tracked.has_snapshot or not tracked.ended:
                     self._fault = f"an object was left out: {error}. Check --frigate's address."
             except NotReadyError:
                 self._again(tracked, 0.5)

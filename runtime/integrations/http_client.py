@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import httpx2
 
+from mote_edge.runtime.system.certificates import pinning
 from mote_edge.runtime.system.errors import MoteError, first_cause
 
 TIMEOUT_S = 10.0
 _LARGEST_REPLY = 32 << 20
+_ADVICE = "To trust an authority of your own, name its file in SSL_CERT_FILE."
 
 
 class Reply(NamedTuple):
@@ -26,8 +28,9 @@ class RequestError(Exception):
 class HttpClient:
     """Uses no proxy and follows no redirect, so that a login goes only where it was meant to."""
 
-    def __init__(self, flag: str, url: str, pinned: Path | None = None) -> None:
-        """With `pinned`, a certificate that this file holds or signed is accepted under any name."""
+    def __init__(self, flag: str, url: str, pinned: Path | None = None, advice: str = _ADVICE) -> None:
+        """`pinned` is the server's own certificate. `advice` says what to do if one is refused."""
+        self._advice = advice
         address = httpx2.URL()
         with suppress(httpx2.InvalidURL, UnicodeError):
             address = httpx2.URL(url.strip())
@@ -38,7 +41,7 @@ class HttpClient:
         self.host, self._url = address.netloc.decode(), str(address)
         self.has_login = bool(address.userinfo)
         self.headers = {"User-Agent": "mote-edge", "Content-Type": "application/json", "Connection": "close"}
-        tls = _pinning(flag, pinned) if pinned else ssl.create_default_context()
+        tls = pinning(f"{flag}-ca", pinned) if pinned else ssl.create_default_context()
         self._client = httpx2.Client(verify=tls, timeout=TIMEOUT_S, trust_env=False)
 
     def request(self, method: str, path: str = "", body: str | None = None) -> Reply:
@@ -54,20 +57,9 @@ class HttpClient:
         except (httpx2.ConnectError, UnicodeError) as error:
             cause = first_cause(error)
             if isinstance(cause, ssl.SSLCertVerificationError):
-                raise RequestError(f"its certificate is refused: {cause.verify_message}") from None
+                raise RequestError(
+                    f"its certificate is refused: {cause.verify_message}. {self._advice}"
+                ) from None
             raise RequestError(f"cannot reach it: {getattr(cause, 'strerror', 'no such host')}") from None
         except httpx2.HTTPError:
             raise RequestError("it broke the connection") from None
-
-
-def _pinning(flag: str, certificate: Path) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    try:
-        context.load_verify_locations(certificate)
-    except OSError as error:
-        raise MoteError(
-            f"cannot use {certificate}: {error.strerror}. Give {flag}-ca a PEM certificate."
-        ) from error
-    return context

@@ -49,6 +49,7 @@ class Guard:
         self._origins, self._hosts = set(map(_name, hosts)), set(map(_name, (*own, *hosts)))
         self._allowance, self._counted_at = float(POSTS_A_SECOND), time.monotonic()
         self._waiting = Counter[str]()
+        self._warned = False
 
     async def answer(self, request: web.Request, route: Route | None) -> web.Response:
         """Check a request, run its route if it has one, and give any error as JSON."""
@@ -111,7 +112,12 @@ class Guard:
         ):
             with self._queued("unchecked forms"), suppress(MoteError):  # a stranger is told no more than 401
                 _, fields = await read_form(request)
-                return self._secrets.access(fields.get(route.key_field, ""))
+                access = self._secrets.access(fields.get(route.key_field, ""))
+            if access < route.needs and not self._warned:  # Frigate takes a refusal for an empty picture
+                self._warned = True
+                log.warning(
+                    "%s was refused %s. Give it the key as %s", request.remote, route.path, route.key_field
+                )
         return access
 
     def _require(self, access: Access, needed: Access) -> None:
