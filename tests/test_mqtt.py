@@ -7,6 +7,7 @@ import socket
 import ssl
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -66,7 +67,7 @@ def test_a_broker_stops_and_comes_back_and_then_the_stream_is_killed(broker, lis
 
 def test_a_broker_that_hangs_is_sent_no_more_than_a_bound(broker):
     server = broker()
-    with closing(Broker(server.url)) as connection:
+    with closing(Broker(server.url, state=Path())) as connection:
         output = Mqtt(connection, Shared([]), events_only=False)
         eventually(output._client.is_connected)
         server.process.send_signal(signal.SIGSTOP)
@@ -130,7 +131,7 @@ def test_mqtt_flags_that_are_wrong(publish, refusing_port, flags, phrase):
 def test_a_connection_that_the_broker_still_holds_does_not_leave_its_will_after_the_next(broker, listen):
     server = broker()
     heard = listen(server)
-    with closing(Broker(server.url)) as connection:
+    with closing(Broker(server.url, state=Path())) as connection:
         output = Mqtt(connection, Shared([]), events_only=False)
         eventually(lambda: heard["status"] == ["online"])
         # As when a router restarts: the device sees the connection break, and the broker does not.
@@ -197,3 +198,23 @@ def test_the_manuals_authority_passes_strict_checks_and_a_bare_one_is_explained(
         )
     assert causes[0] == ""
     assert re.search("key usage.*docs/streams.md", causes[1])
+
+
+def test_the_default_topic_outlasts_a_container_and_follows_a_machines_name(
+    broker, listen, publish, cli, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    heard = listen(server := broker())
+    url = server.url.removesuffix("/till")
+    for name in ("3f4e8a1b9c0d", "77aa01bc23de", "till1"):
+        monkeypatch.setattr(socket, "gethostname", lambda name=name: name)
+        assert publish(url, "--home-assistant").status == 0
+    eventually(lambda: heard["mote-edge/till1/events"])
+    assert {topic.split("/")[1] for topic in heard if topic.endswith("/events")} == {"3f4e8a1b9c0d", "till1"}
+    assert len([topic for topic in heard if topic.endswith("/config")]) == 2
+    monkeypatch.setattr(socket, "gethostname", lambda: "0123456789ab")
+    assert "mote-edge/3f4e8a1b9c0d" in cli("stream", "--mqtt", url, "--home-assistant-remove").err
+    Path("mote-state", "name").unlink()
+    Path("mote-state", "name").mkdir()
+    publish(url).refused("End --mqtt with a topic")

@@ -1,11 +1,13 @@
 """Asking about the live camera, over HTTP and Modbus."""
 
 import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from ipaddress import ip_network
 
 import numpy as np
 import pytest
@@ -190,3 +192,20 @@ def test_a_plc_that_asks_outside_the_map(plc, cli, camera):
     )
     assert [each.exception_code for each in replies] == [2] * 5
     cli("stream", "--source", camera.url, "--modbus", plc.port_number).refused("--modbus another port")
+
+
+def test_another_machine_needs_to_be_allowed_to_speak_modbus(run, camera, cli, caplog):
+    port, ready = free_port(), bytes.fromhex("0001 0000 0006 01 04 0001 0001")
+    run(camera.url, modbus=("0.0.0.0", port), modbus_allow=[ip_network("127.0.0.2/31")])
+
+    def answered(own):
+        with socket.create_connection(("127.0.0.1", port), 60, (own, 0)) as plc, suppress(ConnectionError):
+            plc.sendall(ready)
+            return plc.recv(20).endswith(b"\0\1")
+        return False
+
+    assert [answered(f"127.0.0.{host}") for host in (1, 3, 4, 4)] == [True, True, False, False]
+    assert caplog.text.count("--modbus-allow 127.0.0.4") == 1
+    cli("stream", "--source", camera.url, "--modbus", port, "--modbus-allow", "plc").refused(
+        "numeric address"
+    )

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 import socket
 import ssl
@@ -35,9 +36,16 @@ class Broker(Output):
     """The connection. It publishes `online` and `offline` to `TOPIC/status`, unless it is a `visitor`."""
 
     def __init__(
-        self, url: str, ca: Path | None = None, certificate: Path | None = None, *, visitor: bool = False
+        self,
+        url: str,
+        ca: Path | None = None,
+        certificate: Path | None = None,
+        *,
+        state: Path,
+        visitor: bool = False,
     ) -> None:
-        secure, host, port, self.topic = _parse(url)
+        secure, host, port, topic = _parse(url)
+        self.topic = topic or f"mote-edge/{_lasting_name(state)}"
         self.name, self._visitor = url, visitor
         self.connections = 0
         """How many there have been. After a new one, retained messages must be sent again."""
@@ -141,11 +149,32 @@ def _parse(url: str) -> tuple[bool, str, int, str]:
         raise MoteError(f"--mqtt takes no user or password. Set {USERNAME} and {PASSWORD} instead.")
     with suppress(ValueError):
         parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-        topic = unquote(parts.path).strip("/") or f"mote-edge/{socket.gethostname()}"
+        topic = unquote(parts.path).strip("/")
         if parts.scheme in _PORTS and parts.hostname and not set("+#?") & set(url + topic):
             parts.hostname.encode("idna")
             return parts.scheme == "mqtts", parts.hostname, parts.port or _PORTS[parts.scheme], topic
     raise MoteError("--mqtt must be mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS, with no +, # or ?.")
+
+
+def _lasting_name(state: Path) -> str:
+    """Give the host's name. Each new container gets another, so its first is kept in the state folder."""
+    name, file = socket.gethostname(), state / "name"
+    if not (re.fullmatch("[0-9a-f]{12}", name) or "KUBERNETES_SERVICE_HOST" in os.environ):
+        return name
+    try:
+        if file.exists() and (
+            kept := re.fullmatch(r"\s*([\w.-]+)\s*", file.read_text("utf-8-sig", "replace"))
+        ):
+            return kept[1]
+        state.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"{name}\n")
+    except OSError as error:
+        raise MoteError(
+            f"this container's name will not last, and {file} cannot keep it: {error.strerror}. "
+            "End --mqtt with a topic, as in mqtt://broker/till-1, or give --state a folder in a volume."
+        ) from error
+    log.info("the MQTT topic's name is kept in %s, which must be in a volume to outlast the container", file)
+    return name
 
 
 def _tls(ca: Path | None, certificate: Path | None) -> ssl.SSLContext:

@@ -4,9 +4,12 @@ import logging
 import socket
 import threading
 import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any
 
 from pyModbusTCP.constants import EXP_DATA_ADDRESS, EXP_NONE, EXP_SLAVE_DEVICE_BUSY
@@ -49,12 +52,19 @@ class _Lane:
 
 
 class Modbus(Output):
+    """The protocol has no password, so only this machine and the `allowed` addresses may connect."""
+
     name = "modbus"
 
-    def __init__(self, host: str, port: int, shared: Shared) -> None:
+    def __init__(
+        self, host: str, port: int, allowed: Sequence[IPv4Network | IPv6Network], shared: Shared
+    ) -> None:
+        self._allowed = allowed
+        self._refused: deque[str] = deque(maxlen=256)
         self._registers = _Registers(shared)
         self._beaten = 0.0
-        self._server = _Server(host, port, no_block=True, ipv6=":" in host, data_hdl=self._registers)
+        self._server = ModbusServer(host, port, no_block=True, ipv6=":" in host, data_hdl=self._registers)
+        self._server.ModbusService = partial(_Connection, self._admits)
         try:
             self._server.start()
         except (ModbusServer.NetworkError, TypeError) as error:
@@ -71,21 +81,35 @@ class Modbus(Output):
     def close(self) -> None:
         self._server.stop()
 
+    def _admits(self, peer: str, own: str) -> bool:
+        address = ip_address(peer.removeprefix("::ffff:"))
+        if peer == own or any(address in network for network in self._allowed):
+            return True
+        if peer not in self._refused:
+            self._refused.append(peer)
+            log.warning("Modbus refused %s. If that is your PLC, give --modbus-allow %s", address, address)
+        return False
 
-class _Server(ModbusServer):  # type: ignore[misc]
-    class ModbusService(ModbusServer.ModbusService):  # type: ignore[misc]
-        _places = threading.BoundedSemaphore(MOST_CONNECTIONS)
 
-        def handle(self) -> None:
-            """A PLC that loses power never closes its connection, so the kernel must find that out soon."""
-            self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
-            if idle := getattr(socket, "TCP_KEEPIDLE", None):  # macOS lacks it
-                self.request.setsockopt(socket.IPPROTO_TCP, idle, 30)
-            if self._places.acquire(blocking=False):
-                try:
-                    super().handle()
-                finally:
-                    self._places.release()
+class _Connection(ModbusServer.ModbusService):  # type: ignore[misc]
+    _places = threading.BoundedSemaphore(MOST_CONNECTIONS)
+
+    def __init__(self, admits: Callable[[str, str], bool], *arguments: Any) -> None:
+        self._admits = admits
+        super().__init__(*arguments)
+
+    def handle(self) -> None:
+        # A PLC that loses power never closes its connection, so the kernel must find that out soon.
+        self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
+        if idle := getattr(socket, "TCP_KEEPIDLE", None):  # macOS lacks it
+            self.request.setsockopt(socket.IPPROTO_TCP, idle, 30)
+        if self._admits(self.client_address[0], self.request.getsockname()[0]) and self._places.acquire(
+            blocking=False
+        ):
+            try:
+                super().handle()
+            finally:
+                self._places.release()
 
 
 class _Registers(DataHandler):  # type: ignore[misc]

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network
 from itertools import chain
 from pathlib import Path
 
@@ -51,6 +52,7 @@ class OutputSettings:
     frigate_topic: str = "frigate"
     frigate_objects: Sequence[str] = ()
     modbus: tuple[str, int] | None = None
+    modbus_allow: Sequence[IPv4Network | IPv6Network] = ()
     webhook: str | None = None
     state: Path | None = None
 
@@ -142,13 +144,17 @@ def _network(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
     if settings.modbus:
         from mote_edge.runtime.integrations.modbus import Modbus
 
-        yield Modbus(*settings.modbus, shared)
+        yield Modbus(*settings.modbus, settings.modbus_allow, shared)
     if settings.mqtt:
         from mote_edge.runtime.integrations.broker import Broker
         from mote_edge.runtime.integrations.home_assistant import HomeAssistant
         from mote_edge.runtime.integrations.mqtt import Mqtt
 
-        yield (broker := Broker(settings.mqtt, settings.mqtt_ca, settings.mqtt_cert))
+        yield (
+            broker := Broker(
+                settings.mqtt, settings.mqtt_ca, settings.mqtt_cert, state=settings.state or DEFAULT_STATE
+            )
+        )
         yield Mqtt(broker, shared, events_only=settings.events_only)
         if settings.home_assistant:
             yield HomeAssistant(broker, shared, settings.home_assistant_prefix)

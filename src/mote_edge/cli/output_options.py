@@ -6,6 +6,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from dataclasses import fields
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ _NEEDS = {
     "save-quota": ("save-unknown",),
     **dict.fromkeys(("http-host", "http-cert", "teach"), ("http",)),
     "http-cert-key": ("http-cert",),
+    "modbus-allow": ("modbus",),
     **dict.fromkeys(("preset", "backbone"), ("teach",)),
     **dict.fromkeys(
         ("mqtt-ca", "mqtt-cert", "home-assistant", "home-assistant-remove", "frigate"), ("mqtt",)
@@ -92,6 +94,13 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
             metavar="[HOST:]PORT",
             help="serve Modbus TCP; on 127.0.0.1 unless HOST is given",
         )
+        add(
+            "--modbus-allow",
+            action="append",
+            type=_network,
+            metavar="ADDRESS[/BITS]",
+            help="a PLC or a network that may connect, beside this machine; repeat it for more",
+        )
     add("--frigate", metavar="URL", help="set sub-labels on the objects that Frigate tells of through --mqtt")
     add("--frigate-objects", action="append", metavar="KINDS", help="only these, such as cat,dog")
     add("--frigate-topic", type=_topic, metavar="TOPIC", help="Frigate's topic_prefix (default: frigate)")
@@ -129,6 +138,15 @@ def _host(text: str) -> str:
     if not (name := re.fullmatch(r"(?:https?://)?([\w.-]+)(?::\d+)?/?", text.strip(), re.ASCII)):
         raise ArgumentTypeError(f'"{text}" is not one host\'s name, such as till1.local')
     return name[1]
+
+
+def _network(text: str) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise ArgumentTypeError(
+            f'"{text}" is not a numeric address such as 192.0.2.7 or 192.0.2.0/24'
+        ) from None
 
 
 def _topic(text: str) -> str:

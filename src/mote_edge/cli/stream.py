@@ -155,10 +155,14 @@ def run_service(
 
 
 def _remove_device(wanted: OutputSettings) -> None:
+    from mote_edge.outputs import DEFAULT_STATE
     from mote_edge.runtime.integrations.broker import Broker
     from mote_edge.runtime.integrations.home_assistant import remove_device
 
-    with closing(Broker(str(wanted.mqtt), wanted.mqtt_ca, wanted.mqtt_cert, visitor=True)) as broker:
+    state = wanted.state or DEFAULT_STATE
+    with closing(
+        Broker(str(wanted.mqtt), wanted.mqtt_ca, wanted.mqtt_cert, state=state, visitor=True)
+    ) as broker:
         remove_device(broker, wanted.home_assistant_prefix)
     print(f"Removed {broker.topic} from Home Assistant.", file=sys.stderr)
 
