@@ -51,8 +51,8 @@ SIGNATURES = {
     "Candidate": lambda label, confidence: ...,
     "Prediction": lambda label, state, class_id, confidence, task, top, experts=(): ...,
     "pack_update": lambda old, new, out: ...,
-    "install": lambda updates, bundle="mote-bundle", *, trust=(): ...,
-    "rollback": lambda bundle="mote-bundle", *, trust=(): ...,
+    "install": lambda updates, bundle="mote-bundle", *, trust=None: ...,
+    "rollback": lambda bundle="mote-bundle", *, trust=None: ...,
     "read_image": lambda path: ...,
 }
 # fmt: on

@@ -86,9 +86,11 @@ def test_a_signature_alone_can_be_delivered(bundle, tmp_path):
     assert json.loads((device / "manifest.json").read_text()) == manifest(good)
 
 
-@pytest.mark.parametrize(
-    ("settings", "warned"), [({}, False), ({"trust": None}, False), ({"trust": []}, True)]
-)
-def test_an_empty_list_of_keys_is_warned_of(bundle, tmp_path, caplog, settings, warned):
-    assert mote_edge.install(bundle, tmp_path / "device", **settings) == id_of(bundle)
-    assert ("no signature is checked" in caplog.text) == warned
+@pytest.mark.parametrize("none", [[], (), set()], ids=str)
+def test_an_empty_list_of_keys_is_refused(bundle, tmp_path, none):
+    with pytest.raises(MoteError, match="lists no key"):
+        mote_edge.install(bundle, tmp_path / "device", trust=none)
+    assert not (tmp_path / "device").exists()
+    assert mote_edge.install(bundle, tmp_path / "device", trust=None) == id_of(bundle)
+    with pytest.raises(MoteError, match="lists no key"):
+        mote_edge.rollback(tmp_path / "device", trust=none)

@@ -1,14 +1,12 @@
 """The public functions that carry a bundle to a device. None of them needs torch."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from mote_edge.export import packing
 from mote_edge.runtime.package import install as installing
-
-log = logging.getLogger(__name__)
+from mote_edge.runtime.system.errors import MoteError
 
 _Place = str | os.PathLike[str]
 
@@ -22,7 +20,7 @@ def install(
     updates: _Place | Sequence[_Place],
     bundle: _Place = "mote-bundle",
     *,
-    trust: _Place | Sequence[_Place] | None = (),
+    trust: _Place | Sequence[_Place] | None = None,
 ) -> str:
     """Apply updates, or a whole bundle's folder, to `bundle`. Give the id that it then has.
 
@@ -31,7 +29,7 @@ def install(
     return installing.install(_paths(updates), Path(bundle), _keys(trust)).bundle.id
 
 
-def rollback(bundle: _Place = "mote-bundle", *, trust: _Place | Sequence[_Place] | None = ()) -> str:
+def rollback(bundle: _Place = "mote-bundle", *, trust: _Place | Sequence[_Place] | None = None) -> str:
     """Return to the bundle before the last `install`, and give its id."""
     return installing.rollback(Path(bundle), _keys(trust)).bundle.id
 
@@ -41,10 +39,9 @@ def _paths(places: _Place | Sequence[_Place]) -> list[Path]:
 
 
 def _keys(trust: _Place | Sequence[_Place] | None) -> list[Path]:
-    """An empty list has always meant no check, so it is not refused. But its caller is likely to want one."""
-    keys = [] if trust is None else _paths(trust)
-    if not keys and trust not in (None, ()):
-        log.warning(
-            "trust lists no key, so no signature is checked. Give a key, or None to accept any bundle"
-        )
+    """Only None means no check. An empty list is likely a search for keys that found none."""
+    if trust is None:
+        return []
+    if not (keys := _paths(trust)):
+        raise MoteError("trust lists no key. Give at least one, or None to accept any bundle.")
     return keys
