@@ -16,8 +16,9 @@ from mote_edge.models.backbone.reading import centre_blocks, dense_blocks, part_
 class _TokenGraph(Transformer):
     def _output_tokens(self, depths: Sequence[str]) -> None:
         """Sum image tokens over depths, which count alike."""
-        g, ones = self._g, self._g.constant(np.ones(self._width), np.float32)
-        total, *others = (g.op("LayerNormalization", self._patches(x), ones, axis=-1) for x in depths)
+        g = self._g
+        scale, bias = (g.constant(np.full(self._width, value), np.float32) for value in (1, 0))
+        total, *others = (g.op("LayerNormalization", self._patches(x), scale, bias, axis=-1) for x in depths)
         for other in others:
             total = g.op("Add", total, other)
         self._output("tokens", total, self._backbone.side**2)

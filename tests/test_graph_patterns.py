@@ -21,3 +21,10 @@ def test_no_matrix_vector_product_feeds_another_product(bundles, kind, precision
         assert not (fed and node.op_type == "MatMul"), node.output
         if fed or (node.op_type == "MatMul" and min(shapes[node.output[0]][-2:]) < 2):
             after_one.update(node.output)
+
+
+def test_every_layer_normalisation_has_a_bias(bundle):
+    model = onnx.load(Bundle.open(bundle).graph, load_external_data=False)
+    assert {"dense", "close"} <= {each.name.partition("_")[0] for each in model.functions}
+    nodes = [node for graph in (model.graph, *model.functions) for node in graph.node]
+    assert {len(node.input) for node in nodes if node.op_type == "LayerNormalization"} == {3}
