@@ -5,10 +5,12 @@ from pathlib import Path
 
 import onnxruntime
 import pytest
+import tomli
+from packaging.requirements import Requirement
 
 from mote_edge.runtime.encoder.backends.onnx_runtime import CPU, CUDA, TENSORRT
 from mote_edge.runtime.system import extras
-from tests.conftest import process, without
+from tests.conftest import ROOT, process, without
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "onnxruntime-cuda", "onnxruntime-tensorrt"])
@@ -113,3 +115,11 @@ def test_the_tensorrt_providers_cache_follows_the_graph_and_mends_itself(
     assert [each["trt_fp16_enable"] for each in settings] == [False, True, True, True]
     assert len({each["trt_engine_cache_path"] for each in settings}) == 2
     assert settings[0]["trt_profile_max_shapes"] == "pixels:4x32x32x3"
+
+
+@pytest.mark.parametrize(("python", "chosen"), [("3.10", ["1.18.1"]), ("3.12", ["1.28.0"])])
+def test_a_jetson_gets_no_onnx_runtime_that_aborts_with_cores_off(python, chosen):
+    extra = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["jetson"]
+    needs = [each for each in map(Requirement, extra) if each.name == "onnxruntime"]
+    (need,) = (each for each in needs if each.marker.evaluate({"python_version": python}))
+    assert list(need.specifier.filter(["1.18.1", "1.19.2", "1.20.1", "1.23.2", "1.26.0", "1.28.0"])) == chosen
