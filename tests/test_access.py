@@ -5,6 +5,7 @@ import shutil
 import socket
 import ssl
 import stat
+import zipfile
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -21,11 +22,12 @@ from mote_edge.runtime.web.routes import Access, Route
 from mote_edge.runtime.web.secret import KEY, SECRET, Secrets
 from mote_edge.runtime.web.server import ServerSettings, WebServer
 from tests.browsing import PHONE, enter, fits, loaded, open_page, reads, tap, texts
-from tests.conftest import ROOT
+from tests.conftest import ROOT, must
 from tests.discs import scene
 from tests.miniatures import picture
 from tests.servers import certificate, eventually, free_port, get, post
 from tests.streaming import running
+from tests.taught import opened, photos
 
 pytest_plugins = ["tests.stream_fixtures", "tests.browser_fixtures"]
 
@@ -136,7 +138,7 @@ def test_a_new_route_is_closed_however_it_is_added(tmp_path, monkeypatch):
             assert [get(f"http://127.0.0.1:{server.port}/{path}", **each)[0] for each in callers] == statuses
 
 
-def test_deepstack_takes_the_key_in_its_form_and_no_other_route_does(serve, folder):
+def test_deepstack_takes_the_key_in_its_form_and_no_other_route_does(serve, folder, caplog):
     stream, key, image = serve(), kept(folder, "key"), ("image", ("image", PNG))
     for fields in ([("api_key", key), image], [image, ("api_key", kept(folder, "secret"))]):
         reply = ask(stream, "POST", "/v1/vision/detection", fields=fields).json()
@@ -144,6 +146,7 @@ def test_deepstack_takes_the_key_in_its_form_and_no_other_route_does(serve, fold
     for fields in ([image], [("api_key", ""), image], [("api_key", "wrong"), image], [("a", "")] * 20):
         reply = ask(stream, "POST", "/v1/vision/detection", fields=fields)
         assert (reply.status, reply.json()["success"]) == (401, False)
+    assert caplog.text.count("Give it the key as api_key") == 1
     assert ask(stream, "POST", "/v1/vision/detection", fields={"api_key": key}).status == 400
     assert ask(stream, "POST", "/classify", fields=[("api_key", key), image]).status == 401
     assert len(eventually(lambda: len(stream.seen.sent) >= 2 and stream.seen.sent)) == 2
@@ -305,3 +308,24 @@ def test_a_wall_screen_opens_by_a_link_and_locks_when_the_key_changes(start, cam
     stream.stop()
     start(*flags, **{KEY: "another long key"})
     reads(browser, "#login", "Unlock this device")
+
+
+def test_nothing_that_the_product_packs_holds_the_secret_or_the_key(
+    blank, tmp_path, monkeypatch, engine_cache
+):
+    monkeypatch.chdir(tmp_path)
+    with opened(folder := shutil.copytree(blank, tmp_path / "device")) as classifier:
+        classifier.teach("apple", photos("red"))
+    Secrets(folder, loopback=False, teach=True)
+    (out := tmp_path / "out").mkdir()
+    must("export", "update", "--to", folder, "--out", out / "whole.update")
+    must("export", "taught", "--bundle", folder, "--out", out / "a.taught")
+    must("install", folder, "--bundle", out / "from folder")
+    must("install", out / "whole.update", "--bundle", out / "from update")
+    opened(folder, watch=True).close()  # which keeps a copy in the cache
+    files = [file for place in (out, engine_cache) for file in place.rglob("*") if file.is_file()]
+    packed = [file.read_bytes() for file in files]
+    for archive in map(zipfile.ZipFile, filter(zipfile.is_zipfile, files)):
+        with archive:
+            packed += map(archive.read, archive.namelist())
+    assert not any(kept(folder, name).encode() in data for name in ("secret", "key") for data in packed)

@@ -160,3 +160,22 @@ def test_the_service_reaches_a_csi_camera_and_keeps_what_it_was_taught(configure
     )
     if shutil.which("systemd-analyze"):
         assert "mote-edge" not in run("systemd-analyze", "verify", unit_of(tmp_path)[0])
+
+
+def test_no_secret_is_installed_and_the_devices_own_stay_private(configure, bundle, tmp_path):
+    given, taught = shutil.copytree(bundle, tmp_path / "given"), tmp_path / "share/mote-edge/bundle/.taught"
+    (given / ".taught").mkdir()
+    for name in ("secret", "key", "examples"):
+        (given / ".taught" / name).write_text("the builder's")
+    configure(given, f"-DCMAKE_INSTALL_PREFIX={tmp_path}")
+    run("cmake", "--install", tmp_path / "build")
+    assert contents(taught) == {"examples": b"the builder's"}
+    for name in ("secret", "key", "examples"):
+        (taught / name).write_text("the device's")
+    before = (taught / "examples").stat().st_ino  # a running service has it open
+    run("cmake", "--install", tmp_path / "build")
+    assert (set(contents(taught).values()), (taught / "examples").stat().st_ino) == (
+        {b"the device's"},
+        before,
+    )
+    assert [(taught / name).stat().st_mode & 0o004 for name in ("secret", "key", "examples")] == [0, 0, 4]
