@@ -26,7 +26,7 @@ def main(images: Path, *bundles: Path) -> None:
             for picture in map(read_image, truth):
                 pixels = pipeline.resize([picture])
                 answers += pipeline.stages.answers([picture], pixels)
-                alone.append(pipeline.decide(pipeline.run(pixels))[0].top[0].label)
+                alone.append(pipeline.decide(pipeline.encoder.full(pixels))[0].top[0].label)
         labels = np.array([each.prediction.top[0].label for each in answers])
         confidences = np.array([each.prediction.top[0].confidence for each in answers])
         stages = Counter(each.stage for each in answers)

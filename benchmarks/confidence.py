@@ -16,7 +16,7 @@ import numpy as np
 from mote_edge import read_image
 from mote_edge.evaluation.measuring import auroc, calibration_error
 from mote_edge.runtime.data.folders import find_classes, find_photos
-from mote_edge.runtime.device.combining import Combined
+from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.device.stages import Stages
 from mote_edge.runtime.encoder.encoder import Encoder
@@ -99,7 +99,7 @@ def main() -> None:
     titles += ["untaught rejected at 5% of own", *(f"{path.name} rejected" for path in arguments.foreign)]
     print(" | ".join(titles))
     with closing(Pipeline(arguments.bundle)) as pipeline:
-        runners, layer = Remembering(pipeline.runners), pipeline.combined.layer
+        runners = Remembering(pipeline.encoder)
         every = pipeline.bundle.tasks
         states = {str(count): every[:count] for count in arguments.tasks or range(1, len(every) + 1)}
         if arguments.each_task:
@@ -107,7 +107,8 @@ def main() -> None:
             states |= {f"all but {at + 1}": every[:at] + every[at + 1 :] for at in range(len(every))}
         for title, tasks in states.items():
             bundle = replace(pipeline.bundle, tasks=tasks)
-            stages = Stages(bundle, runners, Combined(bundle, layer).decider(Choices(), cascade=True))
+            with Device(bundle) as device:
+                stages = Stages(bundle, runners, device.label_head.answerer(device.catalogue, Choices()))
             print(f"{title} | {row(stages, pictures, np.array(truth), foreign)}", flush=True)
 
 

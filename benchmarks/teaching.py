@@ -20,11 +20,11 @@ from mote_edge import Classifier, read_image
 from mote_edge.evaluation.measuring import calibration_error
 from mote_edge.export.writer import export_bundle
 from mote_edge.first_bundle import ensure_bundle
-from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.classes.database import FILE, TAUGHT_FOLDER
+from mote_edge.runtime.data.folders import PhotoReader, find_classes
+from mote_edge.runtime.data.teaching_photos import photos_in
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
-from mote_edge.runtime.device.teacher import Teacher
-from mote_edge.runtime.package.layer import LAYER_FOLDER
-from mote_edge.runtime.package.manifest import MANIFEST
+from mote_edge.runtime.device.teacher import teach
 
 RUNS = 5
 
@@ -37,7 +37,7 @@ def accuracy(scratch: Path, settings: Namespace) -> None:
         for step in np.array_split(random.permutation(names), 10):
             photos = {str(name): random.permutation(train[name])[: settings.photos] for name in step}
             print(
-                Teacher(pipeline).teach({name: map(read_image, paths) for name, paths in photos.items()}),
+                teach(pipeline, {name: photos_in(paths, PhotoReader()) for name, paths in photos.items()}),
                 flush=True,
             )
         found = [(name, pipeline.classify(read_image(path)).top[0]) for name in test for path in test[name]]
@@ -89,7 +89,7 @@ def speed(scratch: Path, settings: Namespace) -> None:
 
 
 def _committed(bundle: Path) -> float:
-    return (bundle / LAYER_FOLDER / MANIFEST).stat().st_mtime
+    return (bundle / TAUGHT_FOLDER / FILE).stat().st_mtime
 
 
 if __name__ == "__main__":

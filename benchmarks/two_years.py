@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge import Classifier
-from mote_edge.export.packing import pack_update
-from mote_edge.runtime.package.install import install
+from mote_edge.runtime.device.sharing import install
+from mote_edge.runtime.package.packing import pack_update
 
 FIRST_CLASSES, WEEKLY_CLASSES = 300, 3
 COLUMNS = (

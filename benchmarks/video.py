@@ -36,7 +36,9 @@ def main(bundle: Path, video: Path) -> None:
     rate = statistics.median((len(run) - 1) / (run[-1]["time"] - run[0]["time"]) for run in runs)
     with closing(Pipeline(bundle)) as pipeline:
         frames = VideoSource(video).frames()
-        full = [pipeline.decide(pipeline.run(pipeline.resize([frame.picture])))[0] for frame in frames]
+        full = [
+            pipeline.decide(pipeline.encoder.full(pipeline.resize([frame.picture])))[0] for frame in frames
+        ]
     same = [
         (ours["state"], ours["label"]) == (it.state, it.label) for ours, it in zip(runs[0], full, strict=True)
     ]

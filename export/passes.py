@@ -28,9 +28,9 @@ from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings
 from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
 from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE
+from mote_edge.runtime.heads.find.summaries import RECIPE
 from mote_edge.runtime.package.bundle import BUNDLE
 from mote_edge.runtime.package.manifest import read_manifest_alone
-from mote_edge.runtime.package.object_files import RECIPE
 from mote_edge.runtime.package.staging import Staging
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Json

@@ -27,7 +27,6 @@ from mote_edge.runtime.heads.label.cascade import MOST_CASCADED_CLASSES
 from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.package.bundle import BUNDLE, Bundle, prune, refuse_other_folder
 from mote_edge.runtime.package.manifest import MANIFEST, manifest_bytes, read_manifest_alone
-from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.package.signing import Signer
 from mote_edge.runtime.package.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
@@ -136,11 +135,6 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
     written = (
         write_rows(task, each, staging.add_arrays, a_file) for task, each in zip(tasks, rows, strict=True)
     )
-    files = {
-        known.id: staging.add_arrays("objects", replace(arrays, hashes=frozenset()).to_arrays())
-        for known, _ in classes_of(tasks)
-        if (arrays := "find" in known.heads and ObjectArrays.from_arrays(model.arrays(known.heads["find"])))
-    }
     return {
         **content,
         "rule": asdict(model.recipe.rule),
@@ -148,9 +142,18 @@ def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Ta
         "tasks": [
             asdict(
                 replace(
-                    with_head_files(task, "find", files), adapter=digests.get(task.id), shared_adapter=None
+                    _with_summaries(staging, model, task), adapter=digests.get(task.id), shared_adapter=None
                 )
             )
             for task in written
         ],
     }
+
+
+def _with_summaries(staging: Staging, model: Model, task: Task) -> Task:
+    """Copy the files of the heads other than labelling. The hashes of the photos stay behind."""
+    for known in task.classes:
+        for head, file in known.heads.items():
+            arrays = {key: part[:0] if key == "hashes" else part for key, part in model.arrays(file).items()}
+            task = with_head_files(task, head, {known.id: staging.add_arrays("objects", arrays)})
+    return task

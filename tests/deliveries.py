@@ -7,9 +7,9 @@ import shutil
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from mote_edge.export.packing import pack_update
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.package.manifest import manifest_id
+from mote_edge.runtime.package.packing import pack_update
 from mote_edge.runtime.package.signing import Signer
 from mote_edge.runtime.system.arrays import pack_arrays
 from tests.miniatures import manifest

@@ -11,6 +11,7 @@ import io
 import os
 import shutil
 import signal
+import sqlite3
 import sys
 import tempfile
 import traceback
@@ -24,8 +25,8 @@ _NEED_ROOM = {"create", "write", "sync", "os.rename", "os.link", "os.mkdir"}
 _ENDINGS = {-signal.SIGKILL: "killed", 10: "whole", 11: "survived", 12: "failed"}
 
 
-def at_every_step(work, folder, fault):
-    """Run `work` in a forked process with a fault at its first step, then its second, and so on.
+def at_every_step(work, folder, fault, every=1):
+    """Run `work` in a forked process with a fault at its first step, then `every` steps later, and so on.
 
     "kill" is SIGKILL, in a write's case halfway through. "full" fails that step, and all later ones that
     need room. Yields "killed", "failed" (`work` raised OSError or MoteError, or returned a status that is
@@ -34,7 +35,7 @@ def at_every_step(work, folder, fault):
     folder = Path(folder)
     with tempfile.TemporaryDirectory() as scratch:
         saved = shutil.copytree(folder, Path(scratch, "saved")) if folder.exists() else None
-        for step in count():
+        for step in count(0, every):
             shutil.rmtree(folder, ignore_errors=True)
             if saved:
                 shutil.copytree(saved, folder)
@@ -100,6 +101,24 @@ class _Disk:
         def sync(_):
             self.take("sync")  # and no more, as a real one is slow and a kill cannot tell
 
+        class Connection(sqlite3.Connection):
+            """SQLite answers for its own writes. The steps are its commits, with all else written."""
+
+            def __exit__(self, kind, *rest):
+                if kind is None and self.total_changes != getattr(self, "committed", 0):
+                    self.committed = self.total_changes
+                    try:
+                        disk.take("write")
+                    except OSError:
+                        self.rollback()
+                        raise sqlite3.OperationalError("database or disk is full") from None
+                return super().__exit__(kind, *rest)
+
+        def connect(file, *arguments, **settings):
+            kind = Connection if self._inside(file) else sqlite3.Connection
+            return real_connect(file, *arguments, factory=kind, **settings)
+
+        real_connect, sqlite3.connect = sqlite3.connect, connect
         io.open, os.fsync = open_file, sync
         if accessor := getattr(Path, "_accessor", None):  # Python 3.10 holds on to the original
             accessor.open = open_file

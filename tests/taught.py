@@ -3,6 +3,8 @@
 import pytest
 
 from mote_edge import Classifier
+from mote_edge.runtime.device.device import Device
+from mote_edge.runtime.device.listing import class_states
 from tests.miniatures import COLOURS
 from tests.shelves import product
 
@@ -33,3 +35,20 @@ def labels(source, *colours):
         with opened(source) as classifier:
             return labels(classifier, *colours)
     return [source.classify(product(colour, 900)).top[0].label for colour in colours]
+
+
+def states(folder):
+    with Device(folder) as device:
+        return {each.name: each for each in class_states(device)}
+
+
+def stored(folder):
+    """Every row of a device's store but its counters."""
+    with Device(folder) as device:
+        rows = device.store.database.rows
+        tables = rows("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
+        return {name: rows(f"SELECT * FROM {name}") for (name,) in tables}
+
+
+def pictures_in(folder):
+    return [jpeg for *_, jpeg in stored(folder)["pictures"]]

@@ -320,6 +320,7 @@ def test_nothing_that_the_product_packs_holds_the_secret_or_the_key(
     (out := tmp_path / "out").mkdir()
     must("export", "update", "--to", folder, "--out", out / "whole.update")
     must("export", "taught", "--bundle", folder, "--out", out / "a.taught")
+    must("backup", "--bundle", folder, "--out", out / "a.backup")
     must("install", folder, "--bundle", out / "from folder")
     must("install", out / "whole.update", "--bundle", out / "from update")
     opened(folder, watch=True).close()  # which keeps a copy in the cache

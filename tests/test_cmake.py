@@ -153,7 +153,10 @@ def test_the_service_reaches_a_csi_camera_and_keeps_what_it_was_taught(configure
         ("nvargus-daemon.service", "-/tmp/argus_socket", None),
         ("nvargus-daemon.service", "/tmp/argus_socket", "nvargus-daemon.service"),
     ]
-    assert (units[1]["ReadWritePaths"], sorted(contents(taught))) == (f'"-{taught}"', ["0", "1"])
+    assert (units[1]["ReadWritePaths"], sorted(filter(str.isdigit, contents(taught)))) == (
+        f'"-{taught}"',
+        ["0", "1"],
+    )
     assert "join the `video` group" in said or (taught.group(), taught.stat().st_mode & 0o2070) == (
         "video",
         0o2070,

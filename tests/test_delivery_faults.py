@@ -11,8 +11,9 @@ import pytest
 from mote_edge import MoteError
 from mote_edge.cli import main
 from mote_edge.runtime.device.pipeline import Setup
+from mote_edge.runtime.device.sharing import install
 from mote_edge.runtime.device.watching import Watcher
-from mote_edge.runtime.package.install import install, rollback
+from mote_edge.runtime.package.install import rollback
 from tests.conftest import process
 from tests.deliveries import id_of, own_files, update
 from tests.faults import FAULTS, at_every_step

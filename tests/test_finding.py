@@ -8,7 +8,6 @@ import pytest
 
 from mote_edge import MoteError
 from mote_edge.runtime.data.boxes import Boxed, overlaps
-from mote_edge.runtime.device.finding import object_passes
 from mote_edge.runtime.encoder.backends.choice import open_runner
 from mote_edge.runtime.encoder.backends.runner import BackendError, RunnerOptions
 from mote_edge.runtime.encoder.backends.self_test import self_test
@@ -18,6 +17,7 @@ from mote_edge.runtime.encoder.backends.whole_graph import whole_graph
 from mote_edge.runtime.heads.find.colours import colours
 from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
 from mote_edge.runtime.heads.find.guessing import guess_boxes
+from mote_edge.runtime.heads.find.head import object_passes
 from mote_edge.runtime.heads.find.marks import Marks, joined, remembered
 from mote_edge.runtime.heads.find.passes import Passes
 from mote_edge.runtime.heads.find.pasting import Cutout, compose

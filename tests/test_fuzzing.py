@@ -21,8 +21,8 @@ from mote_edge.cli import stream
 from mote_edge.cli.options import UsageError
 from mote_edge.cli.settings_file import apply_settings
 from mote_edge.cli.source_options import sources_from
+from mote_edge.runtime.device.sharing import install
 from mote_edge.runtime.package.bundle import Bundle
-from mote_edge.runtime.package.install import install
 from mote_edge.runtime.package.manifest import manifest_id
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 

@@ -9,9 +9,10 @@ import pytest
 from mote_edge import Classifier, MoteError
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
+from mote_edge.runtime.device.sharing import install
 from mote_edge.runtime.package import manifest as store
 from mote_edge.runtime.package.bundle import Bundle
-from mote_edge.runtime.package.install import install, rollback
+from mote_edge.runtime.package.install import rollback
 from mote_edge.runtime.package.manifest import manifest_id
 from mote_edge.runtime.package.staging import writing
 from tests.conftest import process, without
@@ -52,7 +53,7 @@ def repack(path, change, method=zipfile.ZIP_DEFLATED):
 
 
 def test_an_update_is_made_and_installed_without_torch_or_onnx(weeks, device, tmp_path):
-    bare, out = without("torch", "timm", "onnx", "safetensors", "cryptography"), tmp_path / "out" / "week 2"
+    bare, out = without("torch", "timm", "onnx", "cryptography"), tmp_path / "out" / "week 2"
     made = process(*bare, "export", "update", "--from", weeks[0], "--to", weeks[1], "--out", out)
     assert made.status == 0, made.err
     (device / "notes.txt").write_text("mine")
@@ -186,7 +187,7 @@ def _piece(**fields):
             lambda index, content, found: (found.pop(_first(index)), index["pieces"].pop(_first(index))),
             "neither",
         ),
-        (lambda index, content, found: index.update(version=2), "Upgrade"),
+        (lambda index, content, found: index.update(version=3), "Upgrade"),
         (lambda index, content, found: content.update(version=99), "Upgrade"),
         (lambda index, content, found: index.update(base=[]), "does not describe"),
     ],

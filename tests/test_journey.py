@@ -56,7 +56,7 @@ def test_the_wheel_streams_without_the_train_extra(installed, bundle, dataset, t
     here = {"cwd": tmp_path, "PYTHONPATH": installed}
     assert str(installed) in process("-c", "import mote_edge; print(mote_edge.__file__)", **here).out
     streamed = process(
-        *without(*TRAIN_EXTRA, "onnx", "safetensors", "huggingface_hub"),
+        *without(*TRAIN_EXTRA, "onnx", "huggingface_hub"),
         "stream",
         "--source",
         dataset / "test" / "red",

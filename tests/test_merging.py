@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mote_edge import ModelFolder, MoteError
-from mote_edge.runtime.device.taught_file import TaughtFile
+from mote_edge.runtime.package.taught_file import TaughtFile
 from tests.conftest import ROOT, must
 from tests.miniatures import contents
 from tests.taught import answers, labels, opened, photos, same
@@ -111,4 +111,6 @@ def test_a_damaged_file_is_refused_or_the_same(taught_file, at, damage, cut):
     at %= len(data)
     damaged.write_bytes(data[:at] + damage + (b"" if cut else data[at + len(damage) :]))
     with suppress(MoteError):
-        assert TaughtFile.read(damaged).batches == TaughtFile.read(taught_file).batches
+        assert [e[:-1] for e in TaughtFile.read(damaged).lessons] == [
+            e[:-1] for e in TaughtFile.read(taught_file).lessons
+        ]

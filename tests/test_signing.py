@@ -6,7 +6,7 @@ import pytest
 
 import mote_edge
 from mote_edge import Classifier, MoteError
-from mote_edge.runtime.package.install import install
+from mote_edge.runtime.device.sharing import install
 from tests.conftest import process, without
 from tests.deliveries import edited, id_of, key_pair, signed, update
 from tests.miniatures import contents, manifest

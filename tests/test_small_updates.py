@@ -8,7 +8,7 @@ import pytest
 
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.package.install import install
+from mote_edge.runtime.device.sharing import install
 from tests.conftest import must
 from tests.deliveries import own_files, update
 from tests.miniatures import manifest, picture, write_photo

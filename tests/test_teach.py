@@ -14,18 +14,17 @@ import pytest
 import mote_edge
 from mote_edge import MoteError
 from mote_edge.models.backbone import checkpoints
-from mote_edge.runtime.device.combining import open_combined
-from mote_edge.runtime.device.editing import class_states, rename
+from mote_edge.runtime.data.teaching_photos import Photo
+from mote_edge.runtime.device.judging import Cost, cost
 from mote_edge.runtime.device.pipeline import Pipeline
-from mote_edge.runtime.device.teacher import Cost, Teacher
-from mote_edge.runtime.package import layer as layers
+from mote_edge.runtime.device.teacher import Teaching, teach
 from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import ROOT, must, process, without
 from tests.miniatures import contents, save_dinov2, write_photo
 from tests.scenes import shot_again, write_clip
 from tests.servers import HttpCamera
 from tests.shelves import product, shelf
-from tests.taught import answers, labels, opened, photos, same
+from tests.taught import answers, labels, opened, photos, pictures_in, same, states, stored
 
 
 @pytest.fixture
@@ -38,8 +37,9 @@ def empty(blank, tmp_path):
     return shutil.copytree(blank, tmp_path / "empty")
 
 
-def pictures_in(folder):
-    return list(folder.rglob("*.jpg"))
+def clusters(classifier):
+    pipeline = classifier._pipeline
+    return pipeline.label_head.learned(pipeline.catalogue).stats.clusters
 
 
 def test_from_nothing_to_a_label_without_torch(tmp_path):
@@ -86,6 +86,7 @@ def test_some_photos_or_a_source_teach_one_class_and_the_bundle_is_untouched(cli
         "accuracy": 1,
         "per_class": {"<b>milk</b>": 1},
         "confusions": {},
+        "doubts": {},
     }
     must(
         "teach",
@@ -172,14 +173,20 @@ def test_a_correction_holds_for_its_view_and_costs_the_neighbours_nothing(device
 
 
 def test_the_cost_of_a_twin_is_known_before_it_is_kept(empty):
-    with closing(Pipeline(empty)) as pipeline:
-        teacher = Teacher(pipeline)
-        teacher.teach({"apple": photos("red", 8), "milk": photos("blue", 8)})
-        before = contents(empty)
-        assert teacher.cost(list(teacher.prepare("lime", photos("green")))) == Cost({}, ())
-        twin = teacher.cost(list(teacher.prepare("tomato", photos("red", 7))))
-        assert (list(twin.losses), twin.losses["apple"][1], twin.alike) == (["apple"], 8, ("apple",))
-        assert contents(empty) == before
+    def refuse(before, after):
+        costs.append(cost(pipeline, before, after))
+        raise MoteError("no")
+
+    costs = []
+    with Pipeline(empty) as pipeline:
+        teach(pipeline, {"apple": map(Photo, photos("red", 8)), "milk": map(Photo, photos("blue", 8))})
+        before = stored(empty)
+        for name, pictures in (("lime", photos("green")), ("tomato", photos("red", 7, seed=50))):
+            with pytest.raises(MoteError, match="no"):
+                teach(pipeline, {name: map(Photo, pictures)}, Teaching(check=refuse))
+    assert costs[0] == Cost({}, ())
+    assert (list(costs[1].losses), costs[1].losses["apple"][1], costs[1].alike) == (["apple"], 8, ("apple",))
+    assert stored(empty) == before
 
 
 def test_forgetting_takes_what_was_taught_and_then_hides_the_bundles_class(cli, device, tmp_path):
@@ -196,17 +203,23 @@ def test_forgetting_takes_what_was_taught_and_then_hides_the_bundles_class(cli, 
     cli("forget", "--undo", "--bundle", device).refused("nothing was taught")
 
 
-def test_a_renamed_class_keeps_its_id_and_frees_its_name(device):
+def test_a_renamed_class_keeps_its_id_and_its_old_name_works_until_another_takes_it(cli, device, tmp_path):
     with opened(device) as classifier:
         classifier.teach("milk", photos("blue"))
         ids = [classifier.classify(product(colour, 900)).class_id for colour in ("red", "blue")]
-    for old, new in (("apple", "gala"), ("milk", "cream")):
-        rename(open_combined(device), old, new)
-    with pytest.raises(MoteError, match='class "lime" already'):
-        rename(open_combined(device), "gala", "lime")
+        classifier.rename("apple", "gala")
+        classifier.rename("milk", "cream")
+        with pytest.raises(MoteError, match='class "lime" already'):
+            classifier.rename("gala", "lime")
+        assert "milk is now called cream" in str(classifier.teach("milk", photos("blue", 5, seed=20)))
+    with opened(device, only=["milk"]) as classifier:
+        assert [each.label for each in classifier.classify(product("blue", 900)).top] == ["cream"]
+    folders = shelf(tmp_path / "old", 2, seed=700, milk="blue", apple="red")
+    (measured,) = cli("eval", folders, "--bundle", device, "--json").records
+    assert (measured["images"], measured["accuracy"]) == (4, 1)
     with opened(device) as classifier:
-        classifier.teach("milk", photos("cyan"))
-        classifier.teach("apple", photos("pink"))
+        classifier.teach("milk", photos("cyan"), new=True)
+        classifier.teach("apple", photos("pink"), new=True)
         found = [classifier.classify(product(colour, 900)) for colour in ("red", "blue", "cyan", "pink")]
     assert [each.label for each in found] == ["gala", "cream", "milk", "apple"]
     assert ([each.class_id for each in found[:2]], len({each.class_id for each in found})) == (ids, 4)
@@ -216,12 +229,12 @@ def test_it_outlives_updates_and_a_class_that_arrives_is_one_class(device, relea
     with opened(device) as classifier:
         classifier.teach("milk", photos("cyan"))
         classifier.teach("jam", photos("pink"))
-        before = answers(classifier)
+        before, milk = answers(classifier), classifier.classify(product("cyan", 900)).class_id
     mote_edge.install(releases / "second", device)
     with opened(device) as classifier:
         assert classifier.labels == ("apple", "lime", "milk", "oil", "jam")
         assert labels(classifier, "blue", "cyan", "pink") == ["milk", "milk", "jam"]
-        assert classifier.classify(product("cyan", 900)).class_id == 2
+        assert classifier.classify(product("cyan", 900)).class_id == milk
     mote_edge.rollback(device)
     assert same(answers(device), before)
 
@@ -235,7 +248,7 @@ def test_another_size_redoes_the_rows_or_names_the_classes(cli, device, releases
     assert len(pictures_in(device)) == 10 * keeps
     assert ("teach them again" in cli("install", releases / "other-size", "--bundle", device).err) != keeps
     result = cli("classify", tmp_path / "a" / "jam" / "0.png", "--bundle", device, "--json")
-    assert ("no pictures of jam, milk: teach them again" in result.err) != keeps
+    assert ("lacks pictures of jam, milk: teach them again" in result.err) != keeps
     assert (result.records[0]["label"] == "jam") == keeps
     assert ("nothing new" in cli("teach", tmp_path / "a", "--bundle", device).out) == keeps
     assert (labels(device, "pink"), len(pictures_in(device))) == (["jam"], 10 * keeps)
@@ -243,22 +256,9 @@ def test_another_size_redoes_the_rows_or_names_the_classes(cli, device, releases
     assert same(answers(device), before)
 
 
-def test_the_kept_pictures_are_bounded_and_shared_fairly(empty, monkeypatch):
-    monkeypatch.setattr(layers, "MOST_PICTURES", 10)
-    with opened(empty) as classifier:
-        for name, colour, number in (("apple", "red", 30), ("milk", "blue", 2), ("lime", "green", 9)):
-            classifier.teach(name, photos(colour, number))
-    assert {each.name: len(each.pictures) for each in class_states(open_combined(empty))} == {
-        "apple": 4,
-        "lime": 4,
-        "milk": 2,
-    }
-    assert len(pictures_in(empty)) == 10
-
-
-@pytest.mark.parametrize("stored", ["1/bundle", "2/tuna-bundle", "3/bundle"])
-def test_a_bundle_of_any_version_and_rule_can_be_taught(stored, tmp_path):
-    with opened(shutil.copytree(ROOT / "tests" / "formats" / stored, tmp_path / "device")) as classifier:
+@pytest.mark.parametrize("version", ["1/bundle", "2/tuna-bundle", "3/bundle"])
+def test_a_bundle_of_any_version_and_rule_can_be_taught(version, tmp_path):
+    with opened(shutil.copytree(ROOT / "tests" / "formats" / version, tmp_path / "device")) as classifier:
         first, before = classifier.labels[0], answers(classifier)
         classifier.teach("new", [picture // 4 for picture in photos("cyan")])
         classifier.forget(first)
@@ -289,19 +289,13 @@ def test_two_commands_at_once_beside_a_running_classifier(device, tmp_path):
         assert [each.wait(120) for each in teaching] == [0, 0]
         assert labels(classifier, "pink", "blue", "yellow") == ["jam", "milk", "oil"]
         assert ({each["event"] for each in events}, classifier._pipeline.runner) == ({"taught"}, runner)
-    assert {each.taught_photos for each in class_states(open_combined(device))} == {0, 6}
+    assert {each.taught_photos for each in states(device).values()} == {0, 6}
 
 
 def test_a_small_change_to_many_classes_gives_what_a_fresh_start_does(empty):
-    with closing(Pipeline(empty)) as pipeline:
-        teacher, colours = Teacher(pipeline), itertools.cycle(["red", "green", "blue"])
-        teacher.keep(
-            [
-                each
-                for at in range(130)
-                for each in teacher.prepare(f"c{at}", photos(next(colours), 2, 2 * at), views=False)
-            ]
-        )
+    with Pipeline(empty) as pipeline:
+        colours = itertools.cycle(["red", "green", "blue"])
+        teach(pipeline, {f"c{at}": map(Photo, photos(next(colours), 1, 100 + at)) for at in range(130)})
     with opened(empty) as classifier:
         classifier.teach("jam", photos("pink"))
         classifier.forget("c7")
@@ -311,7 +305,7 @@ def test_a_small_change_to_many_classes_gives_what_a_fresh_start_does(empty):
 def test_bad_input_changes_nothing(cli, device, tmp_path):
     good = shelf(tmp_path / "good", milk="blue")
     (shelf(tmp_path / "broken", milk="blue") / "mud").mkdir()
-    before, teach = contents(device), partial(cli, "teach", "--bundle", device)
+    before, teach = stored(device), partial(cli, "teach", "--bundle", device)
     teach(tmp_path / "broken").refused("no photo of mud")
     (tmp_path / "broken" / "mud" / "a.jpg").write_text("no")
     teach(tmp_path / "broken").refused('no readable photo of "mud"')
@@ -333,26 +327,20 @@ def test_bad_input_changes_nothing(cli, device, tmp_path):
     cli("forget", "--bundle", device).refused("either")
     cli("forget", "apple", "--bundle", tmp_path / "none").refused("no bundle", "mote-edge teach")
     cli("teach", tmp_path / "none", "--bundle", tmp_path / "new").refused("does not exist")
-    assert (contents(device), (tmp_path / "new").exists()) == (before, False)
+    assert (stored(device), (tmp_path / "new").exists()) == (before, False)
 
 
-def test_a_damaged_layer_is_named(cli, device, tmp_path):
-    must("teach", shelf(tmp_path / "photos", milk="blue"), "--bundle", device)
-    next(device.glob(".taught/rows-*")).write_bytes(b"")
-    cli("classify", tmp_path / "photos", "--bundle", device).refused("layer", "damaged", "rows-")
-
-
-def test_corrections_that_are_unlike_their_class_make_a_look_once_there_are_five(device):
+def test_corrections_that_are_unlike_their_class_make_a_cluster_once_there_are_five(device):
     with opened(device) as classifier:
         for picture in photos("blue", 5):
-            assert len(classifier._pipeline.combined.stats.clusters.counts) == 2
+            assert len(clusters(classifier).counts) == 2
             classifier.teach("lime", picture)
-        assert classifier._pipeline.combined.stats.clusters.counts.tolist() == [6, 6, 5]
+        assert clusters(classifier).counts.tolist() == [6, 6, 5]
         assert labels(classifier, "red", "green", "blue") == ["apple", "lime", "lime"]
 
 
 def test_other_things_become_unknown_and_are_never_a_label(cli, device, tmp_path):
-    def states(seed):
+    def answered(seed):
         with opened(device) as classifier:
             assert classifier.labels == ("apple", "lime")
             return [classifier.classify(picture).state for picture in (product("red", seed), purple(seed))]
@@ -362,13 +350,13 @@ def test_other_things_become_unknown_and_are_never_a_label(cli, device, tmp_path
 
     for seed in range(10):
         write_photo(tmp_path / "others" / f"{seed}.png", purple(seed))
-    assert states(900) == ["known", "known"]
+    assert answered(900) == ["known", "known"]
     assert "10 photos of other things" in cli("teach", "--other", tmp_path / "others", "--bundle", device).out
-    assert states(900) == ["known", "unknown"]
+    assert answered(900) == ["known", "unknown"]
     (listed,) = cli("info", "--bundle", device, "--json").records
     assert (listed["other_photos"], [each["name"] for each in listed["classes"]]) == (10, ["apple", "lime"])
     must("forget", "--other", "--bundle", device)
-    assert states(900) == ["known", "known"]
+    assert answered(900) == ["known", "known"]
     must("forget", "--undo", "--bundle", device)
     must("teach", "--class", "plum", tmp_path / "others", "--bundle", device)
     with opened(device) as classifier:

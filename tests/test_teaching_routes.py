@@ -15,9 +15,10 @@ import urllib3
 import yaml
 from jsonschema import Draft202012Validator
 
-from mote_edge.runtime.device import editing, learning
+from mote_edge.runtime.classes.database import Database
+from mote_edge.runtime.device import editing
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
-from mote_edge.runtime.package import staging
+from mote_edge.runtime.heads.label import head as learning
 from mote_edge.runtime.stream.model import SharedModel, Unchanging
 from mote_edge.runtime.stream.output import SentPicture
 from mote_edge.runtime.stream.teaching import review
@@ -26,7 +27,7 @@ from tests.miniatures import contents
 from tests.servers import eventually, get
 from tests.shelves import product
 from tests.streaming import answer, labelled, running
-from tests.taught import photos
+from tests.taught import photos, pictures_in, stored
 
 pytest_plugins = ["tests.stream_fixtures"]
 
@@ -99,7 +100,7 @@ def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
         for method in methods
         if path.startswith("/teach")
     ]
-    assert len(routes) == 12
+    assert len(routes) == 15
     right = {"Authorization": f"Bearer {device.secret}"}
     wrong = ("", "Bearer", "Bearer é", f"Bearer {device.secret[:-1]}", f"Basic {device.secret}")
     for method, path in routes:
@@ -112,8 +113,8 @@ def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
         if method == "POST":
             assert status(device.stream, {**right, "Origin": "https://example.com"}) == 403
     assert contents(device.folder) == before
-    assert device(f"/pictures/{kept}") == (device.folder / ".taught" / kept).read_bytes()
-    for name in ("secret", "manifest.json", *device.pipeline.combined.layer.rows):
+    assert device(f"/pictures/{kept}") in pictures_in(device.folder)
+    for name in ("secret", "manifest.json", "examples.sqlite", "999"):
         device(f"/pictures/{name}", status=404)
 
 
@@ -131,9 +132,9 @@ def test_a_correction_is_refused_until_it_is_forced_and_can_be_undone(device, ca
     assert device.teach("lime", photos("green"))["photos"] == 0
     frame = device("/frame?region=camera", {})["picture"]
     assert device("/frame", {"unlike": [frame]}) == {"picture": None, "reason": "repeated"}
-    before, body = contents(device.folder), {"label": " lime ", "pictures": [frame]}
+    before, body = stored(device.folder), {"label": " lime ", "pictures": [frame]}
     assert [(each["label"], each["of"]) for each in device("", body, 409)["losses"]] == [("apple", 6)]
-    assert contents(device.folder) == before
+    assert stored(device.folder) == before
 
     corrected = device("", {**body, "force": True})
     assert device.pipeline.classify(product("red", 0)).label == "lime"
@@ -182,7 +183,7 @@ def test_a_full_disk_is_named_and_the_pictures_can_be_taught_again(device, monke
     device = device()
     body = {"label": "apple", "pictures": device.hold(photos("red"))}
     with monkeypatch.context() as patch:
-        patch.setattr(staging, "write_durably", full)
+        patch.setattr(Database, "_write", lambda *_, **__: full())
         assert "No space left" in device("", body, 507)["error"]
     assert device("", body)["photos"] == 6
 
@@ -212,7 +213,7 @@ def test_frames_go_on_during_teaching_and_an_update_asks_to_try_again(device, ca
 
 def test_review_groups_snapshots_and_drops_what_is_learned_or_dismissed(device):
     device = device()
-    editing.keep_pictures(device.pipeline.combined, False)
+    editing.keep_pictures(device.pipeline, False)
     reds, greens, blues = photos("red", 6), photos("green", 3, seed=10), photos("blue", 2, seed=20)
     device.send([*reds, *greens, *blues, reds[0], reds[1] + 1])
     ours, others, blurs = device.groups()
@@ -225,7 +226,38 @@ def test_review_groups_snapshots_and_drops_what_is_learned_or_dismissed(device):
     assert (device.groups(), device("/classes")["others"]) == ([], {"photos": 1, "pictures": []})
     device("/forget", {"other": True})
     assert device.groups() == [others]
-    assert not list(device.folder.rglob("*.jpg"))
+    assert (pictures_in(device.folder), stored(device.folder)["waiting"]) == ([], [])
+
+
+def test_review_and_views_that_are_not_yet_learned_outlive_a_restart(blank, tmp_path):
+    folder = shutil.copytree(blank, tmp_path / "device")
+    for first in (True, False):
+        with Pipeline(folder, SETUP) as pipeline, running(pipeline, teach=True, bundle=folder) as stream:
+            device = Device(stream, pipeline, folder)
+            if first:
+                device.send([*photos("red", 3), *photos("blue", 2, seed=20)])
+                (reds, blues), held = device.groups(), device.hold(photos("green"))
+                device("/dismiss", {"pictures": blues})
+            else:
+                device.send(photos("blue", 2, seed=20))
+                assert device.groups() == [reds]
+                assert device("", {"label": "lime", "pictures": held})["photos"] == 6
+
+
+def test_an_example_is_listed_moved_and_removed_and_any_change_undone(device):
+    device = device()
+    device("", {"label": "apple", "pictures": device.hold(photos("red"))})
+    held = device.hold([*photos("green", 30), product("red", 70)])
+    taught = device("", {"label": "lime", "pictures": held, "force": True})
+    slip, other, *rest = device("/examples?label=lime")["examples"]
+    assert (slip["doubt"], len(rest), taught["doubts"] > 0) == ("looks like apple, not lime", 29, True)
+    assert device("/examples/move", {"examples": [slip["id"]], "label": "Apple"}, 409)["existing"] == "apple"
+    moved = device("/examples/move", {"examples": [slip["id"]], "label": "apple"})
+    assert device("/examples/remove", {"examples": [other["id"]]})["removed"] == "1 photo of lime"
+    device("/examples/remove", {"examples": [other["id"]]}, 400)
+    assert [each["taught_photos"] for each in device("/classes")["classes"]] == [7, 29]
+    assert device("/undo", {"change": moved["change"]})["undone"] == "teach apple"
+    assert [each["taught_photos"] for each in device("/classes")["classes"]] == [6, 30]
 
 
 def test_a_busy_source_pushes_out_only_its_own_and_not_what_is_on_the_screen(device, monkeypatch):
@@ -252,7 +284,7 @@ def test_review_takes_a_cameras_doubtful_sharp_frames(pipeline, monkeypatch):
         queue.write(replace(labelled(image=product("red", 2)), prediction=answer("red", pink=0.45)))
         queue.write(labelled("unknown", smeared))
         queue.write(labelled("unknown", beside))
-    assert len(queue._entries) == 2
+    assert len(queue._waiting.all()) == 2
 
 
 def test_a_chain_of_neighbours_is_not_one_group():

@@ -1,4 +1,4 @@
-"""A class that can be found, on its way through the layer, the model and the bundle."""
+"""A class that can be found, on its way through the device, the model and the bundle."""
 
 import shutil
 import zipfile
@@ -9,14 +9,11 @@ import numpy as np
 import pytest
 
 from mote_edge import ModelFolder, MoteError, install, pack_update
-from mote_edge.runtime.device import editing
-from mote_edge.runtime.device.combining import open_combined
-from mote_edge.runtime.package import object_files
 from mote_edge.runtime.system.arrays import pack_arrays, read_arrays
 from tests.conftest import ROOT, must, process, without
 from tests.discs import CROWD, TAUGHT, alone, labels_of, scene, write_yolo
 from tests.miniatures import manifest, save_dinov2
-from tests.taught import opened
+from tests.taught import opened, stored
 
 ALL = ["blue", "blue", "green", "red", "red"]
 FLAGS = ("--backend", "onnxruntime", "--threads", 1)
@@ -73,14 +70,15 @@ def test_any_order_gives_the_same_and_the_same_photo_counts_once(cli, blank, box
     ):
         must("teach", *given, "--bundle", "apart", *FLAGS)
     assert found("apart") == found()
-    before = manifest(device / ".taught")
+    before = stored(device)
     assert "learned nothing new" in cli("teach", boxed, *FLAGS).out
-    assert manifest(device / ".taught") == before
+    assert stored(device) == before
 
 
 def test_it_follows_rename_forget_and_undo(cli, device):
     before = found()
-    editing.rename(open_combined(device), "red", "ruby")
+    with opened(device) as classifier:
+        classifier.rename("red", "ruby")
     assert labels_of(found()) == [name.replace("red", "ruby") for name in ALL]
     must("forget", "ruby")
     assert "ruby" not in labels_of(found())
@@ -89,7 +87,7 @@ def test_it_follows_rename_forget_and_undo(cli, device):
         must("forget", "--undo")
     assert found() == before
     must("forget", "--undo")
-    assert not list(device.glob(".taught/objects-*"))
+    assert not stored(device)["summaries"]
     with pytest.raises(MoteError, match="no class has been taught to be found"):
         found()
 
@@ -124,7 +122,7 @@ def test_a_fleet_merges_what_it_found_and_gets_it_back(cli, device, backbone):
         assert labels_of(found(folder)) == ALL
 
     arrays = read_arrays(Path("one.taught"))
-    key = max((key for key in arrays if key.startswith("objects.1.")), key=lambda key: arrays[key].size)
+    key = max((key for key in arrays if key.startswith("1/find/")), key=lambda key: arrays[key].size)
     Path("bad.taught").write_bytes(pack_arrays(arrays | {key: arrays[key] * np.nan}))
     cli("train", "merge", "bad.taught").refused("is damaged")
 
@@ -164,14 +162,6 @@ def test_a_model_learns_changes_and_ships_them(backbone):
     assert not Path("mote-model", before).exists()
     model.export("second")
     assert [name for name in labels_of(found("second")) if name != "?"] == ["green", "ruby", "ruby"]
-
-
-def test_arrays_of_another_recipe_are_named_and_not_used(cli, device, monkeypatch):
-    monkeypatch.setattr(object_files, "RECIPE", object_files.RECIPE + 1)
-    cv2.imwrite("crowd.png", scene(CROWD))
-    result = cli("classify", "crowd.png", "--find")
-    result.refused("no class has been taught to be found")
-    assert "cannot be found with this bundle" in result.err
 
 
 def test_an_older_bundle_says_what_to_do(cli, boxed):

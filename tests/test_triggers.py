@@ -103,7 +103,7 @@ def test_triggers_that_are_wrong(run, camera, cli, bundle, tmp_path):
         *({"timeout": each} for each in (-1, 61, "soon", "nan", True, 10**400)),
     ):
         assert post(url, body)[0] == 400, body
-    assert [post(url, body)[0] for body in ({"source": "x"}, {"region": 1}, bytes(5000))] == [404, 404, 413]
+    assert [post(url, body)[0] for body in ({"source": "x"}, {"region": 1}, bytes(70_000))] == [404, 404, 413]
     video = write_video(tmp_path / "a.mp4", ["red"])
     cli("stream", "--source", video, "--trigger-only", "--http", 0).refused("for cameras")
 

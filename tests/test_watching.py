@@ -19,9 +19,10 @@ from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.device import watching
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.sharing import install
 from mote_edge.runtime.device.watching import Watcher
 from mote_edge.runtime.encoder.backends import cache
-from mote_edge.runtime.package.install import install, rollback
+from mote_edge.runtime.package.install import rollback
 from mote_edge.runtime.stream.loop import Stream, StreamSettings
 from mote_edge.runtime.stream.output import Output, StreamEndedError
 from mote_edge.runtime.stream.sources.feeds import Feeds

@@ -4,30 +4,24 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from mote_edge.models.backbone.network import Network
 from mote_edge.models.store.editing import classes_named, renamings
 from mote_edge.models.store.history import photos_learned
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import classes_of
 from mote_edge.runtime.data.folders import ClassFolders, find_classes
-from mote_edge.runtime.data.names import clean_name
-from mote_edge.runtime.device.object_classes import with_found
-from mote_edge.runtime.device.object_photos import ObjectPhotos, photos_with_boxes
-from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
+from mote_edge.runtime.data.names import check_new_name, clean_name
+from mote_edge.runtime.data.teaching_photos import BoxedFolder
 from mote_edge.runtime.heads.label.report import Report
-from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.wording import count, some
 from mote_edge.train.data.checking import ClassPhotos, check_photos, without_repeats
 from mote_edge.train.data.held_out import warn_of_photos_in_two_classes
+from mote_edge.train.finding import PhotosToFind, WholePhotos, crops_of, find_summaries, with_found
 from mote_edge.train.report import make_report, nothing_new
-from mote_edge.train.trainer import Trainer, TrainOptions, training
+from mote_edge.train.trainer import TrainOptions, training
 
 log = logging.getLogger(__name__)
-
-_CROPS = 100
-"""Of a class, from photos with boxes."""
 
 
 def add_task(
@@ -41,6 +35,8 @@ def add_task(
     taken = [each.name for each, _ in classes_of(known.tasks)] if known else []
     found, photos = _photos(images, options, marked, taken)
     marked |= photos.background if photos else set()
+    for each in found:
+        check_new_name(each)
     with training(folder, options) as trainer:
         before = trainer.model
         trainer.check(found, name, marked)
@@ -53,7 +49,7 @@ def add_task(
             )
         classes = _checked(found, images, {})
         trainer.frame(classes)
-        objects = _objects(trainer, photos)
+        objects = find_summaries(trainer, photos, found, marked, options.tiles)
         with progress("training", trainer.work(classes)) as advance:
             learned = trainer.learn(classes, name, marked, advance, measured=True, objects=objects)
         return trainer.model, with_found(
@@ -71,17 +67,20 @@ def extend_classes(folder: Path, images: Path, options: TrainOptions) -> tuple[M
             "left out the photos with no boxes, as the model has no background class of that name: %s",
             some(sorted(new)),
         )
-        found = photos.classes = {name: files for name, files in found.items() if name not in new}
+        found = {name: files for name, files in found.items() if name not in new}
     classes_named(model, list(found), "Teach new classes with `mote-edge train add`.")
     with training(folder, options) as trainer:
         before = trainer.model
         known = {each.name: photos_learned(before.history, each.id) for each, _ in classes_of(before.tasks)}
-        classes, objects = _checked(found, images, known), _objects(trainer, photos)
+        classes, objects = (
+            _checked(found, images, known),
+            find_summaries(trainer, photos, found, background, options.tiles),
+        )
         names = sorted(objects.keys() - background)
         if not classes:
             if objects:
                 clusters = before.statistics(classes_named(before, list(objects)))
-                trainer.model = before.with_clusters(clusters, objects=objects)
+                trainer.model = before.with_clusters(clusters, summaries=objects)
             return trainer.model, with_found(nothing_new(list(found)), names)
         with progress("learning", trainer.extending_work(classes)) as advance:
             learned = trainer.extend(classes, advance, objects)
@@ -90,36 +89,13 @@ def extend_classes(folder: Path, images: Path, options: TrainOptions) -> tuple[M
 
 def _photos(
     images: Path, options: TrainOptions, background: Collection[str], taken: Collection[str]
-) -> tuple[ClassFolders, ObjectPhotos | None]:
-    if options.find is not False and (boxed := photos_with_boxes(images, _CROPS, options.tiles, taken=taken)):
-        return boxed.classes, boxed
+) -> tuple[ClassFolders, PhotosToFind | None]:
+    if options.find is not False and (boxed := BoxedFolder.find(images, taken=taken)):
+        return crops_of(boxed), boxed
     if options.tiles != 1 and not options.find:
         raise MoteError("--tiles does nothing without boxes or --find. Give that too, or leave it out.")
     found = find_classes(images)
-    return found, ObjectPhotos(found, background, options.tiles) if options.find else None
-
-
-def _objects(trainer: Trainer, photos: ObjectPhotos | None) -> dict[str, ObjectArrays]:
-    """Learn where things are, from the pictures that their classes have not had."""
-    if photos is None:
-        return {}
-    model, device = trainer.model, trainer.compute.device
-    dense, close = (trainer.backbone.plain(side) for side in (DENSE_SIDE, CLOSE_SIDE))
-    passes = Passes(
-        Network(dense).to(device).dense,
-        dense.preprocessing.size,
-        Network(close).to(device).close,
-        close.preprocessing.size,
-    )
-    stored = {
-        known.name: model.objects(known)
-        for known, _ in classes_of(model.tasks)
-        if known.name in photos.classes
-    }
-    seen = {name: arrays.hashes for name, arrays in stored.items() if arrays}
-    objects = dict(photos.learn(passes, model.backbone.sha256, seen))
-    photos.show_guesses()
-    return objects
+    return found, WholePhotos(found, set(background)) if options.find else None
 
 
 def _checked(found: ClassFolders, images: Path, known: Mapping[str, set[str]]) -> ClassPhotos:

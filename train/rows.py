@@ -8,7 +8,7 @@ import numpy as np
 from mote_edge.models.alignment import alignment_rows
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.classes.clusters import pool
-from mote_edge.runtime.classes.statistics import Moments, Statistics
+from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.encoder.features import Features, some_images, unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.fusion import merging_weights
@@ -48,10 +48,8 @@ def summarise(
     class_id: int, features: Features, recipe: Recipe, head_row: Floats | None, views: Floats | None = None
 ) -> Statistics:
     """Summarise features that come from one expert. `head_row` is the class's row as trained, if it was."""
-    statistics = Statistics.of_class(class_id, features, recipe.rows.directions)
-    if views is not None:
-        every = np.concatenate([features.descriptor, *views])
-        statistics = replace(statistics, descriptor=Moments.of_class(every, recipe.rows.directions))
+    further = None if views is None else np.concatenate(views)
+    statistics = Statistics.of_class(class_id, features, recipe.rows.directions, further)
     if recipe.rows.alignment_epochs is None:
         return statistics
     row = unit(statistics.expert.means[0]) if head_row is None else head_row

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -20,13 +20,12 @@ from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.presets import Preset, preset_named
 from mote_edge.models.recipe import Recipe, recipe_for
 from mote_edge.models.store.editing import classes_named
-from mote_edge.models.store.model import Model
+from mote_edge.models.store.model import Model, Summaries
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, with_experts
 from mote_edge.runtime.classes.clusters import clusters_of, with_cluster
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
-from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
@@ -192,7 +191,7 @@ class Trainer:
         advance: Advance,
         *,
         measured: bool,
-        objects: Mapping[str, ObjectArrays] | None = None,
+        objects: Summaries | None = None,
     ) -> Learned:
         """Do what `add` does. If `measured`, also prepare for a report, which leaves the model the same."""
         self.check(classes, name, background)
@@ -255,9 +254,7 @@ class Trainer:
             for known, task in classes_of(tasks)
         )
 
-    def extend(
-        self, classes: ClassPhotos, advance: Advance, objects: Mapping[str, ObjectArrays] | None = None
-    ) -> Learned:
+    def extend(self, classes: ClassPhotos, advance: Advance, objects: Summaries | None = None) -> Learned:
         """Give known classes a cluster from more photos, and commit it. No expert changes."""
         model, held_out, summaries = self.model, self._split(classes).held_out, []
         for task in classes_named(model, list(classes)):
@@ -275,7 +272,7 @@ class Trainer:
         if rest := [name for name in objects or () if name not in classes]:
             whole = Statistics.join([whole, model.statistics(classes_named(model, rest))])
         hashes = _hashes([each for each, _ in classes_of(model.tasks)], classes)
-        self.model = model.with_clusters(whole, hashes, objects=objects)
+        self.model = model.with_clusters(whole, hashes, summaries=objects)
         return Learned(classes, held_out, spared)
 
     def _why_no_expert(self, classes: ClassPhotos, experts: int) -> str | None:

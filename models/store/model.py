@@ -19,6 +19,7 @@ from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.history import Change, bounded
 from mote_edge.runtime.classes.catalogue import (
+    FIRST_LOCAL_ID,
     KnownClass,
     Task,
     Tasks,
@@ -33,10 +34,10 @@ from mote_edge.runtime.classes.catalogue import (
 from mote_edge.runtime.classes.clusters import by_class
 from mote_edge.runtime.classes.row_files import read_rows, write_rows
 from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.heads.head import head_named
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.package.manifest import MANIFEST, Format, read_manifest, sha256_of
 from mote_edge.runtime.package.migrations.manifests import VERSION, model_arrays, present_model
-from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.package.staging import Staging
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Floats, Json
@@ -48,6 +49,8 @@ MODEL = Format(
     if_damaged="Restore it from a copy, or train a new one in another folder.",
 )
 _OWN_FILE = re.compile(r"(adapter|statistics|objects|head|backbone)-[0-9a-f]{16}\.(safetensors|npz|bin)")
+Summaries = Mapping[str, Mapping[str, Arrays]]
+"""By class name, and then by head: what the heads other than labelling have learned."""
 
 
 @dataclass(frozen=True)
@@ -188,7 +191,7 @@ class Model:
         statistics: Statistics,
         backbone: Backbone,
         photos: Mapping[str, str] | None = None,
-        objects: Mapping[str, ObjectArrays] | None = None,
+        summaries: Summaries | None = None,
     ) -> Model:
         """Commit one more task, which was learned on `backbone`, and give the new state."""
         check_class_count(len(ids_of(self.tasks)) + len(classes))
@@ -206,11 +209,13 @@ class Model:
                 self.shared_adapter or _stage_adapter(staging, backbone.shared),
             )
             task = Task(self.next_task_id, name, tuple(classes), own, (), shared)
-            task = self._with_objects(write_rows(task, statistics, staging.add_arrays), objects, staging)
+            task = self._with_summaries(write_rows(task, statistics, staging.add_arrays), summaries, staging)
             return replace(
                 self.after(Change("add", (task,), photos=photos or {}), (*self.tasks, task)),
                 next_task_id=task.id + 1,
-                next_class_id=max(known.id for known in classes) + 1,
+                next_class_id=max(
+                    [self.next_class_id, *(e.id + 1 for e in classes if e.id < FIRST_LOCAL_ID)]
+                ),
                 backbone_file=backbone_file,
             ).commit(staging)
 
@@ -219,35 +224,32 @@ class Model:
         clusters: Statistics,
         photos: Mapping[str, str] | None = None,
         classes: Tasks = (),
-        objects: Mapping[str, ObjectArrays] | None = None,
+        summaries: Summaries | None = None,
     ) -> Model:
         """Commit rows that take the place of all earlier rows of their classes, and give the new state.
 
-        `classes` has those classes as they are to be, if more changes than their rows. `objects` are added to
-        what some of them have, by name.
+        `classes` has those classes as they are to be, if more changes than their rows. `summaries` are added
+        to what some of them have.
         """
         before = only(self.tasks, clusters.class_ids.tolist())
         with Staging(self.folder, MODEL) as staging:
             written = (write_rows(task, clusters, staging.add_arrays) for task in classes or before)
-            parts = tuple(self._with_objects(task, objects, staging) for task in written)
+            parts = tuple(self._with_summaries(task, summaries, staging) for task in written)
             change = Change("extend", before, photos=photos or {})
             return self.after(change, overlay(self.tasks, parts)).commit(staging)
 
-    def objects(self, known: KnownClass) -> ObjectArrays | None:
-        """Give the arrays by which a class is found, if it has any that this release can use."""
-        if "find" not in known.heads:
-            return None
-        with MODEL.parsing(self.folder):
-            arrays = ObjectArrays.from_arrays(self.arrays(known.heads["find"]))
-        return arrays if arrays.fits(self.backbone.sha256) else None
+    def summary(self, known: KnownClass, head: str) -> Arrays | None:
+        """Give what a head other than labelling keeps of a class."""
+        return self.arrays(known.heads[head]) if head in known.heads else None
 
-    def _with_objects(self, task: Task, objects: Mapping[str, ObjectArrays] | None, staging: Staging) -> Task:
-        files = {}
+    def _with_summaries(self, task: Task, summaries: Summaries | None, staging: Staging) -> Task:
         for known in task.classes:
-            if objects and known.name in objects:
-                joined = ObjectArrays.join([*filter(None, [self.objects(known)]), objects[known.name]])
-                files[known.id] = staging.add_arrays("objects", joined.to_arrays())
-        return with_head_files(task, "find", files)
+            for head, new in (summaries or {}).get(known.name, {}).items():
+                with MODEL.parsing(self.folder):
+                    parts = [*filter(None, [self.summary(known, head)]), new]
+                    joined = head_named(head).join(parts, self.backbone.sha256)
+                task = with_head_files(task, head, {known.id: staging.add_arrays("objects", joined or new)})
+        return task
 
     def after(self, change: Change, tasks: Tasks) -> Model:
         """Give the state that a change leads to, not yet committed."""

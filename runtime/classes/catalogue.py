@@ -12,6 +12,8 @@ from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Integers, Json
 
 MOST_CLASSES = 50_000
+FIRST_LOCAL_ID = 2**30
+"""Classes that are taught on a device get ids from here up. A model counts its own from 0."""
 CLASSES_A_FILE = 4
 """Classes share a file by their ids, so that a change to one replaces one small file."""
 
@@ -125,6 +127,12 @@ def overlay(tasks: Tasks, parts: Tasks) -> Tasks:
 def _with_classes(task: Task, pairs: Sequence[tuple[KnownClass, str]]) -> Task:
     classes, files = zip(*pairs, strict=True)
     return replace(task, classes=classes, statistics=files)
+
+
+def columns_by_name(classes: Sequence[KnownClass]) -> dict[str, int]:
+    """Find classes by their names, and by former names that no class has now."""
+    former = {name: column for column, known in enumerate(classes) for name in known.former_names}
+    return former | {known.name: column for column, known in enumerate(classes)}
 
 
 def did_you_mean(name: str, known: Sequence[str]) -> str | None:

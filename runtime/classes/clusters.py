@@ -1,19 +1,24 @@
-"""Classes with several clusters: choosing rows, adding a cluster to a class, and merging clusters."""
+"""A class has up to eight clusters of similar photos, each a row of statistics with its own prototype."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from mote_edge.runtime.classes.statistics import Moments, Statistics
+from mote_edge.runtime.classes.statistics import Moments, Statistics, main_directions
 from mote_edge.runtime.encoder.features import squared_distances
 from mote_edge.runtime.system.types import Arrays, Floats, Integers
 
 MOST_CLUSTERS = 8
 """Of one class."""
+FEWEST_FOR_A_CLUSTER = 5
+"""Fewer photos of a known class are corrections. As a cluster, they would win photos from its neighbours."""
 
 _SAME_CLUSTER = 0.05
 """A gap between two clusters."""
+_UNLIKE = 6.0
+"""A gap so wide that whitening would discount it, and with it what tells classes apart."""
 _FULL_SAY = 50
 """A cluster with more photos has no more say in the usual spread."""
 
@@ -74,11 +79,30 @@ def with_cluster(clusters: Statistics, new: Statistics) -> Statistics:
     return _merged(every, *divmod(int(moves.argmin()), newest))
 
 
-def in_nearest_cluster(clusters: Statistics, new: Statistics) -> Statistics:
-    """Give a class's clusters once new photos have joined the one that they are most like."""
-    return _merged(
-        Statistics.join([clusters, new]), int(_distances(clusters, new).argmin()), len(clusters.counts)
-    )
+def with_lessons(
+    clusters: Statistics | None, lessons: Sequence[Statistics], *, may_wait: bool = True
+) -> tuple[Statistics, list[int]]:
+    """Add a row for each lesson to a class's clusters, on a device or in a model.
+
+    Small lessons are corrections, and join the nearest cluster. Those that are unlike every cluster wait
+    until they are enough for one of their own: their places are given too.
+    """
+    small = {place: row for place, row in enumerate(lessons) if row.counts[0] < FEWEST_FOR_A_CLUSTER}
+    for row in (row for place, row in enumerate(lessons) if place not in small):
+        clusters = row if clusters is None else with_cluster(clusters, row)
+    if clusters is None:
+        return pool(Statistics.join(lessons)), []
+    if not small:
+        return clusters, []
+    corrections = Statistics.join(list(small.values()))
+    unlike = cluster_gaps(clusters, corrections).min(axis=1) > _UNLIKE
+    if not unlike.all():
+        alike = pool(corrections.rows(~unlike))
+        nearest = int(_distances(clusters, alike).argmin())
+        clusters = _merged(Statistics.join([clusters, alike]), nearest, len(clusters.counts))
+    if corrections.counts[unlike].sum() < (FEWEST_FOR_A_CLUSTER if may_wait else 1):
+        return clusters, list(compress(small, unlike))
+    return with_cluster(clusters, pool(corrections.rows(unlike))), []
 
 
 def _between(means: Floats, shares: Floats) -> Floats:
@@ -88,11 +112,9 @@ def _between(means: Floats, shares: Floats) -> Floats:
 
 
 def _pool_moments(moments: Moments, shares: Floats) -> Moments:
-    between, kept = _between(moments.means, shares), np.zeros_like(moments.directions[:1])
-    if kept.size:
-        within = np.sqrt(shares)[:, None, None] * moments.directions
-        _, lengths, axes = np.linalg.svd(np.concatenate([*within, between]), full_matrices=False)
-        kept[0, : len(lengths)] = (lengths[:, None] * axes)[: kept.shape[1]]
+    between = _between(moments.means, shares)
+    within = np.sqrt(shares)[:, None, None] * moments.directions
+    kept = main_directions(np.concatenate([*within, between]), moments.directions.shape[1])[None]
     variance = np.array([shares @ moments.variances + np.square(between).sum()], np.float32)
     return Moments((shares @ moments.means)[None].astype(np.float32), kept, variance)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Integers, Mask
+
+_ENOUGH_ROWS = 512
+"""For the main directions of a covariance. More rows are thinned evenly."""
 
 
 class Moments(NamedTuple):
@@ -27,14 +31,21 @@ class Moments(NamedTuple):
     @classmethod
     def of_class(cls, features: Floats, directions: int) -> Moments:
         """Summarise one class's [photos, width] features."""
-        mean = features.mean(axis=0, dtype=np.float64)
-        deviations = (features - mean) / np.sqrt(len(features))
-        kept = np.zeros((directions, len(mean)), np.float16)
-        if kept.size:
-            _, lengths, axes = np.linalg.svd(deviations, full_matrices=False)
-            kept[: len(lengths)] = (lengths[:, None] * axes)[:directions]
-        variance = np.array([np.square(deviations).sum()], np.float32)
-        return cls(mean[None].astype(np.float32), kept[None], variance)
+        mean = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        deviations = (features - mean) / np.float32(np.sqrt(len(features)))
+        variance = np.array([np.einsum("iw,iw->", deviations, deviations)], np.float32)
+        return cls(mean[None], main_directions(deviations, directions)[None], variance)
+
+
+def main_directions(rows: Floats, count: int) -> Floats:
+    """Give `count` rows whose outer products sum to the main part of what those of the given rows sum to."""
+    kept = np.zeros((count, rows.shape[1]), np.float16)
+    if kept.size and len(rows := rows[rows.any(axis=1)]):
+        sample = rows[:: math.ceil(len(rows) / _ENOUGH_ROWS)].astype(np.float64)
+        sample *= math.sqrt(len(rows) / len(sample))
+        strongest = np.linalg.eigh(sample @ sample.T)[1][:, : -count - 1 : -1]
+        kept[: len(sample)] = strongest.T @ sample
+    return kept
 
 
 @dataclass(frozen=True)
@@ -53,19 +64,34 @@ class Statistics:
     """The same clusters in the small pass. Rows that are joined keep it only if all have it."""
 
     @classmethod
-    def of_class(cls, class_id: int, features: Features, directions: int) -> Statistics:
-        """Summarise a class's photos, as seen by its own expert alone."""
+    def of_class(
+        cls,
+        class_id: int,
+        features: Features,
+        directions: int,
+        views: Floats | None = None,
+        small_views: Floats | None = None,
+    ) -> Statistics:
+        """Summarise some photos of a class, as seen by its own expert alone. All learning goes through here.
+
+        `views` are the descriptors of turned and scaled views of the photos, and `small_views` the small
+        pass's. They shape the prototype and its spread, but not the class token's, on which confidence rests.
+        """
+        descriptors = features.descriptor if views is None else np.concatenate([features.descriptor, views])
         small = None
         if features.small is not None:
-            seen, fewer = Features.of_small_pass(features.small), directions // _FEWER_WHEN_SMALL
+            seen = Features.of_small_pass(features.small)
             # The full pass's view of each photo counts as one more of the small pass's.
-            both = Moments.of_class(np.concatenate([seen.descriptor, features.descriptor]), fewer)
-            small = replace(cls.of_class(class_id, seen, 0), descriptor=both)
+            both = np.concatenate(
+                [seen.descriptor, *(() if small_views is None else [small_views]), descriptors]
+            )
+            fewer = directions // _FEWER_WHEN_SMALL
+            small = replace(cls.of_class(class_id, seen, 0), descriptor=Moments.of_class(both, fewer))
         return cls(
             class_ids=np.array([class_id], np.int64),
             counts=np.array([len(features.experts)], np.int64),
             class_token=Moments.of_class(features.class_token, 0),
-            descriptor=Moments.of_class(features.descriptor, directions),
+            descriptor=Moments.of_class(descriptors, directions),
             expert=Moments.of_class(features.experts[:, 0], directions),
             small=small,
         )

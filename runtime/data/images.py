@@ -149,9 +149,17 @@ def _check_size(file: Path, pixels: int, most: int) -> None:
         )
 
 
-def as_jpeg(picture: Picture) -> bytes:
+def kept_picture(jpeg: bytes | None) -> Picture | None:
+    """Decode a picture that a device has kept. None if it is missing or damaged."""
+    with suppress(UnreadableImageError):
+        return decode_image(jpeg, Path("a kept picture")) if jpeg else None
+    return None
+
+
+def as_jpeg(picture: Picture, quality: int = 95) -> bytes:
     """Encode a picture with little loss. A `Whole` is read back as one."""
-    done, data = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])
+    every_colour = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444] * (quality == 100)
+    done, data = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality, *every_colour])
     if not done:
         raise MoteError(f"a picture of {picture.shape[1]} x {picture.shape[0]} pixels does not fit a JPEG.")
     return (

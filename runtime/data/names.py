@@ -47,3 +47,18 @@ def split_named(name: str) -> SplitName | None:
 
 def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
+
+
+def class_name(text: str) -> str:
+    """Check and tidy a name that a user has typed."""
+    if not (name := clean_name(text).strip()):
+        raise MoteError(f"a class's name has 1 to {LONGEST_NAME} bytes, and this one is empty.")
+    return name
+
+
+def check_new_name(name: str) -> None:
+    if loosely(name) == "unknown":
+        raise MoteError(
+            f'"{name}" cannot name a class, as it is the answer for a picture of no class. Give another '
+            "name, or teach such pictures with `mote-edge teach --other`."
+        )

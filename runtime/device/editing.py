@@ -1,107 +1,144 @@
-"""Changes to a layer that need no pictures. Each commits at once."""
+"""Taking back what a device was taught. Each function commits one change, or undoes one."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 
-from mote_edge.runtime.classes.catalogue import did_you_mean
-from mote_edge.runtime.device.combining import Combined
-from mote_edge.runtime.package.layer import OTHER, changing, class_name
-from mote_edge.runtime.package.staging import Staging
+from mote_edge.runtime.classes import changes
+from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
+from mote_edge.runtime.classes.examples import OTHER, Example, Taught, in_words
+from mote_edge.runtime.data.names import check_new_name, class_name, loosely
+from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.wording import count, some
+
+Owned = list[tuple[DeviceClass, Example]]
 
 
-@dataclass(frozen=True)
-class ClassState:
-    name: str
-    id: int | None
-    """None if it has to be taught again."""
-    background: bool
-    bundle_photos: int
-    taught_photos: int
-    pictures: tuple[str, ...]
-    """The layer's files."""
-    find: bool = False
-    """Whether it was taught to be found."""
+class AlikeNameError(MoteError):
+    """A new name differs from a class's only by case or spacing."""
+
+    def __init__(self, name: str, existing: str) -> None:
+        super().__init__(
+            f'there is a class "{existing}" already. If "{name}" is the same, spell it so. If it is another '
+            "class, say so with --new."
+        )
+        self.existing = existing
 
 
-@contextmanager
-def editing_layer(earlier: Combined) -> Iterator[tuple[Combined, Staging]]:
-    """Give the classes as they are now, as the layer's only writer."""
-    with changing(earlier.layer.folder) as (layer, staging):
-        unchanged = layer.id == earlier.layer.id
-        present = earlier if unchanged else Combined(earlier.bundle, layer, earlier)
-        yield present, staging
+def refuse_alike_name(name: str, others: Collection[str]) -> None:
+    if existing := next((each for each in others if loosely(each) == loosely(name) and each != name), None):
+        raise AlikeNameError(name, existing)
 
 
-def forget(earlier: Combined, names: Sequence[str]) -> list[str]:
+def forget(device: Device, names: Sequence[str]) -> list[str]:
     """Take back what was taught of some classes or, if that is nothing, hide them from the bundle.
 
     Gives the names that stay, because the bundle has those classes too.
     """
     if not names:
         raise MoteError("name at least one class to forget.")
-    with editing_layer(earlier) as (combined, staging):
-        names = list(dict.fromkeys(name if name == OTHER else _known_name(combined, name) for name in names))
-        hidden, staying = set(combined.layer.hidden), []
-        for name in names:
-            known = combined.bundle_class(name)
-            if known and combined.taught(name):
-                staying.append(name)
-            elif known:
-                hidden.add(known.name)
-        taught = [batch for name in names for batch in combined.taught(name)]
-        if OTHER in names:
-            taught += combined.others
-        layer = combined.layer.changed("forget", names, removed=taught)
-        replace(layer, hidden=tuple(sorted(hidden))).commit(staging)
-    return staying
+    with device.changing() as (draft, catalogue):
+        classes = {each.name: each for each in map(catalogue.require, names)}
+        if OTHER in classes and not catalogue.others.lessons:
+            raise MoteError("no picture has been taught with --other, so there is none to forget.")
+        for each in classes.values():
+            draft.remove_lessons(lesson.id for lesson in each.lessons)
+            for stored in catalogue.stored_ids(draft, each) if each is not catalogue.others else ():
+                draft.edit(stored, *(("background", None) if each.lessons else ("hidden", True)))
+        draft.commit(f"forget {some(list(map(in_words, classes)))}")
+    return [name for name, each in classes.items() if each.shipped and each.lessons]
 
 
-def rename(earlier: Combined, old: str, new: str) -> None:
-    """Give a class another name on this device. It keeps its id."""
-    with editing_layer(earlier) as (combined, staging):
-        old, new = _known_name(combined, old), class_name(new)
-        if new in combined.classes or new in combined.batches or combined.present_name(new) not in (new, old):
-            raise MoteError(f'there is a class "{combined.present_name(new)}" already. Give another name.')
-        batches, renamed = combined.taught(old), dict(combined.layer.renamed)
-        if known := combined.bundle_class(old):
-            renamed = {key: name for key, name in renamed.items() if name != old} | {known.name: new}
-        added = [replace(batch, name=new) for batch in batches]
-        layer = combined.layer.changed("rename", (old, new), added, batches)
-        replace(layer, renamed=renamed).commit(staging)
+def examples_in(catalogue: Catalogue) -> Owned:
+    owners = (*catalogue.classes, catalogue.others)
+    return [(owner, each) for owner in owners for lesson in owner.lessons for each in lesson.examples]
 
 
-def undo(earlier: Combined) -> str:
-    """Take back the last change, and say what it was."""
-    with editing_layer(earlier) as (combined, staging):
-        combined.layer.undone().commit(staging)
-    return str(combined.layer.history[-1])
+def forget_photos(device: Device, photos: Mapping[str, Collection[str]]) -> str:
+    """Take back all examples from some files, each given with its pictures' hashes. Say what was done."""
+    if not photos:
+        raise MoteError("give at least one photo to forget.")
+    with device.changing() as (draft, catalogue):
+        wanted = set[str]().union(*photos.values())
+        found = [pair for pair in examples_in(catalogue) if pair[1].photo in wanted]
+        taught = {each.photo for _, each in found}
+        if unknown := [name for name, hashes in photos.items() if taught.isdisjoint(hashes)]:
+            raise MoteError(
+                f"this device was not taught {some(unknown, 5)}, so nothing was forgotten. A copy that was "
+                "resized or saved again is another photo: remove that on the page."
+            )
+        return _remove(draft, found)
 
 
-def keep_pictures(earlier: Combined, wanted: bool) -> None:
+def forget_examples(device: Device, ids: Collection[int]) -> str:
+    with device.changing() as (draft, catalogue):
+        return _remove(draft, with_twins(catalogue, ids))
+
+
+def with_twins(catalogue: Catalogue, ids: Collection[int]) -> Owned:
+    """Find examples by id. A photo that was taught again for another head is a second example: add those."""
+    every, wanted = examples_in(catalogue), set(ids)
+    keys = {each.id: (owner.name, each.key) for owner, each in every if each.id in wanted}
+    if len(keys) < len(wanted) or not wanted:
+        raise MoteError("some of those pictures are no longer among the examples. Open the class again.")
+    chosen = set(keys.values())
+    return [(owner, each) for owner, each in every if (owner.name, each.key) in chosen]
+
+
+def _remove(draft: changes.Draft, found: Owned) -> str:
+    draft.remove_examples(each for _, each in found)
+    photos = count(len({each.photo for _, each in found}), "photo")
+    what = f"{photos} of {some(list(dict.fromkeys(in_words(owner.name) for owner, _ in found)))}"
+    draft.commit(f"forget {what}")
+    merged = (
+        owner.name
+        for owner, each in found
+        for lesson in owner.lessons
+        if lesson.id == each.lesson and owner.shipped and lesson.key in owner.shipped.lessons
+    )
+    if names := list(dict.fromkeys(merged)):
+        return f"{what}, but the bundle's own statistics of {some(names)} have merged that too"
+    return what
+
+
+def rename(device: Device, old: str, new: str, *, distinct: bool = False) -> None:
+    """Give a class another name on this device. It keeps its id, and its old name goes on working."""
+    with device.changing() as (draft, catalogue):
+        found, new = catalogue.require(old), class_name(new)
+        check_new_name(new)
+        others = [each for each in catalogue.classes if each is not found]
+        shipped = (each for each in others if each.in_bundle and new in each.in_bundle.former_names)
+        if taken := next((each for each in others if each.name == new), next(shipped, None)):
+            raise MoteError(f'there is a class "{taken.name}" already. Give another name.')
+        if not distinct:
+            refuse_alike_name(new, [each.name for each in others])
+        if new != found.name:
+            for stored in catalogue.stored_ids(draft, found):
+                draft.edit(stored, "name", new)
+            draft.commit(f"rename {found.name} to {new}")
+
+
+def undo(device: Device, change: int | None = None) -> str:
+    """Take back a recent change, by default the last, and say what it was. Later changes stay."""
+
+    def check(taught: Taught) -> None:
+        names = Counter(each.name for each in Catalogue(device.bundle.tasks, taught).classes)
+        if twice := [name for name, times in names.items() if times > 1]:
+            raise MoteError(
+                f'that would give two classes the name "{twice[0]}". Rename the present one first.'
+            )
+
+    with device.changing() as (draft, _):
+        chosen = [each for each in draft.before.changes if change in (None, each.id)]
+        if not chosen and change is not None:
+            raise MoteError(f"change {change} has been undone already, or is too old for that.")
+        if not chosen:
+            raise MoteError(f"nothing was taught or forgotten in {device.folder} that can be undone.")
+        changes.undo(device.store, chosen[-1].id, check)
+    return chosen[-1].text
+
+
+def keep_pictures(device: Device, wanted: bool) -> None:
     """Choose, for later commands too, whether pictures are kept. Choosing not to erases those there are."""
-    with editing_layer(earlier) as (combined, staging):
-        replace(combined.layer, keeps_pictures=wanted).commit(staging)
-
-
-def class_states(combined: Combined) -> list[ClassState]:
-    own = combined.own and combined.own.statistics
-    photos = dict(zip(own.class_ids.tolist(), own.counts.tolist(), strict=True)) if own else {}
-    states = []
-    for name in {**combined.classes, **combined.batches}:
-        known, batches = combined.classes.get(name), combined.batches.get(name, ())
-        pictures = tuple(file for batch in batches for file in combined.layer.pictures.get(batch.id, ()))
-        counts = photos.get(known.id, 0) if known else 0, sum(batch.photos for batch in batches)
-        class_id, background = (known.id, known.background) if known else (None, False)
-        states.append(ClassState(name, class_id, background, *counts, pictures, combined.finds(name)))
-    return states
-
-
-def _known_name(combined: Combined, text: str) -> str:
-    known = [*combined.classes, *combined.batches]
-    name = combined.present_name(class_name(text))
-    if name not in known:
-        hint = did_you_mean(name, known) or "`mote-edge info --bundle DIR` lists them."
-        raise MoteError(f'there is no class "{name}". {hint}')
-    return name
+    with device.changing():
+        changes.keep_pictures(device.store, wanted)

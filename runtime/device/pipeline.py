@@ -1,187 +1,120 @@
-"""A bundle at work: resizing, the graph and the decision, apart for callers that time or batch them."""
+"""A device that answers: it keeps the encoder running, and each head ready for the next picture."""
 
 from __future__ import annotations
 
 import logging
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
-from mote_edge.runtime.device.combining import Combined
-from mote_edge.runtime.device.learning import Describer
-from mote_edge.runtime.device.object_classes import ObjectClasses
-from mote_edge.runtime.device.redoing import redo_rows, teach_again_notice
+from mote_edge.runtime.classes.device_catalogue import Catalogue
+from mote_edge.runtime.classes.examples import FIND
+from mote_edge.runtime.device.device import Device, Setup
+from mote_edge.runtime.device.listing import teach_again_notice, to_teach_again
 from mote_edge.runtime.device.stages import Stages
-from mote_edge.runtime.encoder.backends.runner import Runner, RunnerOptions
-from mote_edge.runtime.encoder.encoder import Encoder
+from mote_edge.runtime.encoder.backends.runner import Runner
 from mote_edge.runtime.encoder.features import Features
-from mote_edge.runtime.heads.label.choices import Choices
-from mote_edge.runtime.heads.label.decider import NoClasses, Prediction
+from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.package.bundle import Bundle
-from mote_edge.runtime.package.layer import LAYER_FOLDER, Layer
-from mote_edge.runtime.package.manifest import consistently
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
-from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.hardware import usable_cores
 from mote_edge.runtime.system.types import Arrays, Picture, Pixels
 
-if TYPE_CHECKING:  # a device that only labels does not load them
-    from mote_edge.runtime.device.finding import Finding, ObjectRunners
-    from mote_edge.runtime.heads.find.passes import Passes
+if TYPE_CHECKING:  # a device that only labels does not load it
+    from mote_edge.runtime.heads.find.finding import Finding
+
+__all__ = ["Pipeline", "Setup"]
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Setup:
-    """How this device runs any bundle."""
-
-    backend: str = "auto"
-    threads: int | None = None
-    choices: Choices = field(default_factory=Choices)
-    decides: bool = True
-    """Teaching alone needs only the graph, and starts sooner without the rule."""
-    find: bool = False
-    """Be ready to find objects from the start, and refuse a bundle that cannot."""
-    tiles: int | None = None
-    """Along a picture's long side. None is as the classes were taught."""
+_AGAIN = "learning the taught classes again"
 
 
-class Pipeline:
+class Pipeline(Device):
     def __init__(
         self,
         bundle: Path | Bundle,
         setup: Setup | None = None,
         like: Pipeline | None = None,
-        layer: Path | None = None,
+        folder: Path | None = None,
     ) -> None:
-        """`like` has the same graph, and shares its runner: close only one of the two.
+        """`like` has the same graph, and shares its encoder: close only one of the two."""
+        self._shared_encoder = like and like.encoder
+        self._finding_lock, self._changes = threading.RLock(), 0
+        try:
+            super().__init__(bundle, setup, folder=folder)
+        except BaseException:
+            if not like and (encoder := vars(self).get("_encoder")):
+                encoder.close()
+            raise
+        # By the time that more passes are started, others may be writing over the bundle's files.
+        self.bundle = replace(self.bundle, may_be_mapped=False)
 
-        `layer` is the folder of what the device was taught, where that is not in the bundle's.
-        """
-        self._setup = setup = setup or Setup()
-        if setup.threads is not None and setup.threads < 1:
-            raise MoteError(f"threads must be 1 or more, not {setup.threads}.")
-        self.threads = setup.threads or usable_cores()
-        self.layer_folder = layer or (bundle.folder if isinstance(bundle, Bundle) else bundle) / LAYER_FOLDER
-        self._refreshing, self._changes = threading.Lock(), 0
-        self._opening = threading.RLock()
-        self._object_runners: list[ObjectRunners] = like._object_runners if like else []
-        """One, once it is needed."""
-        self._object_classes = ObjectClasses()
+    def _start(self) -> None:
+        super()._start()
+        vars(self).pop("shipped", None)
+        self._encoder = self._shared_encoder or self._encoder
         self._findings: dict[int | None, Finding] = {}
-        if isinstance(bundle, Bundle):
-            self._load(bundle, like)
-        else:
-            consistently(bundle, lambda: self._load(Bundle.open(bundle), like))
+        self.label_head.prepare(self.catalogue, _AGAIN)
+        # Before the encoder starts, so that the scratch memory of the two does not add up.
+        self.decider = self.label_head.answerer(self.catalogue, self.setup.choices)
+        self.probe_features = self.bundle.arrays(self.bundle.probe_files[1])
+        self.backend: str = self.encoder.backend
+        self.runner: Runner = self.encoder.main
+        self.to_teach_again = to_teach_again(self)
+        if self.to_teach_again:
+            log.warning("%s", teach_again_notice(self.to_teach_again))
+        if self.finds:
+            self.head(FIND).prepare(self.catalogue, _AGAIN)
+            self.finding()
 
-    def _load(self, bundle: Bundle, like: Pipeline | None) -> None:
-        self.bundle, folder = bundle, self.layer_folder
-        self.combined = consistently(folder, lambda: Combined(bundle, Layer.open(folder)))
-        redo = self.combined.lacking
-        # Before the runner, so that the scratch memory of the two does not add up.
-        decides = self._setup.decides and not redo
-        self.decider = self.combined.decider(self._setup.choices, cascade=True) if decides else NoClasses()
-        self.probe_features = bundle.arrays(bundle.probe_files[1])
-        options = RunnerOptions(self.threads)
-        self.runners: Encoder = like.runners if like else Encoder(bundle, self._setup.backend, options)
-        self.backend: str = self.runners.backend
-        self.runner: Runner = self.runners.main
-        if redo:
-            self._take_layer(self._setup.choices)
-            if names := self.combined.to_teach_again:
-                log.warning("%s", teach_again_notice(names))
-        if self._setup.find:
-            try:
-                self._open_object_runners(bundle)
-                self.finding()
-            except BaseException:
-                if not like:
-                    self.close()
-                raise
+    def _take(self, catalogue: Catalogue) -> None:
+        choices = replace(self.setup.choices, strict=False)
+        with ONE_BLAS_THREAD:  # the frames need the other cores
+            self.decider = self.label_head.answerer(catalogue, choices)
+        self._changes += 1
+        with self._finding_lock:
+            tiles = choices.tiles  # the stream's own is made here, so that no frame waits for it
+            self._findings = {tiles: self._new_finding(catalogue, tiles)} if self.finds else {}
+            super()._take(catalogue)
+        self._changes += 1
 
     @property
     def classes(self) -> list[tuple[KnownClass, Task]]:
         return self.decider.classes
 
     @property
+    def named(self) -> dict[str, KnownClass]:
+        return {known.name: known for known, _ in self.classes}
+
+    @property
     def version(self) -> str:
         """It changes whenever the same picture may get another answer."""
         return f"{self.bundle.id} {self._changes}"
 
-    def refresh(self) -> None:
-        """Take what the layer holds now. Another thread may go on labelling meanwhile."""
-        with self._refreshing:
-            if Layer.open(self.layer_folder).id != self.combined.layer.id:
-                self._take_layer(replace(self._setup.choices, strict=False))
-
-    def _take_layer(self, choices: Choices) -> None:
-        def read() -> Combined:
-            combined = Combined(self.bundle, Layer.open(self.layer_folder), self.combined)
-            return redo_rows(combined, Describer(self.bundle, self.runners))
-
-        combined = consistently(self.layer_folder, read)
-        if self._setup.decides:
-            same = self.classes and list(combined.classes) == list(self.combined.classes)
-            # A correction holds at once, while the whitening is made again.
-            if same and self.combined.stats:
-                combined.correct(self.decider, self.combined.stats)
-                self._changes += 1
-            with ONE_BLAS_THREAD:  # the frames need the other cores
-                self.decider = combined.decider(choices, cascade=True)
-        with self._opening:
-            findings = {}
-            if self._setup.find and self._findings:  # here, so that no frame waits for it
-                findings[self._setup.tiles] = self._new_finding(combined, self._setup.tiles)
-            self.combined, self._findings, self._changes = combined, findings, self._changes + 1
-
     @property
     def finds(self) -> bool:
         """Whether it was started in order to find objects."""
-        return self._setup.find
-
-    @property
-    def passes(self) -> Passes:
-        # By now the folder may be one that others write to.
-        return self._open_object_runners(replace(self.bundle, may_be_mapped=False)).passes
+        return self.setup.find
 
     def finding(self, tiles: int | None = None) -> Finding:
-        """From any thread. The first call starts the graphs for objects."""
-        tiles = self._setup.tiles if tiles is None else tiles
+        """From any thread. The first call starts the passes for objects."""
+        tiles = self.setup.choices.tiles if tiles is None else tiles
         if finding := self._findings.get(tiles):
             return finding
-        with self._opening:
-            finding = self._findings[tiles] = self._new_finding(self.combined, tiles)
+        with self._finding_lock:
+            finding = self._findings[tiles] = self._new_finding(self.catalogue, tiles)
             return finding
 
-    def _new_finding(self, combined: Combined, tiles: int | None) -> Finding:
-        from mote_edge.runtime.device.finding import Finding
-
+    def _new_finding(self, catalogue: Catalogue, tiles: int | None) -> Finding:
         with ONE_BLAS_THREAD:
-            passes, classes = self.passes, self._object_classes.of(self.bundle, combined)
-            return Finding(classes, self.decider, passes, tiles, self._setup.choices.threshold)
-
-    def _open_object_runners(self, bundle: Bundle) -> ObjectRunners:
-        from mote_edge.runtime.device.finding import ObjectRunners
-
-        with self._opening:
-            if not self._object_runners:
-                self._object_runners.append(ObjectRunners(bundle, self.backend, self.threads))
-            return self._object_runners[0]
-
-    def close(self) -> None:
-        for runners in self._object_runners:
-            runners.close()
-        self.runners.close()
-
-    def run(self, pixels: Pixels) -> Arrays:
-        """Run the full pass, from any thread."""
-        return self.runners.full(pixels)
+            choices = replace(self.setup.choices, strict=False, tiles=tiles)
+            finding: Finding = self.head(FIND).answerer(catalogue, choices)
+            return finding
 
     def resize(self, pictures: Sequence[Picture]) -> Pixels:
         return np.stack(list(map(self.bundle.preprocessing, pictures)))
@@ -193,7 +126,7 @@ class Pipeline:
 
     @property
     def stages(self) -> Stages:
-        return Stages(self.bundle, self.runners, self.decider)
+        return Stages(self.bundle, self.encoder, self.decider)
 
     def classify(self, picture: Picture) -> Prediction:
         return self.stages.answers([picture], self.resize([picture]))[0].prediction

@@ -30,7 +30,7 @@ class Answer(NamedTuple):
 @dataclass(frozen=True)
 class Stages:
     bundle: Bundle
-    runners: Encoder
+    encoder: Encoder
     decider: Decider
 
     def answers(
@@ -43,9 +43,9 @@ class Stages:
     ) -> list[Answer]:
         """`pixels` are the pictures resized. With `worst`, each takes every stage that a picture can."""
         decider, small = self.decider, self.decider.small
-        if not (small and self.runners.has_small):
+        if not (small and self.encoder.has_small):
             return self._in_full(pictures, pixels, lambda scored: scored, worst)
-        features = Features.of_small_pass(self.runners.small(pixels))
+        features = Features.of_small_pass(self.encoder.small(pixels))
         scored, found = small.score(features), dict[int, Answer]()
         for place, first in enumerate(small.answers(features, scored)):
             if settles(first, decider.classes_with_experts) and not worst:
@@ -63,7 +63,7 @@ class Stages:
         self, pictures: Sequence[Picture], pixels: Pixels, with_small: Callable[[Scored], Scored], worst: bool
     ) -> list[Answer]:
         bundle, decider = self.bundle, self.decider
-        features = Features.of(self.runners.full(pixels), 1 + bundle.rule.method.universal)
+        features = Features.of(self.encoder.full(pixels), 1 + bundle.rule.method.universal)
         ask: Ask = features.of_experts
         if "experts" in bundle.passes:
             ask = partial(self._run_experts, pictures)
@@ -82,4 +82,4 @@ class Stages:
         return [Answer(each, "expert" if at in asked else "full") for at, each in enumerate(predictions)]
 
     def _run_experts(self, pictures: Sequence[Picture], images: Integers, experts: Integers) -> Floats:
-        return self.runners.experts([pictures[place] for place in images], experts)
+        return self.encoder.experts([pictures[place] for place in images], experts)

@@ -1,237 +1,239 @@
-"""Teaching a running pipeline. It has each change when the call returns."""
+"""Teaching a device from photos. The command line, `Classifier` and the page all come through here."""
 
 from __future__ import annotations
 
-import hashlib
-import itertools
 import json
-import zlib
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, islice
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
-from mote_edge.runtime.classes.batches import FEWEST_FOR_A_CLUSTER
-from mote_edge.runtime.classes.catalogue import check_class_count
-from mote_edge.runtime.data.images import read_image
-from mote_edge.runtime.data.resizing import shrink
-from mote_edge.runtime.device.combining import FIRST_LOCAL_ID, Combined
-from mote_edge.runtime.device.editing import editing_layer
-from mote_edge.runtime.device.judging import Addition, losses, make_report, too_alike, with_additions
-from mote_edge.runtime.device.learning import (
-    PHOTOS_A_BATCH,
-    Describer,
-    batch_arrays,
-    kept_pictures,
-    picture_hash,
-    samples_of,
-)
-from mote_edge.runtime.device.object_classes import ObjectClasses, with_found
-from mote_edge.runtime.device.pipeline import Pipeline
-from mote_edge.runtime.device.redoing import with_arrays
-from mote_edge.runtime.encoder.features import Features
-from mote_edge.runtime.heads.label.corrections import Corrections
+from mote_edge.runtime.classes.changes import Draft, NewExample
+from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
+from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
+from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER, Example, in_words
+from mote_edge.runtime.classes.store import SCENE
+from mote_edge.runtime.data.boxes import overlaps
+from mote_edge.runtime.data.duplicates import Signature, same_view, signature
+from mote_edge.runtime.data.images import kept_picture
+from mote_edge.runtime.data.names import check_new_name, class_name
+from mote_edge.runtime.data.teaching_photos import Photo
+from mote_edge.runtime.device.device import Device
+from mote_edge.runtime.device.editing import examples_in, refuse_alike_name, with_twins
+from mote_edge.runtime.device.judging import Outcome, make_report
+from mote_edge.runtime.device.new_examples import Pictured, examples_of
 from mote_edge.runtime.heads.label.others import MOST_OTHERS
 from mote_edge.runtime.heads.label.report import Report
-from mote_edge.runtime.package.layer import OTHER, Batch, class_name
-from mote_edge.runtime.package.object_files import ObjectArrays
-from mote_edge.runtime.package.staging import Staging
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Picture
+from mote_edge.runtime.system.progress import progress
+from mote_edge.runtime.system.wording import some
 
-if TYPE_CHECKING:
-    from mote_edge.runtime.device.object_photos import ObjectPhotos
+Check = Callable[[Catalogue, Catalogue], None]
+"""It is shown the classes before and after a change, and may raise in order to refuse that."""
 
-_MOST_JUDGED_VIEWS = 20_000
-"""Features of so many views wait in memory for the report. Later classes go unmeasured."""
-_SAME_VIEW = 0.8
-_EMPTY_PICTURES = 4
+_SAME_THING = 0.5
+"""Two boxes in one picture hold the same thing if they overlap by this much."""
+_PICTURES_AT_ONCE = 32
+_RECENT_CORRECTIONS = 20
 
 
 @dataclass(frozen=True)
-class Cost:
-    """What keeping some additions would do to other classes."""
+class Teaching:
+    """How some photos are to be taught."""
 
-    losses: dict[str, tuple[int, int]]
-    """So many of so many photos that the layer remembers of a class would no longer get its label."""
-    alike: tuple[str, ...]
-    """Classes that lie so near that they are likely to lose some."""
+    background: Collection[str] = ()
+    """The classes that show nothing to label."""
+    find: bool = False
+    """Learn to find the things in photos that have no boxes too, by guessing those."""
+    tiles: int = 1
+    new: bool = False
+    """A name that is a class's former one, or is spelled nearly like one, makes a class of its own."""
+    check: Check | None = field(default=None, compare=False)
 
 
-class Teacher:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._folder = pipeline, pipeline.layer_folder
+def teach(device: Device, classes: Mapping[str, Iterable[Photo]], how: Teaching | None = None) -> Report:
+    """Learn new classes and known ones alike, as one change. A name may be `OTHER`.
 
-    def teach(
-        self,
-        classes: Mapping[str, Iterable[Picture]],
-        background: Collection[str] = (),
-        objects: Mapping[str, ObjectArrays] | None = None,
-        *,
-        views: bool = True,
-    ) -> Report:
-        """Learn new classes and known ones alike, as one change. `objects` are from `prepare_objects`."""
-        additions: list[Addition] = []
-        photos: dict[str, int] = {}
-        given: Counter[str] = Counter()
-        held_views = 0
-        for name, pictures in classes.items():
-            counted = _counting(pictures, given, name)
-            for addition in self.prepare(name, counted, background=name in background, views=views):
-                photos[addition.batch.name] = photos.get(addition.batch.name, 0) + addition.batch.photos
-                held_views += sum(len(each.features.experts) for each in addition.photos)
-                if held_views > _MOST_JUDGED_VIEWS:
-                    addition = addition._replace(photos=())
-                additions.append(addition)
-            if not given[name]:
-                what = "other things" if name == OTHER else f'"{name}"'
-                raise MoteError(f"there is no readable photo of {what}. Give some, or leave it out.")
-        kept = self.keep(additions, objects)
-        judged = [each for each in kept if each.photos and each.batch.name != OTHER]
-        combined, repeated = self._pipeline.combined, given.total() - sum(photos.values())
-        report = make_report(combined, photos, repeated, judged)
-        return with_found(report, [name for name in objects or () if not combined.is_background(name)])
+    A photo or a box that another class has moves to the one that it is given for.
+    """
+    how = how or Teaching()
+    with device.changing() as (draft, before):
+        teacher = _Teacher(device, draft, before, how)
+        with progress("reading the photos", len(classes)) as advance:
+            for name, given in teacher.present_names(classes).items():
+                background = any(each in how.background for each in given)
+                photos = (photo for each in given for photo in classes[each])
+                teacher.add(name, background, (each for photo in photos for each in teacher.examples(photo)))
+                advance(len(given))
+        teacher.commit()
+    return make_report(device, teacher.outcome)
 
-    def prepare_objects(self, photos: ObjectPhotos) -> dict[str, ObjectArrays]:
-        """Learn where things are, from the pictures that their classes have not had. Nothing is changed."""
-        combined, stored = self._present(), ObjectClasses()
-        seen = {name: stored.hashes(combined, combined.present_name(name)) for name in photos.classes}
-        photos.background |= {name for name, known in combined.classes.items() if known.background}
-        layer = combined.layer
-        empty = (batch for batch in layer.batches if batch.background)
-        files = (file for batch in empty for file in layer.pictures.get(batch.id, ()))
-        photos.empty = [read_image(layer.path(file)) for file in islice(files, _EMPTY_PICTURES)]
-        return dict(photos.learn(self._pipeline.passes, combined.bundle.backbone, seen))
 
-    def prepare(
-        self, name: str, pictures: Iterable[Picture], *, background: bool = False, views: bool = True
-    ) -> Iterator[Addition]:
-        """Run the pictures that a class has not had yet through the graph. Nothing is changed.
+def move(device: Device, ids: Collection[int], name: str, how: Teaching | None = None) -> Report:
+    """Give some examples, by id, to another class."""
+    with device.changing() as (draft, before):
+        teacher, moved = _Teacher(device, draft, before, how or Teaching()), []
+        found = sorted((each for _, each in with_twins(before, ids)), key=lambda each: each.key)
+        for twins in (list(group) for _, group in groupby(found, lambda each: each.key)):
+            last = max(twins, key=lambda each: FIND in each.heads)
+            parts = {part: device.store.jpeg(last.photo, part) for part in (last.box, SCENE)}
+            if not parts[last.box]:
+                raise MoteError("no picture of that example was kept. Teach its photo to the right class.")
+            heads = [LABEL] if name == OTHER else sorted({head for e in twins for head in e.heads.split()})
+            box = tuple(json.loads(last.box)) if last.box else None
+            example = NewExample(last.photo, box, heads, last.origin, json.loads(last.details))
+            moved.append(Pictured(example, {part: jpeg for part, jpeg in parts.items() if jpeg}))
+        (present,) = teacher.present_names([name])
+        teacher.add(present, name in teacher.how.background, moved)
+        teacher.commit()
+    return make_report(device, teacher.outcome)
 
-        The name may be `OTHER`.
-        """
-        combined, describer = self._present(), Describer(self._pipeline.bundle, self._pipeline.runners)
-        other = name == OTHER
-        name = name if other else combined.present_name(class_name(name))
-        known = combined.bundle_class(name)
-        if background and known and not known.background:
+
+class _Teacher:
+    """Writes one change's examples into its draft."""
+
+    def __init__(self, device: Device, draft: Draft, before: Catalogue, how: Teaching) -> None:
+        self._device, self._draft, self._before, self.how = device, draft, before, how
+        self.outcome = Outcome()
+        self._by_photo: dict[str, list[tuple[DeviceClass, Example]]] = defaultdict(list)
+        for owner, each in examples_in(before):
+            self._by_photo[each.photo].append((owner, each))
+        self._given: list[NewExample] = []
+        self._names: dict[str, str] = {}
+        """The class that each photo was given for."""
+        self._staying: set[int] = set()
+        """The ids of the examples that were given again for their own class."""
+        self._heads = {LABEL}
+
+    def present_names(self, texts: Iterable[str]) -> dict[str, list[str]]:
+        """Give the class that each typed name stands for, with those names."""
+        names: dict[str, list[str]] = {}
+        known = {each.name for each in self._before.classes}
+        for text in texts:
+            name = text if text == OTHER else class_name(text)
+            found = self._before.get(name)
+            by_model = found and found.in_bundle and name in found.in_bundle.former_names
+            if found and found.name != name and (by_model or not self.how.new):
+                self.outcome.renamed[name] = found.name
+                name = found.name
+            elif name != OTHER and name not in known:
+                check_new_name(name)
+                if not self.how.new:
+                    refuse_alike_name(name, known)
+                known.add(name)
+            names.setdefault(name, []).append(text)
+        return names
+
+    def examples(self, photo: Photo) -> list[Pictured]:
+        return examples_of(photo, self._device.bundle.preprocessing, self.how.find, self.how.tiles)
+
+    def add(self, name: str, background: bool, given: Iterable[Pictured]) -> None:
+        """Make a lesson of those examples that a class has not had yet."""
+        owner = found if (found := self._before.get(name)) and found.name == name else None
+        if background and owner and owner.shipped and not owner.shipped.background:
             raise MoteError(f'"{name}" is a class of the bundle, and not its background. Give another name.')
-        new = _unseen(pictures, _hashes(combined, name), self._pipeline.bundle.preprocessing.size)
-        while batch := sorted(islice(new, PHOTOS_A_BATCH), key=lambda each: each[0]):
-            photos = list(describer.photos(batch, combined.expert_of(name), views=views and not other))
-            key = _digest([name, [photo.hash for photo in photos]])
-            arrays = batch_arrays(photos, partial(combined.expert_weights, name), every_sample=other)
-            made = Batch(key, name, _class_id(combined.layer.batches, name), len(photos), background)
-            yield Addition(made, photos, arrays, kept_pictures(batch))
+        new: dict[str, NewExample] = {}
+        signatures: dict[str, Signature] = {}
+        pictures: dict[tuple[str, str], bytes] = {}
+        outcome, count = self.outcome, len(self._given)
+        unusable = self._unusable(owner)
+        for example, parts in given:
+            self._given.append(example)
+            self._names[example.photo] = name
+            self._heads.update(example.heads)
+            # Also for an example that is known, in case its picture was not kept.
+            pictures |= {(example.photo, part): jpeg for part, jpeg in parts.items()}
+            key = example.photo + example.part
+            if key not in new and (heads := self._lacking_heads(owner, example)):
+                new[key] = example._replace(heads=heads)
+                if (picture := kept_picture(parts[example.part])) is not None:
+                    signatures[key] = signature(picture)
+            else:
+                outcome.repeated += 1
+            if len(pictures) >= _PICTURES_AT_ONCE:
+                self._draft.add_pictures(pictures)
+                pictures = {}
+        if len(self._given) == count:
+            what = "other things" if name == OTHER else f'"{name}"'
+            raise MoteError(f"there is no readable photo of {what}. Give some, or leave it out.")
+        self._draft.add_pictures(pictures)
+        if restored := unusable - self._unusable(owner):
+            outcome.restored[name] = restored
+        marked = background and not (owner and owner.known.background)
+        if new or marked:
+            draft, catalogue = self._draft, self._before
+            ids = catalogue.stored_ids(draft, owner) if owner else [catalogue.add_class(draft, name)]
+            if marked or owner is None:
+                draft.edit(ids[0], "background", background or None)
+                outcome.marked += [name] * bool(owner)
+            if new:
+                outcome.lessons[draft.add_lesson(ids[0], name, list(new.values()))] = name, signatures
 
-    def cost(self, additions: Sequence[Addition]) -> Cost:
-        before = self._present()
-        after = with_additions(before, additions, _overruled(before, additions))
-        # A correction makes no look, and brings its class no nearer to any other.
-        names = {
-            each.batch.name
-            for each in additions
-            if each.batch.photos >= FEWEST_FOR_A_CLUSTER or each.batch.name not in before.classes
-        }
-        alike = tuple(dict.fromkeys(chain(*too_alike(after, names - {OTHER}).values())))
-        experts = Features.of(self._pipeline.probe_features, 2).experts.shape[1]
-        return Cost(losses(before, after, experts), alike)
+    def _unusable(self, owner: DeviceClass | None) -> int:
+        head = self._device.label_head
+        return sum(head.unusable(owner, lesson) for lesson in owner.new_lessons(LABEL)) if owner else 0
 
-    def keep(
-        self, additions: Sequence[Addition], objects: Mapping[str, ObjectArrays] | None = None
-    ) -> list[Addition]:
-        """Commit additions as one change. Give those that no other command has brought meanwhile."""
-        with editing_layer(self._pipeline.combined) as (combined, staging):
-            layer, kept = combined.layer, list[Addition]()
-            for each in additions:
-                if not set(each.arrays["hashes"].tolist()) <= _hashes(combined, each.batch.name):
-                    class_id = _class_id([*layer.batches, *(other.batch for other in kept)], each.batch.name)
-                    kept.append(each._replace(batch=replace(each.batch, class_id=class_id)))
-            added = [each.batch for each in kept]
-            for given, arrays in (objects or {}).items():
-                name = combined.present_name(given)
-                if not arrays.hashes <= ObjectClasses().hashes(combined, name):
-                    file = staging.add_arrays("objects", arrays.to_arrays())
-                    key = _digest([name, arrays.backbone, arrays.recipe, sorted(arrays.hashes)])
-                    class_id = _class_id([*layer.batches, *added], name)
-                    added.append(Batch(key, name, class_id, len(arrays.hashes), objects=file))
-            if added:
-                _commit(combined, staging, added, kept)
-        self._pipeline.refresh()
-        return kept
+    def _lacking_heads(self, owner: DeviceClass | None, example: NewExample) -> list[str]:
+        same = [
+            each for its, each in self._by_photo[example.photo] if its is owner and each.box == example.part
+        ]
+        self._staying.update(each.id for each in same)
+        return [head for head in example.heads if not any(head in each.heads for each in same)]
 
-    def _present(self) -> Combined:
-        self._pipeline.refresh()
-        return self._pipeline.combined
-
-
-def _commit(combined: Combined, staging: Staging, added: Sequence[Batch], kept: Sequence[Addition]) -> None:
-    """`added` are the batches of `kept`, and those of objects."""
-    names = list(dict.fromkeys(batch.name for batch in added))
-    check_class_count(len({*combined.classes, *names} - {OTHER}))
-    every = (*combined.others, *(each.batch for each in kept))
-    if sum(batch.photos for batch in every if batch.name == OTHER) > MOST_OTHERS:
-        raise MoteError(f"a device keeps {MOST_OTHERS:,} pictures of other things. See `forget --other`.")
-    ids = {batch.id for batch in added}
-    redone = [batch for batch in combined.lacking if batch.id in ids]
-    layer = combined.layer.changed("teach", names, added, redone + _overruled(combined, kept))
-    layer = with_arrays(layer, staging, combined.space, {each.batch.id: each.arrays for each in kept})
-    pictures = {
-        each.batch.id: [staging.add("picture", ".jpg", jpeg) for jpeg in each.pictures]
-        for each in kept
-        if layer.keeps_pictures
-    }
-    replace(layer, pictures=layer.pictures | pictures).commit(staging)
-
-
-def _counting(pictures: Iterable[Picture], counts: Counter[str], name: str) -> Iterator[Picture]:
-    for picture in pictures:
-        counts[name] += 1
-        yield picture
-
-
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
-
-
-def _hashes(combined: Combined, name: str) -> set[int]:
-    return {key for batch in combined.usable(name) for key in combined.arrays[batch.id]["hashes"].tolist()}
-
-
-def _unseen(pictures: Iterable[Picture], seen: set[int], size: int) -> Iterator[tuple[int, Picture]]:
-    """Leave out repeats, and shrink large photos, since a batch of them waits in memory."""
-    for picture in pictures:
-        key = picture_hash(picture)
-        if key not in seen:
-            seen.add(key)
-            yield key, shrink(picture, 2 * size).view(type(picture))
-
-
-def _class_id(batches: Sequence[Batch], name: str) -> int:
-    """Take it from the name, so that devices which are taught the same class give it the same id."""
-    ids = {batch.name: batch.class_id for batch in batches}
-    first, taken = zlib.crc32(name.encode()), set(ids.values())
-    free = (FIRST_LOCAL_ID + number % FIRST_LOCAL_ID for number in itertools.count(first))
-    return ids.get(name) or next(each for each in free if each not in taken)
-
-
-def _overruled(combined: Combined, additions: Sequence[Addition]) -> list[Batch]:
-    """List the earlier corrections that gave the same views to another class."""
-    overruled: list[Batch] = []
-    for batch, _, arrays, _ in additions:
-        if batch.photos >= FEWEST_FOR_A_CLUSTER or combined.stats is None:
-            continue
-        views, names = samples_of(arrays).descriptor, [*combined.classes, batch.name]
-        new = Corrections(combined.stats, views, np.full(len(views), names.index(batch.name)))
-        overruled += (
-            old
-            for name in {*combined.batches, OTHER} - {batch.name}
-            for old in combined.usable(name)
-            if old.photos < FEWEST_FOR_A_CLUSTER
-            and new(samples_of(combined.arrays[old.id]))[1].min() > _SAME_VIEW
+    def commit(self) -> None:
+        device, draft, outcome = self._device, self._draft, self.outcome
+        displaced = self._displaced()
+        draft.remove_examples(each for _, each in displaced)
+        outcome.moved = [owner.name for owner, each in displaced if LABEL in each.heads]
+        after = Catalogue(device.bundle.tasks, draft.read())
+        if sum(lesson.photos(LABEL) for lesson in after.others.lessons) > MOST_OTHERS:
+            raise MoteError(f"a device keeps {MOST_OTHERS:,} pictures of other things. See `forget --other`.")
+        for head in sorted(self._heads, key=lambda name: name != LABEL):
+            device.head(head).prepare(after, f"learning to {head} them")
+        if self.how.check:
+            self.how.check(self._before, after)
+        names = dict.fromkeys((*(name for name, _ in outcome.lessons.values()), *outcome.marked))
+        draft.commit(
+            f"teach {some(list(map(in_words, names)) or ['photos again'])}", anew=bool(outcome.restored)
         )
-    return overruled
+
+    def _displaced(self) -> list[tuple[DeviceClass, Example]]:
+        """List the earlier examples that show the same thing as a given one, in another class or box."""
+        found = {
+            each.id: (owner, each)
+            for example in self._given
+            for owner, each in (*self._by_photo[example.photo], *self._shot_again(example))
+            if each.id not in self._staying and _same_place(example, each)
+        }
+        return list(found.values())
+
+    def _shot_again(self, example: NewExample) -> list[tuple[DeviceClass, Example]]:
+        """Two corrections of one view of a camera are two frames, which differ only by their noise."""
+        store, part = self._device.store, SCENE if example.box else ""
+        if len(self._given) >= FEWEST_FOR_A_CLUSTER:
+            return []
+        if (picture := kept_picture(store.jpeg(example.photo, part))) is None:
+            return []
+        own = self._before.get(self._names[example.photo])
+        earlier = [
+            (owner, each)
+            for owner in (*self._before.classes, self._before.others)
+            for lesson in owner.lessons
+            if owner is not own and len(lesson.examples) < FEWEST_FOR_A_CLUSTER
+            for each in lesson.examples
+        ]
+        recent = sorted(earlier, key=lambda pair: pair[1].id)[-_RECENT_CORRECTIONS:]
+        pictures = (kept_picture(store.jpeg(each.photo, part)) for _, each in recent)
+        return [
+            pair
+            for pair, old in zip(recent, pictures, strict=True)
+            if old is not None and same_view(picture, old)
+        ]
+
+
+def _same_place(new: NewExample, old: Example) -> bool:
+    if not (new.box and old.box):
+        return not (new.box or old.box)
+    return bool(overlaps(np.array([new.box]), np.array([json.loads(old.box)])).item() >= _SAME_THING)

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import math
 import queue
+import shlex
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,20 +15,20 @@ from pathlib import Path
 
 import numpy as np
 
+from mote_edge.runtime.classes.database import WAY_BACK
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.device.trial import try_apart
 from mote_edge.runtime.encoder.backends.cache import EngineCache
 from mote_edge.runtime.encoder.backends.choice import may_use_gpu
 from mote_edge.runtime.package.bundle import BUNDLE_FILE, Bundle
 from mote_edge.runtime.package.keeping import keeping
-from mote_edge.runtime.package.layer import LAYER_FOLDER
 from mote_edge.runtime.package.manifest import MANIFEST, consistently, manifest_bytes
 from mote_edge.runtime.package.signing import Trust
 from mote_edge.runtime.system.errors import DamagedError, MoteError
 from mote_edge.runtime.system.events import Event, event
 
 LOOK_EVERY_S = 0.25
-LOOK_AT_LAYER_EVERY_S = 0.1
+LOOK_AT_STORE_EVERY_S = 0.1
 SETTLED_AFTER_S = 1.5
 """A folder that is not whole counts as still being copied until it has been quiet for this long."""
 FIRST_RETRY_S = 60.0
@@ -46,17 +47,16 @@ class Watcher:
         *,
         watch: bool = False,
         trust: Sequence[Path] = (),
-        follow_layer: bool = False,
+        follow_store: bool = False,
     ) -> None:
-        """With `watch` or `follow_layer`, what other commands teach the device takes effect too."""
+        """With `watch` or `follow_store`, what other commands teach the device takes effect too."""
         self._folder = folder.absolute() if watch else folder
         self._setup = setup or Setup()
         self._trust = Trust(trust) if trust else None
         self._news: queue.SimpleQueue[tuple[Event, Pipeline | None]] = queue.SimpleQueue()
         self._closed, self._swapped = threading.Event(), threading.Event()
         self._reported: object = None
-        self._layer = folder.absolute() / LAYER_FOLDER
-        jobs: list[Callable[[], None]] = [self._follow_layer] if watch or follow_layer else []
+        jobs: list[Callable[[], None]] = [self._follow_store] if watch or follow_store else []
         if watch:
             self._kept = EngineCache().bundle_folder(folder)
             listing = _list(folder)
@@ -65,8 +65,10 @@ class Watcher:
             jobs.append(partial(self._watch, listing if settled else None))
         else:
             self.pipeline = consistently(
-                folder, lambda: Pipeline(self._open(folder), self._setup, layer=self._layer)
+                folder, lambda: Pipeline(self._open(folder), self._setup, folder=self._folder)
             )
+        if fault := self.pipeline.store.fault:
+            self._news.put((event("store_damaged", cause=fault), None))
         self._threads = [threading.Thread(target=job, name="watcher", daemon=True) for job in jobs]
         for thread in self._threads:
             thread.start()
@@ -81,6 +83,7 @@ class Watcher:
                 retired, self.pipeline = self.pipeline, successor
                 if retired.runner is not successor.runner:
                     retired.close()
+                retired.store.database.close()
                 del retired
                 self._swapped.set()
                 break
@@ -102,7 +105,7 @@ class Watcher:
             return consistently(self._folder, self._start_afresh)
         except Exception as error:
             try:
-                pipeline = Pipeline(self._open(self._kept), self._setup, layer=self._layer)
+                pipeline = Pipeline(self._open(self._kept), self._setup, folder=self._folder)
             except (MoteError, OSError):
                 raise error from None
             self._reject(error, pipeline)
@@ -114,7 +117,7 @@ class Watcher:
             with suppress(MoteError, OSError):
                 kept = self._open(self._kept)
                 if _engine_of(kept) != _engine_of(bundle):  # so the camera need not wait for an engine
-                    return Pipeline(kept, self._setup, layer=self._layer), False
+                    return Pipeline(kept, self._setup, folder=self._folder), False
         return self._load(bundle, None), True
 
     def _watch(self, tried: _Listing | None) -> None:
@@ -137,29 +140,48 @@ class Watcher:
                         retry_at, patience = time.monotonic() + patience, 2 * patience
                 _return_free_memory()
 
-    def _follow_layer(self) -> None:
+    def _follow_store(self) -> None:
         """Apart from the bundle's thread, since a correction cannot wait for an engine to be built."""
-        seen, told = None, self.pipeline.combined.layer
-        while not self._closed.wait(LOOK_AT_LAYER_EVERY_S):
+        told, failed = self.pipeline.catalogue.taught.version, None
+        while not self._closed.wait(LOOK_AT_STORE_EVERY_S):
             pipeline = self.pipeline
-            present = id(pipeline), _stamp(self._layer / MANIFEST)
-            if present != seen:
-                seen = present
-                try:
+            try:
+                if (present := (id(pipeline), pipeline.store.version)) != failed:
+                    failed = present
                     pipeline.refresh()
-                except Exception as error:  # whatever it is, the stream goes on
-                    self._tell_rejected(error, pipeline)
-                layer = pipeline.combined.layer
-                if (layer.batches, layer.hidden, layer.renamed) != (told.batches, told.hidden, told.renamed):
-                    told = layer
-                    happened = event("taught", bundle=pipeline.bundle.id, classes=len(pipeline.classes))
-                    self._news.put((happened, None))
+                    failed = None
+            except Exception as error:  # whatever it is, the stream goes on
+                self._tell_store_fault(error, pipeline)
+            if (version := pipeline.catalogue.taught.version) != told:
+                told = version
+                self._news.put(
+                    (event("taught", bundle=pipeline.bundle.id, classes=len(pipeline.classes)), None)
+                )
             del pipeline  # so that a retired one is freed
+
+    def _tell_store_fault(self, error: Exception, pipeline: Pipeline) -> None:
+        """The classes go on answering from memory. A deleted store is still open, and so can be saved."""
+        store, cause = pipeline.store, str(error) if isinstance(error, MoteError | OSError) else repr(error)
+        if store.fault or self._closed.is_set():
+            return
+        if store.database.is_gone:
+            try:
+                rescued = EngineCache().folder / f"rescued-{time.strftime('%Y%m%d-%H%M%S')}.copy"
+                rescued.parent.mkdir(parents=True, exist_ok=True)
+                store.database.copy_to(rescued)
+                command = ["mote-edge", "restore", str(rescued), "--bundle", str(self._folder)]
+                cause += f" A copy was saved: bring it back with `{shlex.join(command)}`."
+            except (MoteError, OSError):
+                cause += f" {WAY_BACK}"
+        store.fault = cause
+        self._news.put((event("store_damaged", cause=cause), None))
 
     def _update(self) -> None:
         bundle, serving = self._open(self._folder), self.pipeline
         if bundle.manifest == serving.bundle.manifest:
             return
+        if serving.store.database.is_gone:  # the new bundle would start without the taught classes
+            raise MoteError(f"it must wait until what was taught is back: {serving.store.fault}")
         successor = self._load(bundle, serving)
         happened = event(
             "model_updated",
@@ -169,7 +191,7 @@ class Watcher:
             backend=successor.backend,
             new_engine=successor.runner is not serving.runner,
         )
-        if names := successor.combined.to_teach_again:
+        if names := successor.to_teach_again:
             happened["teach_again"] = names
         self._swapped.clear()
         self._news.put((happened, successor))
@@ -184,12 +206,12 @@ class Watcher:
         with keeping(bundle, self._kept) as copy, ExitStack() as on_failure:
             if serving and not like and may_use_gpu(copy, setup.backend):
                 try_apart(copy, setup.backend, self._closed)
-            pipeline = Pipeline(copy, setup, like, self._layer)
+            pipeline = Pipeline(copy, setup, like, self._folder)
             if not like:
                 on_failure.callback(pipeline.close)
             _check_decisions(pipeline)
             on_failure.pop_all()
-        pipeline.bundle = bundle
+        pipeline.bundle = replace(bundle, may_be_mapped=False)
         return pipeline
 
     def _reject(self, error: Exception, serving: Pipeline) -> None:
@@ -205,13 +227,6 @@ class Watcher:
     def _tell_rejected(self, error: Exception, serving: Pipeline) -> None:
         cause = str(error) if isinstance(error, MoteError | OSError) else repr(error)
         self._news.put((event("model_rejected", cause=cause, serving=serving.bundle.id), None))
-
-
-def _stamp(file: Path) -> tuple[int, int] | None:
-    with suppress(OSError):
-        status = file.stat()
-        return status.st_ino, status.st_ctime_ns
-    return None
 
 
 def _passed_already(serving: Pipeline, bundle: Bundle) -> bool:

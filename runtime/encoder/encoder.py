@@ -1,10 +1,10 @@
-"""The passes that label a picture, all on one backend."""
+"""A bundle's passes at work, all on one backend. Teaching and answering use the same."""
 
 import logging
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from mote_edge.runtime.data.resizing import scaled_down
 from mote_edge.runtime.encoder.backends.choice import open_runner
 from mote_edge.runtime.encoder.backends.runner import BackendError, Runner, RunnerOptions
 from mote_edge.runtime.encoder.graph import BundleGraph
+from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Integers, Picture, Pixels
 
 log = logging.getLogger(__name__)
@@ -26,22 +27,31 @@ class Encoder:
         self._running = threading.Lock()
         self.busy_s = 0.0
         """The time spent in the engines so far."""
+        self._options, self._starting, self._opened = options, threading.Lock(), ExitStack()
         self._others: dict[str, tuple[Runner, Preprocessing]] = {}
-        with ExitStack() as stack:
-            self.backend, self.main = open_runner(bundle, backend, options)
-            stack.enter_context(closing(self.main))
-            for name in sorted({"small", "experts"} & set(bundle.passes)):
+        self.backend, self.main = open_runner(bundle, backend, options)
+        with ExitStack() as on_failure:
+            self._opened.callback(self.main.close)
+            on_failure.callback(self.close)
+            self.start(bundle, {"experts"} & set(bundle.passes))
+            try:
+                self.start(bundle, {"small"} & set(bundle.passes))
+            except BackendError as error:
+                log.warning("every picture takes the full pass, as the small one did not start: %s", error)
+            on_failure.pop_all()
+
+    def start(self, bundle: BundleGraph, names: Iterable[str]) -> None:
+        """Start some of a bundle's other passes, unless they are running."""
+        with self._starting:
+            for name in (name for name in names if name not in self._others):
                 graph = bundle.for_pass(name)
-                try:
-                    runner = stack.enter_context(closing(open_runner(graph, self.backend, options)[1]))
-                    self._others[name] = runner, graph.preprocessing
-                except BackendError as error:
-                    if name != "small":
-                        raise
-                    log.warning(
-                        "every picture takes the full pass, as the small one did not start: %s", error
-                    )
-            self._opened = stack.pop_all()
+                runner = open_runner(graph, self.backend, self._options)[1]
+                self._opened.callback(runner.close)
+                self._others[name] = runner, graph.preprocessing
+
+    def each(self, name: str, pixels: Pixels) -> Arrays:
+        """Run a pass a picture at a time, so that a stream's frames need not wait for all of them."""
+        return join_arrays([self._run(self._others[name][0], image[None]) for image in pixels])
 
     @property
     def has_small(self) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mote_edge.runtime.classes.catalogue import Task, head_files
+from mote_edge.runtime.classes.database import FILE
 from mote_edge.runtime.classes.row_files import read_rows
 from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.runtime.encoder.graph import IF_DAMAGED, BundleGraph
@@ -130,3 +131,8 @@ def refuse_other_folder(folder: Path) -> None:
         if json.loads((folder / MANIFEST).read_bytes())["format"] == BUNDLE.name:
             return
     raise MoteError(f"{folder} has a {MANIFEST} that is not a bundle's. Give --bundle another folder.")
+
+
+def refuse_as_output(path: Path, example: str) -> None:
+    if path.is_dir() or path.name == MANIFEST or BUNDLE_FILE.fullmatch(path.name) or path.name == FILE:
+        raise MoteError(f"{path} is a folder or a bundle's own file. Give --out a name such as {example}.")

@@ -8,17 +8,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mote_edge.runtime.classes.catalogue import head_files
+from mote_edge.runtime.classes.catalogue import classes_of
 from mote_edge.runtime.classes.row_files import classes_by_file
 from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.heads.head import head_named
 from mote_edge.runtime.package.bundle import BUNDLE, Bundle, prune, refuse_other_folder
 from mote_edge.runtime.package.manifest import MANIFEST, file_fault, manifest_bytes, read_manifest_alone
-from mote_edge.runtime.package.object_files import ObjectArrays
 from mote_edge.runtime.package.route import newest, route
 from mote_edge.runtime.package.signing import Trust
-from mote_edge.runtime.package.staging import Staging, link_or_copy, sync_folder, write_durably, writing
+from mote_edge.runtime.package.staging import Staging, link_or_copy, write_durably, writing
 from mote_edge.runtime.package.update import UPDATE, Update
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.files import sync
 from mote_edge.runtime.system.types import Json
 
 PREVIOUS = ".previous"
@@ -33,10 +34,9 @@ class Installed:
     """The id of the intact bundle that was there. It is the same id if that was the one to install."""
 
 
-def install(paths: Sequence[Path], folder: Path, trust: Sequence[Path] = ()) -> Installed:
+def install(updates: Sequence[Update], folder: Path, trust: Sequence[Path] = ()) -> Installed:
     """Bring a folder to the bundle that updates or a whole bundle lead to, in one step or not at all."""
     keys = Trust(trust) if trust else None
-    updates = [Update.open(path) for path in paths]
     last = newest(updates)
     if keys:  # the bundles on the way need no signature, as nothing is kept that this one does not list
         keys.check(last.manifest, last.path)
@@ -74,9 +74,9 @@ def rollback(folder: Path, trust: Sequence[Path] = ()) -> Installed:
                     os.link(earlier.folder / name, folder / name)
                 except OSError:  # no room even for a link, or a disk that has none
                     (earlier.folder / name).replace(folder / name)
-        sync_folder(folder)
+        sync(folder)
         (earlier.folder / MANIFEST).replace(folder / MANIFEST)
-        sync_folder(folder)
+        sync(folder)
         prune(folder, earlier.manifest)
         shutil.rmtree(folder / PREVIOUS, ignore_errors=True)
     return Installed(Bundle.described(folder, earlier.manifest), current.id if current else None)
@@ -139,8 +139,9 @@ def _check(bundle: Bundle) -> None:
     with BUNDLE.parsing(bundle.folder.parent):
         for name in classes_by_file(bundle.tasks):
             Statistics.from_arrays(bundle.arrays(name))
-        for name in head_files(bundle.tasks):
-            ObjectArrays.from_arrays(bundle.arrays(name))
+        for known, _ in classes_of(bundle.tasks):
+            for head, file in known.heads.items():
+                head_named(head).join([bundle.arrays(file)], bundle.backbone)
 
 
 def _set_aside(bundle: Bundle, place: Path) -> None:
@@ -151,7 +152,7 @@ def _set_aside(bundle: Bundle, place: Path) -> None:
     # Not a link: `cp` over the bundle's manifest would change both.
     write_durably(place / MANIFEST, [(bundle.folder / MANIFEST).read_bytes()])
     for folder in (place, place.parent):
-        sync_folder(folder)
+        sync(folder)
 
 
 def _tidy(folder: Path, manifest: Json) -> None:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mote_edge.runtime.package.manifest import MANIFEST, Format, chunks_of, file_fault, manifest_id
 from mote_edge.runtime.system.arrays import pack_arrays
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.files import locked, sync
 from mote_edge.runtime.system.types import Arrays, Json
 
 _STAGING = ".staging"
@@ -27,10 +27,10 @@ def writing(folder: Path, *, wait: bool = False) -> Iterator[None]:
     made = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     if made:
-        sync_folder(folder.parent)
-    with _descriptor(folder) as descriptor:
+        sync(folder.parent)
+    with ExitStack() as stack:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(locked(folder, wait=wait))
         except BlockingIOError:
             raise MoteError(f"another command is writing to {folder}. Wait for it to finish.") from None
         shutil.rmtree(folder / _STAGING, ignore_errors=True)  # what a killed writer left
@@ -107,9 +107,9 @@ class Staging:
         for path in sorted(self.path.iterdir()):
             if path.name != MANIFEST:
                 path.replace(self._folder / path.name)  # which does nothing to two links to one file
-        sync_folder(self._folder)
+        sync(self._folder)
         (self.path / MANIFEST).replace(self._folder / MANIFEST)
-        sync_folder(self._folder)
+        sync(self._folder)
 
 
 def encode_manifest(manifest: Json) -> bytes:
@@ -130,17 +130,3 @@ def write_durably(path: Path, chunks: Iterable[bytes | bytearray | memoryview]) 
             file.write(chunk)
         file.flush()
         os.fsync(file.fileno())
-
-
-def sync_folder(folder: Path) -> None:
-    with _descriptor(folder) as descriptor:
-        os.fsync(descriptor)
-
-
-@contextmanager
-def _descriptor(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

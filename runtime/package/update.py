@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -19,11 +20,13 @@ from mote_edge.runtime.system.types import Json
 
 UPDATE = Format(
     noun="update",
-    version=1,
+    version=2,
     if_missing="Make one with `mote-edge export update`.",
     if_damaged="Copy it again, or make it anew with `mote-edge export update`.",
 )
 INDEX = "update.json"
+EXTRAS = TAUGHT_MEMBER, BACKUP_MEMBER = "classes.taught", "examples.sqlite"
+"""The bundle's taught classes may go along. With its whole store of examples, the file is a backup."""
 LARGEST_BUNDLE = 16 * 10**9
 
 
@@ -44,6 +47,7 @@ class Update:
     manifest: Json
     pieces: dict[str, list[Piece]]
     """Of each file that the base does not have."""
+    extras: frozenset[str] = frozenset()
 
     @classmethod
     def open(cls, path: Path) -> Update:
@@ -63,7 +67,7 @@ class Update:
             manifest = parse_manifest(archive.open(MANIFEST).read(LARGEST_MANIFEST + 1), path, BUNDLE)
             Bundle.described(path, manifest)
             pieces = {name: [Piece(**each) for each in listed] for name, listed in index["pieces"].items()}
-            update = cls(path, index["base"], manifest, pieces)
+            update = cls(path, index["base"], manifest, pieces, frozenset(archive.namelist()) & {*EXTRAS})
             update._check_sizes({member.filename: member.file_size for member in archive.infolist()})
         return update
 
@@ -92,12 +96,19 @@ class Update:
         if digest.hexdigest() != self.manifest["files"][name]["sha256"]:
             raise UPDATE.damaged(self.path, f"{name} does not match its checksum")
 
+    def extract(self, extra: str, target: Path) -> None:
+        with _reading(self.path), zipfile.ZipFile(self.path) as archive:
+            if archive.getinfo(extra).compress_type != zipfile.ZIP_STORED:  # and so could unpack to any size
+                raise UPDATE.damaged(self.path, f"{extra} is compressed")
+            with archive.open(extra) as member, target.open("wb") as file:
+                shutil.copyfileobj(member, file)
+
     def _check_sizes(self, members: dict[str, int]) -> None:
         """Bound all that will be unpacked by what the manifest says, which is what a signature covers."""
         files = self.manifest["files"]
         if not isinstance(self.base, str | None):
             raise ValueError("its base is not an id")
-        if unexpected := (set(members) - {INDEX, MANIFEST} | set(self.pieces)) - (
+        if unexpected := (set(members) - {INDEX, MANIFEST, *EXTRAS} | set(self.pieces)) - (
             set(files) & set(self.pieces)
         ):
             raise UPDATE.damaged(self.path, f"it holds {min(unexpected)!r}, which is no part of the bundle")

@@ -10,7 +10,7 @@ import numpy as np
 
 from mote_edge.runtime.data.images import as_jpeg
 from mote_edge.runtime.data.resizing import Whole, shrink
-from mote_edge.runtime.device.finding import NOTHING_TO_FIND, Finding
+from mote_edge.runtime.heads.find.finding import NOTHING_TO_FIND, Finding
 from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.label.decider import TOP, Candidate, Prediction
 from mote_edge.runtime.stream.sources.source import Frame

@@ -117,6 +117,7 @@ class Stream:
         events, frames = self._feeds.take(_TICK_S)
         with shared.model.turn() as serving:
             news = serving.poll()
+            shared.follow_names(serving.pipeline.classes)
         for happened in (*events, *news):
             self._announce(self._lose(happened) if happened["event"] == "source_lost" else happened)
         self._label(frames[: most and most - self.frames])

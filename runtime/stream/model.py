@@ -54,11 +54,13 @@ class SharedModel:
     def fault(self) -> str | None:
         if self.serving is None:
             return "the model is not loaded yet."
-        return (
-            "the model does not answer."
-            if self._queue and time.monotonic() - self._since > _STUCK_S
-            else None
-        )
+        stuck = self._queue and time.monotonic() - self._since > _STUCK_S
+        return "the model does not answer." if stuck else None
+
+    @property
+    def store_fault(self) -> str | None:
+        """Set while what was taught is lost or cannot be read. The stream goes on answering."""
+        return serving.pipeline.store.fault if (serving := self.serving) else None
 
     @property
     def classes(self) -> list[KnownClass]:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 
+from mote_edge.runtime.classes.catalogue import KnownClass, Task, columns_by_name
 from mote_edge.runtime.stream.board import Board
 from mote_edge.runtime.stream.history import History
 from mote_edge.runtime.stream.model import SharedModel
@@ -26,6 +27,20 @@ class Shared:
         self.reported: deque[tuple[Event, Picture | None]] = deque(maxlen=1000)
         self.sent: deque[SentPicture] = deque(maxlen=16)
         """Any thread appends, and the loop gives each to every output's `write_sent`."""
+        self._classes: Sequence[tuple[KnownClass, Task]] = ()
+
+    def follow_names(self, classes: Sequence[tuple[KnownClass, Task]]) -> None:
+        """Keep the totals of a class in one row when it is renamed, or when a renaming is undone."""
+        if classes is not self._classes:
+            known = [each for each, _ in classes]
+            by_id = {each.id: each for each in known}
+            names = {name: known[column].name for name, column in columns_by_name(known).items()}
+            undone = (old for old, _ in self._classes if old.id in by_id and old.name not in names)
+            names |= {
+                old.name: by_id[old.id].name for old in undone if by_id[old.id].name in old.former_names
+            }
+            self.totals.rename({old: new for old, new in names.items() if old != new})
+            self._classes = classes
 
     def report(self, happened: Event, picture: Picture | None = None) -> None:
         """From any thread: the loop numbers the event, and gives it to every output."""

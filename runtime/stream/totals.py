@@ -43,6 +43,20 @@ class Totals:
                     items["directions"] = {**ways, direction: _one_more(ways.get(direction, {}), label)}
             self.items = {**self.items, view: items}
 
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Move what was counted under some former names to the present ones."""
+
+        def renamed(groups: Mapping[str, Counts]) -> dict[str, Counts]:
+            return {
+                key: _sum([{names.get(label, label): number} for label, number in counts.items()])
+                for key, counts in groups.items()
+            }
+
+        with self._lock:
+            if any(label in names for counts in self.all.values() for label in counts):
+                self.all = renamed(self.all)
+                self.items = {k: {**e, "directions": renamed(e["directions"])} for k, e in self.items.items()}
+
     def reset(self, view: str) -> Json:
         """Start from zero, and give the record that ends."""
         with self._lock:

@@ -1,11 +1,13 @@
-"""Arrays by name: joining them, and their .npz files."""
+"""Arrays by name: joining them, and storing them."""
 
 import io
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 
 from mote_edge.runtime.system.types import Arrays
 
@@ -30,3 +32,17 @@ def read_arrays(file: Path | io.BytesIO) -> Arrays:
             return dict(arrays)
     except (EOFError, zipfile.BadZipFile) as error:
         raise ValueError(error) from error
+
+
+def packed(arrays: Arrays) -> bytes:
+    """Give arrays with a checksum, in a form that is far quicker to read than an .npz file."""
+    data = safetensors.numpy.save({name: np.ascontiguousarray(each) for name, each in arrays.items()})
+    return data + zlib.crc32(data).to_bytes(4, "little")
+
+
+def unpacked(blob: bytes) -> Arrays | None:
+    """Give None for arrays that are damaged."""
+    data = blob[:-4]
+    return (
+        safetensors.numpy.load(data) if data and zlib.crc32(data).to_bytes(4, "little") == blob[-4:] else None
+    )

@@ -7,7 +7,7 @@ from mote_edge.runtime.system.errors import MoteError
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
 _MODULES = {
     "cpu": ("cv2", "onnxruntime"),
-    "teach": ("onnx", "safetensors", "huggingface_hub"),
+    "teach": ("onnx", "huggingface_hub"),
     "train": ("torch", "timm", "scipy", "matplotlib"),
     "experiment": ("sklearn", "torchvision"),
     "report": ("jinja2",),

@@ -328,6 +328,7 @@ paths:
                 background: { type: boolean, description: The class shows nothing to label }
                 find: { type: boolean, description: "Learn to find it too, by guessed boxes" }
                 force: { type: boolean, description: Keep it though other classes may suffer }
+                new: &new { type: boolean, description: "Make a class whose name another has had, or nearly has" }
       responses:
         "200":
           description: It is kept, and the next frame is labelled with it
@@ -340,16 +341,18 @@ paths:
                   label: { type: [string, "null"] }
                   photos: { type: integer, description: How many were new to the class }
                   accuracy: { type: [number, "null"], description: "On those that differ, each left out in turn" }
+                  doubts: { type: integer, description: How many may be slips. /teach/examples lists those first. }
                   guesses: { type: [string, "null"], description: The id of a picture of the guessed boxes }
                   alike: &labels { type: array, items: { type: string } }
         "409":
-          description: Other classes may suffer, so nothing was changed
+          description: Other classes may suffer, or one has nearly that name, so nothing was changed
           content:
             application/json:
               schema:
                 type: object
-                required: [error, losses, alike]
+                required: [error]
                 properties:
+                  existing: { type: string, description: The class that has nearly that name }
                   error: { type: string }
                   losses:
                     type: array
@@ -395,6 +398,7 @@ paths:
               properties:
                 label: { type: string }
                 picture: { type: string }
+                new: *new
                 boxes: { type: array, minItems: 1, maxItems: 50, items: { $ref: "#/components/schemas/Box" } }
       responses:
         "200":
@@ -466,6 +470,10 @@ paths:
                 required: [classes, others, keeps_pictures]
                 properties:
                   keeps_pictures: { type: boolean }
+                  changes:
+                    type: array
+                    description: Those that can be undone, the newest first
+                    items: { type: object, properties: { id: { type: integer }, text: { type: string }, time: { type: number } } }
                   others:
                     type: object
                     required: [photos, pictures]
@@ -481,7 +489,80 @@ paths:
                         background: { type: boolean }
                         bundle_photos: { type: integer }
                         taught_photos: { type: integer }
+                        to_teach_again: { type: integer, description: Photos that this bundle cannot use }
                         pictures: { $ref: "#/components/schemas/Pictures" }
+        4XX: *error
+        5XX: *error
+  /teach/examples:
+    get:
+      summary: All the examples of one class, the oddest first
+      parameters:
+        - { name: label, in: query, schema: { type: string } }
+        - { name: other, in: query, description: In place of a label, schema: { type: boolean } }
+      responses:
+        "200":
+          description: Each id is also that of its picture
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [examples]
+                properties:
+                  examples:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, picture, box, origin, time, doubt]
+                      properties:
+                        id: { type: string }
+                        picture: { type: boolean, description: Whether one was kept }
+                        box: { type: [array, "null"], description: In shares of its photo's sides, items: { type: number } }
+                        origin: { type: string, description: Its file or its camera }
+                        time: { type: number }
+                        doubt: { type: [string, "null"], description: Why it may be a slip }
+        4XX: *error
+        5XX: *error
+  /teach/examples/remove:
+    post:
+      summary: Take back some examples, as if they had never been taught
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { type: object, required: [examples], properties: { examples: *labels } }
+      responses:
+        "200":
+          description: It is done
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Changed", required: [removed], properties: { removed: { type: string } } }
+        4XX: *error
+        5XX: *error
+  /teach/examples/move:
+    post:
+      summary: Give some examples to another class, new or known
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [examples]
+              properties:
+                examples: *labels
+                label: { type: string }
+                other: { type: boolean, description: In place of a label }
+                background: { type: boolean }
+                new: *new
+      responses:
+        "200":
+          description: It is done
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [label, photos]
+                properties: { label: { type: [string, "null"] }, photos: { type: integer } }
         4XX: *error
         5XX: *error
   /teach/rename:
@@ -491,7 +572,7 @@ paths:
         required: true
         content:
           application/json:
-            schema: { type: object, required: [label, to], properties: { label: { type: string }, to: { type: string } } }
+            schema: { type: object, required: [label, to], properties: { label: { type: string }, to: { type: string }, new: *new } }
       responses:
         "200": { description: It is done, content: { application/json: { schema: { $ref: "#/components/schemas/Changed" } } } }
         4XX: *error
@@ -519,13 +600,15 @@ paths:
         5XX: *error
   /teach/undo:
     post:
-      summary: Take back the last change
+      summary: Take back the last change, or any recent one
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              properties: { version: { type: string, description: Answer 409 if this is no longer the last change's } }
+              properties:
+                version: { type: string, description: Answer 409 if this is no longer the last change's }
+                change: { type: integer, description: The id of the one to take back. Later ones stay. }
       responses:
         "200":
           description: It is done

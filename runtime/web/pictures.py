@@ -10,12 +10,12 @@ from aiohttp import web
 
 from mote_edge.runtime.data.images import decode_image
 from mote_edge.runtime.data.sharpness import BLURRED, sharpness
-from mote_edge.runtime.device.combining import Combined
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.stream.output import Output
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.teaching.held import Held, HeldPictures, repeats
-from mote_edge.runtime.stream.teaching.marking import things_in
 from mote_edge.runtime.stream.teaching.review import MOST_PICTURES, Review
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
@@ -25,13 +25,15 @@ from mote_edge.runtime.web.status import views_asked
 from mote_edge.runtime.web.uploads import read_upload
 from mote_edge.runtime.web.worker import Worker
 
+_MOST_HELD = 500
+
 
 class Pictures(Output):
     name = "held pictures"
 
     def __init__(self, shared: Shared, review: Review) -> None:
         self._shared, self._review = shared, review
-        self.held = HeldPictures()
+        self.held = HeldPictures(shared.model, "held", _MOST_HELD)
         self._reviewer, self._taker = Worker("review"), Worker("holding")
 
     def routes(self) -> list[Route]:
@@ -66,7 +68,7 @@ class Pictures(Output):
         return await self._taker.run(lambda: self._hold(upload.picture(), None))
 
     def _hold(self, picture: Picture, unlike: Sequence[Held] | None) -> dict[str, Any]:
-        held = Held.of(picture, self._combined().bundle.preprocessing)
+        held = Held.of(picture, self._pipeline().bundle.preprocessing)
         if unlike is not None and repeats(held.signature, [each.signature for each in unlike]):
             return {"picture": None, "reason": "repeated"}
         if unlike is not None and sharpness(picture) < BLURRED:
@@ -87,19 +89,16 @@ class Pictures(Output):
         name = request.match_info["id"]
         if held := self.held.get(name) or self._review.get(name):
             return held.jpeg
-        layer = self._combined().layer
-        if not (name.endswith(".jpg") and name in layer.files):
+        if not (jpeg := await asyncio.to_thread(self._pipeline().store.jpeg_of, name)):
             raise RefusedError(HTTPStatus.NOT_FOUND, "no picture has that id")
-        return await asyncio.to_thread(lambda: layer.path(name).read_bytes())
+        return jpeg
 
     async def _groups(self, _: web.Request) -> dict[str, Any]:
         with self._shared.model.borrow() as pipeline:
             groups, waiting = await self._reviewer.run(lambda: self._review.groups(pipeline))
         records = [
             {
-                "pictures": [
-                    {"id": each.held.id, "source": each.source, "time": each.time} for each in entries
-                ],
+                "pictures": [{"id": each.id, "source": each.source, "time": each.time} for each in entries],
                 "guesses": guesses,
             }
             for entries, guesses in groups
@@ -108,18 +107,24 @@ class Pictures(Output):
 
     async def _dismiss(self, request: web.Request) -> dict[str, Any]:
         fields = await Fields.read(request, "pictures")
-        return {"dismissed": self._review.dismiss(fields.required("pictures", list))}
+        names = fields.required("pictures", list)
+        return {"dismissed": await self._taker.run(lambda: self._review.dismiss(names))}
 
     async def _objects(self, request: web.Request) -> dict[str, Any]:
         (held,) = self.find([(await Fields.read(request, "picture")).required("picture", str)])
 
-        def look() -> dict[str, Any]:
+        def find() -> dict[str, Any]:
             with self._shared.model.borrow() as pipeline:
-                objects = things_in(pipeline, picture := held.picture())
+                objects = things_in(pipeline, picture := held.photo().picture)
             return {"size": picture.shape[1::-1], "objects": [each.as_json() for each in objects]}
 
-        return await self._reviewer.run(look)
+        return await self._reviewer.run(find)
 
-    def _combined(self) -> Combined:
+    def _pipeline(self) -> Pipeline:
         with self._shared.model.borrow() as pipeline:
-            return pipeline.combined
+            return pipeline
+
+
+def things_in(pipeline: Pipeline, picture: Picture) -> Objects:
+    finding = pipeline.finding()
+    return finding.find(picture) if finding.finder else Objects()

@@ -8,7 +8,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from mote_edge.runtime.package.layer import LAYER_FOLDER
+from mote_edge.runtime.device.opening import taught_folder
 from mote_edge.runtime.package.staging import write_durably, writing
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.web.routes import Access
@@ -48,7 +48,7 @@ class Secrets:
 
     def _read(self, bundle: Path, access: Access, *, needed: bool) -> None:
         """Where the file cannot be used, a server that has the other of the two does without this one."""
-        file = bundle / LAYER_FOLDER / access.name.lower()
+        file = taught_folder(bundle) / access.name.lower()
         if not bundle.is_dir():  # a mistyped name, or a drive that is away while the cached bundle serves
             log.warning("there is no folder %s, so this run has no %s", bundle, file.name)
             return

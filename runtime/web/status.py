@@ -62,7 +62,7 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
         except RefusedError as error:
             raise RefusedError(error.status, "no such source or region") if stranger else error from None
         sources = list({view.feed: shared.boards[view].health() for view in views}.values())
-        cause = shared.model.fault
+        cause = shared.model.fault or shared.model.store_fault
         ok = not cause and all(source["ok"] for source in sources)
         details = {"cause": None, "sources": []} if stranger else {"cause": cause, "sources": sources}
         return web.json_response({"ok": ok, **details}, status=200 if ok else 503)

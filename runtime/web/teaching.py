@@ -1,30 +1,40 @@
 """The routes that change what the device was taught, and list its classes."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import cast
 
+import numpy as np
 from aiohttp import web
 
+from mote_edge.runtime.classes.device_catalogue import Catalogue
+from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER
+from mote_edge.runtime.data.boxes import inside, overlaps, sizes
+from mote_edge.runtime.data.names import class_name
 from mote_edge.runtime.device import editing
-from mote_edge.runtime.device.combining import Combined
-from mote_edge.runtime.device.teacher import Cost
-from mote_edge.runtime.package.layer import OTHER, class_name
+from mote_edge.runtime.device.judging import cost
+from mote_edge.runtime.device.listing import class_states, example_states, first_pictures
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.teacher import Teaching as How
+from mote_edge.runtime.device.teacher import move, teach
+from mote_edge.runtime.heads.find.head import FindHead
+from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.stream.output import Output
 from mote_edge.runtime.stream.shared import Shared
-from mote_edge.runtime.stream.teaching.marking import teach_boxes
-from mote_edge.runtime.stream.teaching.teacher import Examples, StreamTeacher
+from mote_edge.runtime.stream.teaching.held import Held
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Floats, Json, Picture
 from mote_edge.runtime.system.wording import some
 from mote_edge.runtime.web.fields import Fields
-from mote_edge.runtime.web.pictures import Pictures
+from mote_edge.runtime.web.pictures import Pictures, things_in
 from mote_edge.runtime.web.routes import RefusedError, Route
 from mote_edge.runtime.web.worker import Worker
 
-_T = TypeVar("_T")
-_SHOWN_PICTURES = 24
+MOST_BOXES = 50
+_LEAST_SIDE = 4
+_SAME_THING = 0.3
+_SHEET_COLUMNS = 4
 
 
 class Teaching(Output):
@@ -33,14 +43,16 @@ class Teaching(Output):
     name = "teaching"
 
     def __init__(self, shared: Shared, pictures: Pictures) -> None:
-        self._shared, self._pictures = shared, pictures
-        self._teacher, self._changer = StreamTeacher(shared.model), Worker("teaching")
+        self._model, self._pictures, self._changer = shared.model, pictures, Worker("teaching")
 
     def routes(self) -> list[Route]:
         return [
             Route("POST", "/teach", self._teach),
             Route("POST", "/teach/boxes", self._boxes),
             Route("GET", "/teach/classes", self._classes),
+            Route("GET", "/teach/examples", self._examples),
+            Route("POST", "/teach/examples/remove", self._remove),
+            Route("POST", "/teach/examples/move", self._move),
             Route("POST", "/teach/rename", self._rename),
             Route("POST", "/teach/forget", self._forget),
             Route("POST", "/teach/undo", self._undo),
@@ -49,104 +61,192 @@ class Teaching(Output):
     def close(self) -> None:
         self._changer.close()
 
-    async def _teach(self, request: web.Request) -> dict[str, Any]:
-        fields = await Fields.read(request, "label", "other", "pictures", "background", "force", "find")
+    async def _teach(self, request: web.Request) -> Json:
+        fields = await Fields.read(
+            request, "label", "other", "pictures", "background", "force", "find", "new"
+        )
         name, pictures = _label(fields), self._pictures.find(fields.required("pictures", list))
         if not pictures:
             raise MoteError("give the id of at least one picture.")
-        background = name is not None and bool(fields.optional("background", bool))
-        examples = Examples(name, pictures, background, bool(fields.optional("find", bool)))
-        force = bool(fields.optional("force", bool))
-        result = await self._changer.run(lambda: self._teacher.teach(examples, force=force))
-        if isinstance(result, Cost):
-            names = some(list(dict.fromkeys((*result.losses, *result.alike))))
-            raise RefusedError(
-                HTTPStatus.CONFLICT,
-                f'{names} may suffer, so nothing was kept. Send "force": true to keep it all the same.',
-                losses=[{"label": key, "lost": lost, "of": of} for key, (lost, of) in result.losses.items()],
-                alike=result.alike,
-            )
-        if result.guesses:
-            self._pictures.held.add(result.guesses)
-        return {**asdict(result), "guesses": result.guesses and result.guesses.id, **self._last()}
+        background, find = (
+            name != OTHER and bool(fields.optional(key, bool)) for key in ("background", "find")
+        )
+        force, new = (bool(fields.optional(key, bool)) for key in ("force", "new"))
 
-    async def _boxes(self, request: web.Request) -> dict[str, Any]:
-        fields = await Fields.read(request, "label", "picture", "boxes")
-        label = fields.required("label", str)
+        def change(pipeline: Pipeline) -> Json:
+            def check(before: Catalogue, after: Catalogue) -> None:
+                if not force:
+                    _refuse_cost(pipeline, before, after)
+                self._model.require(pipeline)
+
+            guesses = cast(FindHead, pipeline.head(FIND)).guesses
+            guesses.clear()
+            how = How([name] * background, find, pipeline.finding().tiles if find else 1, new, check)
+            report = teach(pipeline, {name: (held.photo() for held in pictures)}, how)
+            self._pictures.held.unsave([held.id for held in pictures])
+            sheet = Held.of(guesses.sheet(_SHEET_COLUMNS), pipeline.bundle.preprocessing) if guesses else None
+            if sheet:
+                self._pictures.held.add(sheet)
+            return {**_learned(pipeline, name, report), "guesses": sheet and sheet.id}
+
+        return await self._change(change)
+
+    async def _boxes(self, request: web.Request) -> Json:
+        fields = await Fields.read(request, "label", "picture", "boxes", "new")
+        name, new = class_name(fields.required("label", str)), bool(fields.optional("new", bool))
         (held,) = self._pictures.find([fields.required("picture", str)])
-        model, boxes = self._shared.model, fields.unchecked("boxes")
-        name, things = await self._changer.run(lambda: teach_boxes(model, label, held.picture(), boxes))
-        return {"label": name, "things": things, **self._last()}
 
-    async def _classes(self, _: web.Request) -> dict[str, Any]:
-        combined = self._combined()
-        classes = [
-            {
-                "label": state.name,
-                "class_id": state.id,
-                "background": state.background,
-                "bundle_photos": state.bundle_photos,
-                "taught_photos": state.taught_photos,
-                "pictures": state.pictures[:_SHOWN_PICTURES],
+        def change(pipeline: Pipeline) -> Json:
+            photo = held.photo()
+            own = _checked_boxes(fields.unchecked("boxes"), photo.picture)
+            # The other things that are found in it must not be learned as background.
+            found = things_in(pipeline, photo.picture).boxes
+            every = np.vstack([own, found[overlaps(found, own).max(axis=1) < _SAME_THING]])
+            boxed = photo._replace(boxes=every, own=[place < len(own) for place in range(len(every))])
+            how = How(tiles=pipeline.finding().tiles, new=new, check=lambda *_: self._model.require(pipeline))
+            learned = _learned(pipeline, name, teach(pipeline, {name: [boxed]}, how))
+            return {"label": learned["label"], "things": len(own) * bool(learned["photos"])}
+
+        return await self._change(change)
+
+    async def _classes(self, _: web.Request) -> Json:
+        def listing(pipeline: Pipeline) -> Json:
+            catalogue = pipeline.catalogue
+            classes = [
+                {
+                    "label": state.name,
+                    "class_id": state.id,
+                    "background": state.background,
+                    "bundle_photos": state.bundle_photos,
+                    "taught_photos": state.taught_photos,
+                    "to_teach_again": state.to_teach_again,
+                    "pictures": first_pictures(pipeline, owner),
+                }
+                for state, owner in zip(class_states(pipeline, catalogue), catalogue.classes, strict=True)
+            ]
+            photos = sum(lesson.photos(LABEL) for lesson in catalogue.others.lessons)
+            return {
+                "classes": classes,
+                "others": {"photos": photos, "pictures": first_pictures(pipeline, catalogue.others)},
+                "keeps_pictures": catalogue.taught.keeps_pictures,
+                "changes": [each._asdict() for each in reversed(catalogue.taught.changes)],
+                **_last(catalogue),
             }
-            for state in await asyncio.to_thread(editing.class_states, combined)
-        ]
-        layer = combined.layer
-        files = [file for batch in combined.others for file in layer.pictures.get(batch.id, ())]
-        others = {
-            "photos": sum(batch.photos for batch in combined.others),
-            "pictures": files[:_SHOWN_PICTURES],
-        }
-        return {"classes": classes, "others": others, "keeps_pictures": layer.keeps_pictures, **self._last()}
 
-    async def _rename(self, request: web.Request) -> dict[str, Any]:
-        fields = await Fields.read(request, "label", "to")
-        old, new = fields.required("label", str), fields.required("to", str)
-        await self._edit(lambda combined: editing.rename(combined, old, new))
-        return self._last()
+        with self._model.borrow() as pipeline:
+            return await asyncio.to_thread(listing, pipeline)
 
-    async def _forget(self, request: web.Request) -> dict[str, Any]:
-        label = _label(await Fields.read(request, "label", "other"))
-        name = OTHER if label is None else class_name(label)
-        stays = await self._edit(lambda combined: editing.forget(combined, [name]))
-        return {"stays": bool(stays), **self._last()}
+    async def _examples(self, request: web.Request) -> Json:
+        if (name := OTHER if request.query.get("other") == "true" else request.query.get("label")) is None:
+            raise MoteError("give ?label=NAME, or ?other=true.")
+        with self._model.borrow() as pipeline:
+            return {"examples": await asyncio.to_thread(example_states, pipeline, name)}
 
-    async def _undo(self, request: web.Request) -> dict[str, Any]:
-        version = (await Fields.read(request, "version")).optional("version", str)
+    async def _remove(self, request: web.Request) -> Json:
+        ids = _ids((await Fields.read(request, "examples")).required("examples", list))
+        return await self._change(lambda pipeline: {"removed": editing.forget_examples(pipeline, ids)})
 
-        def undo(combined: Combined) -> str:
-            if version not in (None, combined.layer.id):
-                message = "another change was made meanwhile, so nothing was undone."
-                raise RefusedError(HTTPStatus.CONFLICT, message)
-            return editing.undo(combined)
+    async def _move(self, request: web.Request) -> Json:
+        fields = await Fields.read(request, "examples", "label", "other", "background", "new")
+        ids, name = _ids(fields.required("examples", list)), _label(fields)
+        how = How(
+            [name] if fields.optional("background", bool) else [], new=bool(fields.optional("new", bool))
+        )
+        return await self._change(lambda pipeline: _learned(pipeline, name, move(pipeline, ids, name, how)))
 
-        return {"undone": await self._edit(undo), **self._last()}
+    async def _rename(self, request: web.Request) -> Json:
+        fields = await Fields.read(request, "label", "to", "new")
+        old, new, distinct = (
+            fields.required("label", str),
+            fields.required("to", str),
+            fields.optional("new", bool),
+        )
+        return await self._change(lambda e: editing.rename(e, class_name(old), new, distinct=bool(distinct)))
 
-    async def _edit(self, change: Callable[[Combined], _T]) -> _T:
-        def commit() -> _T:
-            with self._shared.model.borrow() as pipeline:
+    async def _forget(self, request: web.Request) -> Json:
+        name = _label(await Fields.read(request, "label", "other"))
+        return await self._change(lambda pipeline: {"stays": bool(editing.forget(pipeline, [name]))})
+
+    async def _undo(self, request: web.Request) -> Json:
+        fields = await Fields.read(request, "version", "change")
+        version, change = fields.optional("version", str), fields.optional("change", int)
+
+        def undo(pipeline: Pipeline) -> Json:
+            if version not in (None, pipeline.store.version):
+                raise RefusedError(
+                    HTTPStatus.CONFLICT, "another change was made meanwhile, so nothing was undone."
+                )
+            return {"undone": editing.undo(pipeline, change)}
+
+        return await self._change(undo)
+
+    async def _change(self, change: Callable[[Pipeline], Json | None]) -> Json:
+        """Give the change's own fields, and what an undo would now take back."""
+
+        def commit() -> Json:
+            with self._model.borrow() as pipeline:
+                try:
+                    result = change(pipeline) or {}
+                except editing.AlikeNameError as error:
+                    message = f'there is a class "{error.existing}". Send "new": true if this is another.'
+                    raise RefusedError(HTTPStatus.CONFLICT, message, existing=error.existing) from error
+            with self._model.borrow() as pipeline:  # which an update may just have replaced
                 pipeline.refresh()
-                result = change(pipeline.combined)
-            with self._shared.model.borrow() as pipeline:  # which an update may just have replaced
-                pipeline.refresh()
-            return result
+            return {**result, **_last(pipeline.catalogue)}
 
         return await self._changer.run(commit)
 
-    def _last(self) -> dict[str, Any]:
-        """What an undo would take back."""
-        layer = self._combined().layer
-        return {"undo": str(layer.history[-1]) if layer.history else None, "version": layer.id}
 
-    def _combined(self) -> Combined:
-        with self._shared.model.borrow() as pipeline:
-            return pipeline.combined
+def _refuse_cost(pipeline: Pipeline, before: Catalogue, after: Catalogue) -> None:
+    losses, alike = cost(pipeline, before, after)
+    if losses or alike:
+        names = some(list(dict.fromkeys((*losses, *alike))))
+        raise RefusedError(
+            HTTPStatus.CONFLICT,
+            f'{names} may suffer, so nothing was kept. Send "force": true to keep it all the same.',
+            losses=[{"label": name, "lost": lost, "of": of} for name, (lost, of) in losses.items()],
+            alike=alike,
+        )
 
 
-def _label(fields: Fields) -> str | None:
-    """None stands for other things, which are none of the classes."""
+def _learned(pipeline: Pipeline, given: str, report: Report) -> Json:
+    name = pipeline.catalogue.require(given).name
+    return {
+        "label": None if name == OTHER else name,
+        "photos": report._other_photos if name == OTHER else report.photos.get(name, 0),
+        "accuracy": report.accuracy,
+        "alike": report.confusions.get(name, ()),
+        "doubts": len(report.doubts),
+    }
+
+
+def _last(catalogue: Catalogue) -> Json:
+    last = catalogue.taught.changes[-1] if catalogue.taught.changes else None
+    return {"undo": last and last.text, "change": last and last.id, "version": catalogue.taught.version}
+
+
+def _label(fields: Fields) -> str:
     if not fields.optional("other", bool):
-        return fields.required("label", str)
+        return class_name(fields.required("label", str))
     if fields.optional("label", str) is not None:
         raise MoteError("give label or other, and not both.")
-    return None
+    return OTHER
+
+
+def _ids(names: Sequence[str]) -> list[int]:
+    if not all(name.isdecimal() and len(name) < 19 for name in names):
+        raise MoteError("examples must list ids from /teach/examples.")
+    return list(map(int, names))
+
+
+def _checked_boxes(boxes: object, picture: Picture) -> Floats:
+    try:
+        given = np.array(boxes, float)
+    except (TypeError, ValueError, OverflowError):
+        given = np.empty(0)
+    if given.shape[1:] != (4,) or not 0 < len(given) <= MOST_BOXES or not np.isfinite(given).all():
+        raise MoteError(f"boxes must be a list of 1 to {MOST_BOXES} boxes, each [x0, y0, x1, y1] in pixels.")
+    given = inside(given, picture.shape[1], picture.shape[0])
+    if sizes(given).min() < _LEAST_SIDE:
+        raise MoteError(f"each box must hold {_LEAST_SIDE} pixels a side of the picture. Draw it larger.")
+    return given

@@ -24,6 +24,7 @@ __all__ = [
     "install",
     "pack_update",
     "read_image",
+    "restore",
     "rollback",
 ]
 _HOMES = {
@@ -40,6 +41,7 @@ _HOMES = {
     "install": "updates",
     "pack_update": "updates",
     "read_image": "runtime.data.images",
+    "restore": "updates",
     "rollback": "updates",
 }
 
@@ -53,7 +55,7 @@ if TYPE_CHECKING:
     from mote_edge.runtime.heads.label.decider import Candidate, Prediction
     from mote_edge.runtime.heads.label.own_rule import Knowledge
     from mote_edge.runtime.heads.label.report import Report
-    from mote_edge.updates import install, pack_update, rollback
+    from mote_edge.updates import install, pack_update, restore, rollback
 else:
 
     def __getattr__(name: str) -> object:

@@ -5,22 +5,28 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mote_edge.runtime.data.duplicates import photo_hash
 from mote_edge.runtime.data.images import read_image
+from mote_edge.runtime.data.teaching_photos import Photo
 from mote_edge.runtime.device import editing
+from mote_edge.runtime.device.backup import backup, restore
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
-from mote_edge.runtime.device.teacher import Teacher
+from mote_edge.runtime.device.sharing import export_taught, install_taught
+from mote_edge.runtime.device.teacher import Teaching, teach
 from mote_edge.runtime.device.watching import Watcher
 from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.heads.label.own_rule import OwnRule
 from mote_edge.runtime.heads.label.report import Report
+from mote_edge.runtime.package.taught_file import TaughtFile
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event, describe_event
 from mote_edge.runtime.system.types import Picture
@@ -61,9 +67,9 @@ class Classifier:
         keys = [trust] if isinstance(trust, str | os.PathLike) else trust or []
         if trust is not None and not keys:
             raise MoteError("trust lists no key. Give at least one, or None to accept any bundle.")
-        self._watcher = Watcher(
-            Path(bundle), Setup(backend, threads, choices), watch=watch, trust=[Path(key) for key in keys]
-        )
+        self._trust, setup = [Path(key) for key in keys], Setup(backend, threads, choices)
+        self._start = partial(Watcher, Path(bundle), setup, watch=watch, trust=self._trust)
+        self._watcher = self._start()
         self._on_event, self._closed = on_event or _log, False
 
     @property
@@ -95,26 +101,56 @@ class Classifier:
         return self._present().finding(tiles).find(picture)
 
     def teach(
-        self, name: str, images: Image | Iterable[Image], *, background: bool = False, rgb: bool = False
+        self,
+        name: str,
+        images: Image | Iterable[Image],
+        *,
+        background: bool = False,
+        rgb: bool = False,
+        new: bool = False,
     ) -> Report:
-        """Learn a class, new or known, from files or arrays. It holds at once, and is kept on the device."""
-        one = (
-            not isinstance(images, Iterable)
-            or isinstance(images, str)
-            or (isinstance(images, np.ndarray) and images.ndim < 4)
-        )
-        pictures = (_picture(image, rgb) for image in ([images] if one else cast("Iterable[Image]", images)))
-        return Teacher(self._present()).teach({name: pictures}, [name] if background else [])
+        """Learn a class, new or known, from files or arrays. It holds at once, and is kept on the device.
+
+        A photo that another class has moves to this one. `new` is as `teach --new`.
+        """
+        how = Teaching([name] if background else [], new=new)
+        return teach(self._present(), {name: (_photo(image, rgb) for image in _several(images))}, how)
 
     def forget(self, *names: str) -> None:
         """Take back all that was taught of some classes. A class that only the bundle has is hidden."""
-        editing.forget(self._present().combined, names)
-        self._pipeline.refresh()
+        editing.forget(self._present(), names)
+
+    def forget_photos(self, images: Image | Iterable[Image], *, rgb: bool = False) -> None:
+        """Take back single photos, as if they had never been taught."""
+        photos = enumerate((_photo(image, rgb) for image in _several(images)), 1)
+        hashes = {each.origin or f"photo {number}": [photo_hash(each.picture)] for number, each in photos}
+        editing.forget_photos(self._present(), hashes)
+
+    def rename(self, old: str, new: str) -> None:
+        """Give a class another name. It keeps its id, and its old name goes on working."""
+        editing.rename(self._present(), old, new)
 
     def undo(self) -> None:
-        """Take back the last `teach` or `forget` that is not yet taken back."""
-        editing.undo(self._present().combined)
-        self._pipeline.refresh()
+        """Take back the last change that is not yet taken back."""
+        editing.undo(self._present())
+
+    def backup(self, out: str | os.PathLike[str]) -> None:
+        """Save the whole device in one file, for `restore`."""
+        backup(self._present(), Path(out))
+
+    def export_taught(self, out: str | os.PathLike[str], *names: str) -> None:
+        """Pack what was taught of some classes, or of all, for `install` on another device."""
+        export_taught(self._present(), Path(out), names)
+
+    def install(self, *files: str | os.PathLike[str]) -> None:
+        """Add the classes in some taught files."""
+        install_taught(self._present(), {Path(file): TaughtFile.read(Path(file)) for file in files})
+
+    def restore(self, file: str | os.PathLike[str]) -> None:
+        """Become the device that a backup was made of."""
+        restore(Path(file), self._present().folder, self._trust)
+        retired, self._watcher = self._watcher, self._start()
+        retired.close()
 
     def _present(self) -> Pipeline:
         if self._closed:
@@ -136,6 +172,15 @@ class Classifier:
 
 def _log(happened: Event) -> None:
     log.log(logging.WARNING if "cause" in happened else logging.INFO, "%s", describe_event(happened))
+
+
+def _several(images: Image | Iterable[Image]) -> Iterable[object]:
+    one = isinstance(images, str) or (isinstance(images, np.ndarray) and images.ndim < 4)
+    return images if isinstance(images, Iterable) and not one else [images]
+
+
+def _photo(image: object, rgb: bool) -> Photo:
+    return Photo(_picture(image, rgb), str(image) if isinstance(image, str | os.PathLike) else "")
 
 
 def _picture(image: object, rgb: bool) -> Picture:

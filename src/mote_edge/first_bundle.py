@@ -5,17 +5,20 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from mote_edge.models.presets import preset_named
+from mote_edge.models.presets import PRESETS, preset_named
 from mote_edge.models.recipe import RECIPES
+from mote_edge.runtime.classes.examples import LABEL
 from mote_edge.runtime.data.folders import ClassFolders
 from mote_edge.runtime.data.preprocessing import Framing
-from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.device import Device, Setup
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.heads.label.framing import choose_framing
 from mote_edge.runtime.heads.label.sampling import sample_of
+from mote_edge.runtime.heads.label.summaries import preprocessing_in
 from mote_edge.runtime.package.bundle import BUNDLE, Bundle
 from mote_edge.runtime.package.manifest import MANIFEST, read_manifest_alone
 from mote_edge.runtime.package.staging import Staging, writing
+from mote_edge.runtime.package.taught_file import TaughtFile
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
@@ -50,20 +53,34 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
         start_bundle(folder, Backbone(spec, weights, size, recipe.reading), recipe, settings.precision)
 
 
-def framed_pipeline(
+def ensure_bundle_for(folder: Path, file: TaughtFile, backbone: str | None = None) -> None:
+    """Make a bundle that fits a taught file, in a folder that has none. An untaught one takes its framing."""
+    wanted = preprocessing_in(file.spaces[LABEL])
+    if not (folder / MANIFEST).exists():
+        fitting = (name for name, each in PRESETS.items() if abs(each.size - wanted.size) <= _ROUNDING)
+        ensure_bundle(folder, next(fitting, None), backbone or file.backbone)
+    with Device(folder) as device:
+        untaught = not device.catalogue.classes and "signature" not in device.bundle.manifest
+    if untaught and not device.bundle.tasks:
+        framed_device(folder, Setup(), {}, wanted.framing).close()
+
+
+def framed_device(
     folder: Path, setup: Setup, classes: ClassFolders, framing: Framing | None = None
-) -> Pipeline:
+) -> Device:
     """Open a bundle to teach. One that `teach` made takes the framing given, or what its photos need."""
-    pipeline = Pipeline(folder, setup)
-    bundle, present = pipeline.bundle, pipeline.bundle.preprocessing
-    if framing is None and not (bundle.tasks or pipeline.combined.layer.batches):
+    device = Device(folder, setup)
+    bundle, present = device.bundle, device.bundle.preprocessing
+    if framing is None and not (bundle.tasks or device.catalogue.classes or device.catalogue.others.lessons):
         sample = sample_of(list(classes.values()), present.size)
-        framing = choose_framing(sample, present, lambda pixels: Features.of(pipeline.run(pixels)).descriptor)
+        framing = choose_framing(
+            sample, present, lambda pixels: Features.of(device.encoder.full(pixels)).descriptor
+        )
         if framing == "whole":
             log.info("these photos need more than their central square, so every picture is seen whole")
     if framing in (None, present.framing):
-        return pipeline
-    pipeline.close()
+        return device
+    device.close()
     if bundle.tasks:
         raise MoteError(
             f"the model of {folder} was started with --framing {present.framing}. Leave --framing out."
@@ -72,4 +89,4 @@ def framed_pipeline(
         changed = {"preprocessing": asdict(replace(present, framing=framing))}
         staging.describe(bundle.manifest | changed, bundle.manifest["files"])
         staging.commit()
-    return Pipeline(folder, setup)
+    return Device(folder, setup)

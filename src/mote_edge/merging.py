@@ -1,7 +1,7 @@
 """Folding what devices were taught into a model."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,20 +14,19 @@ from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.presets import PRESETS
 from mote_edge.models.recipe import RECIPES
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.classes.batches import with_batches
-from mote_edge.runtime.classes.catalogue import KnownClass, classes_of, only
-from mote_edge.runtime.classes.clusters import clusters_of
+from mote_edge.runtime.classes.catalogue import KnownClass, classes_of, columns_by_name, ids_of, only
+from mote_edge.runtime.classes.clusters import clusters_of, with_lessons
+from mote_edge.runtime.classes.device_catalogue import free_id
+from mote_edge.runtime.classes.examples import LABEL
+from mote_edge.runtime.classes.spaces import Space
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.device.spaces import feature_space, preprocessing_in, same_space
-from mote_edge.runtime.device.taught_file import TaughtFile
 from mote_edge.runtime.encoder.features import unit
-from mote_edge.runtime.heads.label.choices import columns_by_name
-from mote_edge.runtime.package.layer import Batch
-from mote_edge.runtime.package.object_files import ObjectArrays
+from mote_edge.runtime.heads.head import head_named
+from mote_edge.runtime.heads.label.summaries import label_space, preprocessing_in, row_of
 from mote_edge.runtime.package.staging import writing
+from mote_edge.runtime.package.taught_file import PackedLesson, TaughtFile
 from mote_edge.runtime.system.errors import MoteError
-
-_Rows = list[tuple[Batch, Statistics]]
+from mote_edge.runtime.system.types import Arrays
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Merged:
     extended: dict[str, int]
     """Both give each class's new photos."""
     repeated: int
-    """Photos in batches that the model had already."""
+    """Photos in lessons that the model had already."""
     waiting: int
     """Corrections that are too few and too unlike their class to be taken yet."""
 
@@ -46,7 +45,8 @@ class _Class(NamedTuple):
     known: KnownClass
     clusters: Statistics
     photos: int
-    objects: ObjectArrays | None = None
+    heads: dict[str, Arrays]
+    """The new summaries of the heads other than labelling."""
 
 
 def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = None) -> Merged:
@@ -54,53 +54,58 @@ def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = Non
     files = {path: TaughtFile.read(path) for path in paths}
     with writing(folder):
         model, loaded = _model_for(folder, files[paths[0]], backbone)
-        space = feature_space(loaded.preprocessing, reference_outputs(loaded))
-        if other := next((path for path, file in files.items() if not same_space(file.space, space)), None):
+        space = Space(LABEL, label_space(loaded.preprocessing, reference_outputs(loaded)))
+        if other := next((path for path, e in files.items() if not space.is_like(e.spaces[LABEL])), None):
             raise MoteError(
                 f"{other} was taught on another backbone, size or shared adapter than the model in "
                 f"{folder} has. Install the model's bundle on that device, which learns its classes again "
                 "from the pictures that it kept, and run `export taught` again."
             )
-        classes = [known for known, _ in classes_of(model.tasks)]
-        columns, repeated = columns_by_name(classes), 0
-        seen = {key for known in classes for key in known.lessons}
-        given: dict[str, _Rows] = {}
-        for file in files.values():
-            for place, batch in enumerate(file.batches):
-                if batch.id in seen:
-                    repeated += batch.photos
-                    continue
-                seen.add(batch.id)
-                name = classes[columns[batch.name]].name if batch.name in columns else batch.name
-                given.setdefault(name, []).append((batch, file.rows.rows(slice(place, place + 1))))
-        boxed: dict[str, dict[str, ObjectArrays]] = {}
-        for batch, arrays in (pair for file in files.values() for pair in file.objects.items()):
-            name = classes[columns[batch.name]].name if batch.name in columns else batch.name
-            if batch.id not in seen and arrays.fits(model.backbone.sha256) and name in {*columns, *given}:
-                boxed.setdefault(name, {})[batch.id] = arrays
-        stored, merged = model.statistics(model.tasks) if classes else None, dict[str, _Class]()
-        for name in sorted({*given, *boxed}):
-            new_id = model.next_class_id + len(merged.keys() - columns)
-            background = any(batch.background for batch, _ in given.get(name, ()))
-            known = classes[columns[name]] if name in columns else KnownClass(new_id, name, background)
-            clusters = clusters_of(stored, [known.id]) if stored and name in columns else None
-            learned = _with_rows(model, known, clusters, given.get(name, []))
-            merged[name] = _with_objects(learned, boxed.get(name, {}))
-        old = {
-            name: each for name, each in merged.items() if name in columns and (each.photos or each.objects)
-        }
-        new = {name: each for name, each in merged.items() if name not in columns}
-        model = _extended(model, list(old.values())) if old else model
-        model = _added(model, list(new.values()), loaded) if new else model
-    added, extended = ({name: each.photos for name, each in part.items()} for part in (new, old))
-    offered = sum(batch.photos for rows in given.values() for batch, _ in rows)
-    return Merged(model, added, extended, repeated, offered - sum(each.photos for each in merged.values()))
+        known = {each.name: each for each, _ in classes_of(model.tasks)}
+        given, repeated = _new_lessons(list(known.values()), files.values())
+        stored, taken = model.statistics(model.tasks) if known else None, set(ids_of(model.remembered))
+        old, new = list[_Class](), list[_Class]()
+        for name, lessons in sorted(given.items()):
+            if stored and name in known:
+                merged = _merged(model, known[name], clusters_of(stored, [known[name].id]), lessons)
+                old += [merged] * (merged.known != known[name])
+            elif any(LABEL in each.summaries for each in lessons):
+                taken.add(class_id := free_id(name, taken, lessons[0].class_id))  # as the devices answer it
+                added = KnownClass(class_id, name, any(each.background for each in lessons))
+                new.append(_merged(model, added, None, lessons))
+        model = _extended(model, old) if old else model
+        model = _added(model, sorted(new, key=lambda each: each.known.id), loaded) if new else model
+    photos = ({each.known.name: each.photos for each in part} for part in (new, old))
+    offered = sum(each.photos for lessons in given.values() for each in lessons if LABEL in each.summaries)
+    return Merged(model, next(photos), next(photos), repeated, offered - sum(e.photos for e in (*old, *new)))
+
+
+def _new_lessons(
+    classes: Sequence[KnownClass], files: Iterable[TaughtFile]
+) -> tuple[dict[str, list[PackedLesson]], int]:
+    """Give those that the model lacks, by its name for their class, and count the others' photos."""
+    names = {name: classes[column].name for name, column in columns_by_name(classes).items()}
+    merged = {key: known.name for known in classes for key in known.lessons}
+    given, seen, repeated = dict[str, list[PackedLesson]](), set(merged), 0
+    for file in files:
+        # A class that was renamed on its device is known by a lesson that the model has of it.
+        here = names | {each.name: merged[each.key] for each in file.lessons if each.key in merged}
+        for lesson in file.lessons:
+            if lesson.key in seen:
+                repeated += lesson.photos * (LABEL in lesson.summaries)
+            else:
+                given.setdefault(here.get(lesson.name, lesson.name), []).append(lesson)
+            seen.add(lesson.key)
+    return given, repeated
 
 
 def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Model, Backbone]:
     if model := Model.find(folder):
         return model, model.load_backbone(backbone)
-    preprocessing, (spec, weights) = preprocessing_in(file.space), find_backbone(backbone or file.backbone)
+    preprocessing, (spec, weights) = (
+        preprocessing_in(file.spaces[LABEL]),
+        find_backbone(backbone or file.backbone),
+    )
     fitting = (each for each in PRESETS.values() if spec.nearest_size(each.size) == preprocessing.size)
     preset = next(fitting, PRESETS["accurate"])
     recipe = preset.applied_to(RECIPES["default"]).changed(framing=preprocessing.framing)
@@ -108,26 +113,27 @@ def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Mo
     return model, Backbone(spec, weights, model.size, model.recipe.reading)
 
 
-def _with_rows(model: Model, known: KnownClass, stored: Statistics | None, given: _Rows) -> _Class:
-    given = sorted(given, key=lambda each: each[0].id)
-    rows = [replace(row, class_ids=np.array([known.id])) for _, row in given]
-    clusters, waiting = with_batches(
+def _merged(
+    model: Model, known: KnownClass, stored: Statistics | None, lessons: list[PackedLesson]
+) -> _Class:
+    lessons = sorted(lessons, key=lambda each: each.key)
+    labelled = [each for each in lessons if LABEL in each.summaries]
+    rows = [row_of(each.summaries[LABEL], known.id) for each in labelled]
+    clusters, places = with_lessons(
         stored, rows if model.recipe.rows.alignment_epochs is None else list(map(_aligned, rows))
     )
-    taken = [batch for place, (batch, _) in enumerate(given) if place not in waiting]
-    known = replace(known, lessons=tuple(sorted([*known.lessons, *(batch.id for batch in taken)])))
-    return _Class(known, clusters, sum(batch.photos for batch in taken))
+    waiting = {labelled[place].key for place in places}
+    taken, heads = [each for each in lessons if each.key not in waiting], {}
+    for head in sorted({head for each in taken for head in each.summaries} - {LABEL}):
+        summaries = [each.summaries[head] for each in taken if head in each.summaries]
+        if joined := head_named(head).join(summaries, model.backbone.sha256):
+            heads[head] = joined
+    known = replace(known, lessons=tuple(sorted([*known.lessons, *(each.key for each in taken)])))
+    return _Class(known, clusters, sum(each.photos for each in taken if LABEL in each.summaries), heads)
 
 
-def _with_objects(learned: _Class, batches: dict[str, ObjectArrays]) -> _Class:
-    if not batches:
-        return learned
-    known = replace(learned.known, lessons=tuple(sorted([*learned.known.lessons, *batches])))
-    return learned._replace(known=known, objects=ObjectArrays.join([batches[key] for key in sorted(batches)]))
-
-
-def _objects(classes: list[_Class]) -> dict[str, ObjectArrays]:
-    return {each.known.name: each.objects for each in classes if each.objects}
+def _heads(classes: list[_Class]) -> dict[str, dict[str, Arrays]]:
+    return {each.known.name: each.heads for each in classes}
 
 
 def _extended(model: Model, classes: list[_Class]) -> Model:
@@ -137,7 +143,7 @@ def _extended(model: Model, classes: list[_Class]) -> Model:
         for task in only(model.tasks, by_id)
     )
     return model.with_clusters(
-        Statistics.join([each.clusters for each in classes]), None, tasks, _objects(classes)
+        Statistics.join([each.clusters for each in classes]), None, tasks, _heads(classes)
     )
 
 
@@ -148,7 +154,7 @@ def _added(model: Model, classes: list[_Class], backbone: Backbone) -> Model:
     )
     name = next(name for number in itertools.count(1) if (name := f"taught-{number}") not in taken)
     return model.with_task(
-        name, [each.known for each in classes], None, clusters, backbone, None, _objects(classes)
+        name, [each.known for each in classes], None, clusters, backbone, None, _heads(classes)
     )
 
 

@@ -4,8 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from mote_edge.export import packing
+from mote_edge.first_bundle import ensure_bundle_for
+from mote_edge.runtime.device import backup, sharing
 from mote_edge.runtime.package import install as installing
+from mote_edge.runtime.package.taught_file import TaughtFile, is_taught_file
 from mote_edge.runtime.system.errors import MoteError
 
 _Place = str | os.PathLike[str]
@@ -13,7 +15,7 @@ _Place = str | os.PathLike[str]
 
 def pack_update(old: _Place | None, new: _Place, out: _Place) -> int:
     """Write to `out` what differs between two bundles, or all of `new`. Give the file's size in bytes."""
-    return packing.pack_update(None if old is None else Path(old), Path(new), Path(out)).bytes
+    return sharing.pack_with_taught(None if old is None else Path(old), Path(new), Path(out))[0].bytes
 
 
 def install(
@@ -22,16 +24,30 @@ def install(
     *,
     trust: _Place | Sequence[_Place] | None = None,
 ) -> str:
-    """Apply updates, or a whole bundle's folder, to `bundle`. Give the id that it then has.
+    """Apply updates, a whole bundle's folder or taught files to `bundle`. Give the id that it then has.
 
     With public keys' files in `trust`, only a bundle signed for one of them is accepted.
     """
-    return installing.install(_paths(updates), Path(bundle), _keys(trust)).bundle.id
+    return install_files(_paths(updates), Path(bundle), _keys(trust)).bundle.id
 
 
 def rollback(bundle: _Place = "mote-bundle", *, trust: _Place | Sequence[_Place] | None = None) -> str:
     """Return to the bundle before the last `install`, and give its id."""
     return installing.rollback(Path(bundle), _keys(trust)).bundle.id
+
+
+def restore(
+    file: _Place, bundle: _Place = "mote-bundle", *, trust: _Place | Sequence[_Place] | None = None
+) -> None:
+    """Make `bundle` the device that a backup was made of."""
+    backup.restore(Path(file), Path(bundle), _keys(trust))
+
+
+def install_files(paths: Sequence[Path], folder: Path, trust: Sequence[Path]) -> sharing.Arrived:
+    """A device that is given only taught files gets a bundle for them, if it has none."""
+    if paths and not trust and all(map(is_taught_file, paths)):
+        ensure_bundle_for(folder, TaughtFile.read(paths[0]))
+    return sharing.install(paths, folder, trust)
 
 
 def _paths(places: _Place | Sequence[_Place]) -> list[Path]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from mote_edge.runtime.data.images import as_jpeg, read_image
 from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.runtime.data.resizing import Whole, shrink, squash
-from mote_edge.runtime.device.views import further_view
+from mote_edge.runtime.heads.label.views import further_view
 from mote_edge.runtime.system.types import Picture, Pixels
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation

@@ -11,6 +11,7 @@ import numpy as np
 from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.data.boxes import Boxed, areas, centres, inside
 from mote_edge.runtime.data.resizing import shrink
+from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.heads.find.box_regression import Sums, packed, unpacked
 from mote_edge.runtime.heads.find.marks import joined, remembered
 from mote_edge.runtime.heads.find.passes import Passes
@@ -37,12 +38,12 @@ def object_statistics(pictures: Sequence[Boxed], passes: Passes, tiles: int = 1)
     if not pictures:
         raise MoteError("there is no picture to learn from. Give at least one.")
     random = np.random.default_rng(0)
-    pictures = [_fitted(pictures[index], tiles) for index in evenly(len(pictures), MOST_PICTURES)]
+    pictures = [_fitted(each, tiles) for each in spread(pictures, MOST_PICTURES)]
     things = [(each.picture, box) for each in pictures for box in each.boxes[each.own]]
-    things = [things[index] for index in evenly(len(things), 2 * _VIEWS)]
-    real = evenly(len(pictures), _REAL_SCENES if things else MOST_PICTURES)
-    scenes, crowded = [pictures[index][:2] for index in real], []
-    cutouts = [cut_out(*things[index]) for index in evenly(len(things), _VIEWS)]
+    things = spread(things, 2 * _VIEWS)
+    real = spread(pictures, _REAL_SCENES if things else MOST_PICTURES)
+    scenes, crowded = [each[:2] for each in real], []
+    cutouts = [cut_out(*each) for each in spread(things, _VIEWS)]
     for index in np.resize(random.permutation(len(pictures)), _PASTED_SCENES if things else 0):
         picture, boxes, pasted = compose(pictures[index], cutouts, random)
         scenes.append((picture, boxes))
@@ -51,7 +52,7 @@ def object_statistics(pictures: Sequence[Boxed], passes: Passes, tiles: int = 1)
     arrays = _packed(Sums.total(sums))
     if not things:
         return arrays
-    views = [view(*things[index], passes.close_size) for index in evenly(len(things), _VIEWS)]
+    views = [view(*each, passes.close_size) for each in spread(things, _VIEWS)]
     for source, number in ((things, 2 * _VIEWS - len(views)), (crowded or things, _CROWDED_VIEWS)):
         for index in np.resize(random.permutation(len(source)), number):
             views.append(varied_view(*source[index], passes.close_size, random))
@@ -81,11 +82,6 @@ def add_statistics(first: Arrays, second: Arrays) -> Arrays:
 
 def sums_of(arrays: Arrays) -> Sums:
     return Sums(*(unpacked(arrays[name]) for name in Sums._fields))
-
-
-def evenly(number: int, most: int) -> list[int]:
-    """Pick up to `most` places among `number`."""
-    return [index * number // min(number, most) for index in range(min(number, most))]
 
 
 def _packed(sums: Sums) -> Arrays:

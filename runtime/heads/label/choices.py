@@ -10,7 +10,7 @@ from numbers import Real
 
 import numpy as np
 
-from mote_edge.runtime.classes.catalogue import KnownClass
+from mote_edge.runtime.classes.catalogue import KnownClass, columns_by_name
 from mote_edge.runtime.data.names import loosely
 from mote_edge.runtime.heads.label.own_rule import OwnRule
 from mote_edge.runtime.system.errors import MoteError
@@ -30,6 +30,8 @@ class Choices:
     exclude: Sequence[str] = ()
     strict: bool = True
     """Whether a listed name that the bundle lacks is an error, rather than a warning."""
+    tiles: int | None = None
+    """For finding: along a picture's long side. None is as the classes were taught."""
 
     def __post_init__(self) -> None:
         threshold: object = self.threshold
@@ -68,12 +70,6 @@ class Choices:
                 )
             log.warning("%s", lacks)
         return np.isin(np.arange(len(classes)), [columns[name] for name in names if name in columns])
-
-
-def columns_by_name(classes: Sequence[KnownClass]) -> dict[str, int]:
-    """Find classes by their names, and by former names that no class has now."""
-    former = {name: column for column, known in enumerate(classes) for name in known.former_names}
-    return former | {known.name: column for column, known in enumerate(classes)}
 
 
 def _entries(given: Sequence[str], setting: str) -> tuple[str, ...]:

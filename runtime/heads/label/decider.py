@@ -102,7 +102,7 @@ class Decider:
         with ONE_BLAS_THREAD:
             familiarity = self._confidence.familiarity(features, taught_odds)
             familiarity = familiarity * self._others(features) if self._others else familiarity
-            corrected = (corrections := self.corrections) and corrections(features)
+            corrected = (corrections := self.corrections) and corrections(features.descriptor)
         shares = self._confidence.shares(scores)
         if corrected:
             columns, chances = corrected

@@ -17,6 +17,9 @@ class Report:
     confusions: dict[str, tuple[str, ...]]
     """For those of the classes that have any: the classes that it may be confused with."""
     _lines: tuple[str, ...] = field(repr=False)
+    doubts: dict[str, str] = field(default_factory=dict)
+    """For each photo that may have been taught by mistake: its file, and what it looks like."""
+    _other_photos: int = field(default=0, repr=False)
 
     def __str__(self) -> str:
         return "\n".join(self._lines)

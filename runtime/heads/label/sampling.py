@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from mote_edge.runtime.data.folders import PhotoReader
 from mote_edge.runtime.data.resizing import Whole, shrink
+from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.system.types import Floats, Integers, Picture, Pixels
 
 Sample = Sequence[Sequence[Picture]]
@@ -19,14 +19,13 @@ _PHOTOS = 96
 _LEAST, _MOST = 4, 16  # of one class
 _MOST_CLASSES = 100
 _AT_ONCE = 8
-_T = TypeVar("_T")
 
 
 def sample_of(classes: Collection[Sequence[Path]], size: int) -> Sample:
     """Read photos from all along each class, reduced to little more than the backbone's `size`."""
-    chosen, reader = _spread(list(classes), _MOST_CLASSES), PhotoReader()
+    chosen, reader = spread(list(classes), _MOST_CLASSES), PhotoReader()
     each = min(_MOST, max(_LEAST, _PHOTOS // max(1, len(chosen))))
-    read = ([_reduced(picture, size) for _, picture in reader.read(_spread(paths, each))] for paths in chosen)
+    read = ([_reduced(picture, size) for _, picture in reader.read(spread(paths, each))] for paths in chosen)
     return [pictures for pictures in read if pictures]
 
 
@@ -42,7 +41,3 @@ def labels_of(sample: Sample) -> Integers:
 def _reduced(picture: Picture, size: int) -> Picture:
     small = shrink(picture, size * 3 // 2)
     return small.view(Whole) if isinstance(picture, Whole) else small
-
-
-def _spread(items: Sequence[_T], most: int) -> Sequence[_T]:
-    return items if len(items) <= most else [items[index * len(items) // most] for index in range(most)]

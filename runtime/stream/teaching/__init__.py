@@ -1,1 +1,1 @@
-"""Teaching a running stream: pictures that wait in memory for a name, and the changes made with them."""
+"""Pictures that wait for a name: those of the page, and those that the model was not sure of."""

@@ -116,9 +116,9 @@ def timed(job: Callable[[], _T]) -> tuple[_T, float]:
 
 
 def time_frames(pipeline: Pipeline, pictures: Sequence[Picture], *, worst: bool = True) -> FrameTime:
-    (pixels, resize), before = timed(lambda: pipeline.resize(pictures)), pipeline.runners.busy_s
+    (pixels, resize), before = timed(lambda: pipeline.resize(pictures)), pipeline.encoder.busy_s
     answers, rest = timed(lambda: pipeline.stages.answers(pictures, pixels, worst=worst))
-    engine = 1000 * (pipeline.runners.busy_s - before)
+    engine = 1000 * (pipeline.encoder.busy_s - before)
     return FrameTime(resize, engine, rest - engine, answers[0].stage)
 
 

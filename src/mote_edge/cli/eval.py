@@ -72,11 +72,7 @@ def _run(arguments: Namespace) -> None:
         if arguments.against:  # which may well lack a listed class
             lenient = replace(setup, choices=replace(setup.choices, strict=False))
             earlier = stack.enter_context(closing(Pipeline(arguments.against, lenient)))
-        page = (
-            EvaluationPage(pipeline.bundle.preprocessing, pipeline.combined.classes)
-            if arguments.html
-            else None
-        )
+        page = EvaluationPage(pipeline.bundle.preprocessing, pipeline.named) if arguments.html else None
         answered = classify_folder(pipeline, arguments.images, earlier, page.note if page else None)
     result = summarise(pipeline, answered)
     comparison = compare(pipeline, earlier, answered) if earlier else None

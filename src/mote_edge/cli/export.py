@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import shlex
 from argparse import ArgumentParser, Namespace
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,8 +54,18 @@ def configure(parser: ArgumentParser) -> None:
     )
     update.add_argument("--out", type=Path, required=True, metavar="FILE", help="the update to write")
     update.set_defaults(run=_update)
-    taught = commands.add_parser("taught", help="pack what a device was taught, for `train merge`; no photos")
+    taught = commands.add_parser(
+        "taught", help="pack what a device was taught, for another or a model; no photos"
+    )
     add_bundle(taught)
+    taught.add_argument(
+        "--class",
+        dest="classes",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this class (repeatable)",
+    )
     taught.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
     taught.set_defaults(run=_taught)
     engine = commands.add_parser("engine", help="build and check a bundle's TensorRT engine, on the device")
@@ -97,13 +106,16 @@ def _build(arguments: Namespace) -> None:
 
 
 def _update(arguments: Namespace) -> None:
-    from mote_edge.export.packing import pack_update
+    from mote_edge.runtime.device.sharing import pack_with_taught
 
-    packed = pack_update(arguments.old, arguments.to, arguments.out)
+    packed, taught = pack_with_taught(arguments.old, arguments.to, arguments.out)
     what = f"from bundle {packed.base.id} to" if packed.base else "all of bundle"
     signed = "signed" if "signature" in packed.bundle.manifest else "not signed"
     print(f"wrote {arguments.out}: {packed.bytes / 1e6:.2f} MB, {what} {packed.bundle.id}, {signed}")
-    if packed.base and packed.base.manifest == packed.bundle.manifest:
+    if taught.lessons:
+        names = list(dict.fromkeys(each.name for each in taught.lessons))
+        print(f"It has what was taught of {some(names)} too.")
+    elif packed.base and packed.base.manifest == packed.bundle.manifest:
         print("The two bundles are the same, so it changes nothing.")
     weights = packed.bundle.manifest["backbone"]["file"]
     if (
@@ -116,21 +128,16 @@ def _update(arguments: Namespace) -> None:
 
 
 def _taught(arguments: Namespace) -> None:
-    from mote_edge.runtime.device.combining import open_combined
-    from mote_edge.runtime.device.pipeline import Pipeline
-    from mote_edge.runtime.device.taught_file import TaughtFile
+    from mote_edge.runtime.classes.examples import LABEL
+    from mote_edge.runtime.device.device import Device
+    from mote_edge.runtime.device.sharing import export_taught
 
-    combined = open_combined(arguments.bundle)
-    if any(batch.id in combined.layer.pictures for batch in combined.lacking):  # not run since an update
-        with closing(Pipeline(arguments.bundle)) as pipeline:
-            combined = pipeline.combined
-    if names := sorted({batch.name for batch in combined.lacking if batch not in combined.others}):
-        log.warning("left out %s, taught on another backbone, size or shared adapter", some(names))
-    taught = TaughtFile.of(combined)
-    taught.write(arguments.out)
-    classes, photos = len({batch.name for batch in taught.batches}), int(taught.rows.counts.sum())
+    with Device(arguments.bundle) as device:
+        lessons = export_taught(device, arguments.out, arguments.classes).lessons
+    classes, photos = len({e.name for e in lessons}), sum(e.photos for e in lessons if LABEL in e.summaries)
     print(f"wrote {arguments.out}: the statistics of {count(photos, 'photo')} of {count(classes, 'class')}")
-    print(f"Next, where the model is: {shlex.join(['mote-edge', 'train', 'merge', arguments.out.name])}")
+    print(f"Next, on another device: {shlex.join(['mote-edge', 'install', arguments.out.name])}")
+    print(f"Or where the model is: {shlex.join(['mote-edge', 'train', 'merge', arguments.out.name])}")
 
 
 def _engine(arguments: Namespace) -> None:
@@ -143,10 +150,10 @@ def _engine(arguments: Namespace) -> None:
 
 def _build_engines(bundle: Bundle, *, find: bool = False) -> UnavailableError | None:
     """Build an engine for each pass, or give the reason why that is not for this machine."""
-    from mote_edge.runtime.device.finding import object_passes
     from mote_edge.runtime.encoder.backends.choice import TENSORRT
     from mote_edge.runtime.encoder.backends.runner import RunnerOptions, UnavailableError
     from mote_edge.runtime.encoder.backends.tensorrt.engine import cache_engine
+    from mote_edge.runtime.heads.find.head import object_passes
 
     try:
         TENSORRT.check(bundle)

@@ -54,7 +54,8 @@ def finding_setup(arguments: Namespace) -> Setup:
     for flag in ("tiles", "line", "item-pictures"):
         if getattr(arguments, flag.replace("-", "_"), None) and not arguments.find:
             raise MoteError(f"--{flag} does nothing without --find. Give that too, or leave it out.")
-    return replace(setup_from(arguments), find=arguments.find, tiles=arguments.tiles)
+    setup = setup_from(arguments)
+    return replace(setup, choices=replace(setup.choices, tiles=arguments.tiles), find=arguments.find)
 
 
 def counting_from(arguments: Namespace) -> Counting | None:

@@ -1,12 +1,16 @@
 """`mote-edge info`."""
 
 import json
+import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
 from mote_edge.cli.options import DEFAULT_BUNDLE, DEFAULT_MODEL, add_json
+from mote_edge.runtime.classes.examples import LABEL
 from mote_edge.runtime.system.wording import count, some
+
+_CHANGES_SHOWN = 10
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,26 +39,35 @@ def _run(arguments: Namespace) -> None:
 
 
 def _show_bundle(arguments: Namespace) -> None:
-    from mote_edge.runtime.device.combining import open_combined
-    from mote_edge.runtime.device.editing import class_states
+    from mote_edge.runtime.device.device import Device
+    from mote_edge.runtime.device.listing import class_states
 
-    combined = open_combined(arguments.bundle)
-    states, others = class_states(combined), sum(batch.photos for batch in combined.others)
+    with Device(arguments.bundle) as device:
+        states, taught = class_states(device), device.catalogue.taught
+    others = sum(lesson.photos(LABEL) for lesson in taught.others)
     if arguments.json:
-        classes = [asdict(each) | {"pictures": len(each.pictures)} for each in states]
-        print(json.dumps({"bundle": combined.bundle.id, "classes": classes, "other_photos": others}))
+        listed = {
+            "classes": list(map(asdict, states)),
+            "changes": [each._asdict() for each in taught.changes],
+        }
+        print(json.dumps({"bundle": device.bundle.id, "other_photos": others, **listed}))
         return
-    print(f"{arguments.bundle}: bundle {combined.bundle.id}, {count(len(states), 'class')}")
+    print(f"{arguments.bundle}: bundle {device.bundle.id}, {count(len(states), 'class')}")
     for each in states:
         notes = [f"{count(each.bundle_photos, 'photo')} in the bundle"] * bool(each.bundle_photos)
         notes += [f"{count(each.taught_photos, 'photo')} taught here"] * bool(each.taught_photos)
-        notes += ["background"] * each.background + ["not yet learned for this bundle"] * (each.id is None)
+        notes += [f"{count(each.to_teach_again, 'photo')} to teach again"] * bool(each.to_teach_again)
+        notes += ["background"] * each.background + [f"was {name}" for name in each.former_names]
         notes += ["for --find too"] * each.find
         print(f"{'' if each.id is None else each.id:>10}  {each.name}: {', '.join(notes)}")
     if others:
         print(f"{count(others, 'photo')} of other things")
-    if combined.layer.history:
-        print(f"`forget --undo` would take back: {combined.layer.history[-1]}")
+    if taught.changes:
+        print("\nrecent changes: `forget --undo` takes back the last, and `forget --change N` any")
+    for change in taught.changes[-_CHANGES_SHOWN:]:
+        print(
+            f"{change.id:>10}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(change.time))}  {change.text}"
+        )
 
 
 def _show_model(arguments: Namespace) -> None:

@@ -1,21 +1,30 @@
 """`mote-edge install`."""
 
+from __future__ import annotations
+
 import json
 import logging
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mote_edge.cli.options import add_bundle, add_json, add_trust
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.wording import count
+from mote_edge.runtime.system.wording import count, some
+
+if TYPE_CHECKING:
+    from mote_edge.runtime.package.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "files", type=Path, nargs="*", metavar="FILE", help="updates in any order, or a whole bundle's folder"
+        "files",
+        type=Path,
+        nargs="*",
+        metavar="FILE",
+        help="updates in any order, a bundle's folder, or taught files",
     )
     parser.add_argument("--rollback", action="store_true", help="return to the previous bundle")
     add_trust(parser)
@@ -25,38 +34,42 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.runtime.classes.catalogue import classes_of
-    from mote_edge.runtime.package.install import install, rollback
-    from mote_edge.runtime.package.layer import LAYER_FOLDER
+    from mote_edge.runtime.device.sharing import Arrived
+    from mote_edge.runtime.package.install import rollback
+    from mote_edge.updates import install_files
 
     if arguments.rollback == bool(arguments.files):
         raise MoteError("give either the updates to install, or --rollback. See `mote-edge install --help`.")
     if arguments.rollback:
-        done = rollback(arguments.bundle, arguments.trust)
+        back = rollback(arguments.bundle, arguments.trust)
+        done = Arrived(back.bundle, back.previous, [])
     else:
-        done = install(arguments.files, arguments.bundle, arguments.trust)
-    bundle, classes = done.bundle, len(classes_of(done.bundle.tasks))
-    if (arguments.bundle / LAYER_FOLDER).exists():
-        _warn_of_taught_classes(arguments.bundle)
+        done = install_files(arguments.files, arguments.bundle, arguments.trust)
+    bundle, classes = done.bundle, _classes_now(arguments.bundle, done.bundle)
     if arguments.json:
         print(json.dumps({"bundle": bundle.id, "previous": done.previous, "classes": classes}))
-    elif done.previous == bundle.id:
-        print(f"{bundle.folder} holds bundle {bundle.id} already: {count(classes, 'class')}")
+        return
+    if done.classes:
+        print(f"added what was taught of {some(done.classes)}; `mote-edge forget --undo` takes this back")
+    if done.previous == bundle.id:
+        already = "" if done.classes else " already"
+        print(f"{bundle.folder} holds bundle {bundle.id}{already}: {count(classes, 'class')}")
     else:
         before = f", in place of {done.previous}" if done.previous else ""
         print(f"{bundle.folder} now holds bundle {bundle.id}{before}: {count(classes, 'class')}")
 
 
-def _warn_of_taught_classes(folder: Path) -> None:
-    from mote_edge.runtime.device.combining import open_combined
-    from mote_edge.runtime.device.redoing import teach_again_notice
+def _classes_now(folder: Path, bundle: Bundle) -> int:
+    """Count the taught classes too, and name those that the new bundle cannot use."""
+    from mote_edge.runtime.classes.catalogue import classes_of
+    from mote_edge.runtime.device.device import Device
+    from mote_edge.runtime.device.listing import teach_again_notice, to_teach_again
 
-    with suppress(MoteError):  # the bundle is installed all the same, and whoever runs it is told
-        combined = open_combined(folder)
-        pictured = {
-            combined.present_name(batch.name)
-            for batch in combined.lacking
-            if batch.id in combined.layer.pictures
-        }
-        if names := [name for name in combined.to_teach_again if name not in pictured]:
-            log.warning("%s", teach_again_notice(names))
+    try:
+        with Device(bundle, folder=folder) as device:
+            if names := to_teach_again(device):
+                log.warning("%s", teach_again_notice(names))
+            return len(device.catalogue.classes)
+    except MoteError as error:  # the bundle is installed all the same
+        log.warning("%s", error)
+        return len(classes_of(bundle.tasks))

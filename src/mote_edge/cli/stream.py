@@ -141,7 +141,7 @@ def run_service(
         with open_outputs(wanted, feeds, shared) as outputs:
             # Last, as an engine can take minutes.
             serving = Watcher(
-                arguments.bundle, setup, watch=arguments.watch, trust=arguments.trust, follow_layer=True
+                arguments.bundle, setup, watch=arguments.watch, trust=arguments.trust, follow_store=True
             )
             stack.callback(serving.close)
             stream, start = Stream(feeds, serving, outputs, settings, shared), time.monotonic()

@@ -9,32 +9,33 @@ import shlex
 import tempfile
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from mote_edge.cli.find_options import add_teaching_to_find
 from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number
 from mote_edge.cli.recipe_flags import RECIPE_FLAGS, add_preset
 from mote_edge.cli.source_options import add_sources, sources_from
+from mote_edge.runtime.classes.examples import FIND, OTHER, in_words
+from mote_edge.runtime.data.names import class_name
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.progress import Advance, progress
 from mote_edge.runtime.system.wording import some
 
 if TYPE_CHECKING:
     from mote_edge.runtime.data.folders import ClassFolders, PhotoReader
-    from mote_edge.runtime.device.object_photos import ObjectPhotos
-    from mote_edge.runtime.system.types import Picture
+    from mote_edge.runtime.data.teaching_photos import BoxedFolder, Photo
+    from mote_edge.runtime.heads.find.head import FindHead
 
 log = logging.getLogger(__name__)
 
 _LIVE_PHOTOS, _LIVE_SECONDS, _FILE_PHOTOS = 20, 15, 100
-_CROPS = 20
-"""Of a class, from photos with boxes."""
+_BOXED_PHOTOS = 32
+"""Of a class. Finding learns from no more."""
 _KEEPING = {
     True: "small copies of the photos are kept from now on",
     False: "the kept pictures are erased, and none is kept from now on",
@@ -52,7 +53,12 @@ def configure(parser: ArgumentParser) -> None:
         help="class folders, or photos with boxes; with --class, photos or videos",
     )
     one = parser.add_mutually_exclusive_group().add_argument
-    one("--class", dest="name", metavar="NAME", help="all that is given shows this class, new or known")
+    one(
+        "--class",
+        dest="name",
+        metavar="NAME",
+        help="all that is given shows this class, and leaves any other",
+    )
     one(
         "--other",
         action="store_true",
@@ -65,6 +71,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="CLASS",
         help="this class shows nothing to label, such as the empty belt (repeatable)",
     )
+    add("--new", action="store_true", help="make a class whose name another has had, or nearly has")
     add(
         "--keep-pictures",
         action=BooleanOptionalAction,
@@ -88,56 +95,69 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    from mote_edge.first_bundle import ensure_bundle, framed_pipeline
+    from mote_edge.first_bundle import ensure_bundle, framed_device
     from mote_edge.runtime.data.folders import PhotoReader
-    from mote_edge.runtime.device.combining import open_combined
+    from mote_edge.runtime.device.device import Device, Setup
     from mote_edge.runtime.device.editing import keep_pictures
-    from mote_edge.runtime.device.pipeline import Setup
-    from mote_edge.runtime.device.teacher import Teacher
-    from mote_edge.runtime.package.layer import class_name
+    from mote_edge.runtime.device.teacher import Teaching, teach
 
     background, reader = set(map(class_name, arguments.background)), PhotoReader(videos=True)
     _refuse_idle_flags(arguments)
+    boxed = _boxed(arguments)
+    # Photos with boxes are whole scenes, and say nothing of how one thing is best framed.
+    classes: ClassFolders = {name: [] for name in boxed.classes} if boxed else _files(arguments)
+    if arguments.tiles > 1 and not (boxed or arguments.find):
+        raise MoteError("--tiles does nothing without boxes or --find. Give that too, or leave it out.")
+    if strangers := sorted(background - set(classes)):
+        raise MoteError(
+            f'--background "{strangers[0]}" is not one of the classes given: {some(list(classes))}.'
+        )
+    if classes:
+        ensure_bundle(arguments.bundle, arguments.preset, arguments.backbone)
+    if arguments.keep_pictures is not None:
+        with Device(arguments.bundle) as device:
+            keep_pictures(device, arguments.keep_pictures)
+        log.info("%s", _KEEPING[arguments.keep_pictures])
+    if not classes:
+        return
     with ExitStack() as stack:
-        photos = _boxed(arguments)
-        classes = photos.classes if photos else _files(arguments)
-        if arguments.tiles > 1 and not (photos or arguments.find):
-            raise MoteError("--tiles does nothing without boxes or --find. Give that too, or leave it out.")
-        if strangers := sorted(background - set(classes)):
-            raise MoteError(
-                f'--background "{strangers[0]}" is not one of the classes given: {some(list(classes))}.'
-            )
-        if classes:
-            ensure_bundle(arguments.bundle, arguments.preset, arguments.backbone)
-        if arguments.keep_pictures is not None:
-            keep_pictures(open_combined(arguments.bundle), arguments.keep_pictures)
-            log.info("%s", _KEEPING[arguments.keep_pictures])
-        if not classes:
-            return
         if arguments.source:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             classes = {name: _captured(arguments, scratch) for name in classes}
-        setup = Setup(arguments.backend, arguments.threads, decides=False)
-        pipeline = stack.enter_context(
-            closing(framed_pipeline(arguments.bundle, setup, classes, arguments.framing))
+        setup = Setup(arguments.backend, arguments.threads)
+        device = stack.enter_context(framed_device(arguments.bundle, setup, classes, arguments.framing))
+        how = Teaching(
+            background | (boxed.background if boxed else set()),
+            bool(arguments.find),
+            arguments.tiles,
+            arguments.new,
         )
-        teacher, objects, crops = Teacher(pipeline), {}, photos is not None
-        if photos or arguments.find:
-            from mote_edge.runtime.device.object_photos import ObjectPhotos
-
-            photos = photos or ObjectPhotos(classes, background, arguments.tiles)
-            background |= photos.background
-            objects = teacher.prepare_objects(photos)
-            photos.show_guesses()
-        with progress("teaching", sum(map(len, classes.values()))) as advance:
-            pictures = {name: _pictures(files, reader, advance) for name, files in classes.items()}
-            report = teacher.teach(pictures, background, objects, views=not crops)
+        report = teach(device, _photos(arguments, boxed, classes, reader), how)
+        if boxed or arguments.find:
+            cast("FindHead", device.head(FIND)).guesses.show()
     reader.report()
     if arguments.json:
-        print(json.dumps({key: value for key, value in asdict(report).items() if key != "_lines"}))
+        print(json.dumps({key: value for key, value in asdict(report).items() if key[0] != "_"}))
     else:
-        command = _stream_command(arguments, find=photos is not None)
+        command = _stream_command(arguments, find=bool(boxed or arguments.find))
         print(report, next_step(command, "--bundle", arguments.bundle), sep="\n")
+
+
+def _photos(
+    arguments: Namespace, boxed: BoxedFolder | None, classes: ClassFolders, reader: PhotoReader
+) -> dict[str, Iterable[Photo]]:
+    """Give each class's photos, to be read one at a time."""
+    from mote_edge.runtime.data.teaching_photos import photos_in
+
+    if boxed:
+        return {name: boxed.photos(name, _BOXED_PHOTOS) for name in classes}
+    if arguments.source:
+        camera = hide_passwords(arguments.source[0])
+        return {
+            name: [e._replace(origin=camera) for e in photos_in(files, reader)]
+            for name, files in classes.items()
+        }
+    return {name: photos_in(files, reader) for name, files in classes.items()}
 
 
 def _refuse_idle_flags(arguments: Namespace) -> None:
@@ -156,23 +176,21 @@ def _stream_command(arguments: Namespace, *, find: bool) -> str:
     return shlex.join([*words, "--find"] if find else words)
 
 
-def _boxed(arguments: Namespace) -> ObjectPhotos | None:
-    from mote_edge.runtime.device.object_photos import photos_with_boxes
-    from mote_edge.runtime.package.layer import class_name
+def _boxed(arguments: Namespace) -> BoxedFolder | None:
+    from mote_edge.runtime.data.teaching_photos import BoxedFolder
 
     if arguments.other and arguments.find:
         raise MoteError("--other is not for --find. Teach what must get no box as a --background.")
     if arguments.find is False or arguments.other or arguments.source or len(arguments.images) != 1:
         return None
     only = None if arguments.name is None else class_name(arguments.name)
-    return photos_with_boxes(arguments.images[0], _CROPS, arguments.tiles, only=only)
+    return BoxedFolder.find(arguments.images[0], only=only)
 
 
 def _files(arguments: Namespace) -> ClassFolders:
     from mote_edge.runtime.data.folders import find_classes, find_photos
     from mote_edge.runtime.data.images import PHOTO_SUFFIXES
     from mote_edge.runtime.data.videos import VIDEO_SUFFIXES
-    from mote_edge.runtime.package.layer import OTHER, class_name
 
     paths: list[Path] = arguments.images
     if arguments.name is None and not arguments.other:
@@ -198,15 +216,9 @@ def _files(arguments: Namespace) -> ClassFolders:
             find_photos(path, PHOTO_SUFFIXES | VIDEO_SUFFIXES) if path.is_dir() else [path] for path in paths
         )
         classes = {name: list(chain(*found))}
-    if empty := ["other things" if name == OTHER else name for name, files in classes.items() if not files]:
+    if empty := [in_words(name) for name, files in classes.items() if not files]:
         raise MoteError(f"there is no photo of {some(empty)}. Give each class some, or leave it out.")
     return classes
-
-
-def _pictures(files: list[Path], reader: PhotoReader, advance: Advance) -> Iterator[Picture]:
-    for file in files:
-        yield from (picture for _, picture in reader.read([file]))
-        advance(1)
 
 
 def _captured(arguments: Namespace, folder: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """Learn three tasks, and stream a clip."""
 
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,12 @@ from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
 from mote_edge.demo.teaching import teach_tasks
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
+from mote_edge.runtime.classes.database import TAUGHT_FOLDER
+from mote_edge.runtime.classes.store import ExampleStore
 from mote_edge.runtime.data.images import read_image
 from mote_edge.runtime.data.resizing import resize_and_crop
 from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.integrations.video import AnnotatedVideo, open_video
-from mote_edge.runtime.package.layer import LAYER_FOLDER
 from mote_edge.runtime.package.manifest import manifest_bytes
 from mote_edge.runtime.stream.loop import Stream, StreamSettings
 from mote_edge.runtime.stream.model import Unchanging
@@ -88,9 +89,10 @@ def _start_afresh(out: Path, data: Path | None) -> None:
 
 
 def _learned(out: Path) -> bytes:
-    return b"".join(
-        manifest_bytes(folder) or b"" for folder in (out / "model", out / "bundle" / LAYER_FOLDER)
-    )
+    taught, version = out / "bundle" / TAUGHT_FOLDER, ""
+    with suppress(MoteError), closing((store := ExampleStore(taught)).database):
+        version = store.version
+    return (manifest_bytes(out / "model") or b"") + (version.encode() or manifest_bytes(taught) or b"")
 
 
 def _write_clip(test: ClassPhotos, path: Path) -> None:

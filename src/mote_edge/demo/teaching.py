@@ -5,9 +5,11 @@ from contextlib import closing
 from pathlib import Path
 
 from mote_edge.first_bundle import ensure_bundle
+from mote_edge.runtime.data.folders import PhotoReader
 from mote_edge.runtime.data.images import read_image
+from mote_edge.runtime.data.teaching_photos import photos_in
 from mote_edge.runtime.device.pipeline import Pipeline
-from mote_edge.runtime.device.teacher import Teacher
+from mote_edge.runtime.device.teacher import teach
 from mote_edge.runtime.heads.label.accuracy import Tally
 from mote_edge.runtime.system.progress import say
 from mote_edge.runtime.system.wording import count
@@ -21,9 +23,8 @@ def teach_tasks(
     ensure_bundle(out / "bundle", backbone=backbone)
     with closing(Pipeline(out / "bundle")) as pipeline:
         for task in tasks:
-            report = Teacher(pipeline).teach(
-                {name: (read_image(each.path) for each in task[name]) for name in task}
-            )
+            photos = {name: photos_in([each.path for each in task[name]], PhotoReader()) for name in task}
+            report = teach(pipeline, photos)
             yield
             say(str(report))
             unseen = [

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.classes.catalogue import KnownClass
+from mote_edge.runtime.classes.catalogue import KnownClass, columns_by_name
 from mote_edge.runtime.data.folders import ClassFolders, PhotoReader, find_classes
 from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.heads.label.accuracy import ClassResult, Tally
-from mote_edge.runtime.heads.label.choices import columns_by_name
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.types import Floats, Mask, Picture
@@ -201,7 +200,7 @@ def _sort_folders(
 
 
 def _answer(pipeline: Pipeline, truth: str, picture: Picture) -> Answer:
-    prediction, classes = pipeline.classify(picture), pipeline.combined.classes
+    prediction, classes = pipeline.classify(picture), pipeline.named
     best, unknown = prediction.top[0].label, prediction.state == "unknown"
     empty = classes[best].background
     same = empty and truth in classes and classes[truth].background

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mote_edge.runtime.classes.catalogue import columns_by_name
 from mote_edge.runtime.data.archives import as_given, unpacked
 from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
 from mote_edge.runtime.data.boxes import areas, intersections
-from mote_edge.runtime.device.finding import NOTHING_TO_FIND
 from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.heads.find.finding import NOTHING_TO_FIND
 from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.find.scoring import Marked, mark, score
-from mote_edge.runtime.heads.label.choices import columns_by_name
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
 from mote_edge.runtime.system.types import Floats

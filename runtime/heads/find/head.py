@@ -1,0 +1,142 @@
+"""The head that finds the things in a picture, and names each."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby, islice
+
+import numpy as np
+
+from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
+from mote_edge.runtime.classes.examples import FIND, Example, Lesson
+from mote_edge.runtime.classes.store import SCENE
+from mote_edge.runtime.data.boxes import overlaps
+from mote_edge.runtime.data.images import kept_picture
+from mote_edge.runtime.data.teaching_photos import Photo, spread
+from mote_edge.runtime.encoder.graph import BundleGraph
+from mote_edge.runtime.heads.find.finding import Finding
+from mote_edge.runtime.heads.find.learning import EMPTY_PICTURES, Guesses, learn_to_find
+from mote_edge.runtime.heads.find.passes import Passes
+from mote_edge.runtime.heads.find.statistics import MOST_PICTURES
+from mote_edge.runtime.heads.find.summaries import RECIPE, ObjectArrays, find_space
+from mote_edge.runtime.heads.head import Head, Host
+from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Arrays, Picture
+from mote_edge.runtime.system.wording import some
+
+log = logging.getLogger(__name__)
+
+PASSES = ("dense", "close")
+
+
+class FindHead(Head):
+    name = FIND
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self.guesses = Guesses()
+        self._shipped: dict[str, Arrays] = {}
+        self._joined: dict[int, tuple[list[Arrays], Arrays | None]] = {}
+        """By class id: its summaries, and what they were pooled to."""
+
+    @staticmethod
+    def space_of(bundle: BundleGraph) -> Arrays:
+        return find_space(bundle.backbone)
+
+    @staticmethod
+    def join(summaries: Sequence[Arrays], backbone: str) -> Arrays | None:
+        fitting = [each for each in map(ObjectArrays.from_arrays, summaries) if each.fits(backbone)]
+        return ObjectArrays.join(fitting).to_arrays() if fitting else None
+
+    @staticmethod
+    def check(summary: Arrays, space: Arrays) -> None:
+        if (arrays := ObjectArrays.from_arrays(summary)).recipe == RECIPE:
+            ObjectArrays.join([arrays, arrays])  # which fails on arrays of other shapes
+
+    @property
+    def passes(self) -> Passes:
+        """Its first use starts two more of the encoder's passes."""
+        bundle, encoder = self.host.bundle, self.host.encoder
+        dense, close = (each.preprocessing.size for each in object_passes(bundle))
+        encoder.start(bundle, PASSES)
+        return Passes(partial(encoder.each, "dense"), dense, partial(encoder.each, "close"), close)
+
+    def usable(self, lesson: Lesson) -> set[int]:
+        return self.host.store.pictured(lesson, SCENE)
+
+    def variant(self, owner: DeviceClass, lesson: Lesson) -> str:
+        return "as background" if owner.known.background else "as things"
+
+    def learn(self, owner: DeviceClass, lesson: Lesson, examples: Sequence[Example]) -> Arrays | None:
+        by_photo = [list(group) for _, group in groupby(examples, lambda each: each.photo)]
+        photos = list(filter(None, map(self._photo, spread(by_photo, MOST_PICTURES))))
+        if not photos:
+            return None
+        tiles = max(json.loads(each.details)["tiles"] for each in examples)
+        empty = None if owner.known.background else self._empty_scene()
+        statistics = learn_to_find(owner.name, photos, self.passes, tiles, empty, self.guesses)
+        self.advance(len(examples))
+        return ObjectArrays(statistics, self.host.bundle.backbone, tiles, frozenset()).to_arrays()
+
+    def answerer(self, catalogue: Catalogue, choices: Choices) -> Finding:
+        bundle, joined, stale = self.host.bundle, {}, []
+        for owner in catalogue.classes:
+            parts = [summary for _, summary in self.summaries(owner)]
+            try:
+                if file := owner.shipped and owner.shipped.heads.get(FIND):
+                    self._shipped[file] = self._shipped.get(file) or bundle.arrays(file)
+                    parts.insert(0, self._shipped[file])
+                earlier, pooled = self._joined.get(owner.known.id, ([], None))
+                if list(map(id, earlier)) != list(map(id, parts)):
+                    pooled = self.join(parts, bundle.backbone)
+            except (KeyError, TypeError, ValueError) as error:
+                raise bundle.damaged(f"the statistics for finding {owner.name} cannot be read") from error
+            joined[owner.known.id] = parts, pooled
+            if not pooled and (parts or owner.new_lessons(FIND)):
+                stale.append(owner.name)
+        self._joined = joined
+        if stale:
+            log.warning(
+                "%s cannot be found, as no picture is left to learn from: teach it again", some(stale)
+            )
+        classes = {key: ObjectArrays.from_arrays(pooled) for key, (_, pooled) in joined.items() if pooled}
+        return Finding(classes, catalogue.tasks(catalogue.classes), self.passes, choices)
+
+    def _photo(self, examples: Sequence[Example]) -> Photo | None:
+        """Put together the examples that are boxes in one photo."""
+        if (picture := kept_picture(self.host.store.jpeg(examples[0].photo, SCENE))) is None:
+            return None
+        if (things := json.loads(examples[0].details)["things"]) is None:
+            return Photo(picture)
+        own = np.reshape([json.loads(each.box) for each in examples if each.box], (-1, 4))
+        things = np.reshape(things, (-1, 4))
+        boxes = np.vstack([own, things[overlaps(things, own).max(axis=1, initial=0) < 0.99]])
+        return Photo(
+            picture, "", boxes * (picture.shape[1::-1] * 2), [at < len(own) for at in range(len(boxes))]
+        )
+
+    def _empty_scene(self) -> list[Picture]:
+        store = self.host.store
+        pictures = (
+            kept_picture(store.jpeg(each.photo, ""))
+            for stored in store.read(store.pending).classes
+            for lesson in (stored.lessons if stored.background else ())
+            for each in lesson.examples
+        )
+        return list(islice((each for each in pictures if each is not None), EMPTY_PICTURES))
+
+
+def object_passes(bundle: BundleGraph) -> list[BundleGraph]:
+    if "dense" not in bundle.passes:
+        raise MoteError(
+            f"the bundle in {bundle.folder} is from an earlier release, and cannot find objects. Export it "
+            "again with `mote-edge export build`, or teach another --bundle."
+        )
+    return list(map(bundle.for_pass, PASSES))
+
+
+HEAD = FindHead
