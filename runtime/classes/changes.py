@@ -221,6 +221,7 @@ def _give_up_removals(store: ExampleStore) -> None:
     statement = "UPDATE changes SET state = 'settled' WHERE state = 'done' AND text LIKE 'forget %'"
     with suppress(OSError):
         store.database.execute(statement, [()], frees=True)
+        store.database.write(new_version, frees=True)
 
 
 def _tidy(store: ExampleStore) -> None:

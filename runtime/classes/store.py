@@ -37,6 +37,7 @@ class ExampleStore:
         """Set while all that was taught is lost."""
         self.refusal: OSError | None = None
         """Why nothing can be changed, if this is only a temporary copy."""
+        self._last: Taught | None = None
         self._warned = False
 
     def setting(self, name: str) -> str | int | None:
@@ -50,7 +51,11 @@ class ExampleStore:
     def read(self, pending: int | None = None) -> Taught:
         """Give the present state or, with a change that is `pending`, the state that it would lead to."""
         with self.database.reading() as connection:
-            return read_taught(connection, pending)
+            if pending is not None:
+                return read_taught(connection, pending)
+            if self._last is None or not self._last.version or self._last.version != self.version:
+                self._last = read_taught(connection)
+            return self._last
 
     def jpeg(self, photo: str, part: str) -> bytes | None:
         query = "SELECT jpeg FROM pictures WHERE photo = ? AND part = ?"

@@ -142,6 +142,8 @@ class Head(ABC):
 
     def unusable(self, owner: DeviceClass, lesson: Lesson) -> int:
         """Count the photos of a lesson that have to be taught again for this bundle. It learns nothing."""
+        if self._name(owner, lesson) in self._summaries:
+            return 0
         usable = self.usable(lesson) & {each.id for each in lesson.examples_for(self.name)}
         lacking = lesson.photos(self.name) - len(usable)
         return 0 if lacking and self._ready(owner, lesson) else lacking

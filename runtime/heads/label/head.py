@@ -62,6 +62,8 @@ class LabelHead(Head):
         self._clusters: dict[int, tuple[list[object], Statistics]] = {}
         """By class id: what its clusters were made from, and they."""
         self._last: ClassStatistics | None = None
+        self._present: Learned | None = None
+        """The state that answers."""
 
     @staticmethod
     def space_of(bundle: BundleGraph) -> Arrays:
@@ -122,6 +124,8 @@ class LabelHead(Head):
 
     def learned(self, catalogue: Catalogue, instead: Mapping[int, Arrays] | None = None) -> Learned:
         """Pool each class's lessons. `instead` has other summaries for some lessons, by id."""
+        if not instead and (present := self._present) and present.catalogue is catalogue:
+            return present
         taught = {
             each.known.id: [(one, (instead or {}).get(one.id, own)) for one, own in self.summaries(each)]
             for each in catalogue.classes
@@ -142,7 +146,8 @@ class LabelHead(Head):
         return Learned(catalogue, classes, stats, corrections, others)
 
     def answerer(self, catalogue: Catalogue, choices: Choices) -> Decider:
-        return self.decider(self.learned(catalogue), choices, cascade=True)
+        self._present = self.learned(catalogue)
+        return self.decider(self._present, choices, cascade=True)
 
     def decider(self, learned: Learned, choices: Choices, *, cascade: bool = False) -> Decider:
         """With `cascade`, it has one for the small pass too, where the rule and the statistics allow."""

@@ -74,11 +74,15 @@ class InverseRoot:
     """
 
     def __init__(self, matrix: Floats) -> None:
-        factor, self._strips = np.linalg.cholesky(matrix), []
+        self._strips: list[Floats] = []
+        # The factor is made a strip at a time too: numpy's own works in fp64, and takes three times as long.
         for start in range(0, len(matrix), _STRIP_ROWS):
-            rows = factor[start : start + _STRIP_ROWS]
-            inverse = np.linalg.inv(rows[:, start : start + _STRIP_ROWS])
-            self._strips.append(np.hstack([-inverse @ rows[:, :start], inverse]))
+            rows = matrix[start : start + _STRIP_ROWS]
+            left = self(rows[:, :start].copy())
+            inverse = np.linalg.inv(
+                np.linalg.cholesky(rows[:, start : start + _STRIP_ROWS] - dot(left, left))
+            )
+            self._strips.append(np.hstack([-inverse @ left, inverse]))
 
     def __call__(self, solved: Floats) -> Floats:
         """Multiply [..., width] vectors, in place."""
