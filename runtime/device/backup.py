@@ -2,12 +2,19 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 from mote_edge.runtime.classes.changes import new_version
-from mote_edge.runtime.classes.database import FILE, CorruptError, Database, create_empty, write_marker
+from mote_edge.runtime.classes.database import (
+    FILE,
+    TAUGHT_FOLDER,
+    CorruptError,
+    Database,
+    create_empty,
+    write_marker,
+)
 from mote_edge.runtime.classes.repair import DAMAGED_COPY
 from mote_edge.runtime.classes.store import ExampleStore
 from mote_edge.runtime.device.device import Device
@@ -37,10 +44,13 @@ def backup(device: Device, out: Path) -> None:
         pack_update(None, device.folder, out, {BACKUP_MEMBER: copy})
 
 
-def restore(path: Path, folder: Path, trust: Sequence[Path] = ()) -> Path | None:
+def restore(
+    path: Path, folder: Path, trust: Sequence[Path] = (), trial: Callable[[Bundle, Path], None] | None = None
+) -> Path | None:
     """Make a folder the device of a backup. Give the file that has what it was taught before, if anything.
 
     `path` may also be such a file, or any copy of a store's database: the bundle then stays.
+    Before anything changes, `trial` gets the bundle and a folder with the store, and may raise to refuse.
     """
     if not path.is_file():
         raise MoteError(f"there is no file {path}. Give one that `mote-edge backup` has made.")
@@ -49,13 +59,15 @@ def restore(path: Path, folder: Path, trust: Sequence[Path] = ()) -> Path | None
     if update and BACKUP_MEMBER not in update.extras:
         raise MoteError(f"{path} is an update, and not a backup. Apply it with `mote-edge install`.")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with temporary_file(folder if folder.is_dir() else folder.parent) as place:
-        place.mkdir()
+    with temporary_file(folder if folder.is_dir() else folder.parent) as device:
+        (place := device / TAUGHT_FOLDER).mkdir(parents=True)
         if update:
             update.extract(BACKUP_MEMBER, place / FILE)
         else:
             shutil.copyfile(path, place / FILE)
         _check(place, path)
+        if trial:
+            trial(install([update], device, trust).bundle if update else Bundle.open(folder), device)
         taught = taught_folder(folder)
         bundle = install([update], folder, trust).bundle if update else Bundle.open(folder)
         with suppress(DamagedError):  # so that an earlier release's store is set aside whole

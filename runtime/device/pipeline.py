@@ -94,7 +94,7 @@ class Pipeline(Device):
     @property
     def version(self) -> str:
         """It changes whenever the same picture may get another answer."""
-        return f"{self.bundle.id} {self._changes}"
+        return f"{self.bundle.id} {self.catalogue.taught.version} {self._changes}"
 
     @property
     def finds(self) -> bool:

@@ -1,9 +1,10 @@
 """Carrying taught classes from one device to another: in a taught file, or along with a bundle."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from mote_edge.runtime.package.route import newest
 from mote_edge.runtime.package.taught_file import PackedLesson, TaughtFile, is_taught_file
 from mote_edge.runtime.package.update import BACKUP_MEMBER, TAUGHT_MEMBER, Update
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.files import PARTIAL, locked
 from mote_edge.runtime.system.scratch import scratch_folder
 from mote_edge.runtime.system.wording import some
 
@@ -166,5 +168,11 @@ def _taught_in(update: Update, folder: Path) -> TaughtFile | None:
 
 @contextmanager
 def temporary_file(folder: Path | None = None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder or scratch_folder()) as made:
+    """Give a path that lasts for the block. What a killed process left of such files is deleted first."""
+    folder = folder or scratch_folder()
+    for left in folder.glob(f".mote-*{PARTIAL}"):
+        with suppress(OSError), locked(left, wait=False):
+            if any(left.iterdir()):  # an empty one may be about to be locked
+                shutil.rmtree(left)
+    with tempfile.TemporaryDirectory(prefix=".mote-", suffix=PARTIAL, dir=folder) as made, locked(Path(made)):
         yield Path(made, "file")

@@ -8,7 +8,7 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge.runtime.classes.database import WAY_BACK
+from mote_edge.runtime.device.backup import restore
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.device.trial import try_apart
 from mote_edge.runtime.encoder.backends.cache import EngineCache
@@ -52,7 +53,8 @@ class Watcher:
         """With `watch` or `follow_store`, what other commands teach the device takes effect too."""
         self._folder = folder.absolute() if watch else folder
         self._setup = setup or Setup()
-        self._trust = Trust(trust) if trust else None
+        self.trust, self._keys = trust, Trust(trust) if trust else None
+        self._watches, self._updating, self._following = watch, threading.Lock(), threading.Lock()
         self._news: queue.SimpleQueue[tuple[Event, Pipeline | None]] = queue.SimpleQueue()
         self._closed, self._swapped = threading.Event(), threading.Event()
         self._reported: object = None
@@ -81,13 +83,26 @@ class Watcher:
             events.append({**happened, "time": time.time()})
             if successor:
                 retired, self.pipeline = self.pipeline, successor
-                if retired.runner is not successor.runner:
-                    retired.close()
-                retired.store.database.close()
+                _retire(retired, successor)
                 del retired
                 self._swapped.set()
                 break
         return events
+
+    def restore(self, backup: Path) -> Path | None:
+        """Become the device of a backup, as `backup.restore` does, unless this setup cannot run it.
+
+        It returns once `poll` has changed to that device, so call it from another thread.
+        """
+
+        def trial(bundle: Bundle, folder: Path) -> None:
+            _retire(self._tested(bundle, self.pipeline, folder), self.pipeline)
+
+        with self._updating, self._following:  # or the old bundle would set about learning the new store
+            replaced = restore(backup, self._folder, self.trust, trial)
+            self._change_to(self._open(self._folder))
+        _return_free_memory()
+        return replaced
 
     def close(self) -> None:
         self._closed.set()
@@ -97,7 +112,7 @@ class Watcher:
         self.pipeline.close()
 
     def _open(self, folder: Path) -> Bundle:
-        return Bundle.open(folder, self._trust)
+        return Bundle.open(folder, self._keys)
 
     def _start(self) -> tuple[Pipeline, bool]:
         """Give the first pipeline, and whether it is the watched folder's."""
@@ -130,7 +145,8 @@ class Watcher:
             elif listing != tried or now >= retry_at:
                 tried, retry_at = listing, math.inf
                 try:
-                    self._update()
+                    with self._updating:
+                        self._update()
                     self._reported = None
                 except Exception as error:  # whatever it is, the stream goes on
                     if isinstance(error, DamagedError) and now < changed_at + SETTLED_AFTER_S:
@@ -144,14 +160,15 @@ class Watcher:
         """Apart from the bundle's thread, since a correction cannot wait for an engine to be built."""
         told, failed = self.pipeline.catalogue.taught.version, None
         while not self._closed.wait(LOOK_AT_STORE_EVERY_S):
-            pipeline = self.pipeline
-            try:
-                if (present := (id(pipeline), pipeline.store.version)) != failed:
-                    failed = present
-                    pipeline.refresh()
-                    failed = None
-            except Exception as error:  # whatever it is, the stream goes on
-                self._tell_store_fault(error, pipeline)
+            with self._following:
+                pipeline = self.pipeline
+                try:
+                    if (present := (id(pipeline), pipeline.store.version)) != failed:
+                        failed = present
+                        pipeline.refresh()
+                        failed = None
+                except Exception as error:  # whatever it is, the stream goes on
+                    self._tell_store_fault(error, pipeline)
             if (version := pipeline.catalogue.taught.version) != told:
                 told = version
                 self._news.put(
@@ -182,6 +199,10 @@ class Watcher:
             return
         if serving.store.database.is_gone:  # the new bundle would start without the taught classes
             raise MoteError(f"it must wait until what was taught is back: {serving.store.fault}")
+        self._change_to(bundle)
+
+    def _change_to(self, bundle: Bundle) -> None:
+        serving = self.pipeline
         successor = self._load(bundle, serving)
         happened = event(
             "model_updated",
@@ -199,19 +220,25 @@ class Watcher:
             pass
 
     def _load(self, bundle: Bundle, serving: Pipeline | None) -> Pipeline:
+        with keeping(bundle, self._kept) if self._watches else nullcontext(bundle) as copy:
+            pipeline = self._tested(copy, serving, self._folder)
+        pipeline.bundle = replace(bundle, may_be_mapped=False)
+        return pipeline
+
+    def _tested(self, bundle: Bundle, serving: Pipeline | None, folder: Path) -> Pipeline:
+        """Start a bundle with a folder's store. It shares the `serving` engine, if that is its own too."""
         setup, like = self._setup, None
         if serving and serving.bundle.precision == bundle.precision:
             setup = replace(setup, backend=serving.backend)  # a bad engine must not move us to the CPU
             like = serving if _passed_already(serving, bundle) else None
-        with keeping(bundle, self._kept) as copy, ExitStack() as on_failure:
-            if serving and not like and may_use_gpu(copy, setup.backend):
-                try_apart(copy, setup.backend, self._closed)
-            pipeline = Pipeline(copy, setup, like, self._folder)
+        if serving and not like and may_use_gpu(bundle, setup.backend):
+            try_apart(bundle, setup.backend, self._closed)
+        with ExitStack() as on_failure:
+            pipeline = Pipeline(bundle, setup, like, folder)
             if not like:
                 on_failure.callback(pipeline.close)
             _check_decisions(pipeline)
             on_failure.pop_all()
-        pipeline.bundle = replace(bundle, may_be_mapped=False)
         return pipeline
 
     def _reject(self, error: Exception, serving: Pipeline) -> None:
@@ -227,6 +254,12 @@ class Watcher:
     def _tell_rejected(self, error: Exception, serving: Pipeline) -> None:
         cause = str(error) if isinstance(error, MoteError | OSError) else repr(error)
         self._news.put((event("model_rejected", cause=cause, serving=serving.bundle.id), None))
+
+
+def _retire(retired: Pipeline, staying: Pipeline) -> None:
+    if retired.runner is not staying.runner:
+        retired.close()
+    retired.store.database.close()
 
 
 def _passed_already(serving: Pipeline, bundle: Bundle) -> bool:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from mote_edge.runtime.classes.catalogue import KnownClass
@@ -24,16 +25,27 @@ class Serving(Protocol):
     @property
     def pipeline(self) -> Pipeline: ...
 
+    @property
+    def trust(self) -> Sequence[Path]:
+        """The public keys of which one must have signed whatever is installed, if any."""
+
     def poll(self) -> Sequence[Event]:
         """Called between frames, and while there are none. It may change the pipeline, and must not wait."""
+
+    def restore(self, backup: Path) -> Path | None:
+        """Become a backup's device, from another thread. Gives the file of what was taught before."""
 
 
 @dataclass(frozen=True)
 class Unchanging:
     pipeline: Pipeline
+    trust: Sequence[Path] = ()
 
     def poll(self) -> Sequence[Event]:
         return ()
+
+    def restore(self, backup: Path) -> Path | None:
+        raise MoteError("this stream cannot change its bundle. Stop it, and run `mote-edge restore`.")
 
 
 class NotReadyError(MoteError):
@@ -68,12 +80,15 @@ class SharedModel:
         serving = self.serving
         return [known for known, _ in serving.pipeline.classes if not known.background] if serving else []
 
+    def running(self) -> Serving:
+        if (serving := self.serving) is None:
+            raise NotReadyError("the model is not loaded yet.")
+        return serving
+
     @contextmanager
     def borrow(self) -> Iterator[Pipeline]:
         """Give the pipeline for long work beside the frames. An update may close it meanwhile."""
-        if (serving := self.serving) is None:
-            raise NotReadyError("the model is not loaded yet.")
-        pipeline = serving.pipeline
+        pipeline = self.running().pipeline
         try:
             yield pipeline
         except Exception:
@@ -95,9 +110,7 @@ class SharedModel:
                 self._queue.append(ticket)
                 self._changed.wait_for(lambda: self._queue[0] is ticket)
                 self._since = time.monotonic()
-            if self.serving is None:
-                raise NotReadyError("the model is not loaded yet.")
-            yield self.serving
+            yield self.running()
         finally:
             with self._changed:
                 if ticket in self._queue:
