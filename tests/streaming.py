@@ -54,13 +54,17 @@ class Collected(Output):
 
 @contextmanager
 def running(pipeline, *sources, roi=None, stream=None, **outputs):
-    """A stream on a thread, with HTTP and the `outputs` of `OutputSettings`, once it gives frames."""
+    """A stream on a thread, with HTTP and the `outputs` of `OutputSettings`, once it gives frames.
+
+    `pipeline` may also be a `Watcher`.
+    """
+    serving = pipeline if hasattr(pipeline, "poll") else Unchanging(pipeline)
     wanted = OutputSettings(**{"json": True, "events_only": True, "http": ("127.0.0.1", 0), **outputs})
     seen = Collected()
     with closing(Feeds([SourceSettings(each, roi, timeout=30, frozen_after=0) for each in sources])) as feeds:
         shared = Shared(feeds.all)
         with open_outputs(wanted, feeds, shared) as opened:
-            loop = Stream(feeds, Unchanging(pipeline), [*opened, seen], stream or StreamSettings(0), shared)
+            loop = Stream(feeds, serving, [*opened, seen], stream or StreamSettings(0), shared)
             thread = ThreadPoolExecutor(1)
             ran = thread.submit(loop.run)
             server = next(each for each in opened if each.name == "http")

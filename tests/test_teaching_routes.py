@@ -12,69 +12,22 @@ import cv2
 import numpy as np
 import pytest
 import urllib3
-import yaml
-from jsonschema import Draft202012Validator
 
 from mote_edge.runtime.classes.database import Database
 from mote_edge.runtime.device import editing
-from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.heads.label import head as learning
 from mote_edge.runtime.stream.model import SharedModel, Unchanging
-from mote_edge.runtime.stream.output import SentPicture
 from mote_edge.runtime.stream.teaching import review
 from mote_edge.runtime.stream.teaching.grouping import cluster
 from tests.miniatures import contents
-from tests.servers import eventually, get
+from tests.servers import eventually
 from tests.shelves import product
 from tests.streaming import answer, labelled, running
 from tests.taught import photos, pictures_in, stored
+from tests.teaching_client import SETUP, Device
 
 pytest_plugins = ["tests.stream_fixtures"]
-
-SETUP = Setup("onnxruntime", 1)
-
-
-class Device:
-    def __init__(self, stream, pipeline, folder):
-        self.stream, self.pipeline, self.folder = stream, pipeline, folder
-        self.secret = (folder / ".taught" / "secret").read_text().strip()
-        self.described = yaml.load(get(f"{stream.page}openapi.yaml")[1], yaml.CSafeLoader)
-
-    def __call__(self, path, body=None, status=200):
-        method = "get" if body is None else "post"
-        sent = {"body": body} if isinstance(body, bytes | None) else {"json": body}
-        headers = {"Authorization": f"Bearer {self.secret}"}
-        url = f"{self.stream.page}teach{path}"
-        reply = urllib3.request(method.upper(), url, headers=headers, retries=False, timeout=60, **sent)
-        assert reply.status == status, reply.data
-        route = "/pictures/{id}" if path.startswith("/pictures/") else path.partition("?")[0]
-        responses = self.described["paths"][f"/teach{route}"][method]["responses"]
-        response = responses.get(str(status)) or responses[f"{status // 100}XX"]
-        if "$ref" in response:
-            response = self.described["components"]["responses"][response["$ref"].rpartition("/")[2]]
-        if not (schema := response["content"][reply.headers["Content-Type"].partition(";")[0]].get("schema")):
-            return reply.data
-        Draft202012Validator({**schema, "components": self.described["components"]}).validate(reply.json())
-        return reply.json()
-
-    def hold(self, pictures):
-        return [self("/pictures", cv2.imencode(".png", each)[1].tobytes())["picture"] for each in pictures]
-
-    def teach(self, label, pictures):
-        return self("", {"label": label, "pictures": self.hold(pictures), "force": True})
-
-    def send(self, pictures, source="frigate/door"):
-        """As Frigate's output does. Waits until the review has considered them."""
-        queue = next(each for each in self.stream.outputs if each.name == "review")
-        for picture in pictures:
-            taken = threading.Event()
-            queue._relay._handle = lambda item, taken=taken: (queue._consider(item), taken.set())
-            self.stream.shared.sent.append(SentPicture(source, 0, picture, "", answer("unknown")))
-            assert taken.wait(60)
-
-    def groups(self):
-        reply = eventually(lambda: not (reply := self("/review"))["waiting"] and reply)
-        return [[each["id"] for each in group["pictures"]] for group in reply["groups"]]
 
 
 @pytest.fixture
@@ -85,7 +38,7 @@ def device(blank, tmp_path):
             folder = shutil.copytree(blank, tmp_path / "device")
             pipeline = stack.enter_context(closing(Pipeline(folder, SETUP)))
             stream = stack.enter_context(running(pipeline, *sources, teach=True, bundle=folder))
-            return Device(stream, pipeline, folder)
+            return Device(stream, folder)
 
         yield start
 
@@ -100,7 +53,7 @@ def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
         for method in methods
         if path.startswith("/teach")
     ]
-    assert len(routes) == 15
+    assert len(routes) == 19
     right = {"Authorization": f"Bearer {device.secret}"}
     wrong = ("", "Bearer", "Bearer é", f"Bearer {device.secret[:-1]}", f"Basic {device.secret}")
     for method, path in routes:
@@ -201,9 +154,9 @@ def test_frames_go_on_during_teaching_and_an_update_asks_to_try_again(device, ca
         frames = len(device.stream.seen.frames)
         eventually(lambda: len(device.stream.seen.frames) > frames + 3)
         with device.stream.shared.model.turn():
-            device.stream.shared.model.serving = Unchanging(successor)
+            retired, device.stream.shared.model.serving = device.pipeline, Unchanging(successor)
             if closed:
-                device.pipeline.close()
+                retired.close()
         resume.set()
         assert "Try again" in refused.result()["error"]
         assert device("", body)["photos"] == 6
@@ -233,7 +186,7 @@ def test_review_and_views_that_are_not_yet_learned_outlive_a_restart(blank, tmp_
     folder = shutil.copytree(blank, tmp_path / "device")
     for first in (True, False):
         with Pipeline(folder, SETUP) as pipeline, running(pipeline, teach=True, bundle=folder) as stream:
-            device = Device(stream, pipeline, folder)
+            device = Device(stream, folder)
             if first:
                 device.send([*photos("red", 3), *photos("blue", 2, seed=20)])
                 (reds, blues), held = device.groups(), device.hold(photos("green"))
@@ -251,6 +204,7 @@ def test_an_example_is_listed_moved_and_removed_and_any_change_undone(device):
     taught = device("", {"label": "lime", "pictures": held, "force": True})
     slip, other, *rest = device("/examples?label=lime")["examples"]
     assert (slip["doubt"], len(rest), taught["doubts"] > 0) == ("looks like apple, not lime", 29, True)
+    assert slip["like"] == "apple"
     assert device("/examples/move", {"examples": [slip["id"]], "label": "Apple"}, 409)["existing"] == "apple"
     moved = device("/examples/move", {"examples": [slip["id"]], "label": "apple"})
     assert device("/examples/remove", {"examples": [other["id"]]})["removed"] == "1 photo of lime"
@@ -273,12 +227,14 @@ def test_a_busy_source_pushes_out_only_its_own_and_not_what_is_on_the_screen(dev
     assert (len(newer), set(newer) & set(shown), left) == (3, set(), quiet)
 
 
-def test_review_takes_a_cameras_doubtful_sharp_frames(pipeline, monkeypatch):
+def test_review_takes_a_cameras_doubtful_sharp_frames(blank, tmp_path, monkeypatch):
     monkeypatch.setattr(review, "_PAUSE_S", 0)
     smeared = cv2.GaussianBlur(cv2.resize(product("red", 3), None, fx=4, fy=4), (0, 0), 8)
     beside, model = product("red", 1), SharedModel()
-    beside[:, :6], model.serving = 255, Unchanging(pipeline)  # outside the square that is labelled
-    with closing(review.Review(model)) as queue:
+    beside[:, :6] = 255  # outside the square that is labelled
+    folder = shutil.copytree(blank, tmp_path / "device")  # which keeps what Review takes
+    with Pipeline(folder, SETUP) as pipeline, closing(review.Review(model)) as queue:
+        model.serving = Unchanging(pipeline)
         queue.write(replace(labelled(image=product("red", 0)), prediction=answer("red", pink=0.1)))
         queue.write(labelled("unknown", product("red", 1)))
         queue.write(replace(labelled(image=product("red", 2)), prediction=answer("red", pink=0.45)))

@@ -67,6 +67,7 @@ def example_states(device: Device, name: str) -> list[Json]:
     owner = catalogue.require(name)
     odd = odd_examples(device, device.label_head.learned(catalogue), owner)
     doubts, examples = {each.example.id: each.doubt for each in odd}, {e.example.key: e.example for e in odd}
+    likes = {each.example.id: each.like for each in odd}
     pictured = set[int]().union(*map(device.store.pictured, owner.lessons))
     for each in (each for lesson in owner.lessons for each in lesson.examples):
         examples.setdefault(each.key, each)
@@ -78,6 +79,7 @@ def example_states(device: Device, name: str) -> list[Json]:
             "origin": each.origin,
             "time": each.time,
             "doubt": doubts.get(each.id),
+            "like": likes.get(each.id),
         }
         for each in examples.values()
     ]

@@ -30,6 +30,8 @@ class OddExample(NamedTuple):
     """Above 1, it is worth a look."""
     doubt: str | None
     """Such as "looks like pear, not apple"."""
+    like: str | None = None
+    """The other class that it looks like."""
 
 
 def odd_examples(device: Device, learned: Learned, owner: DeviceClass) -> list[OddExample]:
@@ -48,12 +50,9 @@ def odd_examples(device: Device, learned: Learned, owner: DeviceClass) -> list[O
     )
     found = []
     for each, score, rival in zip(examples, scores.tolist(), rivals.tolist(), strict=True):
-        like = (
-            f"looks like {stats.labels[stats.class_of_cluster[rival]]}, not"
-            if rival >= 0
-            else "is unlike the rest of"
-        )
-        found.append(OddExample(each, score, f"{like} {owner.name}" if score > 1 else None))
+        like = stats.labels[stats.class_of_cluster[rival]] if rival >= 0 else None
+        doubt = f"looks like {like}, not {owner.name}" if like else f"is unlike the rest of {owner.name}"
+        found.append(OddExample(each, score, doubt if score > 1 else None, like))
     return sorted(found, key=lambda each: -each.oddness)
 
 

@@ -1,24 +1,28 @@
 """Reading a request's body, within limits of size and time."""
 
 import asyncio
+import errno
+import os
+import shutil
 from collections.abc import Awaitable
 from http import HTTPStatus
+from pathlib import Path
 from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.routes import RefusedError
+from mote_edge.runtime.web.routes import LARGEST_BODY, RefusedError
 
 _T = TypeVar("_T")
 
-LARGEST_BODY = 32 << 20
 BODY_WITHIN_S = 30.0
+_UNITS = {30: "GiB", 20: "MiB", 10: "KiB", 0: "bytes"}
 
 
 def too_large(limit: int) -> RefusedError:
-    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    size = next(f"{limit >> bits} {unit}" for bits, unit in _UNITS.items() if limit >> bits)
     return RefusedError(
         HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the request is over {size}. Send a smaller one."
     )
@@ -34,6 +38,17 @@ async def read_body(request: web.Request, limit: int = LARGEST_BODY) -> bytes:
         return bytes(body)
 
     return await in_time(read())
+
+
+async def save_body(request: web.Request, path: Path, limit: int) -> None:
+    """Write a body that may be too large for the memory. It may take any time, as long as it keeps coming."""
+    if (request.content_length or 0) > shutil.disk_usage(path.parent).free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    with path.open("wb") as file:
+        while chunk := await in_time(request.content.readany()):
+            if file.tell() + len(chunk) > limit:
+                raise too_large(limit)
+            await asyncio.to_thread(file.write, chunk)
 
 
 async def in_time(reading: Awaitable[_T]) -> _T:

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from mote_edge.runtime.stream.model import NotReadyError
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.web.bodies import LARGEST_BODY, too_large
+from mote_edge.runtime.web.bodies import too_large
 from mote_edge.runtime.web.routes import CALLER, Access, Caller, RefusedError, Reply, Route
 from mote_edge.runtime.web.secret import Secrets
 from mote_edge.runtime.web.uploads import read_form
@@ -83,7 +83,7 @@ class Guard:
             raise request.match_info.http_exception or web.HTTPNotFound
         request[CALLER] = Caller(access, self._secrets.closed)
         if request.method == "POST":
-            self._count_post(request)
+            self._count_post(request, route)
         return await (
             self._teaching(request, route) if route.path.startswith("/teach") else route.answer(request)
         )
@@ -132,9 +132,9 @@ class Guard:
             "The stream says at its start where it is kept.",
         )
 
-    def _count_post(self, request: web.Request) -> None:
-        if (request.content_length or 0) > LARGEST_BODY:
-            raise too_large(LARGEST_BODY)
+    def _count_post(self, request: web.Request, route: Route) -> None:
+        if (request.content_length or 0) > route.largest:
+            raise too_large(route.largest)
         now = time.monotonic()
         earned = (now - self._counted_at) * POSTS_A_SECOND
         self._allowance, self._counted_at = min(POSTS_A_SECOND, self._allowance + earned), now

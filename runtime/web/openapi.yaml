@@ -279,7 +279,7 @@ paths:
   /teach/frame:
     post:
       summary: Hold what a region shows now, or what an event labelled, to teach it
-      description: The last 500 pictures or 32 MiB are held, in memory.
+      description: The last 500 pictures or 32 MiB are held. They outlive a restart, unless no pictures are kept.
       parameters: *view
       requestBody:
         content:
@@ -470,6 +470,7 @@ paths:
                 required: [classes, others, keeps_pictures]
                 properties:
                   keeps_pictures: { type: boolean }
+                  damage: { type: [string, "null"], description: "What was lost, if the store had to be repaired" }
                   changes:
                     type: array
                     description: Those that can be undone, the newest first
@@ -490,6 +491,7 @@ paths:
                         bundle_photos: { type: integer }
                         taught_photos: { type: integer }
                         to_teach_again: { type: integer, description: Photos that this bundle cannot use }
+                        former_names: *labels
                         pictures: { $ref: "#/components/schemas/Pictures" }
         4XX: *error
         5XX: *error
@@ -520,6 +522,7 @@ paths:
                         origin: { type: string, description: Its file or its camera }
                         time: { type: number }
                         doubt: { type: [string, "null"], description: Why it may be a slip }
+                        like: { type: [string, "null"], description: The other class that it looks like }
         4XX: *error
         5XX: *error
   /teach/examples/remove:
@@ -620,6 +623,57 @@ paths:
                 properties: { undone: { type: string } }
         4XX: *error
         5XX: *error
+  /teach/backup:
+    get:
+      summary: The whole device in one file, as `mote-edge backup` writes it. It holds the pictures, and no secret.
+      responses:
+        "200": &file { description: The file, content: { application/octet-stream: {} } }
+        4XX: *error
+        5XX: *error
+  /teach/restore:
+    post:
+      summary: Become the device of a backup, of up to 16 GiB
+      description: >-
+        The reply comes once the stream answers as that device does. A backup that is damaged, that this stream cannot
+        run, or whose bundle is not signed for `--trust` is refused, and nothing changes.
+      requestBody: &body { required: true, content: { application/octet-stream: {} } }
+      responses:
+        "200":
+          description: It is done
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [bundle, classes, replaced]
+                properties:
+                  bundle: { type: string }
+                  classes: { type: integer }
+                  replaced: { type: [string, "null"], description: The file on the device that has what it was taught before }
+        4XX: *error
+        5XX: *error
+  /teach/export:
+    get:
+      summary: What was taught here, as `mote-edge export taught` writes it. It holds no picture.
+      parameters: [{ name: label, in: query, description: "A class; it may be repeated. By default, all.", schema: { type: string } }]
+      responses:
+        "200": *file
+        4XX: *error
+        5XX: *error
+  /teach/install:
+    post:
+      summary: Add the classes of a taught file, of up to 1 GiB. It has no signature, so `--trust` refuses it.
+      requestBody: *body
+      responses:
+        "200":
+          description: It is done
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [installed]
+                properties: { installed: *labels }
+        4XX: *error
+        5XX: *error
 components:
   securitySchemes:
     secret: { type: http, scheme: bearer, description: "It may do everything: MOTE_EDGE_HTTP_SECRET, or the bundle's .taught/secret" }
@@ -631,7 +685,7 @@ components:
     Error:
       description: >-
         400: the request is wrong. 401: the key or secret is. 403: its host or origin is, it needs the secret, or
-        teaching is off. 404: there is no such thing. 408: its body took over 30 s. 409: another change came first. 413:
+        teaching is off. 404: there is no such thing. 408: its body took over 30 s, or a file's stalled for as long. 409: another change came first. 413:
         it is too large. 429: too many came, so try again after `Retry-After`. 503: the model or the camera is away.
         504: the trigger's deadline passed. 507: the disk is full or read-only.
       content:
@@ -678,6 +732,8 @@ components:
       required: [undo, version]
       properties:
         undo: { type: [string, "null"], description: What an undo would take back }
+        change: { type: [integer, "null"], description: That change's id }
+        changed: { type: boolean, description: "In the reply to a POST: false if the device was like that already" }
         version: { type: string, description: Of all that the device was taught }
     Answer:
       type: object

@@ -81,6 +81,7 @@ class Page:
             "rest": turn - wait,
             "find": finds,
             "fault": self._shared.model.fault,
+            "store_fault": self._shared.model.store_fault,
             "closed": caller.closed,
             "may_change": caller.access is Access.SECRET,
             "teach": self._teach and (caller.access is Access.SECRET or not caller.closed),

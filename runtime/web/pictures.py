@@ -50,6 +50,10 @@ class Pictures(Output):
         self._reviewer.close()
         self._taker.close()
 
+    def reload(self) -> None:
+        self.held.reload()
+        self._review.reload()
+
     async def _frame(self, request: web.Request) -> dict[str, Any]:
         """Hold what a view shows now, or what an event labelled."""
         fields = await Fields.read(request, "event", "unlike")
@@ -121,8 +125,7 @@ class Pictures(Output):
         return await self._reviewer.run(find)
 
     def _pipeline(self) -> Pipeline:
-        with self._shared.model.borrow() as pipeline:
-            return pipeline
+        return self._shared.model.running().pipeline
 
 
 def things_in(pipeline: Pipeline, picture: Picture) -> Objects:

@@ -10,6 +10,7 @@ from aiohttp import web
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Json
 
+LARGEST_BODY = 32 << 20
 Reply = web.Response | Json | list[Any] | bytes
 """A dict or a list is sent as JSON, and bytes as a JPEG."""
 
@@ -33,6 +34,8 @@ class Route(NamedTuple):
     needs: Access = Access.SECRET
     key_field: str | None = None
     """The field of an uploaded form that may hold the key, for clients that can send no header."""
+    largest: int = LARGEST_BODY
+    """The most bytes that a request may bring."""
 
 
 class Caller(NamedTuple):

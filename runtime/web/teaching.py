@@ -1,7 +1,7 @@
 """The routes that change what the device was taught, and list its classes."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import cast
 
@@ -10,6 +10,7 @@ from aiohttp import web
 
 from mote_edge.runtime.classes.device_catalogue import Catalogue
 from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER
+from mote_edge.runtime.classes.repair import DAMAGED_COPY
 from mote_edge.runtime.data.boxes import inside, overlaps, sizes
 from mote_edge.runtime.data.names import class_name
 from mote_edge.runtime.device import editing
@@ -20,16 +21,15 @@ from mote_edge.runtime.device.teacher import Teaching as How
 from mote_edge.runtime.device.teacher import move, teach
 from mote_edge.runtime.heads.find.head import FindHead
 from mote_edge.runtime.heads.label.report import Report
-from mote_edge.runtime.stream.output import Output
-from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.model import SharedModel
 from mote_edge.runtime.stream.teaching.held import Held
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Json, Picture
 from mote_edge.runtime.system.wording import some
+from mote_edge.runtime.web.changer import Changer, last_change
 from mote_edge.runtime.web.fields import Fields
 from mote_edge.runtime.web.pictures import Pictures, things_in
 from mote_edge.runtime.web.routes import RefusedError, Route
-from mote_edge.runtime.web.worker import Worker
 
 MOST_BOXES = 50
 _LEAST_SIDE = 4
@@ -37,13 +37,9 @@ _SAME_THING = 0.3
 _SHEET_COLUMNS = 4
 
 
-class Teaching(Output):
-    """Changes are made one at a time, beside the frames."""
-
-    name = "teaching"
-
-    def __init__(self, shared: Shared, pictures: Pictures) -> None:
-        self._model, self._pictures, self._changer = shared.model, pictures, Worker("teaching")
+class Teaching:
+    def __init__(self, model: SharedModel, changer: Changer, pictures: Pictures) -> None:
+        self._model, self._change, self._pictures = model, changer.change, pictures
 
     def routes(self) -> list[Route]:
         return [
@@ -57,9 +53,6 @@ class Teaching(Output):
             Route("POST", "/teach/forget", self._forget),
             Route("POST", "/teach/undo", self._undo),
         ]
-
-    def close(self) -> None:
-        self._changer.close()
 
     async def _teach(self, request: web.Request) -> Json:
         fields = await Fields.read(
@@ -79,6 +72,7 @@ class Teaching(Output):
                     _refuse_cost(pipeline, before, after)
                 self._model.require(pipeline)
 
+            _check_new(pipeline, name, new)
             guesses = cast(FindHead, pipeline.head(FIND)).guesses
             guesses.clear()
             how = How([name] * background, find, pipeline.finding().tiles if find else 1, new, check)
@@ -97,6 +91,7 @@ class Teaching(Output):
         (held,) = self._pictures.find([fields.required("picture", str)])
 
         def change(pipeline: Pipeline) -> Json:
+            _check_new(pipeline, name, new)
             photo = held.photo()
             own = _checked_boxes(fields.unchecked("boxes"), photo.picture)
             # The other things that are found in it must not be learned as background.
@@ -120,17 +115,20 @@ class Teaching(Output):
                     "bundle_photos": state.bundle_photos,
                     "taught_photos": state.taught_photos,
                     "to_teach_again": state.to_teach_again,
+                    "former_names": state.former_names,
                     "pictures": first_pictures(pipeline, owner),
                 }
                 for state, owner in zip(class_states(pipeline, catalogue), catalogue.classes, strict=True)
             ]
             photos = sum(lesson.photos(LABEL) for lesson in catalogue.others.lessons)
+            repaired = (pipeline.store.folder / DAMAGED_COPY).exists()
             return {
                 "classes": classes,
                 "others": {"photos": photos, "pictures": first_pictures(pipeline, catalogue.others)},
                 "keeps_pictures": catalogue.taught.keeps_pictures,
+                "damage": pipeline.store.setting("damage") if repaired else None,
                 "changes": [each._asdict() for each in reversed(catalogue.taught.changes)],
-                **_last(catalogue),
+                **last_change(catalogue),
             }
 
         with self._model.borrow() as pipeline:
@@ -152,7 +150,12 @@ class Teaching(Output):
         how = How(
             [name] if fields.optional("background", bool) else [], new=bool(fields.optional("new", bool))
         )
-        return await self._change(lambda pipeline: _learned(pipeline, name, move(pipeline, ids, name, how)))
+
+        def change(pipeline: Pipeline) -> Json:
+            _check_new(pipeline, name, how.new)
+            return _learned(pipeline, name, move(pipeline, ids, name, how))
+
+        return await self._change(change)
 
     async def _rename(self, request: web.Request) -> Json:
         fields = await Fields.read(request, "label", "to", "new")
@@ -180,21 +183,12 @@ class Teaching(Output):
 
         return await self._change(undo)
 
-    async def _change(self, change: Callable[[Pipeline], Json | None]) -> Json:
-        """Give the change's own fields, and what an undo would now take back."""
 
-        def commit() -> Json:
-            with self._model.borrow() as pipeline:
-                try:
-                    result = change(pipeline) or {}
-                except editing.AlikeNameError as error:
-                    message = f'there is a class "{error.existing}". Send "new": true if this is another.'
-                    raise RefusedError(HTTPStatus.CONFLICT, message, existing=error.existing) from error
-            with self._model.borrow() as pipeline:  # which an update may just have replaced
-                pipeline.refresh()
-            return {**result, **_last(pipeline.catalogue)}
-
-        return await self._changer.run(commit)
+def _check_new(pipeline: Pipeline, name: str, new: bool) -> None:
+    """A name that the bundle's model has given up cannot make a new class: it would teach the old one."""
+    found = pipeline.catalogue.get(name)
+    if new and found and found.name != name and found.in_bundle and name in found.in_bundle.former_names:
+        raise MoteError(f'the model knows "{found.name}" as "{name}" too. Give the new class another name.')
 
 
 def _refuse_cost(pipeline: Pipeline, before: Catalogue, after: Catalogue) -> None:
@@ -218,11 +212,6 @@ def _learned(pipeline: Pipeline, given: str, report: Report) -> Json:
         "alike": report.confusions.get(name, ()),
         "doubts": len(report.doubts),
     }
-
-
-def _last(catalogue: Catalogue) -> Json:
-    last = catalogue.taught.changes[-1] if catalogue.taught.changes else None
-    return {"undo": last and last.text, "change": last and last.id, "version": catalogue.taught.version}
 
 
 def _label(fields: Fields) -> str:

@@ -11,8 +11,8 @@ from mote_edge.runtime.data.image_headers import read_header
 from mote_edge.runtime.data.images import decode_image
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
-from mote_edge.runtime.web.bodies import LARGEST_BODY, in_time, read_body, too_large
-from mote_edge.runtime.web.routes import RefusedError, request_key
+from mote_edge.runtime.web.bodies import in_time, read_body, too_large
+from mote_edge.runtime.web.routes import LARGEST_BODY, RefusedError, request_key
 
 MOST_PIXELS = 64_000_000
 _MOST_PARTS = 16

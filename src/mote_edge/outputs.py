@@ -114,24 +114,27 @@ def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
     if settings.http:
         from mote_edge.runtime.stream.teaching.review import Review
         from mote_edge.runtime.web.asking import Asking
+        from mote_edge.runtime.web.changer import Changer
         from mote_edge.runtime.web.metrics import Metrics
         from mote_edge.runtime.web.page import Page
         from mote_edge.runtime.web.pictures import Pictures
         from mote_edge.runtime.web.server import ServerSettings, WebServer
         from mote_edge.runtime.web.status import status_routes
         from mote_edge.runtime.web.teaching import Teaching
+        from mote_edge.runtime.web.transfers import Transfers
 
         yield (metrics := Metrics(shared))
         yield (asking := Asking(shared))
         yield (review := Review(shared.model, on=settings.teach))
         yield (pictures := Pictures(shared, review))
-        yield (teaching := Teaching(shared, pictures))
+        yield (changer := Changer(shared.model))
         page = Page(shared, teach=settings.teach)
         routes = [
             *status_routes(shared, metrics),
             *asking.routes(),
             *pictures.routes(),
-            *teaching.routes(),
+            *Teaching(shared.model, changer, pictures).routes(),
+            *Transfers(shared.model, changer, pictures).routes(),
             *page.routes(),
         ]
         tls = settings.http_cert, settings.http_cert_key

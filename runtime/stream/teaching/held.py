@@ -87,6 +87,12 @@ class HeldPictures:
             self._held = {name: held for name, held in self.all().items() if name not in names}
             self.unsave(names)
 
+    def reload(self) -> None:
+        """Take the store's in place of ours, as after a restore."""
+        with self._lock:
+            self._held, self._loaded = {}, False
+            self.all()
+
     def unsave(self, names: Collection[str]) -> None:
         """Delete some from the disk alone."""
         self._mirror("DELETE FROM waiting WHERE id = ? AND kind = ?", [(name, self._kind) for name in names])

@@ -85,6 +85,10 @@ class Review(Output):
     def get(self, name: str) -> Held | None:
         return self._waiting.get(name) or self._listed.get(name)
 
+    def reload(self) -> None:
+        self._waiting.reload()
+        self._dismissed.reload()
+
     def dismiss(self, names: Collection[str]) -> int:
         """Drop pictures, and keep out those that repeat them."""
         dropped = list(filter(None, map(self.get, set(names))))
