@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from selenium import webdriver
 from selenium.common import exceptions
+from selenium_axe_python import Axe
 
 from tests.servers import eventually, program
 
@@ -77,6 +78,19 @@ def reads(browser, selector, words):
         lambda: any(words in text for text in texts(browser, selector)),
         lambda: f"{words} in {texts(browser, 'body')}",
     )
+
+
+def check_accessible(browser):
+    """Run axe-core on what is shown now, in the light colours and in the dark ones."""
+    axe = Axe(browser)
+    if not browser.execute_script("return window.axe !== undefined"):
+        axe.inject()
+    for scheme, rules in (("dark", {"runOnly": ["color-contrast"]}), ("light", {})):
+        colours = [{"name": "prefers-color-scheme", "value": scheme}]
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": colours})
+        found = axe.run(options={**rules, "resultTypes": ["violations"]})["violations"]
+        serious = [each for each in found if each["impact"] in ("serious", "critical")]
+        assert not serious, axe.report(serious)
 
 
 def script_errors(browser):

@@ -77,7 +77,7 @@ def test_a_device_is_taught_from_nothing_on_a_phone(start, camera, browser, back
     tap(browser, "#teach .picker button", "Add new")
     (notes := tmp_path / "notes.png").write_text("no picture")
     files = [notes, *files_of(tmp_path, "blue", 5)]
-    browser.find_element("css selector", "[type=file]").send_keys("\n".join(map(str, files)))
+    browser.find_element("css selector", "#teach [type=file]").send_keys("\n".join(map(str, files)))
     reads(browser, ".count", "5 views")
     reads(browser, "#notice", "notes.png: Cannot read")
     tap(browser, ".learn")
@@ -109,8 +109,8 @@ def test_labels_are_corrected_and_classes_edited(start, camera, browser, shop, s
     reads(browser, "#lock", "Lock")
     assert secret_of(shop) not in browser.current_url
 
+    tap(browser, ".answer", MARKUP)
     for choice in (".cancel", ".yes"):  # it is one of the class's own photos
-        tap(browser, ".answer", MARKUP)
         tap(browser, "dialog .chips button", "lime")
         reads(browser, "dialog li", f"“{MARKUP}” would lose")
         assert texts(browser, ".answer, b") == [MARKUP]
@@ -136,16 +136,18 @@ def test_labels_are_corrected_and_classes_edited(start, camera, browser, shop, s
     assert texts(browser, ".class h3, b") == [MARKUP, "lime", "milk", "None of mine"]
     tap(browser, ".class .rename")
     enter(browser, "dialog input", "milk")
-    reads(browser, "#notice", 'a class "milk" already')
-    tap(browser, ".class .rename")
+    reads(browser, "dialog .error", 'a class "milk" already')
     enter(browser, "dialog input", long := "a" * 255)
     reads(browser, ".class h3", long)
     assert fits(browser, "#notice")
     tap(browser, ".class .forget")
     tap(browser, "dialog .yes")
     reads(browser, "#classes h2", "2 classes")
-    tap(browser, "#classes .undo", f"Undo: forget {long}")
-    tap(browser, "#classes .undo", f"Undo: rename {MARKUP} to {long}")
+    for last in (f"Forget {long}", f"Rename {MARKUP} to {long}"):
+        tap(browser, "#classes .history")
+        assert (texts(browser, ".changes p")[0], fits(browser, "dialog")) == (last, True)
+        tap(browser, ".changes button")
+        eventually(lambda: not texts(browser, "dialog"))
     eventually(lambda: texts(browser, ".class h3, b") == [MARKUP, "lime", "milk", "None of mine"])
 
 

@@ -1,13 +1,11 @@
 // Requests to the stream, and the secret or key that they carry.
 
-const KEY = `mote-edge secret ${location.pathname}`;
+import { sentence } from "./dom.js";
+import { keyOf, store, stored } from "./storage.js";
+
 const WRONG = "That is not this device's secret.";
 
-function stored() {
-  try { return localStorage.getItem(KEY); } catch { return null; } // a frame of another site may have no storage
-}
-
-let secret = stored(), mayChange = false;
+let secret = stored("secret"), mayChange = false;
 
 export const holdsSecret = () => secret !== null;
 export const unlocked = () => mayChange;
@@ -20,16 +18,13 @@ function use(given) {
 }
 
 function remember(given) {
-  try {
-    if (given === null) localStorage.removeItem(KEY);
-    else localStorage.setItem(KEY, given);
-  } catch { /* it lasts until the page is closed */ }
+  store("secret", given);
   use(given);
 }
 
 // Other tabs follow, and so does a page that Back brings out of the browser's cache.
-addEventListener("storage", event => [KEY, null].includes(event.key) && use(stored()));
-addEventListener("pageshow", event => event.persisted && use(stored()));
+addEventListener("storage", event => [keyOf("secret"), null].includes(event.key) && use(stored("secret")));
+addEventListener("pageshow", event => event.persisted && use(stored("secret")));
 
 export const lock = () => remember(null);
 
@@ -59,10 +54,10 @@ export async function request(path, { token = secret, seconds = 300, ...options 
   if (reply.status === 401 && token === secret && holdsSecret()) lock();
   const fields = await reply.json().catch(() => ({}));
   const cause = reply.status === 401 ? WRONG : fields.error ?? `Error ${reply.status}.`;
-  throw Object.assign(new Error(cause[0].toUpperCase() + cause.slice(1)), { status: reply.status, fields });
+  throw Object.assign(new Error(sentence(cause)), { status: reply.status, fields });
 }
 
 export const get = async (path, options) => (await request(path, options)).json();
-export const post = (path, body = {}) =>
-  get(path, { method: "POST", body: body instanceof Blob ? body : JSON.stringify(body) });
+export const post = (path, body = {}) => get(path, { method: "POST", body: JSON.stringify(body) });
+export const sendFile = (path, file, seconds) => get(path, { method: "POST", body: file, seconds });
 export const about = view => `?region=${encodeURIComponent(view)}`;

@@ -2,7 +2,7 @@
 
 import { about, request } from "./api.js";
 import { correctView } from "./correct.js";
-import { $, count, make, percent, setText } from "./dom.js";
+import { $, count, make, percent, sentence, setText } from "./dom.js";
 import { markThings, resetTotals, showObjects } from "./objects.js";
 import { Overlay } from "./overlay.js";
 import { onStatus } from "./status.js";
@@ -19,7 +19,7 @@ function candidate({ label, confidence }) {
 
 function noteOf(view) {
   if (view.ended) return "The file has ended.";
-  if (view.cause) return view.cause[0].toUpperCase() + view.cause.slice(1);
+  if (view.cause) return sentence(view.cause);
   if (view.hung) return "This answer is out of date.";
   if (view.totals && view.frame) return [...new Set(view.frame.objects.map(each => each.label ?? each.state))].sort().join(", ");
   if (view.age === null) return "No steady answer yet";

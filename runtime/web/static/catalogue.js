@@ -9,18 +9,19 @@ let version = null, asked = 0;
 export let catalogue = null;
 export const onCatalogue = listener => listeners.push(listener);
 
+// If that fails, the next status tries again.
 export async function loadCatalogue() {
-  const turn = ++asked, loaded = await get("teach/classes");
-  if (turn !== asked) return;
+  const turn = ++asked, loaded = await get("teach/classes").catch(() => { version = null; });
+  if (turn !== asked || !loaded) return;
   catalogue = loaded;
   catalogue.classes.sort((one, other) => one.label.localeCompare(other.label));
   for (const listener of listeners) listener(catalogue);
 }
 
 onStatus(status => {
-  if (!(status.teach && status.version && unlocked())) version = null;
+  if (!(status.teach && status.version && unlocked()) || status.store_fault) version = null;
   else if (version !== status.version) {
     version = status.version;
-    loadCatalogue().catch(() => { version = null; });
+    loadCatalogue();
   }
 });

@@ -1,21 +1,27 @@
-// Keeping a change: the warning before it, and the offer to undo it after.
+// Keeping a change: the questions before it, and the offer to undo it after.
 
 import { post } from "./api.js";
-import { catalogue, loadCatalogue } from "./catalogue.js";
+import { loadCatalogue } from "./catalogue.js";
 import { action, ask, confirm, tell } from "./dialogs.js";
 import { count, make, quoted } from "./dom.js";
+import { classes, sameOrNew, settle } from "./names.js";
 import { picker } from "./picker.js";
 import { picture } from "./pictures.js";
 
-export const undo = action(async version => {
-  const { undone } = await post("teach/undo", { version });
+export const picturesLink = ({ label, other }) => `#pictures?${new URLSearchParams(other ? { other } : { label })}`;
+
+export async function takeBack(change) {
+  const { undone } = await post("teach/undo", { change });
   tell(`Undone: ${undone}`);
   await loadCatalogue();
-});
+}
+export const undo = action(takeBack);
 
-export async function changed(text, { version }) {
-  tell(text, { action: { text: "Undo", run: () => undo(version) } });
+// Tell of a change's reply, and give that.
+export async function changed(text, reply, actions = {}) {
+  tell(text, { actions: { ...actions, Undo: reply.changed && (() => undo(reply.change)) } });
   await loadCatalogue();
+  return reply;
 }
 
 function warn({ losses, alike }) {
@@ -27,34 +33,47 @@ function warn({ losses, alike }) {
   return confirm("Another class would suffer", [list, make("p.hint", {}, "Nothing has been changed yet.")], "Keep it anyway");
 }
 
-// `body` is that of POST /teach. Gives the reply, or null if the operator thought better of it.
-export async function teach(body) {
-  const send = force => {
-    tell("Learning…", { seconds: 0 });
-    return post("teach", { ...body, force }).finally(() => tell(""));
-  };
-  const learned = await send(false).catch(async error => {
-    if (error.status !== 409) throw error;
-    return await warn(error.fields) && send(true);
-  });
-  if (learned?.photos === 0) tell("It had been taught that already.");
-  else if (learned) {
-    const pictures = count(learned.photos, "picture");
-    await changed(body.other ? `${pictures} marked as none of mine` : `Learned ${quoted(learned.label)} from ${pictures}`, learned);
+// Post pictures or boxes for a subject, and ask what the device wants to know first.
+// Gives the reply, or null if the operator thought better of it.
+export async function learn(path, subject, body) {
+  while (subject) {
+    try {
+      return await post(path, { ...subject, ...body });
+    } catch (error) {
+      if (error.fields?.existing) subject = await sameOrNew(subject, error.fields.existing);
+      else if (error.fields?.losses) subject = await warn(error.fields) && { ...subject, force: true };
+      else throw error;
+    }
   }
-  return learned;
+  return null;
 }
 
-// Ask what some held pictures show, and teach that.
-export async function name(pictures, offers) {
-  const empty = { label: catalogue?.classes.find(each => each.background)?.label ?? "nothing", background: true };
-  const chosen = await ask(pictures.length > 1 ? `What are these ${pictures.length}?` : "What is this?", done => [
-    make("div.shown", {}, ...pictures.slice(0, 3).map(picture)),
-    picker(label => done({ label }), offers),
-    make("div.buttons", {},
-      make("button.background", { onclick: () => done(empty) }, "Nothing there"),
-      make("button.other", { onclick: () => done({ other: true }), title: "Keep it unknown" }, "None of mine"),
-    ),
-  ]);
-  return chosen && teach({ ...chosen, pictures });
+// `body` has the held `pictures`, and may have `find`.
+export async function teach(subject, body) {
+  const learned = await learn("teach", subject, body);
+  if (!learned) return null;
+  const pictures = count(learned.photos, "picture"), name = quoted(learned.label);
+  if (!learned.photos) return changed(learned.changed ? `Changed ${name}` : "It had been taught that already.", learned);
+  if (subject.other) return changed(`${pictures} marked as none of mine`, learned);
+  const slips = learned.doubts ? `. ${learned.doubts} may be wrong.` : "";
+  return changed(`Learned ${name} from ${pictures}${slips}`, learned, { Check: slips && (() => location.assign(picturesLink(learned))) });
+}
+
+// Ask what some pictures show. `work(subject, signal)` acts on the answer, and by default teaches them.
+export function askWhat(pictures, offers, work = subject => teach(subject, { pictures })) {
+  const empty = { label: classes().find(each => each.background)?.label ?? "nothing", background: true };
+  return ask(pictures.length > 1 ? `What are these ${pictures.length}?` : "What is this?", ({ attempt }) => {
+    const choose = typed => attempt(async signal => {
+      const subject = await settle(typed);
+      return subject && work(subject, signal);
+    });
+    return [
+      make("div.shown", {}, ...pictures.slice(0, 3).map(picture)),
+      picker(label => choose({ label }), offers),
+      make("div.buttons", {},
+        make("button.background", { onclick: () => choose(empty) }, "Nothing there"),
+        make("button.other", { onclick: () => choose({ other: true }), title: "Keep it unknown" }, "None of mine"),
+      ),
+    ];
+  });
 }

@@ -1,7 +1,7 @@
 // Putting a label right: that of the present frame, or of a recent event.
 
 import { about, get, post, unlocked } from "./api.js";
-import { name } from "./changes.js";
+import { askWhat } from "./changes.js";
 import { action } from "./dialogs.js";
 import { $, clock, make } from "./dom.js";
 import { pictureAt } from "./pictures.js";
@@ -14,12 +14,12 @@ let sequence = null, due = 0, touching = false;
 export const correctView = action(async view => {
   if (!unlocked()) return location.assign("#login");
   const { picture } = await post(`teach/frame${about(view.view)}`);
-  await name([picture], { likely: view.frame?.top.map(each => each.label), not: view.label });
+  await askWhat([picture], { likely: view.frame?.top.map(each => each.label), not: view.label });
 });
 
 const correctEvent = action(async event => {
   const { picture } = await post("teach/frame", { event: event.id });
-  await name([picture], { likely: event.top?.map(each => each.label), not: event.label });
+  await askWhat([picture], { likely: event.top?.map(each => each.label), not: event.label });
 });
 
 function tile(event) {

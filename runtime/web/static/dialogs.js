@@ -1,38 +1,61 @@
 // Questions, and the notice that tells how something went.
 
-import { $, make } from "./dom.js";
+import { $, make, setText } from "./dom.js";
 
-const dialog = $("dialog"), notice = $("#notice");
-let answer = null, timer = null;
+const notice = $("#notice");
+let timer = null;
 
-// `build(done)` gives the content. The promise has what `done` was given, or null if it was closed.
-export function ask(title, build) {
+// `build({ done, attempt })` gives the content. The promise has what `done` was given, or null if it was closed.
+// `attempt(work)` runs `work(signal)`, and is done if that gives something. Otherwise the dialog stays, with any error.
+// A dialog that is opened meanwhile lies over this one.
+export function ask(title, build, dismiss = "Cancel") {
   return new Promise(resolve => {
-    answer?.(null);
-    const done = (value = null) => {
-      if (answer !== done) return;
-      answer = null;
+    const dialog = make("dialog", { ariaLabel: title }), closed = new AbortController();
+    const error = make("p.error", { role: "alert" }), busy = make("progress", { hidden: true, ariaLabel: "At work" });
+
+    function done(value = null) {
+      if (closed.signal.aborted) return;
+      closed.abort();
       dialog.close();
+      dialog.remove();
       resolve(value);
-    };
-    answer = done;
-    const cancel = make("button.quiet.cancel", { onclick: () => done() }, "Cancel");
-    dialog.replaceChildren(make("div.heading", {}, make("h2", {}, title), cancel), ...build(done).filter(Boolean));
+    }
+
+    async function attempt(work) {
+      if (!busy.hidden) return;
+      busy.hidden = false;
+      setText(error, "");
+      try {
+        const result = await work(closed.signal);
+        if (result) done(result);
+      } catch (failure) {
+        if (closed.signal.aborted) tell(failure.message, { failed: true });
+        setText(error, failure.message);
+        error.scrollIntoView({ block: "nearest" });
+      }
+      busy.hidden = true;
+    }
+
+    const cancel = make("button.quiet.cancel", { onclick: () => done() }, dismiss);
+    dialog.append(make("div.heading", {}, make("h2", {}, title), cancel), busy, ...build({ done, attempt }).filter(Boolean), error);
+    dialog.onclose = () => done();
+    document.body.append(dialog);
     dialog.showModal();
   });
 }
-dialog.addEventListener("cancel", () => answer?.(null));
-dialog.addEventListener("close", () => dialog.open || answer?.(null));
 
-export const confirm = (title, content, yes) =>
-  ask(title, done => [...content, make("button.danger.yes", { onclick: () => done(true) }, yes)]);
+// `content` lists elements, or texts for paragraphs.
+export const confirm = (title, content, yes) => ask(title, ({ done }) => [
+  ...content.map(each => (typeof each === "string" ? make("p", {}, each) : each)),
+  make("button.danger.yes", { onclick: () => done(true) }, yes),
+]);
 
-// `action` is { text, run }. With no `seconds` the notice stays until the next.
-export function tell(text, { action, failed = false, seconds = 10 } = {}) {
+// `actions` has a function for each button's text. With no `seconds` the notice stays until the next.
+export function tell(text, { actions = {}, failed = false, seconds = 10 } = {}) {
+  const buttons = Object.entries(actions).map(([words, onclick]) => onclick && make("button.quiet", { onclick }, words));
   clearTimeout(timer);
   notice.classList.toggle("failed", failed);
-  notice.replaceChildren(make("span", {}, text));
-  if (action) notice.append(make("button.quiet", { onclick: action.run }, action.text));
+  notice.replaceChildren(make("span", {}, text), ...buttons.filter(Boolean));
   notice.hidden = !text;
   if (seconds) timer = setTimeout(() => { notice.hidden = true; }, 1000 * seconds);
 }

@@ -20,4 +20,6 @@ export const percent = share => `${Math.round(100 * share)}%`;
 export const count = (number, noun, plural = `${noun}s`) => `${number} ${number === 1 ? noun : plural}`;
 export const quoted = name => `“${name}”`;
 export const clock = seconds => new Date(1000 * seconds).toLocaleTimeString();
+export const when = seconds => new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const sentence = text => text[0].toUpperCase() + text.slice(1);
 export const pause = milliseconds => new Promise(resolve => setTimeout(resolve, milliseconds));

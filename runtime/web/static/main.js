@@ -4,10 +4,11 @@ import { holdsSecret, lock, unlock, unlocked } from "./api.js";
 import "./cameras.js";
 import "./classes.js";
 import { $, setText } from "./dom.js";
+import "./examples.js";
 import { showReview } from "./review.js";
 import { follow, onStatus, status } from "./status.js";
 
-const login = $("#login"), LOCKED = ["teach", "review", "classes"];
+const login = $("#login"), LOCKED = ["teach", "review", "classes", "pictures"];
 
 function tabFor(asked) {
   const guarded = LOCKED.includes(asked);
@@ -18,14 +19,18 @@ function tabFor(asked) {
 }
 
 function showTab() {
-  const asked = location.hash.slice(1), tab = tabFor(asked);
+  const [asked] = location.hash.slice(1).split("?"), tab = tabFor(asked);
   $("nav").hidden = !status.teach;
   $("#lock").hidden = status.locked || !(status.teach || status.closed);
   $("#looking").hidden = !status.closed || status.locked || status.may_change;
   setText($("#lock"), holdsSecret() ? "Lock" : "Unlock");
   setText($("h2", login), status.closed ? "Unlock this device" : "Unlock teaching");
   $(".key", login).hidden = !status.closed;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${tab === "login" ? asked : tab}` ? "page" : null;
+  $("#store").hidden = !status.store_fault;
+  $("#store button").hidden = !(status.teach && unlocked());
+  setText($("#store .cause"), status.store_fault ?? "");
+  const current = (tab === "login" ? asked : tab).replace("pictures", "classes");
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
   if (tab === document.body.dataset.tab) return;
   document.body.dataset.tab = tab;
   scrollTo(0, 0);

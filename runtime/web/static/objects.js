@@ -1,9 +1,10 @@
 // With --find: the boxes and totals on a camera's card, and marking things to teach or correct them.
 
 import { about, post, unlocked } from "./api.js";
-import { changed } from "./changes.js";
-import { action, ask, confirm, tell } from "./dialogs.js";
+import { changed, learn } from "./changes.js";
+import { action, ask, confirm } from "./dialogs.js";
 import { $, count, make, quoted, setText } from "./dom.js";
+import { settle } from "./names.js";
 import { Overlay } from "./overlay.js";
 import { picker } from "./picker.js";
 import { picture as heldPicture } from "./pictures.js";
@@ -105,16 +106,15 @@ export const markThings = action(async (view, tap) => {
     const box = smallestAt(found.objects.map(each => each.box), held);
     if (box) marked.add(box);
   }
-  const error = make("p.error", { role: "alert" });
-  const label = await ask("Mark a thing", done => [
+  async function save(label, signal) {
+    if (!marked.size) throw new Error("Tap or draw a box first.");
+    const learned = await learn("teach/boxes", await settle({ label }), { picture, boxes: [...marked] }, signal);
+    const text = learned?.things ? `Learned ${quoted(learned.label)} from ${count(learned.things, "box", "boxes")}` : "It had been taught that already.";
+    return learned && changed(text, learned);
+  }
+  await ask("Mark a thing", ({ attempt }) => [
     marker(picture, found, marked),
     make("p.hint", {}, "Tap a box, or drag to draw one. Mark every thing of this kind: what has no box is learned as background."),
-    error,
-    picker(name => (marked.size ? done(name) : setText(error, "Tap or draw a box first."))),
+    picker(label => attempt(signal => save(label, signal))),
   ]);
-  if (!label) return;
-  tell("Learning…", { seconds: 0 });
-  const learned = await post("teach/boxes", { label, picture, boxes: [...marked] });
-  if (learned.things) await changed(`Learned ${quoted(learned.label)} from ${count(learned.things, "box", "boxes")}`, learned);
-  else tell("It had been taught that already.");
 });

@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { onCatalogue } from "./catalogue.js";
-import { name, teach } from "./changes.js";
+import { askWhat, teach } from "./changes.js";
 import { action, tell } from "./dialogs.js";
 import { $, clock, count, make, setText } from "./dom.js";
 import { choice } from "./pictures.js";
@@ -16,11 +16,11 @@ function card({ pictures, guesses }) {
   const title = make("h3"), answers = make("div.chips");
   const button = (selector, text, work) => make(selector, { onclick: action(work) }, text);
   answers.append(
-    button("button.name.primary", "Name…", () => name(chosen(), { likely: guesses })),
-    ...guesses.slice(0, 2).map(label => button("button.guess", label, () => teach({ label, pictures: chosen() }))),
+    button("button.name.primary", "Name…", () => askWhat(chosen(), { likely: guesses })),
+    ...guesses.slice(0, 2).map(label => button("button.guess", label, () => teach({ label }, { pictures: chosen() }))),
   );
   const others = make("div.buttons", {},
-    button("button.other.quiet", "None of mine", () => teach({ other: true, pictures: chosen() })),
+    button("button.other.quiet", "None of mine", () => teach({ other: true }, { pictures: chosen() })),
     button("button.skip.quiet", "Skip", async () => {
       await post("teach/dismiss", { pictures: chosen() });
       await showReview();
