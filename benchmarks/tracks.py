@@ -3,6 +3,7 @@
 python benchmarks/tracks.py belt SCENES/food [--items 200]
 python benchmarks/tracks.py fast SCENES/food [--items 40] [--lengths 74 120] [--paces 0.5 1 1.5] [--alike]
 python benchmarks/tracks.py swaps SCENES/food [--items 100]
+python benchmarks/tracks.py hands SCENES/food [--items 20]
 python benchmarks/tracks.py cut SCENES/food [--items 10]
 python benchmarks/tracks.py bottles bottle-detection.mp4
 
@@ -242,6 +243,26 @@ def swaps(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, di
     yield "swaps", figures | {"named_rightly_alone": sum(map(str.__eq__, names[1:], map(str, alone)))}
 
 
+def hands(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, dict]]:
+    """Each thing lies alone while a drawn arm covers half and then all, the light dims, and it is turned."""
+    things, ground = studio.things(random), rubber(random)
+    video, number = [], studio.options.items or 20
+    for index in random.integers(len(things), size=number):
+        pixels, plain, turned = scaled(things[index][0], 100, 180), ground.copy(), ground.copy()
+        x, y = (np.subtract((WIDTH, HEIGHT), pixels.shape[1::-1]) // 2).tolist()
+        paste(plain, pixels, x, y), paste(turned, pixels[::-1, ::-1].copy(), x + 5, y - 5)
+        skin = (random.uniform(0.5, 1.1) * np.array([150, 175, 220])).tolist()
+        half, whole = (
+            cv2.line(plain.copy(), (WIDTH // 2 + reach, HEIGHT // 2), (WIDTH, HEIGHT // 2), skin, width)
+            for reach, width in ((60, 120), (-10, 240))
+        )
+        for picture in (plain, half, whole, plain, (0.6 * plain).astype(np.uint8), turned, ground):
+            video += [noisy(picture, random)] * 6
+    left, _ = count(studio.finder(belt=ground), ((index / 5, frame) for index, frame in enumerate(video)))
+    known = sum(item.label is not None for item in left)
+    yield "hands", {"things": number, "left": known, "unknown_left": len(left) - known}
+
+
 def in_order(said: list, true: list) -> int:
     """Give the length of the longest sequence that both lists hold."""
     best = [0] * (len(true) + 1)
@@ -289,7 +310,7 @@ def bottles(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, 
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (belt, fast, swaps, cut, bottles)}
+    jobs = {job.__name__: job for job in (belt, fast, swaps, hands, cut, bottles)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("data", type=Path)

@@ -15,6 +15,7 @@ from pymodbus.client import ModbusTcpClient
 
 from mote_edge import install
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.integrations.video import open_video
 from mote_edge.runtime.stream.counting import Counting
 from mote_edge.runtime.stream.loop import StreamSettings
 from tests.conftest import must
@@ -55,7 +56,7 @@ def test_a_videos_things_are_tracked_drawn_and_counted_once(stream):
     assert {each["track"]: each["label"] for each in frames[22]["objects"]} == {
         e["track"]: e["label"] for e in items
     }
-    assert (frames[0]["state"], frames[0]["objects"], frames[8]["label"]) == ("empty", [], "red")
+    assert (frames[0]["state"], frames[0]["objects"], frames[6]["label"]) == ("empty", [], "red")
     assert 2 < items[0]["lasted"] < 3.2
     picture = cv2.imdecode(np.frombuffer(base64.b64decode(items[0]["picture"]), np.uint8), cv2.IMREAD_COLOR)
     assert picture[len(picture) // 2, picture.shape[1] // 2].argmax() == 2
@@ -189,3 +190,16 @@ def test_a_picture_that_is_sent_gets_boxes(finding_bundle, find):
         assert np.allclose(boxes, [each["box"] for each in objects], atol=0.6)
     else:
         assert boxes in ([], [[0, 0, 200, 150]])
+
+
+@pytest.mark.parametrize(("step", "warnings"), [(30, 0), (60, 1)])
+def test_a_stream_says_once_that_it_is_too_slow_for_the_belt(cli, finding_bundle, step, warnings):
+    writer = open_video(Path("belt.mp4"), 5, scene([]))
+    for frame in range(1000 // step):
+        things = [(TAUGHT[at % 3], step * frame - 20 - 47 * at, 30 + 37 * at % 90) for at in range(15)]
+        writer.write(scene(things, frame))
+    writer.release()
+    flags = "--bundle", finding_bundle, "--backend", "onnxruntime", "--threads", 1, "--json", "--events-only"
+    records = cli("stream", "--source", "belt.mp4", "--find", "--line", "0.5,0,0.5,1", *flags).records
+    assert ["Slow the belt" in e["cause"] for e in records if e["event"] == "too_slow"] == [True] * warnings
+    assert warnings or [e["direction"] for e in records if e["event"] == "item"] == ["right"] * 15

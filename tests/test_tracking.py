@@ -135,3 +135,126 @@ def test_a_new_model_keeps_the_tracks_and_names_them_again():
 def test_a_bad_line_is_refused(text):
     with pytest.raises(MoteError, match=r"Try 0\.5,0,0\.5,1"):
         Line.parse(text)
+
+
+COLOURS = np.array([(40, 40, 220), (60, 200, 60), (220, 90, 40), (150, 175, 220)], np.uint8)
+"""Of the three kinds, and of a hand."""
+
+
+def shown(script, boxes, kinds):
+    """Show boxes to the script, and draw them on a grey belt."""
+    script.show(boxes, kinds)
+    picture = np.full((100, 100, 3), 100, np.uint8)
+    for (x0, y0, x1, y1), kind in zip(np.rint(100 * script.boxes).astype(int), kinds, strict=True):
+        picture[y0:y1, x0:x1] = COLOURS[kind]
+    return picture
+
+
+def fast_belt(follower, script, length, pace, way=1, alike=False, stop=()):
+    """Run 20 things by at five frames a second, `pace` of their lengths a frame."""
+    random = np.random.default_rng(2)
+    gaps = np.full(20, 0.5) if alike else random.choice([0, 0, 0.2, 1.3], 20)
+    fronts, kinds = -np.cumsum(length * (1 + gaps)), random.integers(1 if alike else 3, size=20)
+    items, slow, frame = [], False, 0
+    while fronts[-1] < 2:
+        frame += 1
+        fronts = fronts + length * pace * random.uniform(0.88, 1) * (frame not in stop)
+        whole = np.array([[x - length, 0.4, x, 0.6] for x in (fronts if way > 0 else 1 + length - fronts)])
+        boxes = inside(whole + random.normal(0, 0.004, whole.shape), 1, 1)
+        seen = areas(boxes) > 0.4 * areas(whole)
+        items += follower.see(shown(script, boxes[seen], kinds[seen]), frame / 5)[1]
+        slow |= follower.too_slow
+    return items + follower.finish(), [LABELS[kind] for kind in kinds], slow
+
+
+@pytest.mark.parametrize("line", [None, MIDDLE])
+@pytest.mark.parametrize(
+    ("length", "pace", "more"),
+    [
+        (0.116, 1, {}),
+        (0.116, 1.5, {"way": -1}),
+        (0.116, 1.5, {"alike": True}),
+        (0.116, 1.5, {"stop": range(9, 20)}),
+        (0.3, 1.5, {}),
+    ],
+)
+def test_each_thing_on_a_fast_belt_counts_once_in_its_direction(length, pace, more, line):
+    script = Script()
+    items, labels, slow = fast_belt(Follower(script, line=line), script, length, pace, **more)
+    assert Counter(item.label for item in items) == Counter(labels)
+    assert {item.direction for item in items} == {line and ("left" if "way" in more else "right")}
+    assert not slow
+
+
+def test_a_thing_that_passes_the_line_before_it_is_seen_has_crossed_it():
+    script = Script()
+    items, labels, _ = fast_belt(Follower(script, line=Line(0.15, 0, 0.15, 1)), script, 0.116, 1.5)
+    assert [item.direction for item in items] == ["right"] * len(labels)
+
+
+@pytest.mark.parametrize(("length", "pace"), [(0.116, 2.5), (0.2, 6)])
+def test_a_belt_that_is_too_fast_is_noticed(length, pace):
+    script = Script()
+    assert fast_belt(Follower(script), script, length, pace)[2]
+
+
+def table(follower, script, *spells):
+    """Play spells of (seconds, kind) in one place: None is the bare table, and "hand" hides it."""
+    items, labels, frame = [], [], 0
+    for seconds, kind in spells:
+        for _ in range(round(5 * seconds)):
+            picture = shown(
+                script, [[0.4, 0.4, 0.6, 0.6]] * (kind is not None), {None: [], "hand": [3]}.get(kind, [kind])
+            )
+            if kind == "hand":
+                script.show([], [])
+            objects, counted = follower.see(picture, frame / 5)
+            items, frame = items + counted, frame + 1
+        labels.append([each.label for each in objects])
+    return items + follower.finish(), labels
+
+
+@pytest.mark.parametrize("between", [(2, None), (0.4, None), (2, "hand"), (0, None)])
+def test_a_thing_in_anothers_place_counts_under_its_own_name(between):
+    script, kinds = Script(), [0, 1, 0, 2, 1] * 4
+    items, labels = table(Follower(script), script, *(spell for e in kinds for spell in ((2, e), between)))
+    assert [item.label for item in items] == [each[0] for each in labels[::2]] == [LABELS[e] for e in kinds]
+    assert len({item.id for item in items}) == len(kinds)
+
+
+@pytest.mark.parametrize(("between", "things"), [(None, 2), ("hand", 1)])
+def test_a_thing_of_the_same_kind_is_new_only_if_the_place_was_bare(between, things):
+    script = Script()
+    assert len(table(Follower(script), script, (2, 0), (1, between), (2, 0))[0]) == things
+
+
+class Doubting(Script):
+    """Knows no thing of the third kind."""
+
+    def name(self, box, strength, views):
+        found = super().name(box, strength, views)
+        return Found(found.box, None, "unknown", None, 0.1) if found.label == "c" else found
+
+
+@pytest.mark.parametrize(("seconds", "counted"), [(2, ["a"]), (5, ["a", None, "a"])])
+def test_an_unknown_thing_shows_at_once_but_counts_only_if_it_outstays_a_hand(seconds, counted):
+    script = Doubting()
+    items, labels = table(Follower(script), script, (2, 0), (seconds, 2), (2, 0))
+    assert ([item.label for item in items], labels) == (counted, [["a"], [None], ["a"]])
+
+
+@pytest.mark.parametrize("line", [None, MIDDLE])
+def test_after_a_cut_weak_boxes_on_the_bare_belt_carry_no_track_on(line):
+    script = Script()
+    follower, items = Follower(script, line=line), []
+    for frame in range(10):
+        follower.see(shown(script, [0.2, 0.4, 0.4, 0.6], [0]), frame / 5)
+    locate = script.locate
+    script.locate = lambda *given: (locate(*given)[0], np.array([0.3]), locate(*given)[2])
+    for frame in range(20):
+        script.show([0.2 + frame / 40, 0.4, 0.4 + frame / 40, 0.6], [1])
+        objects, counted = follower.see(np.full_like(FRAME, 170), 2 + frame / 5)
+        items += counted
+        assert not objects
+    assert [item.label for item in items] == ([] if line else ["a"])
+    assert not follower.finish()

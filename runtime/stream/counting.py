@@ -16,6 +16,7 @@ from mote_edge.runtime.heads.label.decider import TOP, Candidate, Prediction
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.stream.tracking.items import Item, Line
+from mote_edge.runtime.stream.tracking.tracker import FASTEST
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Json
 
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _PATIENCE_S = 3.0
 _PICTURE_SIDE = 160
+_REMINDER_S = 600.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Counting:
 
 
 class ItemCounter:
-    """It outlives a lost source and a change of model, so that neither counts a thing twice."""
+    """Counts one view's things. It outlives a lost source and a change of model, so none counts twice."""
 
     def __init__(self, counting: Counting, *, following: bool) -> None:
         """Without `following`, each frame is a scene of its own, all of whose things count."""
@@ -43,12 +45,12 @@ class ItemCounter:
         self._follower: Follower | None = None
         self._moved_at = -np.inf
         self._counted = 0
+        self._warned_at = -np.inf
         self.objects = Objects()
         """In pixels of the whole frame."""
 
     def rests(self, frame: Frame, *, still: bool) -> bool:
-        """Say whether a frame may be skipped: once all that left before the picture stood still has
-        counted."""
+        """Say whether a frame may be skipped: the picture is still, and all that had left is counted."""
         if not still:
             self._moved_at = frame.clock
         return frame.clock - self._moved_at > _PATIENCE_S + 1
@@ -89,12 +91,22 @@ class ItemCounter:
         )
         return finding.chosen(items)
 
+    def too_slow(self, frame: Frame) -> str | None:
+        """Say in words that frames come too seldom for the belt, if they do: once, and again now and then."""
+        if not (self._follower and self._follower.too_slow) or frame.clock - self._warned_at < _REMINDER_S:
+            return None
+        self._warned_at = frame.clock
+        return (
+            f"things move more than {FASTEST:g} of their lengths between frames, or are hardly seen, so "
+            "the counts may be wrong. Slow the belt, show more of it, or get more frames a second."
+        )
+
     def finish(self) -> list[Item]:
         """Count what is still in view when a video ends."""
         return self._finding.chosen(self._follower.finish()) if self._finding and self._follower else []
 
     def fields(self, item: Item) -> Json:
-        """Give those of an item's event."""
+        """Give the fields of an item's event."""
         fields = {name: getattr(item, name) for name in ("label", "state", "class_id", "confidence", "task")}
         fields |= {"track": item.id, "lasted": item.seconds, "direction": item.direction}
         if self._counting.pictures and item.picture is not None:

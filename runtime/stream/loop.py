@@ -278,6 +278,8 @@ class Stream:
         for output in self._outputs:
             output.write(labelled)
         self._count(view, self._items.pop(view, ()), labelled)
+        if counting and (cause := self._counters[view].too_slow(frame)):
+            self._announce(event("too_slow", **labelled.origin(), cause=cause))
         if steady and changed:
             ended = {
                 "previous": before and {"label": before.label, "state": before.state},

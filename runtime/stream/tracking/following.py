@@ -1,4 +1,4 @@
-"""A stream's frames to tracked objects and counted items."""
+"""Naming the tracks in a stream's frames, and counting them."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from mote_edge.runtime.heads.find.finder import WEAKEST, Finder
 from mote_edge.runtime.heads.find.found import Found, Objects
 from mote_edge.runtime.heads.find.passes import Described
 from mote_edge.runtime.stream.tracking.items import Item, Line
+from mote_edge.runtime.stream.tracking.motion import at_edge, in_view
+from mote_edge.runtime.stream.tracking.swaps import Looks, Newcomer
 from mote_edge.runtime.stream.tracking.tracker import Track, Tracker
 from mote_edge.runtime.system.types import Floats, Picture
 
@@ -26,6 +28,9 @@ _STALE = 2.0
 class _Followed:
     """What is known of a track."""
 
+    looks: Looks
+    newcomer: Newcomer | None = None
+    """While its looks are not those by which it was named."""
     found: Found | None = None
     views: list[Described] = field(default_factory=list)
     cut_off: bool = False
@@ -42,7 +47,10 @@ class _Followed:
 
 
 class Follower:
-    """A frame costs one dense pass and at most one closer look, for the track that needs it most."""
+    """A frame costs one dense pass, and one close view for the track that needs it most.
+
+    A thing that would leave or be counted without a name gets a view besides.
+    """
 
     def __init__(
         self,
@@ -54,46 +62,85 @@ class Follower:
         first_id: int = 1,
     ) -> None:
         self._finder, self._line, self._pictures = finder, line, pictures
-        self._tracker = Tracker(patience, first_id)
+        self._tracker, self._patience = Tracker(patience, first_id), patience
         self._followed: dict[Track, _Followed] = {}
+
+    @property
+    def too_slow(self) -> bool:
+        """Whether frames come too seldom for the belt."""
+        return self._tracker.too_slow
 
     def use(self, finder: Finder) -> None:
         """Go on with other classes. Tracks stay, and are named again."""
         self._finder = finder
         for each in self._followed.values():
-            each.views = []
+            each.views, each.newcomer = [], None
 
     def see(self, picture: Picture, time: float) -> tuple[Objects, list[Item]]:
         """Give the named tracks in view, and the items that count now. `time` is the frame's, in seconds."""
         boxes, strengths, appearances = self._finder.locate(picture, WEAKEST)
-        owners, ended = self._tracker.update(boxes / (picture.shape[1::-1] * 2), strengths, appearances, time)
+        shares = boxes / (picture.shape[1::-1] * 2)
+        owners, ended = self._tracker.update(picture, shares, strengths, appearances, time)
         items = self._left(ended)
-        self._followed = {track: self._followed.get(track) or _Followed() for track in self._tracker.tracks}
+        self._followed = {e: self._followed.get(e) or _Followed(Looks(e)) for e in self._tracker.tracks}
         seen = {track: index for index, track in enumerate(owners) if track}
-        if needy := [track for track in seen if self._needs_view(track, time)]:
-            track = min(needy, key=lambda each: (len(self._followed[each].views), each.at_edge))
-            self._view(track, picture, boxes[seen[track]], float(strengths[seen[track]]))
+        for track in seen:
+            self._watch(track)
+        for track in self._to_view(list(seen), time):
+            items += self._view(track, picture, boxes[seen[track]], float(strengths[seen[track]]))
         objects = []
         for track, index in seen.items():
             followed, box = self._followed[track], boxes[index]
-            self._cross(track)
-            if self._pictures and (merit := strengths[index] - track.at_edge) > followed.best[0]:
+            merit = strengths[index] - track.at_edge
+            if self._pictures and not followed.newcomer and merit > followed.best[0]:
                 x0, y0, x1, y1 = np.rint(box).astype(int)
                 followed.best = merit, picture[y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)].copy()
             if followed.found and track.id is not None:
-                objects.append(replace(followed.found, box=tuple(box.tolist()), track=track.id))
-                items += [self._item(track, direction) for direction in followed.crossings]
-                followed.crossings = []
+                found = (followed.newcomer and followed.newcomer.found) or followed.found
+                objects.append(replace(found, box=tuple(box.tolist()), track=track.id))
+                if not followed.newcomer:
+                    items += [self._item(track, direction) for direction in followed.crossings]
+                    followed.crossings = []
         return Objects(objects), items
 
     def finish(self) -> list[Item]:
         """End every track, as at the end of a video."""
         return self._left(self._tracker.finish())
 
+    def _watch(self, track: Track) -> None:
+        """Note whether a track that is in view has changed its looks, or crossed the line."""
+        followed = self._followed[track]
+        changed = followed.looks.have_changed(track, self._tracker.step)
+        if changed and followed.views and track.id is not None and track.at_edge <= followed.cut_off:
+            followed.newcomer = followed.newcomer or Newcomer(track.last_seen)
+        else:
+            followed.newcomer = None
+        self._cross(track)
+
+    def _to_view(self, tracks: list[Track], time: float) -> list[Track]:
+        """Choose the tracks that cannot wait for another frame, or else the one that needs a view most."""
+
+        def urgent(track: Track) -> bool:
+            followed = self._followed[track]
+            unnamed = not followed.views or (followed.cut_off and not track.at_edge)
+            # Whole, it is viewed before it is cut off. Cut off, it is viewed before it is gone.
+            box = track.box_after(self._tracker.step * (1 if track.id is None else 3))
+            leaving = (track.id is not None and in_view(box) < 0.5) if track.at_edge else at_edge(box)
+            return bool(unnamed and track.strong and (leaving or followed.crossings))
+
+        def need(track: Track) -> tuple[int, bool]:
+            followed = self._followed[track]
+            return len((followed.newcomer or followed).views), track.at_edge
+
+        needy = sorted((track for track in tracks if self._needs_view(track, time)), key=need)
+        return list(filter(urgent, tracks)) or needy[:1]
+
     def _needs_view(self, track: Track, time: float) -> bool:
         followed = self._followed[track]
         if track.id is None or not followed.views or not followed.found or not followed.viewed:
             return track.id is not None
+        if followed.newcomer:
+            return followed.newcomer.needs_view(time)
         if track.at_edge != followed.cut_off:
             return followed.cut_off
         box, then = followed.viewed
@@ -101,19 +148,35 @@ class Follower:
         new = overlaps(box[None], track.box[None])[0, 0] < _SAME_VIEW or time - then > _STALE
         return bool(new and len(followed.views) < wanted)
 
-    def _view(self, track: Track, picture: Picture, box: Floats, strength: float) -> None:
-        followed = self._followed[track]
-        followed.views = [
-            *([] if followed.cut_off else followed.views),
-            *self._finder.describe(picture, box[None]),
-        ]
-        followed.cut_off, followed.viewed = track.at_edge, (track.box, track.last_seen)
+    def _view(self, track: Track, picture: Picture, box: Floats, strength: float) -> list[Item]:
+        """Name a track with one more close view. If that shows a swap, gives the item that has left."""
+        followed, views, items = self._followed[track], self._finder.describe(picture, box[None]), []
+        newcomer, before, at_rest = followed.newcomer, followed.found, followed.looks.at_rest
+        if newcomer and before and (found := self._finder.name(box, strength, views)).label != before.label:
+            newcomer.add(views[0], found, track.last_seen)
+            if not newcomer.has_stayed(self._patience):
+                return []
+            views = newcomer.views
+            # A moving thing shows other sides, so only two sure names make it two things.
+            if at_rest or min(before.confidence, found.confidence) >= _SURE:
+                items = [] if self._line else [self._item(track, None)]
+                track.first_seen, track.came_from = newcomer.since, None
+                self._tracker.number(track)
+                crossings = [] if at_rest else followed.crossings
+                followed = self._followed[track] = _Followed(followed.looks, crossings=crossings)
+        followed.looks.accept()
+        followed.views = [*([] if followed.cut_off else followed.views), *views][-_VIEWS[1] :]
+        followed.newcomer, followed.cut_off = None, track.at_edge
+        followed.viewed = track.box, track.last_seen
         followed.found = self._finder.name(box, strength, followed.views)
+        return items
 
     def _cross(self, track: Track) -> None:
         followed = self._followed[track]
         if not self._line:
             return
+        if not followed.side and track.came_from is not None and (side := self._line.side(track.came_from)):
+            followed.side = side, track.came_from
         if side := self._line.side(track.box):
             was, where = followed.side or (-side, followed.began.get(-side))
             if was != side and where is not None and self._line.crossed(where, track.box):
@@ -134,4 +197,5 @@ class Follower:
         found = followed.found or Found((0, 0, 0, 0), None, "unknown", None, 0)
         assert track.id is not None
         name = found.label, found.state, found.class_id, found.confidence, found.task
-        return Item(track.id, *name, track.last_seen - track.first_seen, direction, followed.best[1])
+        until = followed.newcomer.since if followed.newcomer else track.last_seen
+        return Item(track.id, *name, until - track.first_seen, direction, followed.best[1])

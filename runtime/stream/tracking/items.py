@@ -53,7 +53,7 @@ class Line(NamedTuple):
         return bool(0 <= meeting @ along <= along @ along)
 
     def direction(self, side: int) -> str:
-        """Name the way to a side, as it appearances on the screen."""
+        """Name the way to a side, as it looks on the screen."""
         x, y = self._normal() * side
         return ("right" if x > 0 else "left") if abs(x) >= abs(y) else ("down" if y > 0 else "up")
 

@@ -6,167 +6,246 @@ held against it. The usual trackers do neither, and need SciPy.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from mote_edge.runtime.data.boxes import areas, centres, inside, intersections, overlaps, sizes
-from mote_edge.runtime.system.types import Floats
+from mote_edge.runtime.stream.tracking.looks import difference, is_bare, thumbnail
+from mote_edge.runtime.stream.tracking.motion import EDGE, Belt, Frames, at_edge, in_view, movement
+from mote_edge.runtime.system.types import Floats, Picture
 
-CONFIRMED_AFTER = 3
-"""Sightings."""
+FASTEST = 1.5
+"""Of their own lengths, how far things may move between frames and still be counted."""
 _START = 0.45
-"""The strength that starts a track. Weaker boxes only carry one on."""
+"""The strength that a track needs once. Weaker boxes only carry one on."""
+_CARRIED = 0.36
+"""The mean strength that is enough for a box that keeps moving, as a mark on the picture does not."""
+_FRAMES_IN_VIEW = (2.5, 6)
+"""A thing that crosses the frame in fewer frames is confirmed by one sighting or by two, and not by three."""
 _LEAST_FIT = 0.25
 _REACH = 0.7
 """How far a box that fits no track may be from one that was lost, in its own lengths."""
+_UNLIKE = 40.0
+"""Levels by which the thumbnails of unlike things differ."""
 _DROP_OUT = 4
-"""A pause of this many usual steps."""
-_CHANCE_FIT = 0.3
-_AS_BEFORE = 0.08
-"""Added to the fit of moving on as before, since evenly spaced things fit other shifts too."""
-_EDGE = 0.02
+"""The camera has dropped out if no frame comes for this many frame intervals."""
 _LEAVING_SECONDS = 0.5
+_BARE_SECONDS = 0.3
+
+
+class Sightings(NamedTuple):
+    """One frame's boxes, in shares of its sides."""
+
+    boxes: Floats
+    strengths: Floats
+    appearances: Floats
+    """Unit vectors that describe them."""
+    thumbnails: Floats
 
 
 @dataclass(eq=False)
 class Track:
     box: Floats
     """In shares of the frame's sides: where it is or, while it is hidden, where it should be."""
-    appearances: Floats
-    """A unit vector that describes it."""
+    appearance: Floats
+    seen_at: Floats
+    """Its last box that was seen."""
     first_seen: float
-    last_seen: float
+    last_seen: float = 0.0
+    thumbnail: Floats = field(init=False)
+    strength: float = 0.0
+    """The mean of its sightings'."""
+    extent: Floats = field(default_factory=lambda: np.zeros(2))
+    """Its greatest width and height so far."""
     velocity: Floats = field(default_factory=lambda: np.zeros(2))
-    sightings: int = 1
+    came_from: Floats | None = None
+    """Where the belt had it a frame before it was first seen, if that was out of view."""
+    sightings: int = 0
+    strong: bool = False
+    """Whether it has been clear enough to be a thing."""
+    way: Floats = field(default_factory=lambda: np.zeros(2))
+    """How far it has come."""
     hidden: float = 0.0
     """Seconds of frames since it was seen."""
+    bare: int = 0
+    """Frames in a row in which its place has been bare."""
     id: int | None = None
     """Given once it is confirmed."""
 
     @property
     def at_edge(self) -> bool:
-        return bool(self.box.min() < _EDGE or self.box.max() > 1 - _EDGE)
+        return at_edge(self.box)
+
+    def follow(self, seen: Sightings, index: int, time: float) -> None:
+        """Take one more sighting."""
+        mixed = 0.8 * self.appearance + 0.2 * seen.appearances[index]
+        self.appearance = mixed / max(float(np.linalg.norm(mixed)), 1e-9)
+        box, self.thumbnail = seen.boxes[index], seen.thumbnails[index]
+        self.extent = np.maximum(self.extent, sizes(box)).clip(1e-3)
+        self.way = self.way + movement(self.seen_at, box)
+        self.box = self.seen_at = box
+        self.last_seen, self.hidden, self.bare, self.sightings = time, 0.0, 0, self.sightings + 1
+        self.strength += (seen.strengths[index] - self.strength) / self.sightings
+        carried = self.sightings > 3 and np.linalg.norm(self.way / self.extent) > 2
+        self.strong |= bool(seen.strengths[index] >= _START or (carried and self.strength >= _CARRIED))
+
+    def box_after(self, seconds: float) -> Floats:
+        return self.box + np.tile(self.velocity * seconds, 2)
 
 
 class Tracker:
     def __init__(self, patience: float = 3.0, first_id: int = 1) -> None:
         """A thing that is hidden in mid-frame for `patience` seconds has left."""
         self.tracks: list[Track] = []
-        self.next_id, self._patience = first_id, patience
+        self.step = 0.0
+        """The usual seconds between frames."""
+        self._next_id, self._patience = first_id, patience
         self._time: float | None = None
-        self._step: float | None = None
-        self._flow: Floats = np.zeros(2)
+        self._belt = Belt()
+        self._paces: deque[float] = deque(maxlen=5)
+        """Of the last things to leave, in their own lengths a frame."""
+        self._glimpses: deque[float] = deque(maxlen=6)
+        """When the last things were seen that came from nowhere, and were gone at once."""
+
+    @property
+    def too_slow(self) -> bool:
+        """Whether frames come too seldom for the belt."""
+        recent = [
+            time for time in self._glimpses if time > (self._time or 0) - self._patience - 40 * self.step
+        ]
+        return sum(pace > 1.15 * FASTEST for pace in self._paces) >= 3 or len(recent) == self._glimpses.maxlen
 
     def update(
-        self, boxes: Floats, strengths: Floats, appearances: Floats, time: float
+        self, picture: Picture, boxes: Floats, strengths: Floats, appearances: Floats, time: float
     ) -> tuple[list[Track | None], list[Track]]:
         """Give each box's track, and the confirmed tracks that have ended."""
+        seen = Sightings(boxes, strengths, appearances, np.array([thumbnail(picture, box) for box in boxes]))
         passed = 0.0 if self._time is None else max(time - self._time, 0.0)
-        step = self._step or passed
+        step = self.step or passed
         paused = passed > _DROP_OUT * step
-        self._time, self._step = time, 0.8 * step + 0.2 * min(passed, _DROP_OUT * step)
-        shifts = np.array([track.velocity * passed for track in self.tracks]).reshape(-1, 2)
-        if self.tracks and len(boxes):
-            shifts = self._best_shifts(shifts, boxes, appearances, passed, paused=paused)
+        self._time, self.step = time, 0.8 * step + 0.2 * min(passed, _DROP_OUT * step)
         before = [track.box for track in self.tracks]
-        for track, shift in zip(self.tracks, shifts, strict=True):
-            track.box = track.box + np.tile(shift, 2)
+        shift = self._move(seen, passed, paused=paused)
         owners: list[Track | None] = [None] * len(boxes)
-        for row, column in self._pairs(boxes, strengths, appearances):
+        slips = []
+        for row, column in self._pairs(seen):
             owners[column] = track = self.tracks[row]
             if passed and not paused and not track.hidden:
-                moved = _movement(before[row], boxes[column]) / passed
-                track.velocity = track.velocity + max(0.4, 1 / track.sightings) * (moved - track.velocity)
-            mixed = 0.8 * track.appearances + 0.2 * appearances[column]
-            track.box, track.appearances = boxes[column], mixed / max(float(np.linalg.norm(mixed)), 1e-9)
-            track.last_seen, track.hidden, track.sightings = time, 0.0, track.sightings + 1
-            if track.id is None and track.sightings >= CONFIRMED_AFTER:
-                track.id, self.next_id = self.next_id, self.next_id + 1
-        ended = self._age([each for each in owners if each], step if paused else passed)
-        for column, box in enumerate(boxes):
-            if owners[column] is None and strengths[column] >= _START and not self._is_part(box):
-                owners[column] = track = Track(box, appearances[column], time, time, self._flow)
-                self.tracks.append(track)
+                moved = movement(before[row], boxes[column])
+                slips += [moved - track.velocity * passed] * track.strong
+                track.velocity = track.velocity + max(0.4, 1 / track.sightings) * (
+                    moved / passed - track.velocity
+                )
+            track.follow(seen, column, time)
+        for track in self.tracks:
+            if slips and track not in owners and not track.at_edge:  # it slips as those in view have
+                track.box = track.box + np.tile(np.median(slips, axis=0), 2)
+        ended = self._age(picture, [each for each in owners if each], step if paused else passed)
+        owners = [track or self._start(seen, column, time, shift) for column, track in enumerate(owners)]
+        for track in filter(None, owners):
+            crossing = 1 / max(float(np.abs(track.velocity).max()) * self.step, 1e-9)
+            if track.id is None and track.strong and track.sightings > np.digitize(crossing, _FRAMES_IN_VIEW):
+                self.number(track)
         return owners, ended
+
+    def number(self, track: Track) -> None:
+        """Give a track the next id."""
+        track.id, self._next_id = self._next_id, self._next_id + 1
 
     def finish(self) -> list[Track]:
         ended, self.tracks = [track for track in self.tracks if track.id is not None], []
         return ended
 
-    def _best_shifts(
-        self, shifts: Floats, boxes: Floats, appearances: Floats, passed: float, *, paused: bool
-    ) -> Floats:
-        """Each track goes on as it did, unless one shift of all fits better: the belt stopped, or jumped."""
-        known = np.array([track.box for track in self.tracks])
-        alike = np.maximum(np.array([track.appearances for track in self.tracks]) @ appearances.T, 0) ** 2
+    def _move(self, seen: Sightings, passed: float, *, paused: bool) -> Floats:
+        """Move the tracks to where they should be now. Gives how far the belt has moved."""
+        shift = self._belt.shift(passed)
+        moves = np.array([shift if paused else track.velocity * passed for track in self.tracks])
+        if self.tracks and len(seen.boxes):
+            # A track that has no box may be hidden, whereas a box that has no track came from nowhere.
+            weights = [0.5 if each.strong and not each.hidden else 0.2 for each in self.tracks]
+            clear = (seen.strengths >= _START) & ~np.array([at_edge(box) for box in seen.boxes])
+            weights += np.where(clear, 1.0, 0.3).tolist()
+            known = np.array([track.box for track in self.tracks])
+            frames = Frames(known, seen.boxes, self._likeness(seen), np.array(weights))
+            moves, shift = self._belt.moves(frames, moves, passed, paused=paused)
+        for track, move in zip(self.tracks, moves, strict=True):
+            track.box = track.box + np.tile(move, 2)
+            if passed and not paused:
+                track.velocity = move / passed
+        return shift
 
-        def fit(moves: Floats) -> float:
-            """Average how well each box is matched, of those that should be in view both then and now."""
-            moved, back = known + np.tile(moves, 2), boxes - np.tile(moves.mean(axis=0), 2)
-            fits = overlaps(inside(moved, 1, 1), boxes) * alike
-            weights = np.concatenate([_in_view(moved), _in_view(back)])
-            best = np.concatenate([fits.max(axis=1), fits.max(axis=0)])
-            return float(weights @ best + _CHANCE_FIT) / (float(weights.sum()) + 1)
+    def _start(self, seen: Sightings, index: int, time: float, shift: Floats) -> Track | None:
+        """Start a track from a box that has none, unless it is too weak, or part of another thing."""
+        box = seen.boxes[index]
+        if (seen.strengths[index] < _CARRIED and not at_edge(box)) or self._is_part(box):
+            return None
+        track = Track(box, seen.appearances[index], box, time)
+        track.follow(seen, index, time)
+        if self._belt.velocity is not None:
+            earlier = box - np.tile(shift, 2)
+            track.velocity, track.came_from = self._belt.velocity, earlier if in_view(earlier) < 0.6 else None
+        self.tracks.append(track)
+        return track
 
-        options, odds = [shifts, np.zeros_like(shifts)], [_AS_BEFORE, 0.0]
-        if paused and (speed := float(np.linalg.norm(self._flow))):  # it may have run for part of the pause
-            lengths = np.arange(0, min(1.3 * speed * passed, 1), 0.02)
-            options += [np.broadcast_to(self._flow / speed * length, shifts.shape) for length in lengths]
-            odds += list(2 * _AS_BEFORE * np.exp(-np.square((lengths / (speed * passed) - 1) / 0.25)))
-        return options[int(np.argmax([fit(each) + more for each, more in zip(options, odds, strict=True)]))]
+    def _likeness(self, seen: Sightings) -> Floats:
+        """Give [tracks, boxes], from 0 to 1."""
+        cosines = np.array([track.appearance for track in self.tracks]) @ seen.appearances.T
+        levels = difference(np.array([track.thumbnail for track in self.tracks])[:, None], seen.thumbnails)
+        return np.asarray(np.maximum(cosines, 0) * np.exp(-np.square(levels / _UNLIKE) / 2))
 
-    def _pairs(self, boxes: Floats, strengths: Floats, appearances: Floats) -> list[tuple[int, int]]:
+    def _pairs(self, seen: Sightings) -> list[tuple[int, int]]:
         """Pair the best fits first. A lost track may then take a strong box nearby that looks like it."""
-        if not self.tracks:
+        if not self.tracks or not len(seen.boxes):
             return []
+        boxes, strong, alike = seen.boxes, seen.strengths >= _START, self._likeness(seen)
         known = inside(np.array([track.box for track in self.tracks]), 1, 1)
-        alike = np.array([track.appearances for track in self.tracks]) @ appearances.T
         confirmed = np.array([[track.id is not None] for track in self.tracks])
-        fits = overlaps(known, boxes)
+        fits = overlaps(known, boxes) * (strong | (alike > 0.3))  # bare ground gives weak boxes too
         lengths = np.maximum(sizes(known)[:, None], sizes(boxes)).clip(1e-6)
         apart = np.linalg.norm((centres(known)[:, None] - centres(boxes)) / lengths, axis=-1)
         # At the edge, the next thing comes in just behind the last.
         within = np.array([[not track.at_edge or not track.hidden] for track in self.tracks]) & ~(
-            (boxes < _EDGE) & (known[:, None] > _EDGE) | (boxes > 1 - _EDGE) & (known[:, None] < 1 - _EDGE)
+            (boxes < EDGE) & (known[:, None] > EDGE) | (boxes > 1 - EDGE) & (known[:, None] < 1 - EDGE)
         ).any(axis=-1)
-        near = (apart < _REACH) & (alike > 0.7) & (strengths >= _START) & within
+        near = (apart < _REACH) & (alike > 0.5) & strong & within & (areas(known) > 0)[:, None]
         scores = np.where(fits >= _LEAST_FIT, 2 + fits + alike / 2 + confirmed / 4, near * (_REACH - apart))
         return _best_first(scores)
 
-    def _age(self, seen: Sequence[Track], seconds: float) -> list[Track]:
-        if steady := [track.velocity for track in seen if track.sightings >= CONFIRMED_AFTER]:
-            self._flow = np.median(steady, axis=0)
+    def _age(self, picture: Picture, seen: Sequence[Track], seconds: float) -> list[Track]:
+        """Note the belt's flow, and end the tracks that have left. Gives those that were confirmed."""
+        if steady := [track.velocity for track in seen if track.strong]:
+            self._belt.velocity = np.median(steady, axis=0)
         ended = []
         for track in [track for track in self.tracks if track not in seen]:
             track.hidden += max(seconds, 1e-9)
-            if steady and not track.at_edge:
-                track.velocity = self._flow
-            gone = _in_view(track.box) < 0.2
-            limit = _LEAVING_SECONDS if gone else self._patience
-            if track.hidden > (limit if track.id is not None else 2.5 * seconds):
+            if steady and self._belt.velocity is not None and not track.at_edge:
+                track.velocity = self._belt.velocity
+            in_place = overlaps(track.box[None], track.seen_at[None])[0, 0] > _LEAST_FIT
+            bare = in_place and is_bare(track.thumbnail, thumbnail(picture, track.seen_at))
+            track.bare = (track.bare + 1) * bare
+            limit = _LEAVING_SECONDS if in_view(track.box) < 0.2 else self._patience
+            taken = track.bare > 1 and track.bare * seconds >= _BARE_SECONDS
+            if taken or track.hidden > (limit if track.id is not None else 2.5 * seconds):
                 self.tracks.remove(track)
                 ended += [track] * (track.id is not None)
+                self._note_pace(track)
         return ended
+
+    def _note_pace(self, track: Track) -> None:
+        if track.strong and track.sightings < 3 and track.came_from is None and not at_edge(track.seen_at):
+            self._glimpses.append(track.last_seen)
+        elif track.id is not None:
+            self._paces.append(float(np.linalg.norm(track.velocity * self.step / track.extent)))
 
     def _is_part(self, box: Floats) -> bool:
         """A box that lies mostly in a tracked one, or spans it, is no new thing."""
         known = np.array([track.box for track in self.tracks if track.id is not None]).reshape(-1, 4)
         smaller = np.maximum(np.minimum(areas(known), areas(box)), 1e-9)
         return bool((intersections(box[None], known)[0] / smaller > 0.7).any())
-
-
-def _in_view(boxes: Floats) -> Floats:
-    return areas(inside(boxes, 1, 1)) / np.maximum(areas(boxes), 1e-9)
-
-
-def _movement(before: Floats, after: Floats) -> Floats:
-    """A side that the frame's edge cuts off says nothing of how a thing moves."""
-    free = (np.minimum(before, after) > _EDGE) & (np.maximum(before, after) < 1 - _EDGE)
-    return np.asarray(
-        ((after - before) * free).reshape(2, 2).sum(axis=0) / free.reshape(2, 2).sum(axis=0).clip(1)
-    )
 
 
 def _best_first(scores: Floats) -> list[tuple[int, int]]:
