@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.recipe import recipe_for
@@ -20,16 +20,14 @@ from mote_edge.runtime.package.staging import writing
 from mote_edge.train.fit.adapter import untrained_adapter
 
 
-def make_model(
-    folder: Path, task_sizes: Sequence[int], size: int = 224, kind: ExpertKind | None = None
-) -> Model:
-    """Every task has an expert, routed unless a `kind` is given, and the model has a shared adapter."""
-    recipe, random = recipe_for("default", {"experts": kind} if kind else {}), np.random.default_rng(0)
+def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: str = "routed") -> Model:
+    """Every task has an expert, "routed" or "full", and the model has a shared adapter."""
+    recipe, random = recipe_for("default", {"experts": kind}), np.random.default_rng(0)
     model = Model(folder, find_backbone(DEFAULT_BACKBONE)[0], size, recipe)
     backbone = model.load_backbone()
 
-    def adapter(kind: ExpertKind) -> Adapters:
-        blank = untrained_adapter(backbone, kind, recipe.adapters.rank)
+    def adapter() -> Adapters:
+        blank = untrained_adapter(backbone, recipe.adapters.rank)
         return Adapters(*(0.02 * random.standard_normal(part.shape, np.float32) for part in blank))
 
     def moments(classes: int, directions: int, width: int) -> Moments:
@@ -38,7 +36,7 @@ def make_model(
         )
         return Moments(means[:, 0], spread.astype(np.float16), np.full(classes, width * 0.02, np.float32))
 
-    backbone, width = backbone.sharing(adapter("full")), backbone.width
+    backbone, width = backbone.sharing(adapter()), backbone.width
     shapes = ((0, width), (recipe.rows.directions, 5 * width), (recipe.rows.directions, width))
     with writing(folder):
         for task, classes in enumerate(task_sizes):
@@ -53,7 +51,5 @@ def make_model(
                 small = Statistics(ids, statistics.counts, *(moments(classes, *each) for each in halved))
                 statistics = replace(statistics, small=small)
             known = [KnownClass(number, f"class {number}") for number in ids.tolist()]
-            model = model.with_task(
-                f"task {task}", known, adapter(recipe.adapters.experts), statistics, backbone
-            )
+            model = model.with_task(f"task {task}", known, adapter(), statistics, backbone)
     return model

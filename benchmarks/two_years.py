@@ -100,9 +100,7 @@ def main(root: Path, settings: argparse.Namespace) -> None:
     os.environ["MOTE_EDGE_CACHE"] = str(root / "device" / "cache")
     from benchmarks.synthetic import make_model  # here, so that the device's process has no torch
 
-    make_model(
-        root / "mote-model", [FIRST_CLASSES] + [WEEKLY_CLASSES] * settings.weeks[-1], settings.size, "token"
-    )
+    make_model(root / "mote-model", [FIRST_CLASSES] + [WEEKLY_CLASSES] * settings.weeks[-1], settings.size)
     export(root, 0, settings.precision)
     first = deliver(root)[0]
     device = Device(root / "device" / "bundle")

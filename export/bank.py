@@ -18,11 +18,6 @@ class Bank:
     shapes: tuple[tuple[int, int], ...]
     """Of those four parts."""
 
-    @property
-    def blocks(self) -> int:
-        """How many of the backbone's last blocks have adapters."""
-        return int(self.rows.shape[1]) // sum(height * width for height, width in self.shapes)
-
     @classmethod
     def of(cls, adapters: Adapters, dtype: Any) -> Bank:
         down, down_bias, up, up_bias = adapters

@@ -1,14 +1,12 @@
 """Choosing a bundle's precision and rule, for every command that exports."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mote_edge.export.writer import Exported, export_bundle
 from mote_edge.models.store.model import Model
-from mote_edge.runtime.package.bundle import BUNDLE, Bundle, refuse_other_folder
-from mote_edge.runtime.package.manifest import read_manifest_alone
+from mote_edge.runtime.package.bundle import Bundle, refuse_other_folder
 from mote_edge.runtime.package.precisions import PRECISIONS
 from mote_edge.runtime.package.signing import Signer
 from mote_edge.runtime.system.errors import MoteError
@@ -18,9 +16,9 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Exporter:
-    """Make one before a long change, so that a wrong folder or key is refused at once.
+    """Exports a model into one folder. Make it before training, so that a wrong folder or key fails early.
 
-    A setting is as asked; else, with `keep`, as in the bundle that is replaced; else the model's.
+    A setting that is None comes from the bundle that is replaced (with `keep`), or else from the model.
     """
 
     folder: Path
@@ -40,9 +38,7 @@ class Exporter:
         self._signer = Signer(self.key) if self.key else None
 
     def export(self, model: Model, tasks: int | None = None) -> Exported:
-        precision, rule, earlier = model.precision, model.recipe.rule, None
-        with suppress(MoteError):
-            earlier = Bundle.described(self.folder, read_manifest_alone(self.folder, BUNDLE))
+        precision, rule, earlier = model.precision, model.recipe.rule, Bundle.peek(self.folder)
         if earlier and self.keep:
             precision, rule = earlier.exported_as, earlier.rule
         precision, rule = self.precision or precision, rule.changed(self.rule, self.gamma)

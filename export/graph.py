@@ -1,8 +1,7 @@
 """The forward pass in ONNX: uint8 pictures in, the frozen features and every expert's out.
 
 Experts are one batched branch over the bank, so the nodes are the same for any number of tasks. Tokens are
-[images, rows, width]. Token experts ride as the first rows; full experts as more images, after each frozen
-one.
+[images, rows, width], and each expert's tokens ride as one more image after the frozen one.
 """
 
 from typing import NamedTuple
@@ -12,11 +11,9 @@ import numpy as np
 from mote_edge.export.bank import Bank
 from mote_edge.export.builder import WeightsFile
 from mote_edge.export.layers import Layers
-from mote_edge.export.transformer import INPUT, Transformer
-from mote_edge.models.backbone.adapters import ExpertKind, Placement
+from mote_edge.export.transformer import Transformer
+from mote_edge.models.backbone.adapters import Placement
 from mote_edge.models.backbone.backbone import WIDE_BLOCKS, Backbone
-
-__all__ = ["INPUT", "Branch", "Graph"]
 
 
 class Branch(NamedTuple):
@@ -24,11 +21,12 @@ class Branch(NamedTuple):
 
     bank: Bank
     file: str
-    kind: ExpertKind
     placement: Placement = "parallel"
 
 
 class Graph(Transformer):
+    """The full pass."""
+
     def __init__(
         self,
         backbone: Backbone,
@@ -39,8 +37,8 @@ class Graph(Transformer):
     ) -> None:
         super().__init__(backbone, precision, file)
         g, weights, self._branch = self._g, backbone.weights, branch
-        self._rows, self._streams = 0, 1
-        """Token experts' rows, and the streams of each image, at the block being written."""
+        self._streams = 1
+        """The copies of each image at the block being written: the frozen one, and one for each expert."""
         if branch:
             rows = g.whole_file("adapters", branch.bank.rows, branch.file)
             self._parts = self._split_bank(rows, branch.bank)
@@ -60,10 +58,7 @@ class Graph(Transformer):
                 class_tokens.append(g.slice(self._frozen(x, tokens), 1, 0, 1))
         blocks, experts = len(class_tokens), len(branch.bank.rows) if branch else 0
         if branch:
-            first = int(branch.kind == "full")
-            class_tokens.append(
-                g.slice(g.reshape(x, -1, 1 + experts, self._width), 1, first, first + experts)
-            )
+            class_tokens.append(g.slice(g.reshape(x, -1, 1 + experts, self._width), 1, 1, 1 + experts))
         normed = self._exact.norm_in_float32(g.op("Concat", *class_tokens, axis=1), weights.last_norm)
         self._output("class_tokens", g.slice(normed, 1, 0, blocks), blocks)
         self._output("patch_mean", mean)
@@ -77,7 +72,7 @@ class Graph(Transformer):
         g = self._g
         if self._streams > 1:
             x = g.slice(g.reshape(x, -1, self._streams * tokens, self._width), 1, 0, tokens)
-        return g.slice(x, 1, self._rows + start) if self._rows + start else x
+        return g.slice(x, 1, start) if start else x
 
     def _mean(self, index: int, patches: str, *, centred: bool) -> str:
         weights = self._backbone.patch_weights(index, centred=centred)
@@ -86,39 +81,25 @@ class Graph(Transformer):
     def _block(self, x: str, index: int) -> tuple[str, int]:
         """Give a block's output, and how many of the backbone's tokens go on. All give keys and values."""
         g, backbone, branch = self._g, self._backbone, self._branch
-        if branch and branch.kind == "token" and index == backbone.expert_blocks("token").start:
-            self._rows = len(branch.bank.rows)
-            x = g.op("Concat", g.op("Expand", g.slice(x, 1, 0, 1), g.constant([1, self._rows, 1])), x, axis=1)
         queries = normed = self._layers.norm(x, backbone.weights.blocks[index].attention_norm)
-        experts, kept = self._rows, backbone.kept_after(index)
+        kept = backbone.kept_after(index)
         # TensorRT 10 miscomputes one matrix-vector product after another, so a lone row gets a twin.
-        twinned = kept == [0] and not experts
+        twinned = kept == [0]
         kept = [0, 0] if twinned else kept
         tokens = len(kept) if kept else backbone.tokens_in(index)
         if kept:
-            places = g.constant([*range(experts), *(experts + place for place in kept)])
-            x, queries = (g.op("Gather", each, places, axis=1) for each in (x, normed))
-        keys = g.slice(normed, 1, experts) if experts else normed
-        h = g.op("Add", x, self._attention(index, queries, experts + tokens, keys)[0])
+            x, queries = (g.op("Gather", each, g.constant(kept), axis=1) for each in (x, normed))
+        h = g.op("Add", x, self._attention(index, queries, tokens, normed)[0])
         out = self._with_mlp(index, h)
-        if branch and index in backbone.expert_blocks(branch.kind):
-            out = self._with_experts(branch, h if branch.placement == "parallel" else out, out, tokens)
+        if branch:
+            out = self._with_experts(branch.bank, h if branch.placement == "parallel" else out, out, tokens)
         return (g.slice(out, 1, 0, 1), 1) if twinned else (out, tokens)
 
-    def _with_experts(self, branch: Branch, read: str, out: str, tokens: int) -> str:
-        """Add what each expert's adapter makes of its own part of `read`. Full experts part at once."""
-        g, experts, width = self._g, len(branch.bank.rows), self._width
-        if branch.kind == "token":
-            own = g.reshape(g.slice(read, 1, 0, experts), -1, experts, 1, width)
-            change = g.slice(self._adapters(branch.bank, g.op("Concat", own, own, axis=2)), 2, 0, 1)  # twins
-            return g.op(
-                "Add", out, g.pad(g.reshape(change, -1, experts, width), rank=3, axis=1, after=tokens)
-            )
+    def _with_experts(self, bank: Bank, read: str, out: str, tokens: int) -> str:
+        """Add what each expert's adapter makes of its copy of `read`. The first block makes the copies."""
+        g, experts, width = self._g, len(bank.rows), self._width
         read, out = (g.reshape(each, -1, self._streams, tokens, width) for each in (read, out))
-        change = self._adapters(branch.bank, g.slice(read, 1, 1) if self._streams > 1 else read)
+        own = g.slice(read, 1, 1) if self._streams > 1 else read
+        change = self._adapted(own, self._parts, bank, 1, experts)
         self._streams = 1 + experts
         return g.reshape(g.op("Add", out, g.pad(change, rank=4, axis=1, before=1)), -1, tokens, width)
-
-    def _adapters(self, bank: Bank, h: str) -> str:
-        """Apply the next block's adapters to [images, experts, rows, width]. Runtimes fold the slices."""
-        return self._adapted(h, self._parts, bank, 1, len(bank.rows))

@@ -1,4 +1,4 @@
-"""The two passes that find objects. They owe nothing to any class.
+"""The two passes that find objects. They are the same for any classes.
 
 The dense one takes a whole frame through the first blocks. The close one takes one thing through all.
 """

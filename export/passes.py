@@ -5,7 +5,6 @@ They read the graph's own weights, so those are stored once, and any ONNX tool s
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import NamedTuple
@@ -28,11 +27,8 @@ from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings
 from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
 from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE
-from mote_edge.runtime.heads.find.summaries import RECIPE
-from mote_edge.runtime.package.bundle import BUNDLE
-from mote_edge.runtime.package.manifest import read_manifest_alone
+from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.package.staging import Staging
-from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Json
 
 _DOMAIN = "mote-edge"
@@ -58,7 +54,7 @@ class Passes:
     torch: bool = True
     """Whether the probes' outputs come from PyTorch. A device has only ONNX's own evaluator."""
 
-    def stage(self, staging: Staging) -> Json:
+    def stage(self, staging: Staging, earlier: Bundle | None = None) -> Json:
         """Add the graph, its weights and its probes to a bundle, and give the manifest's entries for them."""
         precision, file = "fp32" if self.precision == "auto" else self.precision, WeightsFile()
         branch, listed = self._stage_bank(staging, precision)
@@ -79,14 +75,13 @@ class Passes:
                 if (name, key) != ("full", "function"):
                     model.functions.append(_as_function(name, graph.finish(weights_file), model))
                     entry[key] = model.functions[-1].name
-            kept = _kept_probe(staging, name, entry.get("function"))
+            kept = _kept_probe(staging, earlier, name, entry)
             entries[name] = entry | {"probe": kept or self._stage_probe(staging, name, passes[name])}
         full, spec = entries.pop("full"), self.backbone.spec
         return {
             "precision": precision,
             "auto_precision": self.precision == "auto",
             "experts": self.settings.experts,
-            "routed": self.settings.routed,
             "backbone": {"name": spec.name, "sha256": spec.sha256, "file": weights_file},
             "preprocessing": asdict(self.backbone.preprocessing),
             "graph": {
@@ -97,13 +92,12 @@ class Passes:
                 "int8": full["int8"],
             },
             "passes": entries,
-            "object_recipe": RECIPE,
             "adapters": listed,
             "probe": full["probe"],
         }
 
     def _passes(self, branch: Branch | None) -> dict[str, _Pass]:
-        """The experts come last, and add nothing to the backbone's file."""
+        """List the passes. The experts' comes last, so that it moves nothing in the backbone's file."""
         backbone, routed = self.backbone, self.settings.routed
         passes = {
             "full": _Pass(backbone, partial(Graph, branch=None if routed else branch)),
@@ -125,7 +119,7 @@ class Passes:
             {"sha256": hashlib.sha256(row.data).hexdigest(), "offset": at * row.nbytes, "bytes": row.nbytes}
             for at, row in enumerate(bank.rows)
         ]
-        branch = Branch(bank, file, self.settings.experts, self.settings.placement)
+        branch = Branch(bank, file, self.settings.placement)
         return branch, {"file": file, "slices": slices}
 
     def _stage_probe(self, staging: Staging, name: str, each: _Pass) -> Json:
@@ -152,22 +146,20 @@ class Passes:
         if name == "small":
             return {"small": network.summary(pixels)}
         if self.adapters and name == "experts":
-            experts = Experts(self.adapters.part(inputs[EXPERT_INPUT].tolist()), "full", settings.placement)
+            experts = Experts(self.adapters.part(inputs[EXPERT_INPUT].tolist()), settings.placement)
             return {"experts": network.features(pixels, experts).experts.diagonal().T[:, None]}
         adapters = None if settings.routed else self.adapters
-        features = network.features(
-            pixels, adapters and Experts(adapters, settings.experts, settings.placement)
-        )
+        features = network.features(pixels, adapters and Experts(adapters, settings.placement))
         return {key: part for key, part in features.arrays().items() if part.size}
 
 
 def _digest(model: onnx.ModelProto) -> str:
-    """It covers the weights too, whose files are named by their content."""
+    """Hash a graph. That covers its weights too, as it names their files by their hashes."""
     return hashlib.sha256(model.SerializeToString()).hexdigest()[:16]
 
 
 def _as_function(name: str, model: onnx.ModelProto, main: onnx.ModelProto) -> onnx.FunctionProto:
-    """The weights that the `main` graph has become inputs, and other values become constants."""
+    """Turn a pass into a function, which takes the weights that it shares with `main` as inputs."""
     graph = model.graph
     shared = {tensor.name for tensor in main.graph.initializer if tensor.external_data}
     own = (tensor for tensor in graph.initializer if tensor.name not in shared)
@@ -186,13 +178,9 @@ def _as_function(name: str, model: onnx.ModelProto, main: onnx.ModelProto) -> on
     return function
 
 
-def _kept_probe(staging: Staging, name: str, function: str | None) -> Json | None:
+def _kept_probe(staging: Staging, earlier: Bundle | None, name: str, entry: Json) -> Json | None:
     """Stage again the probes of a pass that is unchanged. Made anew, they might differ in their last bits."""
-    with suppress(MoteError, KeyError):
-        earlier = read_manifest_alone(staging.path.parent, BUNDLE)
-        entry = earlier["passes"][name]
-        if entry["function"] == function and all(
-            staging.keep(file, earlier["files"][file]) for file in entry["probe"].values()
-        ):
-            return dict(entry["probe"])
-    return None
+    if not earlier or not (old := earlier.passes.get(name)) or old["function"] != entry["function"]:
+        return None
+    kept = all(staging.keep(file, earlier.manifest["files"][file]) for file in old["probe"].values())
+    return old["probe"] if kept else None

@@ -37,6 +37,6 @@ def quantised_product(g: GraphBuilder, x: str, matrix: Floats, *, from_fp32: boo
 
 
 def levelled_product(g: GraphBuilder, x: str, matrix: Floats, *, from_fp32: bool) -> str:
-    """The same for GELU's output, where a few tokens' peaks would set the scale for all the others."""
+    """Write `x @ matrix` for GELU's output, with each token scaled by its own peak before rounding."""
     peaks = g.op("Add", g.op("ReduceMax", x, axes=[-1]), g.constant(1, np.float32))
     return g.op("Mul", quantised_product(g, g.op("Div", x, peaks), matrix, from_fp32=from_fp32), peaks)

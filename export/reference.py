@@ -28,7 +28,7 @@ class Erf(OpRun):
 
 
 def in_numpy(graph: Transformer, pixels: Pixels) -> Arrays:
-    """Go node by node, as the evaluator would keep every value of a whole graph."""
+    """Run a graph node by node. Given it whole, the evaluator would hold every value in memory."""
     whole = graph.finish("weights").graph
     constants = {tensor.name: _array(tensor, graph.backbone_weights) for tensor in whole.initializer}
     steps = [ReferenceEvaluator(node, opsets={"": OPSET}, new_ops=[Erf]) for node in whole.node]

@@ -11,7 +11,7 @@ from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
 
 
 class SmallGraph(Transformer):
-    """It gives what the descriptor is made of: the class token, and then the centre means."""
+    """The small pass. It gives the descriptor's parts: the class token, and then the centre means."""
 
     def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
         super().__init__(backbone, precision, weights)

@@ -20,6 +20,8 @@ INPUT = "pixels"
 
 
 class Transformer:
+    """Writes the backbone's layers. Each pass is a subclass that puts them together."""
+
     def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
         """Graphs that are given the same `weights` share them."""
         self.weights = weights or WeightsFile()
@@ -39,7 +41,7 @@ class Transformer:
 
     @property
     def backbone_weights(self) -> memoryview:
-        """The content of the backbone's file, which owes nothing to the experts."""
+        """The content of the backbone's file, which is the same for any experts."""
         return memoryview(self.weights.content)
 
     def finish(self, weights_file: str) -> onnx.ModelProto:
@@ -130,7 +132,7 @@ class Transformer:
 
     def _split_bank(self, rows: str, bank: Bank) -> Iterator[str]:
         """Give every block's four parts. One Split, as ONNX Runtime copies the bank for each node over it."""
-        sizes = [height * width for height, width in bank.shapes] * bank.blocks
+        sizes = [height * width for height, width in bank.shapes] * self._backbone.depth
         return iter(self._g.op_with_outputs("Split", len(sizes), rows, self._g.constant(sizes), axis=1))
 
     def _adapted(self, h: str, parts: Iterator[str], bank: Bank, *experts: int) -> str:

@@ -3,8 +3,8 @@
 import json
 import logging
 import math
-from collections.abc import Collection, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from mote_edge.runtime.classes.catalogue import (
     CLASSES_A_FILE,
     Task,
     classes_of,
-    with_experts,
     with_head_files,
 )
 from mote_edge.runtime.classes.row_files import write_rows
@@ -26,7 +25,7 @@ from mote_edge.runtime.encoder.backends.self_test import self_test
 from mote_edge.runtime.heads.label.cascade import MOST_CASCADED_CLASSES
 from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.package.bundle import BUNDLE, Bundle, prune, refuse_other_folder
-from mote_edge.runtime.package.manifest import MANIFEST, manifest_bytes, read_manifest_alone
+from mote_edge.runtime.package.manifest import MANIFEST
 from mote_edge.runtime.package.signing import Signer
 from mote_edge.runtime.package.staging import Staging, writing
 from mote_edge.runtime.system.errors import MoteError
@@ -51,7 +50,7 @@ def export_bundle(
     folder: Path,
     *,
     tasks: int | None = None,
-    precision: str = "fp32",
+    precision: str | None = None,
     backbone: str | None = None,
     rule: Rule | None = None,
     signer: Signer | None = None,
@@ -66,16 +65,18 @@ def export_bundle(
             f"--tasks {tasks} is more than the {len(model.tasks)} that the model in {model.folder} has. "
             "Lower --tasks, or leave it out to export them all."
         )
-    model = replace(model, recipe=replace(model.recipe, rule=rule or model.recipe.rule))
+    model = replace(model, recipe=model.recipe.with_rule(rule or model.recipe.rule))
+    precision = precision or model.precision
     with writing(folder):
         refuse_other_folder(folder)
-        if signer is None and b'"signature":' in (manifest_bytes(folder) or b""):
+        earlier = Bundle.peek(folder)
+        if signer is None and earlier and "signature" in earlier.manifest:
             log.warning("the bundle in %s was signed, and the new one is not: give --sign KEY", folder)
         with Staging(folder, BUNDLE) as staging:
-            content = _stage(staging, model, backbone, model.tasks[:tasks], precision)
+            content = _stage(staging, model, backbone, model.tasks[:tasks], precision, earlier)
             manifest = json.loads(json.dumps(staging.describe(content)))  # as a reader will see it
             staged = Bundle.described(staging.path, manifest)
-            error = _check(staged, _earlier_functions(folder))
+            error = _check(staged, earlier)
             if signer:
                 staging.adopt(manifest := signer.sign(manifest))
             staging.commit()
@@ -96,7 +97,7 @@ def start_bundle(folder: Path, backbone: Backbone, recipe: Recipe, precision: st
             staging.commit()
 
 
-def _check(staged: Bundle, earlier: Collection[str]) -> float:
+def _check(staged: Bundle, earlier: Bundle | None) -> float:
     """Run the self-test of the full pass, and of each other that is new. Give the full pass's error."""
 
     def error_of(graph: Bundle) -> float:
@@ -104,50 +105,40 @@ def _check(staged: Bundle, earlier: Collection[str]) -> float:
             return self_test(runner, graph, f"the new {graph.precision} graph, which was not saved,")
 
     for name, entry in staged.passes.items():
-        if entry["function"] not in earlier:
+        if not earlier or earlier.passes.get(name) != entry:
             error_of(staged.for_pass(name))
     return error_of(staged)
 
 
-def _earlier_functions(folder: Path) -> list[str]:
-    with suppress(MoteError, KeyError):
-        return [entry["function"] for entry in read_manifest_alone(folder, BUNDLE)["passes"].values()]
-    return []
-
-
-def _stage(staging: Staging, model: Model, given: str | None, tasks: Sequence[Task], precision: str) -> Json:
-    classes = len(classes_of(tasks))
-    adapters = model.adapters(tasks, universal=model.recipe.rule.method.universal)
+def _stage(
+    staging: Staging,
+    model: Model,
+    backbone: str | None,
+    tasks: Sequence[Task],
+    precision: str,
+    earlier: Bundle | None,
+) -> Json:
+    """Add all of a bundle's files, and give its manifest's entries."""
+    recipe, classes = model.recipe, len(classes_of(tasks))
+    adapters = model.adapters(tasks, universal=recipe.rule.method.universal)
     cascade = classes <= MOST_CASCADED_CLASSES
-    content = Passes(model.load_backbone(given), precision, model.recipe.adapters, adapters, cascade).stage(
-        staging
-    )
-    slices = zip(
-        with_experts(tasks), content["adapters"]["slices"] if content["adapters"] else (), strict=False
-    )
-    digests = {task.id: piece["sha256"] for task, piece in slices}
-    head = None if model.recipe.rows.alignment_epochs is None else model.class_statistics(tasks).head
-    # In a large catalogue, rows shrink and files hold more, in steps, so that few updates carry all.
+    passes = Passes(model.load_backbone(backbone), precision, recipe.adapters, adapters, cascade)
+    content = passes.stage(staging, earlier)
+    slices = iter(content["adapters"]["slices"] if adapters else ())
+    # In a large catalogue, rows shrink and files hold more. They do so in steps, which few updates cross.
     shrunk = 2 ** min(3, max(0, math.ceil(math.log2(classes / _CLASSES_IN_FULL))))
-    directions, a_file = max(1, model.recipe.rows.directions // shrunk), CLASSES_A_FILE * shrunk
-    dropped: Json = {"training": {}} if cascade else {"training": {}, "small": None}
-    rows = (replace(model.statistics([task]), **dropped).with_directions(directions) for task in tasks)
-    written = (
-        write_rows(task, each, staging.add_arrays, a_file) for task, each in zip(tasks, rows, strict=True)
-    )
-    return {
-        **content,
-        "rule": asdict(model.recipe.rule),
-        "head": None if head is None else staging.add_arrays("head", {"head": head}),
-        "tasks": [
-            asdict(
-                replace(
-                    _with_summaries(staging, model, task), adapter=digests.get(task.id), shared_adapter=None
-                )
-            )
-            for task in written
-        ],
-    }
+    entries = []
+    for task in tasks:
+        rows = model.statistics([task])
+        rows = replace(rows, training={}, small=rows.small if cascade else None)
+        rows = rows.with_directions(max(1, recipe.rows.directions // shrunk))
+        written = write_rows(task, rows, staging.add_arrays, CLASSES_A_FILE * shrunk)
+        written = _with_summaries(staging, model, written)
+        digest = next(slices)["sha256"] if task.adapter else None
+        entries.append(asdict(replace(written, adapter=digest, shared_adapter=None)))
+    head = None if recipe.rows.alignment_epochs is None else model.class_statistics(tasks).head
+    head_file = None if head is None else staging.add_arrays("head", {"head": head})
+    return {**content, "rule": asdict(recipe.rule), "head": head_file, "tasks": entries}
 
 
 def _with_summaries(staging: Staging, model: Model, task: Task) -> Task:

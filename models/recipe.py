@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from mote_edge.models.backbone.adapters import ExpertKind, Placement
-from mote_edge.models.backbone.reading import Reading
+from mote_edge.models.backbone.adapters import Placement
+from mote_edge.models.backbone.reading import PLAIN, Reading
 from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.types import Json
 
@@ -15,38 +15,40 @@ from mote_edge.runtime.system.types import Json
 class ExpertSettings:
     """What an expert is, and which tasks get one."""
 
-    experts: ExpertKind = "token"
+    experts: Literal["routed", "full"] = "routed"
+    """A task gets a routed expert only if it gains, and that runs only on pictures that are in doubt.
+    As in the papers, every task gets a full expert, and all run on every picture."""
     placement: Placement = "parallel"
     rank: int = 16
     warm_start: bool = False
     """Start each adapter from the one before."""
     max_experts: int | None = None
     """Later tasks get prototypes alone."""
-    least_photos: int = 0
+    least_photos: int = 3
     """A task gets an expert only if two of its classes have this many photos. 0 gives every task one."""
-    shared_epochs: int = 0
-    """Of the adapter that the first task trains for all tasks. 0 trains none."""
-    routed: bool = False
-    """Full experts that a task gets only if it gains, and that run only where a picture calls for them."""
+    shared_epochs: int = 3
+    """The epochs of the adapter that the first task trains for all tasks. 0 trains none."""
+
+    @property
+    def routed(self) -> bool:
+        return self.experts == "routed"
 
 
 @dataclass(frozen=True)
 class Sampling:
     """Which views of which photos an expert trains on."""
 
-    most_photos: int | None = None
+    most_photos: int | None = 200
     """An expert sees each class equally often, and a class brings no more work than this many photos do.
     None draws every photo equally often."""
-    held_out: bool = False
+    held_out: bool = True
     """Keep some of each class's photos from the expert, to measure on. Prototypes use them all."""
-    views: int = 2
-    """Augmented views of each photo that a token expert trains on. A full expert gets one each epoch."""
     least_crop_area: float = 0.4
     stretch: float = 1.0
     """A random crop's greatest ratio of sides."""
     turn: float = 0.0
     """The most degrees by which a view is turned."""
-    mirror: Literal["auto", "yes", "no"] = "yes"
+    mirror: Literal["auto", "yes", "no"] = "auto"
     """Whether half of the views are mirrored. With "auto", they are unless two classes mirror each other."""
     crop_fraction: float | None = None
     """The centre crop of photos that are not augmented. None is the backbone's own."""
@@ -77,10 +79,10 @@ class RowSettings:
     """What is stored of a class."""
 
     directions: int = 16
-    """Of its covariance."""
+    """How many main directions of its covariance are kept."""
     further_views: int = 0
-    """Of each photo, which count toward the descriptor's mean and covariance."""
-    photos_at_once: int | None = None
+    """How many closer views of each photo also count toward the descriptor's mean and covariance."""
+    photos_at_once: int | None = 512
     """Summarise a larger class in parts, so that memory does not grow with it."""
     alignment_epochs: int | None = None
     """Keep the cosine head, and align it for this long after each task. None throws each task's head away."""
@@ -90,7 +92,6 @@ class RowSettings:
 class Recipe:
     """A model stores its recipe whole, so that later releases' defaults do not change it.
 
-    A setting's default is what a model that was stored without it did. Improve `RECIPES` instead.
     Manifests and flags name a setting without its group.
     """
 
@@ -112,6 +113,14 @@ class Recipe:
             )
         return replace(self, **groups, **settings)
 
+    def with_rule(self, rule: Rule) -> Recipe:
+        """Take another decision rule, less any setting that needs what this recipe's models lack."""
+        if self.adapters.routed and not rule.routed:
+            rule = replace(rule, routed=True, expert_weight=Rule.expert_weight)
+        if rule.method.calibrated and rule.rejection == "five measures" and not self.reading.colours:
+            rule = replace(rule, rejection="class token")
+        return replace(self, rule=rule)
+
     def to_json(self) -> Json:
         nested = asdict(self)
         flat = {key: value for name in _GROUPS for key, value in nested[name].items()}
@@ -123,67 +132,49 @@ class Recipe:
 
 
 _GROUPS = ("reading", "adapters", "sampling", "loss", "schedule", "rows")
-_BOTH_PAPERS: Json = {
-    "experts": "full",
-    "smooth_positions": True,
-    "least_crop_area": 0.05,
-    "stretch": 4 / 3,
-    "crop_fraction": 224 / 256,
-    "optimiser": "sgd",
-    "learning_rate": 0.01,
-}
-_TOKEN_EXPERTS = Recipe("token-experts").changed(
-    least_photos=3,
-    most_photos=200,
-    held_out=True,
-    photos_at_once=512,
-    shared_epochs=3,
-    smooth_positions=True,
-    centre_means=True,
-    thinning=True,
-    expert_blocks=4,
-    views=1,
-    mirror="auto",
-    rule=Rule.named("calibrated"),
+_BOTH_PAPERS = Recipe(reading=PLAIN).changed(
+    experts="full",
+    least_photos=0,
+    shared_epochs=0,
+    most_photos=None,
+    held_out=False,
+    least_crop_area=0.05,
+    stretch=4 / 3,
+    mirror="yes",
+    crop_fraction=224 / 256,
+    optimiser="sgd",
+    learning_rate=0.01,
+    photos_at_once=None,
 )
 RECIPES = {
-    recipe.name: recipe
-    for recipe in (
-        _TOKEN_EXPERTS.changed(
-            name="default",
-            experts="full",
-            routed=True,
-            cascade=True,
-            colours=True,
-            rule=Rule.named("open-set"),
-        ),
-        _TOKEN_EXPERTS,
-        Recipe("mote-paper").changed(
-            rank=64,
-            epochs=20,
-            batch_size=48,
-            weight_decay=0.005,
-            cosine_scale=1.0,
-            learn_scale=True,
-            rule=Rule("mote"),
-            **_BOTH_PAPERS,
-        ),
-        Recipe("tuna-paper").changed(
-            warm_start=True,
-            epochs=15,
-            batch_size=16,
-            weight_decay=5e-4,
-            cosine_scale=20.0,
-            orthogonality=1e-3,
-            alignment_epochs=30,
-            rule=Rule("tuna"),
-            **_BOTH_PAPERS,
-        ),
-    )
+    "default": Recipe(),
+    "mote-paper": _BOTH_PAPERS.changed(
+        name="mote-paper",
+        rank=64,
+        epochs=20,
+        batch_size=48,
+        weight_decay=0.005,
+        cosine_scale=1.0,
+        learn_scale=True,
+        rule=Rule("mote"),
+    ),
+    "tuna-paper": _BOTH_PAPERS.changed(
+        name="tuna-paper",
+        warm_start=True,
+        epochs=15,
+        batch_size=16,
+        weight_decay=5e-4,
+        cosine_scale=20.0,
+        orthogonality=1e-3,
+        alignment_epochs=30,
+        rule=Rule("tuna"),
+    ),
 }
 
 
 def recipe_for(name: str, changes: Json) -> Recipe:
-    """Give a new model's recipe. To name a kind of expert is to ask for one in every task."""
-    unrouted = name == "default" and "experts" in changes
-    return (replace(_TOKEN_EXPERTS, name=name) if unrouted else RECIPES[name]).changed(**changes)
+    """Give a new model's recipe. Where every expert runs on every picture, there is no cascade."""
+    recipe = RECIPES[name].changed(**changes)
+    if name == "default" and not recipe.adapters.routed:
+        return recipe.changed(cascade=False, rule=Rule(routed=False, expert_weight=0.1))
+    return recipe

@@ -1,9 +1,11 @@
+import gc
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +16,7 @@ from hypothesis import settings
 from mote_edge import MoteError
 from mote_edge.cli import main
 from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.train.data.held_out import Split
 from tests.miniatures import COLOURS, save_backbone, write_classes
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +26,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare every later garbage collection the million objects that torch and its like have made."""
+    gc.collect()
+    gc.freeze()
 
 
 @dataclass
@@ -91,6 +100,14 @@ def _hide_gpus(request):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _skip_waiting_for_the_disk():
+    """No test can tell whether a file has reached the disk. Their child processes still wait for it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     return save_backbone(tmp_path_factory.mktemp("backbone") / "miniature")
@@ -116,25 +133,39 @@ def dataset(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def models(tmp_path_factory, backbone, dataset):
-    """A model of three tasks for each kind of expert. Tests copy it before they change it."""
+def fine_backbone(tmp_path_factory):
+    """Its 16 x 16 patches are enough for thinning and for the cascade, as the default backbone's are."""
+    shape = {"patch_size": 2, "embed_dim": 32, "depth": 4, "num_heads": 2}
+    return save_backbone(tmp_path_factory.mktemp("backbone") / "fine", **shape)
+
+
+@contextmanager
+def an_expert_for_every_task():
+    """Train and keep routed experts, although plain colours leave them nothing to gain."""
+
+    def first_of_each(classes, seed):
+        training = {name: photos[1:] for name, photos in classes.items()}
+        return Split(training, {name: photos[:1] for name, photos in classes.items()})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mote_edge.train.trainer.hold_out", first_of_each)
+        patch.setattr("mote_edge.train.routed_expert._Score.leaves_room", True)
+        patch.setattr("mote_edge.train.routed_expert._Score.beats", lambda *_: True)
+        patch.setattr("mote_edge.train.routed_expert._VIEWS_AN_EPOCH", 16)
+        yield
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, backbone, fine_backbone, dataset):
+    """A model of three tasks, with "routed" experts (the default) or "full" ones. Tests copy it."""
 
     @cache
     def make(kind):
         folder = tmp_path_factory.mktemp("model")
-        flags = (
-            "--model",
-            folder,
-            "--backbone",
-            backbone,
-            "--experts",
-            kind,
-            "--epochs",
-            3,
-            "--device",
-            "cpu",
-        )
-        must("train", "sequence", dataset, "--tasks", 3, *flags)
+        flags = {"routed": (fine_backbone,), "full": (backbone, "--experts", "full")}[kind]
+        flags = ("--backbone", *flags, "--model", folder, "--epochs", 3, "--device", "cpu")
+        with an_expert_for_every_task():
+            must("train", "sequence", dataset, "--tasks", 3, *flags)
         return folder
 
     return make
@@ -146,7 +177,7 @@ def bundles(tmp_path_factory, models):
     from mote_edge.models.store.model import Model
 
     @cache
-    def make(kind="token", precision="fp32", tasks=3):
+    def make(kind="routed", precision="auto", tasks=3):
         model, folder = Model.open(models(kind)), tmp_path_factory.mktemp("bundle")
         return export_bundle(model, folder, tasks=tasks, precision=precision).bundle.folder
 
@@ -155,7 +186,7 @@ def bundles(tmp_path_factory, models):
 
 @pytest.fixture(scope="session")
 def model(models):
-    return models("token")
+    return models("routed")
 
 
 @pytest.fixture(scope="session")

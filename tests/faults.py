@@ -7,6 +7,7 @@ The folder is put back before each round. The last round is the one in which not
 """
 
 import errno
+import gc
 import io
 import os
 import shutil
@@ -22,28 +23,48 @@ from pathlib import Path
 FAULTS = ("kill", "full")
 _CHANGES = {"os.rename", "os.link", "os.remove", "os.rmdir", "os.mkdir", "os.truncate", "os.symlink"}
 _NEED_ROOM = {"create", "write", "sync", "os.rename", "os.link", "os.mkdir"}
-_ENDINGS = {-signal.SIGKILL: "killed", 10: "whole", 11: "survived", 12: "failed"}
+_ENDINGS = {10: "whole", 11: "survived", 12: "failed"}
 
 
 def at_every_step(work, folder, fault, every=1):
-    """Run `work` in a forked process with a fault at its first step, then `every` steps later, and so on.
+    """Run `work` in a forked process, and leave `folder` as a fault at each of its steps would in turn.
 
-    "kill" is SIGKILL, in a write's case halfway through. "full" fails that step, and all later ones that
-    need room. Yields "killed", "failed" (`work` raised OSError or MoteError, or returned a status that is
-    not 0), "survived" (the disk filled up, and it ended well) or "whole".
+    With `every`, only one step in so many is taken.
+
+    "kill" copies the folder just before each step, or halfway through a write, which is what SIGKILL
+    would leave there. "full" fails that step, and all later ones that need room. Yields "killed", "failed"
+    (`work` raised OSError or MoteError, or returned a status that is not 0), "survived" (the disk filled
+    up, and it ended well) or "whole".
     """
-    folder = Path(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        saved = shutil.copytree(folder, Path(scratch, "saved")) if folder.exists() else None
-        for step in count(0, every):
-            shutil.rmtree(folder, ignore_errors=True)
-            if saved:
-                shutil.copytree(saved, folder)
-            ending = _fork(work, _Disk(folder, fault, step))
+        rounds = {"kill": _kills, "full": _full_disks}[fault](work, Path(folder), Path(scratch), every)
+        for step, ending in enumerate(rounds):
             assert ending != "whole" or step > 0, "the work changed nothing in the folder"
             yield ending
-            if ending == "whole":
-                return
+
+
+def _kills(work, folder, scratch, every):
+    assert _fork(work, _Disk(folder, copies=scratch, every=every)) == "whole"
+    steps = len(list(scratch.iterdir()))
+    _copy(folder, scratch / str(steps) / "folder")
+    for step in range(steps + 1):
+        _copy(scratch / str(step) / "folder", folder)
+        yield "killed" if step < steps else "whole"
+
+
+def _full_disks(work, folder, scratch, every):
+    _copy(folder, scratch / "folder")
+    for step in count(0, every):
+        _copy(scratch / "folder", folder)
+        yield (ending := _fork(work, _Disk(folder, full_at=step)))
+        if ending == "whole":
+            return
+
+
+def _copy(source, target):
+    shutil.rmtree(target, ignore_errors=True)
+    if source.exists():
+        shutil.copytree(source, target, symlinks=True)
 
 
 def _fork(work, disk):
@@ -59,7 +80,7 @@ def _fork(work, disk):
         finally:
             os._exit(status)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert status in _ENDINGS, f"the work crashed at step {disk.step} with status {status}"
+    assert status in _ENDINGS, f"the work crashed with status {status}, with the disk full at {disk.full_at}"
     return _ENDINGS[status]
 
 
@@ -70,6 +91,7 @@ def _run(work, disk):
     signal.alarm(240)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    gc.disable()  # a collection would make the child copy all of its parent's memory
     disk.attach()
     try:
         result = work()
@@ -81,17 +103,21 @@ def _run(work, disk):
 
 
 class _Disk:
-    def __init__(self, folder, fault, step):
-        self.step, self.struck = step, False
-        self._folder, self._fault, self._steps = str(folder.absolute()), fault, count()
+    """Hears each step of a process. It fills up at step `full_at`, or is copied to `copies` at each."""
+
+    def __init__(self, folder, full_at=None, copies=None, every=1):
+        self.full_at, self.struck, self._copying = full_at, False, False
+        self._folder, self._copies, self._every, self._steps = folder.absolute(), copies, every, count()
 
     def attach(self):
         disk, real_open = self, io.open
 
         class File(io.FileIO):
             def write(self, data):
-                disk.take("write", lambda: io.FileIO.write(self, bytes(data)[: len(data) // 2]))
-                return super().write(data)
+                data = bytes(data)
+                half = super().write(data[: len(data) // 2])
+                disk.take("write")
+                return half + super().write(data[half:])
 
         def open_file(file, mode="r", *arguments, **settings):
             if mode == "wb" and self._inside(file):
@@ -124,15 +150,16 @@ class _Disk:
             accessor.open = open_file
         sys.addaudithook(self._hear)
 
-    def take(self, kind, halfway=lambda: None):
-        if self._fault == "full" and kind not in _NEED_ROOM:
-            return
-        if self.struck or next(self._steps) == self.step:
-            self.struck = True
-            halfway()
-            if self._fault == "kill":
-                os.kill(os.getpid(), signal.SIGKILL)
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def take(self, kind):
+        if self._copies is None:
+            if kind in _NEED_ROOM and (self.struck or next(self._steps) == self.full_at):
+                self.struck = True
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        elif not self._copying and (step := next(self._steps)) % self._every == 0:
+            self._copying = True
+            (place := self._copies / str(step // self._every)).mkdir()
+            _copy(self._folder, place / "folder")
+            self._copying = False
 
     def _hear(self, name, arguments):
         if name == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and self._inside(arguments[0]):

@@ -13,6 +13,7 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Experts, Network
+from mote_edge.models.backbone.reading import PLAIN
 from mote_edge.runtime.integrations.video import open_video
 from mote_edge.train.data.loading import Loader
 from mote_edge.train.fit.adapter import fit_adapter, untrained_adapter
@@ -54,7 +55,7 @@ def save_dinov2(folder):
     return folder
 
 
-def load_backbone(name, size=SIZE, reading=None):
+def load_backbone(name, size=SIZE, reading=PLAIN):
     return Backbone(*find_backbone(str(name)), size, reading)
 
 
@@ -71,15 +72,15 @@ def timm_tokens(folder, pixels):
     return vit, vit.norm_pre(vit._pos_embed(vit.patch_embed(images)))
 
 
-def random_adapters(backbone, experts, rank=4, spread=0.3, kind="full"):
+def random_adapters(backbone, experts, rank=4, spread=0.3):
     """Adapters that move the features far, as trained ones of a few steps would not."""
     torch.manual_seed(1)
-    blank = untrained_adapter(backbone, kind, rank)
+    blank = untrained_adapter(backbone, rank)
     return Adapters(*(spread * torch.randn(experts, *part.shape[1:]).numpy() for part in blank))
 
 
-def extract_features(backbone, kind, adapters, pixels, placement="parallel"):
-    return Network(backbone).features(pixels, adapters and Experts(adapters, kind, placement))
+def extract_features(backbone, adapters, pixels, placement="parallel"):
+    return Network(backbone).features(pixels, adapters and Experts(adapters, placement))
 
 
 def fit(backbone, job, compute, advance=lambda _: None):

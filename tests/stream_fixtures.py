@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import shutil
 import signal
 import socket
 from collections import defaultdict
@@ -47,8 +48,11 @@ def silent_port():
 
 
 @pytest.fixture
-def pipeline(bundle):
-    with closing(Pipeline(bundle, Setup("onnxruntime", 1))) as pipeline:
+def pipeline(bundle, tmp_path_factory):
+    """Every picture takes its full pass: a test has one engine to hold up, and one decider to change."""
+    folder = shutil.copytree(bundle, tmp_path_factory.mktemp("pipeline") / "bundle")  # as it may be taught
+    with closing(Pipeline(folder, Setup("onnxruntime", 1))) as pipeline:
+        pipeline.decider.small = None
         yield pipeline
 
 

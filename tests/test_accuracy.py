@@ -1,5 +1,7 @@
 """The default recipe on the real default backbone and real photos."""
 
+import shutil
+
 from tests.conftest import must
 from tests.scenes import shared
 
@@ -15,8 +17,9 @@ def test_accuracy_stays_within_two_points(cli, dinov2, tmp_path):
         folder.mkdir(parents=True)
         for photo in photos[:: max(1, len(photos) // 12)][:12]:
             (folder / photo.name).symlink_to(photo)
+        shutil.copytree(grocery / "test" / product.name, tmp_path / "test" / product.name)
     model, bundle = ("--model", tmp_path / "model"), ("--bundle", tmp_path / "bundle")
     must("train", "sequence", tmp_path / "data", "--tasks", 3, "--size", 84, "--device", "cpu", *model)
     must("export", "build", *model, *bundle)
-    (result,) = cli("eval", grocery / "test", *bundle, "--backend", "onnxruntime", "--json").records
+    (result,) = cli("eval", tmp_path / "test", *bundle, "--backend", "onnxruntime", "--json").records
     assert result["accuracy"] >= RECORDED - 0.02

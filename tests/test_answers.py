@@ -1,4 +1,4 @@
-"""Every recipe, rule and stored format against the answers that commit 2f2be38 gave, in `answers.json`.
+"""Every recipe, rule and stored format against the answers in `answers.json`.
 
 A score is the logarithm of a candidate's confidence, which keeps the gaps between unlikely classes.
 `python -m tests.test_answers` records the cases that the file lacks, and changes no other.
@@ -7,6 +7,7 @@ A score is the logarithm of a candidate's confidence, which keeps the gaps betwe
 import json
 import shutil
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +15,18 @@ import pytest
 import torch
 
 from mote_edge import Classifier
-from tests.conftest import ROOT, must
+from tests.conftest import ROOT, an_expert_for_every_task, must
 from tests.miniatures import manifest, picture, save_backbone, write_classes
 from tests.shelves import product, shelf
 
 ANSWERS = Path(__file__).with_name("answers.json")
 FORMATS = ROOT / "tests" / "formats"
 RULES = (
-    *("whitened-sum", "class-means", "tuna", "tuna-select"),
+    *("open-set", "class-means", "tuna", "tuna-select"),
     *("mote", "mote-average", "mote-filter", "mote-confidence", "mote-scs"),
 )
 RECIPES = {
-    "default": ("--recipe", "token-experts"),
-    "default, thinned": ("--recipe", "token-experts", "--size", 128),
+    "default": ("--size", 128),  # which is fine enough for thinning and the cascade
     "default, full experts": ("--experts", "full"),
     "mote-paper": ("--recipe", "mote-paper"),
     "mote-paper, sequential, limited": (
@@ -38,11 +38,10 @@ RECIPES = {
         1,
     ),
     "tuna-paper": ("--recipe", "tuna-paper"),
-    "tuna-paper, token experts": ("--recipe", "tuna-paper", "--experts", "token"),
 }
 ALIGNED = ("its own", "a device's choices", "tuna", "tuna-select")
 """In TUNA, these read a head that is trained on samples along eigenvectors, which differ by CPU."""
-STORED = ("1/", "2/", "2/tuna-", "3/")
+STORED = ("1/", "2/", "2/tuna-", "3/", "4/")
 
 
 def pictures():
@@ -88,20 +87,23 @@ def under_every_rule(model, folder):
 
 
 def trained(name, folder):
-    """A first task that can train a shared adapter, a second, one of a single class, and a second look."""
+    """A first task that can train a shared adapter, a second, one of a single class, and more photos."""
     backbone, model = save_backbone(folder / "backbone"), ("--model", folder / "model")
     first = {colour: colour for colour in ("red", "green", "blue", "yellow", "pink")}
     flags = (*model, "--device", "cpu", "--epochs", 2)
     must("train", "add", shelf(folder / "1", 12, **first), "--backbone", backbone, *flags, *RECIPES[name])
     second = shelf(folder / "2", 6, seed=200, cyan="cyan", belt="green")
-    must("train", "add", second, "--background", "belt", *flags)
+    if name == "default":  # a twin, for which the task's routed expert is asked
+        shelf(second, 6, seed=400, teal="cyan")
+    with an_expert_for_every_task() if name == "default" else nullcontext():
+        must("train", "add", second, "--background", "belt", *flags)
     must("train", "add", shelf(folder / "3", 6, seed=300, rose="red"), *flags)
     must("train", "extend", write_classes(folder / "4", ["yellow"]), *model, "--device", "cpu")
     return under_every_rule(folder / "model", folder / "bundle")
 
 
 def without_experts(folder):
-    backbone, model = save_backbone(folder / "backbone"), ("--model", folder / "model", *RECIPES["default"])
+    backbone, model = save_backbone(folder / "backbone"), ("--model", folder / "model")
     for colour in ("red", "cyan", "yellow"):
         must("train", "add", shelf(folder / colour, 6, **{colour: colour}), "--backbone", backbone, *model)
     assert [task["adapter"] for task in manifest(folder / "model")["tasks"]] == [None] * 3
@@ -109,8 +111,14 @@ def without_experts(folder):
 
 
 def stored(prefix, folder):
-    model = shutil.copytree(FORMATS / f"{prefix}model", folder / "model")
-    return {"its bundle": answers(FORMATS / f"{prefix}bundle"), **under_every_rule(model, folder / "bundle")}
+    """A model with token experts has lost them, so only its bundle still gives the very same scores."""
+    model, bundle = (
+        shutil.copytree(FORMATS / f"{prefix}{part}", folder / part) for part in ("model", "bundle")
+    )
+    found = {"its bundle": answers(bundle)}
+    if manifest(model)["recipe"]["experts"] == "token":
+        return found
+    return found | under_every_rule(model, folder / "again")
 
 
 def random_draws():

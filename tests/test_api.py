@@ -73,9 +73,9 @@ def test_a_users_rule_reads_the_documented_attributes(bundle):
     def rule(features, knowledge):
         assert isinstance(features, Features)
         assert isinstance(knowledge, Knowledge)
-        assert knowledge.prototypes.shape == knowledge.frozen_prototypes.shape == (6, 64)
+        assert knowledge.prototypes.shape == knowledge.frozen_prototypes.shape == (6, 32)
         assert (knowledge.owner.tolist(), knowledge.experts, knowledge.head) == ([0, 0, 1, 1, 2, 2], 3, None)
-        assert (features.experts.shape, features.wide.shape) == ((1, 3, 64), (1, 320))
+        assert (features.experts.shape, features.wide.shape) == ((1, 3, 32), (1, 160))
         assert not knowledge.background.any()
         return [[label == "pink" for label in knowledge.labels]] * len(features.class_token)
 

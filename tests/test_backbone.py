@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from mote_edge import MoteError
 from mote_edge.models.backbone import checkpoints
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.network import Network
+from mote_edge.models.backbone.reading import PLAIN
 from tests.conftest import process
 from tests.miniatures import load_backbone, random_pixels, save_backbone
 
@@ -20,7 +22,7 @@ def assert_equals_transformers(ours, theirs, pixels):
         states = theirs.eval()(images.permute(0, 3, 1, 2), output_hidden_states=True)
         patch_mean = theirs.layernorm(states.hidden_states[-2])[:, 1:].mean(dim=1)
         earlier = torch.stack([theirs.layernorm(state)[:, 0] for state in states.hidden_states[-4:-1]], dim=1)
-    frozen = Network(ours).frozen(pixels).features
+    frozen = Network(ours).features(pixels)
     np.testing.assert_allclose(frozen.class_tokens[:, -1], states.last_hidden_state[:, 0], atol=5e-4)
     np.testing.assert_allclose(frozen.class_tokens[:, :-1], earlier, atol=5e-4)
     np.testing.assert_allclose(frozen.patch_mean, patch_mean, atol=5e-4)
@@ -30,7 +32,8 @@ def assert_equals_transformers(ours, theirs, pixels):
 def test_the_default_backbone_equals_transformers(dinov2, size):
     spec, weights = dinov2
     theirs = transformers.AutoModel.from_pretrained(spec.repository, revision=spec.revision)
-    assert_equals_transformers(Backbone(spec, weights, size), theirs, random_pixels(1, size))
+    ours = Backbone(spec, weights, size, replace(PLAIN, smooth_positions=False))
+    assert_equals_transformers(ours, theirs, random_pixels(1, size))
 
 
 @pytest.mark.parametrize("family", ["ViT", "Dinov2"])

@@ -101,7 +101,7 @@ def test_auto_takes_the_cuda_provider_without_tensorrt(cli, bundle, sessions):
 def test_the_tensorrt_providers_cache_follows_the_graph_and_mends_itself(
     cli, bundles, request, engine_cache, tmp_path
 ):
-    folders = (bundles(tasks=2), bundles(precision="fp16"), bundles(precision="fp16"))
+    folders = (bundles("full", tasks=2), bundles("full", "fp16"), bundles("full", "fp16"))
     sessions = request.getfixturevalue("sessions")
     for folder in folders:
         shutil.rmtree(tmp_path / "bundle", ignore_errors=True)

@@ -30,7 +30,7 @@ def test_a_line_for_each_bundle_and_backend(cli, bundles):
 
 def test_the_table_the_json_and_the_plot(cli, bundle, tmp_path):
     out = cli("bench", "--bundle", bundle, "--frames", 1, "--out", tmp_path / "new").out
-    assert all(words in out for words in ("3 token experts", "p99", "batch 4", hardware.processor()))
+    assert all(words in out for words in ("3 routed experts", "p99", "batch 4", hardware.processor()))
     (record,) = json.loads((tmp_path / "new" / "bench.json").read_text())
     assert f"{record['latency_ms']['median']:.1f} ms" in out
     assert read_image(tmp_path / "new" / "bench.png").std() > 10

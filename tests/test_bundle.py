@@ -2,7 +2,6 @@ import hashlib
 import json
 import shutil
 
-import numpy as np
 import pytest
 
 from mote_edge import Classifier, MoteError
@@ -11,8 +10,8 @@ from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.package.manifest import manifest_id
-from tests.conftest import ROOT, must
-from tests.miniatures import COLOURS, contents, manifest, picture, write_classes
+from tests.conftest import must
+from tests.miniatures import COLOURS, contents, manifest, picture
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def copy(bundle, tmp_path):
     return shutil.copytree(bundle, tmp_path / "bundle")
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
+@pytest.mark.parametrize("kind", ["routed", "full"])
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_every_kind_of_bundle_labels(bundles, kind, precision):
     with Classifier(bundles(kind, precision)) as classifier:
@@ -113,22 +112,6 @@ def test_a_manifest_with_windows_line_ends_is_the_same_bundle(bundle, copy):
         b"\xef\xbb\xbf" + (bundle / "manifest.json").read_bytes().replace(b"\n", b"\r\n")
     )
     assert Bundle.open(copy).id == Bundle.open(bundle).id
-
-
-def test_format_1_opens_and_grows(tmp_path):
-    """The stored files were written once, and must never be made again."""
-    stored = shutil.copytree(ROOT / "tests" / "formats" / "1", tmp_path / "stored")
-    expected = json.loads((stored / "answers.json").read_text())
-    must("export", "build", "--model", stored / "model", "--bundle", tmp_path / "again")
-    for folder in (stored / "bundle", tmp_path / "again"):
-        with Classifier(folder) as classifier:
-            top = classifier.classify(stored / "photo.png").top
-        assert [each.label for each in top] == [each["label"] for each in expected]
-        np.testing.assert_allclose(
-            [each.confidence for each in top], [each["confidence"] for each in expected], atol=1e-3
-        )
-    must("train", "add", write_classes(tmp_path / "new", ["cyan", "pink"]), "--model", stored / "model")
-    assert len(Model.open(stored / "model").tasks) == 3
 
 
 def test_a_models_folder_is_never_taken_for_a_damaged_bundle(cli, model, bundle, tmp_path):

@@ -11,7 +11,7 @@ from mote_edge.models.store.model import Model
 from mote_edge.runtime.classes.catalogue import CLASSES_A_FILE
 from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.arrays import read_arrays
-from tests.conftest import ROOT, must
+from tests.conftest import ROOT, an_expert_for_every_task, must
 from tests.miniatures import COLOURS, contents, manifest
 from tests.shelves import assert_tidy, product, shelf, state
 
@@ -26,8 +26,9 @@ def shops(tmp_path_factory, backbone):
     def make(recipe, copy):
         if not (folder / recipe).exists():
             model = ModelFolder(folder / recipe, backbone=backbone, recipe=recipe, epochs=1)
-            for task in ("fruit", "dairy"):
-                model.add(folder / task, task=task)
+            with an_expert_for_every_task():
+                for task in ("fruit", "dairy"):
+                    model.add(folder / task, task=task)
         return shutil.copytree(folder / recipe, copy)
 
     return make
@@ -35,7 +36,7 @@ def shops(tmp_path_factory, backbone):
 
 @pytest.fixture
 def shop(shops, tmp_path):
-    return shops("token-experts", tmp_path / "model")
+    return shops("default", tmp_path / "model")
 
 
 @pytest.fixture
@@ -284,7 +285,7 @@ def test_export_build_warns_of_a_precision_or_rule_that_it_does_not_keep(shop, c
     assert warnings() == ["--precision int8 to keep it", "--rule mote to keep it"]
     assert warnings("--precision", "int8", "--rule", "mote", "--gamma", 2) == []
     assert warnings("--precision", "fp32", "--rule", "mote") == ["--gamma 2.0 to keep it"]
-    assert warnings() == ["--rule mote to keep it"]
+    assert warnings() == ["--precision fp32 to keep it", "--rule mote to keep it"]
     assert warnings() == []
 
 
@@ -293,7 +294,7 @@ def test_a_model_of_the_first_format_takes_every_change(train, tmp_path):
     before = state(model)
     (first, second), (third, *_) = ([known.name for known in task[1]] for task in before[0])
     train("undo").refused("no change to undo")
-    assert "trains on every photo" in train("extend", shelf(tmp_path / "more", **{first: "cyan"})).out
+    assert "extended green" in train("extend", shelf(tmp_path / "more", **{first: "cyan"})).out
     assert train("remove", second).status == train("rename", third, "other").status == 0
     for _ in range(3):
         train("undo")
@@ -304,7 +305,7 @@ def test_a_model_of_the_first_format_takes_every_change(train, tmp_path):
     assert state(model) == after
 
 
-@pytest.mark.parametrize("recipe", ["token-experts", "tuna-paper"])
+@pytest.mark.parametrize("recipe", ["default", "tuna-paper"])
 def test_stored_files_hold_no_pickles_and_nothing_for_each_photo(shops, backbone, tmp_path, recipe):
     few = shops(recipe, tmp_path / "few")
     many = ModelFolder(tmp_path / "many", backbone=backbone, recipe=recipe, epochs=0)

@@ -129,7 +129,7 @@ def test_an_untaught_look_alike_is_unknown_although_its_class_token_is_near():
     things = [world.thing(kind) for _ in range(8)]
     statistics, untaught = taught(world, things), world.photos(world.thing(kind), 100)
     untaught.class_tokens[:, -1] = world.photos(things[0], 100).class_token
-    assert share(decider(statistics, Rule.named("calibrated")).decide(untaught), state="unknown") < 0.1
+    assert share(decider(statistics, Rule(rejection="class token")).decide(untaught), state="unknown") < 0.1
     assert share(decider(statistics).decide(untaught), state="unknown") > 0.9
     assert share(decider(statistics).decide(world.photos(things[0], 100)), label="c0") == 1
 
@@ -150,7 +150,7 @@ def test_a_class_of_20000_photos_weighs_as_one_of_50_and_leaves_a_look_alike_of_
     )
 
 
-@pytest.mark.parametrize("rule", [DEFAULT, Rule("whitened-sum")])
+@pytest.mark.parametrize("rule", [DEFAULT, Rule(balanced=False, rejection=None)])
 def test_a_class_is_as_near_as_its_best_cluster(rule):
     world = World()
     old, new = world.thing(), world.thing()
@@ -174,7 +174,7 @@ def test_background_classes_are_empty_and_add_up():
         assert share(decide(world.strangers(20)), state="unknown") == 1
 
 
-@pytest.mark.parametrize("rule", [Rule(), Rule("mote"), Rule("class-means")])
+@pytest.mark.parametrize("rule", [Rule(rejection=None, expert_weight=0), Rule("mote"), Rule("class-means")])
 def test_other_rules_keep_their_softmax_and_reject_nothing(rule):
     world = World()
     looks, strangers = taught(world, [world.thing() for _ in range(3)]), world.strangers(20)
@@ -186,7 +186,7 @@ def test_other_rules_keep_their_softmax_and_reject_nothing(rule):
     )
 
 
-@pytest.mark.parametrize("rule", [DEFAULT, Rule("whitened-sum")])
+@pytest.mark.parametrize("rule", [DEFAULT, Rule(balanced=False, rejection=None)])
 @pytest.mark.parametrize("choices", [{"only": ["c0", "c2"]}, {"exclude": ["c1", "c3"]}])
 def test_a_class_out_of_range_is_unknown_but_takes_no_photos_from_its_twin(rule, choices):
     world = World()

@@ -23,11 +23,12 @@ def literal_whitening(classes):
     return lambda x: (x - centre) @ vectors / np.sqrt(values + 0.3 * values.mean())
 
 
-def test_the_default_rule_from_stored_statistics_equals_the_one_from_all_features():
+def test_the_whitened_rule_from_stored_statistics_equals_the_one_from_all_features():
     random, owner = np.random.default_rng(0), np.array([0, 0, 1, 1])
     classes = [random_features(random, photos) for photos in (3, 9, 16, 1)]
     statistics = Statistics.join([Statistics.of_class(index, each, 16) for index, each in enumerate(classes)])
     query = random_features(random, 1, experts=2)
+    plain = Rule(expert_weight=0.25, routed=False, balanced=False, rejection=None)
     wide, expert = [each.wide for each in classes], [each.experts[:, 0] for each in classes]
     whiten_wide, whiten_expert = literal_whitening(wide), literal_whitening(expert)
     frozen = np.array([cosine(whiten_wide(query.wide[0]), whiten_wide(each.mean(axis=0))) for each in wide])
@@ -35,16 +36,16 @@ def test_the_default_rule_from_stored_statistics_equals_the_one_from_all_feature
         whiten_expert(query.experts[0]), [whiten_expert(each.mean(axis=0)) for each in expert], owner
     )
     np.testing.assert_allclose(
-        Rule().scorer(ClassStatistics(statistics, owner))(query).scores[0], frozen + 0.25 * fused, atol=1e-3
+        plain.scorer(ClassStatistics(statistics, owner))(query).scores[0], frozen + 0.25 * fused, atol=1e-3
     )
 
 
 @pytest.mark.parametrize("classes", [1, 3])
-@pytest.mark.parametrize("name", ["whitened-sum", "mote", "class-means"])
-def test_one_photo_a_class(classes, name):
+@pytest.mark.parametrize("rule", [Rule(balanced=False, rejection=None), Rule("mote"), Rule("class-means")])
+def test_one_photo_a_class(classes, rule):
     random = np.random.default_rng(0)
     photos = [random_features(random, 1) for _ in range(classes)]
     statistics = Statistics.join([Statistics.of_class(index, each, 16) for index, each in enumerate(photos)])
-    score = Rule(name).scorer(ClassStatistics(statistics, np.zeros(classes, int)))
+    score = rule.scorer(ClassStatistics(statistics, np.zeros(classes, int)))
     confidences = np.concatenate([Rule().confidences(score(each).scores) for each in photos])
     np.testing.assert_allclose(confidences, np.eye(classes), atol=1e-3)

@@ -80,7 +80,7 @@ def test_a_watching_stream_starts_though_its_list_is_out_of_date(flags, strict):
 
 def test_a_model_of_format_1_gets_the_present_rule_by_a_flag(cli, tmp_path):
     stored = shutil.copytree(ROOT / "tests" / "formats" / "1", tmp_path / "stored")
-    must("export", "build", "--model", stored / "model", "--bundle", tmp_path / "new", "--rule", "calibrated")
+    must("export", "build", "--model", stored / "model", "--bundle", tmp_path / "new", "--rule", "open-set")
     photos = write_classes(tmp_path / "photos", COLOURS, photos=1)
     (old,), (new,) = (
         cli("eval", photos, "--bundle", each, "--json").records

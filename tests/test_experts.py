@@ -1,4 +1,4 @@
-"""Both kinds of expert against the method, written out the slow way."""
+"""Experts against the method, written out the slow way."""
 
 import numpy as np
 import pytest
@@ -28,37 +28,22 @@ def literal_full_expert(backbone, adapter, pixels):
     return vit.norm(x)[:, 0]
 
 
-def literal_token_expert(backbone, adapter, pixels):
-    """A copy of the class token at the end, which no token may attend to."""
-    vit, x = timm_tokens(backbone, pixels)
-    x = torch.cat([x, x[:, :1]], dim=1)
-    mask = torch.zeros(x.shape[1], x.shape[1])
-    mask[:, -1] = -torch.inf
-    for index, block in enumerate(vit.blocks):
-        h = x + block.ls1(block.attn(block.norm1(x), attn_mask=mask))
-        x = h + block.ls2(block.mlp(block.norm2(h)))
-        x[:, -1] += adapt(adapter, index, h[:, -1])
-    return vit.norm(x)[:, -1]
-
-
-@pytest.mark.parametrize(
-    ("kind", "literal"), [("token", literal_token_expert), ("full", literal_full_expert)]
-)
-def test_stacked_experts_follow_the_method(backbone, kind, literal):
+def test_stacked_experts_follow_the_method(backbone):
     loaded, pixels = load_backbone(backbone), random_pixels(2)
     adapters = random_adapters(loaded, 3)
-    features = extract_features(loaded, kind, adapters, pixels)
+    features = extract_features(loaded, adapters, pixels)
     for index in range(3):
         np.testing.assert_allclose(
-            features.experts[:, index], literal(backbone, adapters.part([index]), pixels), atol=2e-5
+            features.experts[:, index],
+            literal_full_expert(backbone, adapters.part([index]), pixels),
+            atol=2e-5,
         )
         assert np.abs(features.experts[:, index] - features.class_token).max() > 0.1
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
-def test_an_untrained_expert_gives_the_class_token(backbone, kind):
+def test_an_untrained_expert_gives_the_class_token(backbone):
     backbone = load_backbone(backbone)
-    features = extract_features(backbone, kind, untrained_adapter(backbone, kind, 16), random_pixels(2))
+    features = extract_features(backbone, untrained_adapter(backbone, 16), random_pixels(2))
     np.testing.assert_allclose(features.experts[:, 0], features.class_token, atol=2e-5)
 
 
@@ -74,5 +59,5 @@ def test_an_untrained_expert_gives_the_class_token(backbone, kind):
 def test_other_vits_give_what_timm_gives(tmp_path, changes):
     folder, pixels = save_backbone(tmp_path / "vit", **changes), random_pixels(2)
     vit, x = timm_tokens(folder, pixels)
-    features = extract_features(load_backbone(folder), "token", None, pixels)
+    features = extract_features(load_backbone(folder), None, pixels)
     np.testing.assert_allclose(features.class_token, vit.norm(vit.blocks(x))[:, 0], atol=2e-5)

@@ -37,7 +37,7 @@ TAUGHT = ("red", "green", "blue")
 
 @pytest.fixture(scope="module")
 def finding(bundles):
-    return lambda precision="fp32": Bundle.open(bundles(precision=precision))
+    return lambda precision="fp32": Bundle.open(bundles("full", precision))
 
 
 @pytest.fixture(scope="module")

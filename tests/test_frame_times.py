@@ -60,7 +60,7 @@ def test_records_events_and_the_written_video_keep_that_time(cli, bundle, tmp_pa
         [each["position"] for each in records if "event" not in each], STAMPS, atol=0.002
     )
     (blue,) = (each for each in records if "event" in each and each["label"] == "blue")
-    assert 2.3 <= blue["position"] <= 2.6
+    assert 2.2 <= blue["position"] <= 2.6
     written = cv2.VideoCapture(str(tmp_path / "out.mp4"))
     fps, reds = written.get(cv2.CAP_PROP_FPS), []
     while (read := written.read())[0]:

@@ -31,7 +31,7 @@ def needs(backend):
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "onnxruntime-cuda", "onnxruntime-tensorrt"])
-@pytest.mark.parametrize("kind", ["token", "full"])
+@pytest.mark.parametrize("kind", ["routed", "full"])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_gpu_gives_the_cpus_features(bundles, backend, kind, precision):
     needs(backend)
@@ -77,13 +77,12 @@ def test_the_default_backbone_passes_its_self_test_in_fp16(cli, dinov2, dataset,
     assert "engine passed its self-test" in result.out, result.err
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
-def test_a_model_trained_on_a_gpu_opens_on_a_cpu(cli, backbone, dataset, tmp_path, kind):
+def test_a_model_trained_on_a_gpu_opens_on_a_cpu(cli, backbone, dataset, tmp_path):
     if not torch.cuda.is_available():
         pytest.skip("PyTorch finds no GPU; `make test-gpu` runs this where there is one")
     model, bundle = ("--model", tmp_path / "model"), ("--bundle", tmp_path / "bundle")
     trained = cli(
-        "train", "sequence", dataset, "--tasks", 2, "--backbone", backbone, "--experts", kind, *model
+        "train", "sequence", dataset, "--tasks", 2, "--backbone", backbone, "--experts", "full", *model
     )
     assert (trained.status, "training on" in trained.err) == (0, True), trained.err
     assert process("-m", "mote_edge", "export", "build", *model, *bundle, CUDA_VISIBLE_DEVICES="").status == 0

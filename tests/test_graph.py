@@ -20,14 +20,12 @@ from tests.miniatures import (
     save_backbone,
 )
 
-each_kind = pytest.mark.parametrize("kind", ["token", "full"])
 
-
-def write_graph(folder, backbone, kind, adapters, precision="fp32"):
+def write_graph(folder, backbone, adapters, precision="fp32"):
     folder.mkdir()
     if bank := adapters and Bank.of(adapters, np.float16 if precision == "fp16" else np.float32):
         (folder / "adapters").write_bytes(bank.rows.tobytes())
-    graph = Graph(backbone, precision, branch=bank and Branch(bank, "adapters", kind))
+    graph = Graph(backbone, precision, branch=bank and Branch(bank, "adapters"))
     (folder / "weights").write_bytes(graph.backbone_weights)
     (folder / "graph.onnx").write_bytes(graph.finish("weights").SerializeToString())
     onnx.checker.check_model(folder / "graph.onnx", full_check=True)
@@ -48,18 +46,16 @@ def assert_close(actual, expected, tolerance):
         assert (np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)).max() < tolerance
 
 
-@each_kind
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2), ("int8", 5e-2)])
-def test_each_batched_branch_equals_its_expert_run_alone(tmp_path, backbone, kind, precision, tolerance):
+def test_each_batched_branch_equals_its_expert_run_alone(tmp_path, backbone, precision, tolerance):
     backbone, pixels = load_backbone(backbone), random_pixels(3)
     adapters = random_adapters(backbone, 4)
-    batched = run(write_graph(tmp_path / "all", backbone, kind, adapters, precision), pixels)
+    batched = run(write_graph(tmp_path / "all", backbone, adapters, precision), pixels)
     for index in range(4):
-        alone = extract_features(backbone, kind, adapters.part([index]), pixels)
+        alone = extract_features(backbone, adapters.part([index]), pixels)
         assert_close(batched._replace(experts=batched.experts[:, index : index + 1]), alone, tolerance)
 
 
-@each_kind
 @pytest.mark.parametrize(
     "changes",
     [
@@ -70,68 +66,61 @@ def test_each_batched_branch_equals_its_expert_run_alone(tmp_path, backbone, kin
     ],
     ids=["registers", "clip", "average-pooled", "one-block"],
 )
-def test_other_timm_vits(tmp_path, kind, changes):
+def test_other_timm_vits(tmp_path, changes):
     backbone, pixels = load_backbone(save_backbone(tmp_path / "vit", **changes)), random_pixels(2)
     adapters = random_adapters(backbone, 2)
-    actual = run(write_graph(tmp_path / "graph", backbone, kind, adapters), pixels)
-    assert_close(actual, extract_features(backbone, kind, adapters, pixels), 1e-5)
+    actual = run(write_graph(tmp_path / "graph", backbone, adapters), pixels)
+    assert_close(actual, extract_features(backbone, adapters, pixels), 1e-5)
 
 
-@each_kind
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2), ("int8", 8e-2)])
 @pytest.mark.parametrize(
     ("reading", "changes"),
     [
-        ({"expert_blocks": 2}, {}),
-        ({"colours": True}, {"reg_tokens": 2, "no_embed_class": True}),
-        ({"colours": True, "corners": False}, {"pre_norm": True}),
+        ({"colours": False}, {}),
+        ({}, {"reg_tokens": 2, "no_embed_class": True}),
+        ({"corners": False}, {"pre_norm": True}),
     ],
 )
-def test_a_thinned_backbone_with_a_shared_adapter(tmp_path, kind, precision, tolerance, reading, changes):
-    reading = Reading(centre_means=True, thinning=True, **reading)
+def test_a_thinned_backbone_with_a_shared_adapter(tmp_path, precision, tolerance, reading, changes):
+    reading = Reading(**reading)
     backbone = load_backbone(save_backbone(tmp_path / "vit", **changes), 128, reading)
     backbone, pixels = backbone.sharing(random_adapters(backbone, 1, rank=3)), random_pixels(2, 128)
-    adapters = random_adapters(backbone, 3, kind=kind)
-    actual = run(write_graph(tmp_path / "graph", backbone, kind, adapters, precision), pixels)
+    adapters = random_adapters(backbone, 3)
+    actual = run(write_graph(tmp_path / "graph", backbone, adapters, precision), pixels)
     assert actual.centre_means.shape == (2, 4, 64)
-    assert_close(actual, extract_features(backbone, kind, adapters, pixels), tolerance)
+    assert_close(actual, extract_features(backbone, adapters, pixels), tolerance)
 
 
-@each_kind
-def test_a_new_task_leaves_earlier_features_unchanged(tmp_path, backbone, kind):
+def test_a_new_task_leaves_earlier_features_unchanged(tmp_path, backbone):
     backbone, pixels = load_backbone(backbone), random_pixels(2)
     adapters = random_adapters(backbone, 3)
-    before = run(
-        write_graph(tmp_path / "two", backbone, kind, Adapters(*(each[:2] for each in adapters))), pixels
-    )
-    after = run(write_graph(tmp_path / "three", backbone, kind, adapters), pixels)
+    before = run(write_graph(tmp_path / "two", backbone, Adapters(*(each[:2] for each in adapters))), pixels)
+    after = run(write_graph(tmp_path / "three", backbone, adapters), pixels)
     assert_close(after._replace(experts=after.experts[:, :2]), before, 2e-6)
 
 
-@each_kind
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
-def test_nodes_and_backbone_file_owe_nothing_to_the_tasks(tmp_path, backbone, kind, precision):
+def test_nodes_and_backbone_file_owe_nothing_to_the_tasks(tmp_path, backbone, precision):
     backbone = load_backbone(backbone)
     few, many = (
-        write_graph(tmp_path / str(n), backbone, kind, random_adapters(backbone, n), precision)
-        for n in (2, 100)
+        write_graph(tmp_path / str(n), backbone, random_adapters(backbone, n), precision) for n in (2, 100)
     )
     assert len(onnx.load(few).graph.node) == len(onnx.load(many).graph.node)
     assert few.with_name("weights").read_bytes() == many.with_name("weights").read_bytes()
     assert run(many, random_pixels(1)).experts.shape == (1, 100, 64)
 
 
-@pytest.mark.parametrize(("kind", "rows"), [("token", 4), ("full", 2)])
-def test_the_last_block_computes_only_the_tokens_that_are_read(tmp_path, backbone, kind, rows):
+def test_the_last_block_computes_only_the_tokens_that_are_read(tmp_path, backbone):
     backbone = load_backbone(backbone)
-    path = write_graph(tmp_path / "graph", backbone, kind, random_adapters(backbone, 3))
+    path = write_graph(tmp_path / "graph", backbone, random_adapters(backbone, 3))
     graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
     shapes = {
         value.name: [each.dim_value for each in value.type.tensor_type.shape.dim]
         for value in graph.value_info
     }
     for op in ("Softmax", "Erf"):
-        assert [shapes[node.output[0]][-2] for node in graph.node if node.op_type == op][-1] == rows
+        assert [shapes[node.output[0]][-2] for node in graph.node if node.op_type == op][-1] == 2
 
 
 @given(
@@ -149,14 +138,14 @@ def test_int8_weights_cannot_saturate_a_cpu_without_vnni(matrix):
 def test_int8_gives_what_exact_integer_kernels_give(tmp_path, backbone):
     """`x64quantprecision` takes the slow kernels that cannot saturate, whose sums are VNNI's."""
     backbone, pixels = load_backbone(backbone), random_pixels(1)
-    graph = write_graph(tmp_path / "graph", backbone, "token", random_adapters(backbone, 2), "int8")
+    graph = write_graph(tmp_path / "graph", backbone, random_adapters(backbone, 2), "int8")
     assert_close(run(graph, pixels), run(graph, pixels, x64quantprecision="1"), 1e-6)
 
 
 def test_with_no_expert_there_is_no_branch_and_the_weights_are_the_same(tmp_path, backbone):
     backbone, pixels = load_backbone(backbone), random_pixels(2)
-    bare = write_graph(tmp_path / "bare", backbone, "token", None)
-    branched = write_graph(tmp_path / "branched", backbone, "token", random_adapters(backbone, 2))
+    bare = write_graph(tmp_path / "bare", backbone, None)
+    branched = write_graph(tmp_path / "branched", backbone, random_adapters(backbone, 2))
     assert [output.name for output in onnx.load(bare).graph.output] == ["class_tokens", "patch_mean"]
     assert branched.with_name("weights").read_bytes() == bare.with_name("weights").read_bytes()
     np.testing.assert_allclose(run(bare, pixels).class_tokens, run(branched, pixels).class_tokens, atol=1e-5)

@@ -6,7 +6,7 @@ import pytest
 from mote_edge.runtime.package.bundle import Bundle
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
+@pytest.mark.parametrize("kind", ["routed", "full"])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_no_matrix_vector_product_feeds_another_product(bundles, kind, precision):
     model = onnx.load(Bundle.open(bundles(kind, precision)).graph)

@@ -131,7 +131,7 @@ def test_which_tasks_get_mirrored_views(add, tmp_path, monkeypatch, names, flags
         return apply(self, photo, size, seed)
 
     monkeypatch.setattr(Augmentation, "apply", watched)
-    result = add(write_set(tmp_path / "a", draw, names, 8), "--recipe", "token-experts", *flags)
+    result = add(write_set(tmp_path / "a", draw, names, 8), "--experts", "full", *flags)
     assert (len(seen) > 10, any(seen)) == (True, mirrored)
     assert ("left and right look like mirror images" in result.err) == (not mirrored and not flags)
 

@@ -66,7 +66,7 @@ def test_an_update_holds_one_expert_and_no_backbone(weeks, updates, tmp_path):
     new, found = manifest(weeks[2]), members(updates[1])
     assert len(found[new["adapters"]["file"]]) == new["adapters"]["slices"][2]["bytes"]
     roles = {name.rpartition("-")[0] for name in found if "-" in name}
-    assert roles == {"adapters", "graph", "probe-outputs", "statistics"}
+    assert roles == {"adapters", "graph", "probe-inputs", "probe-outputs", "statistics"}
     assert {name for name in found if "statistics" in name} == set(new["tasks"][2]["statistics"])
     from_manifest = update(
         shutil.copy(weeks[1] / "manifest.json", tmp_path / "old.json"), weeks[2], tmp_path / "u"

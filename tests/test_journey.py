@@ -52,7 +52,7 @@ def test_the_wheel_holds_the_whole_tree_under_one_name(installed):
     assert (installed / "mote_edge" / "py.typed").exists()
 
 
-def test_the_wheel_streams_without_the_train_extra(installed, bundle, dataset, tmp_path):
+def test_the_wheel_streams_without_the_train_extra(installed, bundles, dataset, tmp_path):
     here = {"cwd": tmp_path, "PYTHONPATH": installed}
     assert str(installed) in process("-c", "import mote_edge; print(mote_edge.__file__)", **here).out
     streamed = process(
@@ -61,7 +61,7 @@ def test_the_wheel_streams_without_the_train_extra(installed, bundle, dataset, t
         "--source",
         dataset / "test" / "red",
         "--bundle",
-        bundle,
+        bundles("full"),  # as routed experts need onnx
         "--json",
         **here,
     )

@@ -49,10 +49,9 @@ def test_twelve_megapixels_are_decoded_once_and_prototypes_see_the_devices_pixel
     np.testing.assert_array_equal(plain, on_the_device(photo))
 
 
-@pytest.mark.parametrize("experts", ["token", "full"])
-def test_more_epochs_decode_no_more(cli, backbone, tmp_path, decoded, experts):
+def test_more_epochs_decode_no_more(cli, backbone, tmp_path, decoded):
     photos = [large(tmp_path / "photos" / "ab"[seed % 2] / f"{seed}.jpg", seed) for seed in range(4)]
-    flags = "--model", tmp_path / "model", "--backbone", backbone, "--experts", experts, "--epochs", 6
+    flags = "--model", tmp_path / "model", "--backbone", backbone, "--experts", "full", "--epochs", 6
     assert cli("train", "add", tmp_path / "photos", *flags).status == 0
     assert all(2 <= decoded[photo] <= 3 for photo in photos)  # the check, plain views and augmented ones
 

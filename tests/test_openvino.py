@@ -9,7 +9,7 @@ from tests.conftest import process, without
 from tests.miniatures import picture
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
+@pytest.mark.parametrize("kind", ["routed", "full"])
 def test_it_answers_as_onnx_runtime_does(bundles, kind):
     answers = []
     for backend in ("onnxruntime", "openvino"):

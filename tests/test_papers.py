@@ -151,21 +151,16 @@ def test_the_universal_adapter_follows_the_rule(values):
     assert universal(values).up.item() == literal.literal_universal(values)
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
-def test_a_sequential_adapter_reads_the_blocks_output(backbone, kind):
+def test_a_sequential_adapter_reads_the_blocks_output(backbone):
     vit, x = timm_tokens(backbone, pixels := random_pixels(2))
     backbone = load_backbone(backbone)
     adapter = random_adapters(backbone, 1)
-    x = torch.cat([x, x[:, :1]], dim=1) if kind == "token" else x
-    mask = torch.zeros(x.shape[1], x.shape[1])
-    mask[:, backbone.tokens :] = -math.inf  # a token expert is read by none, itself included
-    adapted = slice(-1, None) if kind == "token" else slice(None)
     for index, block in enumerate(vit.blocks):
-        x = block(x, attn_mask=mask)
+        x = block(x)
         down, down_bias, up, up_bias = (torch.from_numpy(part[0, index]) for part in adapter)
-        x[:, adapted] += 0.1 * (torch.relu(x[:, adapted] @ down + down_bias) @ up + up_bias)
-    features = extract_features(backbone, kind, adapter, pixels, "sequential").experts[:, 0]
-    np.testing.assert_allclose(features, vit.norm(x[:, adapted][:, 0]), atol=5e-5)
+        x += 0.1 * (torch.relu(x @ down + down_bias) @ up + up_bias)
+    features = extract_features(backbone, adapter, pixels, "sequential").experts[:, 0]
+    np.testing.assert_allclose(features, vit.norm(x[:, 0]), atol=5e-5)
 
 
 def test_a_step_of_tuna_is_sgd_on_its_loss(backbone):
@@ -248,11 +243,9 @@ def test_the_papers_crops_span_their_areas_and_shapes():
     [
         (("--recipe", "mote-paper"), 3),
         (("--recipe", "mote-paper", "--placement", "sequential", "--rank", 5), 3),
-        (("--recipe", "mote-paper", "--placement", "sequential", "--experts", "token"), 3),
         (("--recipe", "mote-paper", "--max-experts", 1), 1),
         (("--recipe", "tuna-paper", "--margin", 0.3), 4),
-        (("--recipe", "tuna-paper", "--experts", "token"), 4),
-        (("--recipe", "tuna-paper", "--experts", "token", "--max-experts", 2), 3),
+        (("--recipe", "tuna-paper", "--max-experts", 2), 3),
     ],
 )
 def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_path, flags, branches):
@@ -268,9 +261,7 @@ def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_
     model, pixels, pipeline = Model.open(model), random_pixels(3), Pipeline(tmp_path / "bundle")
     adapters, recipe = model.adapters(model.tasks), model.recipe
     adapters = Adapters.stack([adapters, adapters.universal()]) if recipe.name == "tuna-paper" else adapters
-    expected = extract_features(
-        model.load_backbone(), recipe.adapters.experts, adapters, pixels, recipe.adapters.placement
-    )
+    expected = extract_features(model.load_backbone(), adapters, pixels, recipe.adapters.placement)
     assert expected.experts.shape[1] == len(manifest(tmp_path / "bundle")["adapters"]["slices"]) == branches
     assert np.abs(expected.experts - expected.class_token[:, None]).max(axis=(0, 2)).min() > 1e-3
     for name, ours in pipeline.runner.run(pixels).items():

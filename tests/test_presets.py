@@ -36,13 +36,6 @@ def test_a_model_cannot_change_to_a_preset_of_another_size(cli, tmp_path):
     cli("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "accurate").refused("96")
 
 
-def test_a_model_of_the_fast_presets_earlier_size_still_takes_the_flag(tmp_path, backbone, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    must("train", "add", write_classes(tmp_path / "a", ["red"]), "--size", 80, "--backbone", backbone)
-    must("train", "add", write_classes(tmp_path / "b", ["blue"]), "--preset", "fast")
-    assert exported(tmp_path, "--preset", "fast") == (80, "int8")
-
-
 @pytest.mark.parametrize(("side", "varied"), [(200, True), (64, False)])
 def test_fast_also_learns_from_closer_views_of_a_photo_that_has_the_detail(tmp_path, backbone, side, varied):
     photo = np.zeros((side, side, 3), np.uint8)

@@ -18,27 +18,21 @@ RADII = [math.hypot(row - 7.5, column - 7.5) / 16 for row in range(16) for colum
 def test_a_thinned_pass_equals_a_whole_one_in_which_dropped_tokens_are_unread(backbone):
     pixels = random_pixels(2, 128)
     vit, x = timm_tokens(backbone, pixels)
-    backbone = load_backbone(backbone, 128, Reading(centre_means=True, thinning=True, expert_blocks=2))
-    shared, expert = random_adapters(backbone, 1, rank=3), random_adapters(backbone, 1, kind="token")
+    backbone = load_backbone(backbone, 128, Reading(colours=False))
+    shared = random_adapters(backbone, 1, rank=3)
     kept = torch.tensor(
         [radius < 0.25 or sum(divmod(place, 16)) % 2 == 0 for place, radius in enumerate(RADII)]
     )
     centres = []
     for index, block in enumerate(vit.blocks):
-        if index == 3:
-            x = torch.cat([x, x[:, :1]], dim=1)
         mask, weights = torch.zeros(1, x.shape[1]), torch.exp(-0.5 * (torch.tensor(RADII) / 0.17) ** 2)
-        mask[:, 257:] = -math.inf
         if index >= 2:
-            mask[:, 1:257], weights = torch.where(kept, math.log(256 / 154), -math.inf), weights * kept
-        centres.append(weights / weights.sum() @ vit.norm(x[:, 1:257]))
+            mask[:, 1:], weights = torch.where(kept, math.log(256 / 154), -math.inf), weights * kept
+        centres.append(weights / weights.sum() @ vit.norm(x[:, 1:]))
         h = x + block.ls1(block.attn(block.norm1(x), attn_mask=mask))
         x = h + block.ls2(block.mlp(block.norm2(h))) + adapt(shared, index, h)
-        if index >= 3:
-            x[:, -1] += adapt(expert, index - 3, h[:, -1])
-    features = extract_features(backbone.sharing(shared), "token", expert, pixels)
+    features = extract_features(backbone.sharing(shared), None, pixels)
     np.testing.assert_allclose(features.class_token, vit.norm(x[:, 0]), atol=3e-5)
-    np.testing.assert_allclose(features.experts[:, 0], vit.norm(x[:, -1]), atol=3e-5)
     np.testing.assert_allclose(features.centre_means, torch.stack(centres[1:], dim=1), atol=3e-5)
 
 
@@ -50,7 +44,7 @@ def test_without_corners_a_pass_equals_a_whole_one_in_which_they_are_unread(back
     for block in vit.blocks:
         x = block(x, attn_mask=mask)
     backbone = load_backbone(backbone, 56, Reading(corners=False))
-    features = extract_features(backbone, "full", None, pixels)
+    features = extract_features(backbone, None, pixels)
     np.testing.assert_allclose(features.class_token, vit.norm(x[:, 0]), atol=3e-5)
     assert (backbone.tokens_in(0), backbone.for_routed_experts().tokens_in(0)) == (38, 50)
 
@@ -70,7 +64,7 @@ def test_colours_tell_hues_apart_whatever_the_brightness_and_heed_the_centre_mos
 
 
 def test_a_small_picture_keeps_all_its_tokens(backbone):
-    assert load_backbone(backbone, 120, Reading(thinning=True)).tokens_in(4) == 1 + 15 * 15
+    assert load_backbone(backbone, 120, Reading()).tokens_in(4) == 1 + 15 * 15
 
 
 def test_smooth_positions_are_averages_of_the_trained_grid(dinov2):

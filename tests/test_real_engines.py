@@ -27,7 +27,8 @@ OPS_OF_10_3 = {
 }
 FUSED = ("Name: _gemm_mha", "Name: _gemv_mha")  # the second is for a single query row
 each_graph = pytest.mark.parametrize(
-    ("kind", "precision"), [(kind, precision) for kind in ("token", "full") for precision in ("fp32", "fp16")]
+    ("kind", "precision"),
+    [(kind, precision) for kind in ("routed", "full") for precision in ("fp32", "fp16")],
 )
 
 
@@ -58,7 +59,7 @@ def test_the_graph_is_one_that_tensorrt_10_3_takes(bundles, kind, precision):
 def test_engines_build_with_attention_fused_in_fp16(trt, bundles, caplog, kind, precision):
     fused = fused_attentions(trt, bundles(kind, precision), caplog)
     if precision == "fp16":
-        assert fused == 5
+        assert fused == {"routed": 4, "full": 5}[kind]  # one in each block
 
 
 def test_the_last_resort_for_an_fp16_bundle_has_no_fp16_and_builds(trt, bundles):

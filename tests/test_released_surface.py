@@ -347,7 +347,7 @@ def test_what_the_functions_give(cli, backbone):
 @pytest.mark.parametrize(
     ("kind", "width", "blocks", "owner", "own", "experts"),
     [
-        ("token", 64, 4, [0, 0, 1, 1, 2, 2], 3, 3),
+        ("default", 32, 4, [0, 0, 1, 1, 2, 2], 3, 3),
         ("tuna", 16, 2, [0, 0, 0, 1, 1], 2, 3),  # its backbone has two blocks in all
         ("expertless", 64, 4, [-1, -1], 1, 1),
     ],
@@ -358,7 +358,7 @@ def test_what_a_rule_of_your_own_is_given(bundle, expertless, kind, width, block
         return features.class_token @ knowledge.frozen_prototypes.T
 
     given, classes = [], len(owner)
-    folder = {"token": bundle, "tuna": STORED / "tuna-bundle", "expertless": expertless[1]}[kind]
+    folder = {"default": bundle, "tuna": STORED / "tuna-bundle", "expertless": expertless[1]}[kind]
     with Classifier(folder, rule=rule) as classifier:
         classifier.classify(picture("red"))
         labels = classifier.labels
@@ -367,7 +367,8 @@ def test_what_a_rule_of_your_own_is_given(bundle, expertless, kind, width, block
     assert isinstance(knowledge, Knowledge)
     assert features.class_token.shape == features.patch_mean.shape == (1, width)
     assert features.class_tokens.shape == (1, blocks, width)
-    assert features.wide.shape == features.descriptor.shape == (1, (blocks + 1) * width)
+    assert features.wide.shape == (1, (blocks + 1) * width)
+    assert features.descriptor.shape == (1, {"default": 4, "tuna": 3, "expertless": 5}[kind] * width)
     assert features.experts.shape == (1, experts, width)
     assert features.class_token == pytest.approx(features.class_tokens[:, -1])
     parts = np.concatenate([features.class_tokens[0], features.patch_mean])

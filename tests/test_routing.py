@@ -130,12 +130,6 @@ def test_a_new_expert_leaves_the_other_passes_and_the_weights_as_they_were(root,
     assert set(after.passes) - set(before.passes) == {"experts"}
 
 
-def test_a_script_that_names_the_earlier_default_for_a_later_task_goes_on(root, tmp_path, cli):
-    model = shutil.copytree(root / "model", tmp_path / "model")
-    said = cli("train", "add", task(tmp_path / "new", "pink", 2), "--model", model, "--experts", "token")
-    assert (said.status, "is left out" in said.err, len(Model.open(model).tasks)) == (0, True, 4)
-
-
 def test_the_full_pass_alone_has_a_place_for_each_expert_that_a_rule_of_ones_own_may_read(root):
     def own_expert(features, knowledge):
         return (features.experts[:, knowledge.owner] * knowledge.prototypes).sum(axis=-1)
@@ -154,7 +148,7 @@ def test_other_rules_still_get_every_expert(root, tmp_path):
     with Classifier(root / "bundle", rule=rule) as classifier:
         classifier.classify(marked("green", "none", 500))
     assert shapes == [2]
-    for name in ("mote", "tuna", "calibrated"):
+    for name in ("mote", "tuna"):
         must("export", "build", "--model", root / "model", "--bundle", tmp_path / name, "--rule", name)
         with Classifier(tmp_path / name) as classifier:
             assert classifier.classify(marked("blue", "left", 500)).top[0].label.startswith("blue")

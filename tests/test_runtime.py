@@ -41,7 +41,7 @@ def test_every_route_gives_the_same_answer(cli, bundle, tmp_path):
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_an_image_gives_the_same_alone_and_in_a_batch(bundles, precision):
-    with closing(Pipeline(bundles(precision=precision))) as pipeline:
+    with closing(Pipeline(bundles("full", precision))) as pipeline:
         pixels = random_pixels(3)
         np.testing.assert_array_equal(
             pipeline.runner.run(pixels)["experts"][1], pipeline.runner.run(pixels[1:2])["experts"][0]

@@ -9,7 +9,7 @@ import pytest
 from mote_edge.export.writer import export_bundle
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.device.sharing import install
-from tests.conftest import must
+from tests.conftest import an_expert_for_every_task, must
 from tests.deliveries import own_files, update
 from tests.miniatures import manifest, picture, write_photo
 from tests.shelves import shelf
@@ -33,7 +33,7 @@ def large(tmp_path_factory, model):
         (["extend", "more"], ["statistics"]),
         (["remove", "item-7"], ["statistics"]),
         (["rename", "item-7", "other"], []),
-        (["remove", "--task", "MIDDLE"], ["graph", "probe-outputs"]),
+        (["remove", "--task", "MIDDLE"], ["graph", "probe-inputs"]),
     ],
     ids=["extend", "remove", "rename", "remove a task"],
 )
@@ -59,11 +59,12 @@ def test_a_change_ships_only_what_it_touched(large, tmp_path, monkeypatch, chang
 @pytest.mark.usefixtures("dinov2")
 def test_a_task_of_ten_classes_on_the_default_backbone_is_under_3_mb(tmp_path):
     """The pictures' size changes the backbone's file and the probes' pixels, and no update holds those."""
-    flags = ("--model", tmp_path / "model", "--size", 28, "--epochs", 1, "--recipe", "token-experts")
+    flags = ("--model", tmp_path / "model", "--size", 28, "--epochs", 1)
     must("train", "add", shelf(tmp_path / "first", 1, milk="blue"), *flags, "--export", tmp_path / "old")
     # Unused directions are zeros, which would shrink, so the classes have enough photos to fill them.
     for index in range(10):
         photos = shelf(tmp_path / "second", 18, 100 * index, **{f"item-{index}": "red"})
-    must("train", "add", photos, *flags, "--export", tmp_path / "new")
+    with an_expert_for_every_task():
+        must("train", "add", photos, *flags, "--export", tmp_path / "new")
     assert manifest(tmp_path / "new")["tasks"][1]["adapter"]
     assert 5e5 < update(tmp_path / "old", tmp_path / "new", tmp_path / "update").stat().st_size < 3e6

@@ -52,7 +52,7 @@ def test_sources_share_a_batch_and_keep_their_own_answers(bundle, tmp_path, monk
     }
     batches, output = [], Collected()
     with closing(Pipeline(bundle)) as pipeline, closing(Feeds(list(map(SourceSettings, colours)))) as feeds:
-        run = pipeline.runner.run
+        run, pipeline.decider.small = pipeline.runner.run, None
 
         def slowly(pixels):
             batches.append(len(pixels))

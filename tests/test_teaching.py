@@ -48,7 +48,7 @@ def test_accuracy_is_of_photos_that_neither_expert_nor_prototypes_had(train, job
     measured, tallies = [], report._tallies
     monkeypatch.setattr(report, "_tallies", lambda *given: measured.append(given) or tallies(*given))
     photos = shelf(shelf(tmp_path / "photos", 30, apple="red", milk="blue"), 3, lime="green")
-    out = train("add", photos, "--recipe", "token-experts").out
+    out = train("add", photos, "--experts", "full").out
     assert "accuracy on 12 held-out photos: 100.0%\n  too few to tell for lime" in out
     ((_, learned, (knowledge,)),), (job,) = measured, jobs
     held_out = {photo.path for each in learned.held_out.values() for photo in each}
@@ -95,7 +95,7 @@ def test_a_paper_recipe_trains_an_expert_on_every_photo(train, jobs, tmp_path, r
 
 
 def test_a_task_that_an_expert_would_not_help_gets_prototypes_alone(train, jobs, tmp_path):
-    out = train("add", shelf(tmp_path / "one", 9, apple="red"), "--recipe", "token-experts").out
+    out = train("add", shelf(tmp_path / "one", 9, apple="red"), "--experts", "full").out
     assert "task-1 has prototypes alone: an expert learns to tell a task's classes apart" in out
     assert "nothing to tell apart yet" in out
     few = shelf(shelf(tmp_path / "few", 2, milk="blue"), 9, lime="green")
@@ -141,8 +141,7 @@ def test_a_sequence_learns_what_adding_its_tasks_does_and_measures_nothing(
     )
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
-def test_twenty_thousand_photos_beside_five_are_drawn_evenly_and_capped(backbone, monkeypatch, kind):
+def test_twenty_thousand_photos_beside_five_are_drawn_evenly_and_capped(backbone, monkeypatch):
     drawn, work = [], []
 
     def pixels(_, views):
@@ -153,12 +152,12 @@ def test_twenty_thousand_photos_beside_five_are_drawn_evenly_and_capped(backbone
     classes = [
         [Path(name, str(index)) for index in range(size)] for name, size in (("big", 20_000), ("small", 5))
     ]
-    recipe, backbone = RECIPES["default"].changed(experts=kind, epochs=1, views=1), load_backbone(backbone)
+    recipe, backbone = RECIPES["default"].changed(epochs=1), load_backbone(backbone)
     fit(backbone, fitting.FitJob(recipe, classes, 0), Compute(torch.device("cpu"), 32), work.append)
     assert Counter(path.parent.name for path in drawn) == {"big": 103, "small": 103}
     assert len(set(drawn)) == 103 + 5
     assert {path.parent.name for path in drawn[:16]} == {"big", "small"}
-    assert sum(work) == pytest.approx(fitting.fitting_work(backbone, recipe, 206))
+    assert sum(work) == pytest.approx(fitting.fitting_work(recipe, 206))
 
 
 def test_neither_of_a_large_and_a_tiny_class_is_swamped(backbone, tmp_path):

@@ -23,6 +23,22 @@ from tests.fake_tensorrt import make_tensorrt
 from tests.miniatures import contents, picture, random_pixels
 
 
+@pytest.fixture(scope="module")
+def bundles(bundles):
+    """With full experts, unless a test asks otherwise: each has one engine, which changes with its tasks."""
+    return lambda kind="full", *rest, **settings: bundles(kind, *rest, **settings)
+
+
+@pytest.fixture(scope="module")
+def bundle(bundles):
+    return bundles()
+
+
+@pytest.fixture(scope="module")
+def model(models):
+    return models("full")
+
+
 @pytest.fixture
 def gpu(monkeypatch):
     gpu = fake_cuda.Gpu()
@@ -58,7 +74,7 @@ def failing(*names, code=cudaError_t.cudaErrorUnknown):
 
 
 @pytest.mark.parametrize("version", ["10.3.0", "11.1.0.106"])
-@pytest.mark.parametrize("kind", ["token", "full"])
+@pytest.mark.parametrize("kind", ["routed", "full"])
 def test_any_batch_gives_the_graphs_features_and_the_caller_keeps_them(install, bundles, version, kind):
     install(version)
     batches = [

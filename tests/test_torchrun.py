@@ -3,7 +3,6 @@
 import socket
 import textwrap
 
-import pytest
 import torch
 
 from mote_edge.models.recipe import RECIPES
@@ -34,22 +33,10 @@ def free_port():
         return server.getsockname()[1]
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
-def test_two_processes_give_the_model_of_one(backbone, dataset, tmp_path, monkeypatch, kind):
+def test_two_processes_give_the_model_of_one(backbone, dataset, tmp_path, monkeypatch):
     (program := tmp_path / "program.py").write_text(textwrap.dedent(PROGRAM))
     # 36 views in batches of 7: the last has one image, so one process has nothing of it.
-    recipe = (
-        "--recipe",
-        "tuna-paper",
-        "--experts",
-        kind,
-        "--epochs",
-        3,
-        "--batch-size",
-        7,
-        "--micro-batch",
-        2,
-    )
+    recipe = ("--recipe", "tuna-paper", "--epochs", 3, "--batch-size", 7, "--micro-batch", 2)
     command = ("train", "sequence", dataset, "--tasks", 2, "--backbone", backbone, "--device", "cpu", *recipe)
     together = torchrun(program, *command, "--model", tmp_path / "two")
     assert (together.status, together.out.count("saved in")) == (0, 1), together.err

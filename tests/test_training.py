@@ -16,7 +16,6 @@ from mote_edge.runtime.data.folders import find_classes
 from mote_edge.runtime.data.resizing import resize_and_crop
 from mote_edge.runtime.package.staging import writing
 from mote_edge.train.compute import Compute
-from mote_edge.train.data import cache
 from mote_edge.train.data.augmentation import Augmentation
 from mote_edge.train.data.datasets import cut_into_tasks, read_dataset
 from mote_edge.train.data.loading import Loader, View
@@ -24,7 +23,7 @@ from mote_edge.train.features import Extractor
 from mote_edge.train.fit import adapter as fitting
 from mote_edge.train.sequence import learn_sequence
 from mote_edge.train.trainer import TrainOptions, training
-from tests.conftest import must
+from tests.conftest import an_expert_for_every_task, must
 from tests.miniatures import (
     COLOURS,
     contents,
@@ -56,9 +55,7 @@ def pixels_of(paths):
 
 def test_a_task_needs_no_earlier_photos_and_rewrites_no_earlier_file(add, tmp_path):
     assert (
-        add(
-            write_classes(tmp_path / "first", ["red", "green"]), "--task", "warm", "--experts", "token"
-        ).status
+        add(write_classes(tmp_path / "first", ["red", "green"]), "--task", "warm", "--experts", "full").status
         == 0
     )
     shutil.rmtree(tmp_path / "first")
@@ -75,60 +72,36 @@ def test_a_task_needs_no_earlier_photos_and_rewrites_no_earlier_file(add, tmp_pa
     ]
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
-def test_a_seed_gives_the_same_bytes(add, dataset, tmp_path, kind):
+def test_a_seed_gives_the_same_bytes(add, dataset, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        add(dataset / "train", "--seed", seed, "--experts", kind, model=tmp_path / name)
+        add(dataset / "train", "--seed", seed, "--experts", "full", model=tmp_path / name)
     assert contents(tmp_path / "a") == contents(tmp_path / "b") != contents(tmp_path / "c")
 
 
-def separation(backbone, kind, adapter, classes):
+def separation(backbone, adapter, classes):
     """The mean cosine between classes' means: lower is further apart."""
     means = np.stack(
-        [
-            extract_features(backbone, kind, adapter, pixels_of(each)).experts.mean(axis=(0, 1))
-            for each in classes
-        ]
+        [extract_features(backbone, adapter, pixels_of(each)).experts.mean(axis=(0, 1)) for each in classes]
     )
     means /= np.linalg.norm(means, axis=1, keepdims=True)
     return (means @ means.T)[np.triu_indices(len(means), 1)].mean()
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
 @pytest.mark.parametrize("half", [None, torch.bfloat16, torch.float16])
-def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, kind, half):
+def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, half):
     backbone, classes = (
         load_backbone(backbone),
         [find_classes(dataset / "train")[name] for name in ("red", "pink")],
     )
     compute, work, adapters = Compute(torch.device("cpu"), half=half, workers=2), [], []
     for epochs in (0, 12):
-        recipe = Recipe().changed(
-            experts=kind, epochs=epochs, learning_rate=0.02, cosine_scale=1.0, batch_size=8
-        )
+        recipe = Recipe().changed(epochs=epochs, learning_rate=0.02, cosine_scale=1.0, batch_size=8)
         work.clear()
         adapters.append(fit(backbone, fitting.FitJob(recipe, classes, 0), compute, work.append).adapter)
-    before, after = (separation(backbone, kind, adapter, classes) for adapter in adapters)
+    before, after = (separation(backbone, adapter, classes) for adapter in adapters)
     assert after < before - 0.1
     assert {part.dtype.name for part in adapters[1]} == {"float32"}
-    assert sum(work) == pytest.approx(fitting.fitting_work(backbone, recipe, 8))
-
-
-def test_views_past_the_caches_size_take_turns(backbone, dataset, monkeypatch):
-    """Every view is trained on, with its own label, from a cache that does not grow."""
-    backbone, classes = load_backbone(backbone), list(find_classes(dataset / "train").values())
-    seen, learn = {}, fitting.CosineLoss.forward
-
-    def spy(self, inputs, labels):
-        for context, label in zip(inputs, labels, strict=True):
-            assert seen.setdefault(context.numpy().tobytes(), int(label)) == label
-        assert len({context.numpy().tobytes() for context in inputs}) <= 7
-        return learn(self, inputs, labels)
-
-    monkeypatch.setattr(fitting, "CACHE_VIEWS", 7)
-    monkeypatch.setattr(fitting.CosineLoss, "forward", spy)
-    fit(backbone, fitting.FitJob(Recipe().changed(epochs=3), classes, 0), CPU)
-    assert np.bincount(list(seen.values())).tolist() == [8] * 6
+    assert sum(work) == pytest.approx(fitting.fitting_work(recipe, 8))
 
 
 def test_workers_keep_the_order(backbone, dataset):
@@ -143,26 +116,24 @@ def test_workers_keep_the_order(backbone, dataset):
     assert torch.equal(alone, threaded)
 
 
-def test_a_prototype_is_the_mean_of_plain_photos_under_its_own_expert(model, dataset):
-    model = Model.open(model)
+def test_a_prototype_is_the_mean_of_plain_photos_under_its_own_expert(models, dataset):
+    model = Model.open(models("full"))
     task = model.tasks[1]
     pixels = pixels_of(find_classes(dataset / "train")[task.classes[1].name])
-    features = extract_features(model.load_backbone(), "token", model.adapters([task]), pixels)
+    features = extract_features(model.load_backbone(), model.adapters([task]), pixels)
     np.testing.assert_allclose(
         model.statistics([task]).expert.means[1], features.experts.mean(axis=(0, 1)), atol=1e-5
     )
 
 
-@pytest.mark.parametrize(("kind", "scratch"), [("token", 1 << 30), ("token", 50_000), ("full", 0)])
-def test_remembered_photos_keep_up_with_new_experts(backbone, dataset, monkeypatch, kind, scratch):
-    monkeypatch.setattr(cache, "MOST_BYTES", scratch)
+def test_remembered_photos_keep_up_with_new_experts(backbone, dataset):
     backbone, photos = load_backbone(backbone), []
     adapters, loader = random_adapters(backbone, 3), Loader(backbone.preprocessing, CPU)
-    extractor = Extractor(Network(backbone), loader, ExpertSettings(kind))
+    extractor = Extractor(Network(backbone), loader, ExpertSettings("full"))
     for count, more in zip((1, 2, 3), read_dataset(dataset)[0].values(), strict=False):
         photos += more
         features = extractor.features(photos, adapters.part(slice(count)), lambda _: None, photos)
-    expected = extract_features(backbone, kind, adapters, pixels_of([photo.path for photo in photos]))
+    expected = extract_features(backbone, adapters, pixels_of([photo.path for photo in photos]))
     for ours, theirs in zip(features.arrays().values(), expected.arrays().values(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3)
 
@@ -179,10 +150,12 @@ def test_a_sequence_prints_each_rule_after_each_task(cli, dataset, backbone, tmp
     assert [row.split()[1:4] for row in rows[:4]] == [[str(n), str(2 * n), "100.00%"] for n in (2, 4, 5, 6)]
 
 
-def test_a_stopped_sequence_goes_on_to_the_same_model(cli, model, dataset, backbone, tmp_path):
-    with training(tmp_path, TrainOptions(backbone=str(backbone), experts="token", epochs=3)) as trainer:
+def test_a_stopped_sequence_goes_on_to_the_same_model(cli, model, dataset, fine_backbone, tmp_path):
+    options = TrainOptions(backbone=str(fine_backbone), epochs=3)
+    with an_expert_for_every_task(), training(tmp_path, options) as trainer:
         next(learn_sequence(trainer, cut_into_tasks(read_dataset(dataset)[0], 3, 1993), {}))
-    result = cli("train", "sequence", dataset, "--tasks", 3, "--model", tmp_path)
+    with an_expert_for_every_task():
+        result = cli("train", "sequence", dataset, "--tasks", 3, "--model", tmp_path)
     assert [row.split()[:3] for row in result.out.splitlines()[1:3]] == [
         ["task-2", "4", "8"],
         ["task-3", "6", "12"],
@@ -253,7 +226,7 @@ def test_bad_input_leaves_the_model_untouched(add, cli, model, dataset, tmp_path
     add(new, "--task", "task-1").refused("already has a task")
     add(new, "--task", " ").refused("--task is empty")
     add(new, "--size", 64).refused("--size 32")
-    add(new, "--experts", "full").refused("--experts token")
+    add(new, "--experts", "full").refused("--experts routed")
     add(new, "--epochs", "-1").refused("whole number")
     add(new, "--device", "cuda").refused("no such GPU", "--device cpu")
     add(new, "--device", "tpu").refused("no device")
@@ -278,14 +251,14 @@ def test_a_full_disk_leaves_the_model_untouched(add, tmp_path, monkeypatch):
 
 
 def test_running_out_of_memory_names_the_flag(add, dataset, tmp_path, monkeypatch):
-    run = Network.frozen
+    run = Network.features
 
-    def small_gpu(self, pixels):
+    def small_gpu(self, pixels, experts=None):
         if len(pixels) > 2:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
-        return run(self, pixels)
+        return run(self, pixels, experts)
 
-    monkeypatch.setattr(Network, "frozen", small_gpu)
+    monkeypatch.setattr(Network, "features", small_gpu)
     add(dataset / "train").refused("out of memory", "Lower --micro-batch from 8")
     assert add(dataset / "train", "--micro-batch", 2).status == 0
 
@@ -312,16 +285,15 @@ def test_a_model_keeps_a_backbone_that_was_given_as_a_file(cli, tmp_path):
     assert cli("train", "add", write_classes(tmp_path / "b", list(COLOURS)[2:]), *flags).status == 0
 
 
-@pytest.mark.parametrize("kind", ["token", "full"])
-def test_a_plain_photo_meets_the_frozen_backbone_once(add, tmp_path, monkeypatch, kind):
-    add(shelf(tmp_path / "first", 3, lime="green", oil="yellow"), "--experts", kind)
-    seen, frozen = Counter(), Network.frozen
+def test_a_plain_photo_meets_the_frozen_backbone_once(add, tmp_path, monkeypatch):
+    add(shelf(tmp_path / "first", 3, lime="green", oil="yellow"), "--experts", "full")
+    seen, frozen = Counter(), Network.features
 
-    def counting(self, pixels):
+    def counting(self, pixels, experts=None):
         seen.update(image.numpy().tobytes() for image in pixels)
-        return frozen(self, pixels)
+        return frozen(self, pixels, experts)
 
-    monkeypatch.setattr(Network, "frozen", counting)
+    monkeypatch.setattr(Network, "features", counting)
     photos = shelf(tmp_path / "second", 30, apple="red", milk="blue")
     assert "accuracy on 12 held-out photos" in add(photos, "--mirror", "yes").out  # spares a look
     assert {seen[image.tobytes()] for image in pixels_of(photos.glob("*/*"))} == {1}

@@ -41,14 +41,25 @@ pytest_plugins = ["tests.stream_fixtures"]
 def _quick(monkeypatch):
     monkeypatch.setattr(watching, "LOOK_EVERY_S", 0.02)
     monkeypatch.setattr(watching, "SETTLED_AFTER_S", 0.1)
-    gc.freeze()  # or each swap would search all of torch for garbage
-    yield
-    gc.unfreeze()
+
+
+_ONE_ENGINE = pytest.mark.parametrize("kind", ["full"])
+"""A fake engine cannot outlive its graph's file, as the unchanged passes of a routed bundle would have it."""
 
 
 @pytest.fixture
-def old(bundles):
-    return bundles(tasks=2)
+def kind():
+    return "routed"
+
+
+@pytest.fixture
+def old(bundles, kind):
+    return bundles(kind, tasks=2)
+
+
+@pytest.fixture
+def bundle(bundles, kind):
+    return bundles(kind)
 
 
 @pytest.fixture
@@ -136,7 +147,8 @@ def test_three_tasks_and_a_damaged_bundle_arrive_while_streaming(model, bundles,
         closing(Watcher(device, Setup("onnxruntime", 1), watch=True)) as watcher,
     ):
         Stream(feeds, watcher, [Script()], StreamSettings()).run()
-        assert [each() for pair in retired for each in pair] == [None] * 8
+        last_engine = watcher.pipeline.runner._session  # which a task with no expert does not change
+        assert [each() for pair in retired for each in pair] == [None] * 7 + [last_engine]
         if sys.platform == "linux":
             mapped = [
                 line for line in Path("/proc/self/maps").read_text().splitlines() if str(tmp_path) in line
@@ -387,6 +399,7 @@ def machine(monkeypatch, tmp_path):
     return machine
 
 
+@_ONE_ENGINE
 def test_an_engine_is_built_in_another_process(machine, watch, bundle, device):
     machine.child("")
     watcher = watch("auto")
@@ -402,6 +415,7 @@ def test_an_engine_is_built_in_another_process(machine, watch, bundle, device):
         ("api._machine.spoil = 'nan'", "the new engine failed its self-test"),
     ],
 )
+@_ONE_ENGINE
 def test_a_failed_build_neither_ends_the_stream_nor_moves_it_to_the_cpu(
     machine, watch, old, bundle, device, engine_cache, code, cause
 ):
@@ -416,6 +430,7 @@ def test_a_failed_build_neither_ends_the_stream_nor_moves_it_to_the_cpu(
     assert (restarted.pipeline.bundle.id, restarted.pipeline.backend) == (id_of(old), "tensorrt")
 
 
+@_ONE_ENGINE
 def test_closing_ends_a_build(machine, watch, bundle, device, tmp_path):
     mark = tmp_path / "pid"
     machine.child(f"print(os.getpid(), file=open({str(mark)!r}, 'w'), flush=True); time.sleep(300)")

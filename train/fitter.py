@@ -26,6 +26,8 @@ _ROUGH_PHOTOS = 6
 
 @dataclass(frozen=True)
 class Fitter:
+    """Trains adapters, with the same random numbers for the same seed and task."""
+
     extractor: Extractor
     model: Model
     compute: Compute
@@ -34,7 +36,7 @@ class Fitter:
     def work(self, recipe: Recipe, classes: ClassPhotos) -> float:
         """Estimate what `fit` will report as done. With a cascade, adapters train at half the size."""
         backbone = self.extractor.network.backbone
-        work = fitting_work(backbone, recipe, photos_drawn(recipe, classes.values()))
+        work = fitting_work(recipe, photos_drawn(recipe, classes.values()))
         return work / 4 if backbone.has_small_pass else work
 
     def fit(
@@ -54,17 +56,17 @@ class Fitter:
         job = FitJob(
             recipe, paths, seed, self.model.adapters(tasks), _rough_means(paths, *on) if from_means else None
         )
-        reported = fitting_work(on[0].backbone, recipe, photos_drawn(recipe, paths))
+        reported = fitting_work(recipe, photos_drawn(recipe, paths))
         scale = self.work(recipe, classes) / (reported or 1)
         adapter, head = fit_together(*on, job, self.compute, lambda done: advance(done * scale))
         return adapter, dict(zip(training, head, strict=True))
 
 
 def _rough_means(classes: Sequence[Sequence[Path]], network: Network, loader: Loader) -> Floats:
-    """Give a head to start from, since a random one would pull an adapter about."""
+    """Estimate each class's mean from a few photos, to start a head. A random one harms the adapter."""
     means = []
     for paths in classes:
         batches = loader.batches(list(map(View, paths[:: math.ceil(len(paths) / _ROUGH_PHOTOS)])))
-        tokens = [network.frozen(each).features.class_token for each in batches]
+        tokens = [network.features(each).class_token for each in batches]
         means.append(np.concatenate(tokens).mean(axis=0))
     return unit(np.stack(means))

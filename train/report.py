@@ -88,7 +88,7 @@ def _why_unmeasured(model: Model, learned: Learned) -> str | None:
 
 
 def _tallies(trainer: Trainer, learned: Learned, states: list[ClassStatistics]) -> list[Tally[str]]:
-    """Count the held-out photos that each state of stats gets right."""
+    """Count the held-out photos that are right under each of the class statistics."""
     model, rule = trainer.model, trainer.model.recipe.rule
     truths = [name for name, photos in learned.held_out.items() for _ in photos]
     photos = [photo for each in learned.held_out.values() for photo in each]

@@ -28,17 +28,17 @@ from mote_edge.train.fitter import Fitter
 from mote_edge.train.rows import summarise_class
 
 Rows = tuple[Statistics, Statistics]
-"""Of all of a task's photos, and of those not held out."""
+"""A task's statistics: from all its photos, and from those that were not held out."""
 
 _VIEWS_AN_EPOCH = 200
 _LEAST_PHOTOS = 8
-"""That a class brings, where there are many."""
+"""Of each class in an epoch, however many classes there are."""
 _FEWEST_MISTAKES = 2
 _LEAST_ERROR = 0.05
 
 
 class _Score(NamedTuple):
-    """Of held-out photos, among their own task's classes."""
+    """How well held-out photos are told apart, among their own task's classes."""
 
     right: int
     photos: int
@@ -54,7 +54,7 @@ class _Score(NamedTuple):
         *,
         expert: bool,
     ) -> _Score:
-        rule = Rule.named("routed")
+        rule = Rule(rejection="class token")
         stats = ClassStatistics.of([Task(0, "", tuple(classes), "own" if expert else None, ())], rows)
         scores = rule.scorer(stats)(features).scores
         chances = rule.confidence(stats).shares(scores)[np.arange(len(labels)), labels]
@@ -77,7 +77,10 @@ def try_expert(
     split: Split,
     rows: Rows,
 ) -> tuple[Adapters | None, Rows, str]:
-    """Train an expert if the held-out photos leave room for one. Give it if they gain, the rows, and why."""
+    """Train an expert if enough held-out photos are wrong, and keep it if it puts some right.
+
+    Gives the expert or None, the task's statistics, and a sentence for the report.
+    """
     if not split.held_out:
         return None, rows, "has prototypes alone: there are too few photos to tell whether an expert helps"
     held_out = [split.held_out.get(each.name, []) for each in known]
@@ -92,7 +95,7 @@ def try_expert(
         adapter, _ = fitter.fit(
             recipe, training, training, advance, fitter.extractor.of_experts, from_means=True
         )
-    extract = partial(fitter.extractor.under_expert, adapter=adapter)
+    extract = partial(fitter.extractor.under_expert, adapter=adapter, remember=photos)
     summaries = (
         summarise_class(each.id, classes[each.name], extract, recipe, aside)
         for each, aside in zip(known, held_out, strict=True)
@@ -107,7 +110,7 @@ def try_expert(
 
 
 def _expert_recipe(recipe: Recipe, classes: Collection[Sized]) -> Recipe:
-    """It sees about as many views however many photos there are: few photos need no less training."""
+    """Give an expert about the same number of views, however few photos its task has."""
     recipe = recipe.changed(
         most_photos=max(_LEAST_PHOTOS, _VIEWS_AN_EPOCH // len(classes)),
         least_crop_area=0.6,

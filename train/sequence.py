@@ -48,11 +48,7 @@ def learn_sequence(trainer: Trainer, tasks: Sequence[ClassPhotos], test: ClassPh
     if strangers := sorted(set(test) - set(names)):
         log.warning("test classes that are not learned, and left out: %s", ", ".join(strangers))
     experts = min(len(trainer.model.tasks) + len(tasks), recipe.adapters.max_experts or math.inf)
-    test_passes = (
-        1
-        if recipe.adapters.experts == "token" or recipe.adapters.routed
-        else 1 + experts + recipe.rule.method.universal * len(tasks) / 2
-    )
+    test_passes = 1 if recipe.adapters.routed else 1 + experts + recipe.rule.method.universal * len(tasks) / 2
     work = sum(map(trainer.work, tasks, range(len(tasks))))
     work += test_passes * sum(len(test.get(name, [])) for name in names)
     with progress("training", work) as advance:

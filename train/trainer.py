@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Network
@@ -52,7 +52,6 @@ class TrainOptions:
 
     backbone: str | None = None
     size: int | None = None
-    experts: ExpertKind | None = None
     epochs: int | None = None
     seed: int = 1993
     device: str = "auto"
@@ -67,7 +66,7 @@ class TrainOptions:
 
     @property
     def recipe_changes(self) -> Json:
-        changes = {"experts": self.experts, "epochs": self.epochs, **self.changes}
+        changes = {"epochs": self.epochs, **self.changes}
         return {key: value for key, value in changes.items() if value is not None}
 
 
@@ -99,7 +98,6 @@ class Trainer:
         self._options, self.compute = options, compute
         self._new_weights: Path | None = None
         if found := Model.find(folder):
-            self._options = options = _without_earlier_default(found, options)
             _refuse_changes(found, options)
             self.model = found.with_preset(options.preset) if options.preset and not options.size else found
         else:
@@ -329,22 +327,13 @@ def _hashes(known: Sequence[KnownClass], classes: ClassPhotos) -> dict[str, str]
     return {str(each.id): " ".join(photo.hash for photo in classes[each.name]) for each in given}
 
 
-def _without_earlier_default(model: Model, options: TrainOptions) -> TrainOptions:
-    """`--experts token` was the default in earlier releases, so a script may give it for some tasks only."""
-    if not model.recipe.adapters.routed or options.recipe_changes.get("experts") != "token":
-        return options
-    log.warning("--experts token is left out, as the model in %s has routed experts", model.folder)
-    changes = {key: value for key, value in options.changes.items() if key != "experts"}
-    return replace(options, experts=None, changes=changes)
-
-
 def _refuse_changes(model: Model, options: TrainOptions) -> None:
     changes, adapters = options.recipe_changes, model.recipe.adapters
     for flag, asked, stored in (
         ("--size", options.size, model.size),
         ("--framing", changes.get("framing"), model.recipe.reading.framing),
         ("--recipe", options.recipe, model.recipe.name),
-        ("--experts", changes.get("experts"), "routed" if adapters.routed else adapters.experts),
+        ("--experts", changes.get("experts"), adapters.experts),
         ("--placement", changes.get("placement"), adapters.placement),
         ("--rank", changes.get("rank"), adapters.rank),
     ):

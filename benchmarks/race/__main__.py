@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from benchmarks.race import limit, report
 from benchmarks.race.entrant import Entrant
-from benchmarks.race.ours import TOKEN, bundle_folder, ours
+from benchmarks.race.ours import ROUTED, bundle_folder, ours
 from benchmarks.race.peers import peers
 
 from mote_edge.bench.timing import camera_frame, timed
@@ -37,7 +37,7 @@ def main(scratch: Path, settings: Namespace) -> None:
     turns = [min(settings.frames, max(_LEAST_TURNS, round(_MOST_MS_AN_ENTRANT / ms))) for ms in warming]
     in_turns("timing", [partial(_rest_and_run, each) for each in entrants], turns)
     operations = {
-        precision: limit.operations(Bundle.open(bundle_folder(scratch, TOKEN, precision, 10)).graph)
+        precision: limit.operations(Bundle.open(bundle_folder(scratch, ROUTED, precision, 10)).graph)
         for precision in ("int8", "fp32")
     }
     machine = speed_facts()

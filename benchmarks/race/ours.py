@@ -16,7 +16,7 @@ from mote_edge.runtime.encoder.backends.choice import BACKENDS
 from mote_edge.runtime.encoder.backends.runner import UnavailableError
 from mote_edge.runtime.package.bundle import Bundle
 
-ROUTED, TOKEN, FULL = "routed experts, the slowest frame", "token experts", "full experts"
+ROUTED, FULL = "routed experts, the slowest frame", "full experts"
 CLASSES_A_TASK = 10
 
 
@@ -25,12 +25,12 @@ def bundle_folder(scratch: Path, name: str, precision: str, tasks: int) -> Path:
 
 
 def ours(scratch: Path, frame: np.ndarray, tasks: Sequence[int], threads: int) -> Iterator[Entrant]:
-    """Ten token experts run in every precision and backend; the others only where users would run them."""
-    for name, kind in ((ROUTED, None), (TOKEN, "token"), (FULL, "full")):
+    """Ten routed experts run in every precision and backend; the others only where users would run them."""
+    for name, kind in ((ROUTED, "routed"), (FULL, "full")):
         model = make_model(scratch / name, [CLASSES_A_TASK] * max(tasks), kind=kind)
         for count in tasks:
             for precision in ("fp32", "int8", "fp16"):
-                usual = (name, count) != (TOKEN, 10)
+                usual = (name, count) != (ROUTED, 10)
                 if backends := [
                     each for each in _backends(precision) if not usual or _suits(each, precision)
                 ]:

@@ -52,7 +52,7 @@ def peers(scratch: Path, frame: np.ndarray, tasks: Sequence[int], threads: int) 
 
 def papers_loop(tasks: int, frame: np.ndarray) -> Callable[[], object]:
     backbone = Backbone(*find_backbone(DEFAULT_BACKBONE), SIZE)
-    experts = Experts(Adapters.stack([untrained_adapter(backbone, "full", 16)] * tasks))
+    experts = Experts(Adapters.stack([untrained_adapter(backbone, 16)] * tasks))
     return torch.inference_mode()(partial(Network(backbone), backbone.preprocessing(frame)[None], experts))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from benchmarks.race.entrant import Entrant
 from benchmarks.race.limit import PRODUCT, PRODUCT_OPERATIONS
-from benchmarks.race.ours import TOKEN
+from benchmarks.race.ours import ROUTED
 from benchmarks.race.peers import LOOP, PLAIN
 from matplotlib.figure import Figure
 
@@ -32,14 +32,14 @@ def medians(entrants: Sequence[Entrant], tasks: Sequence[int]) -> str:
 
 
 def ratios(entrants: Sequence[Entrant], operations: dict[str, Counter[str]]) -> Iterator[str]:
-    """`operations` holds those of the graph with ten token experts, in each precision."""
+    """`operations` holds those of the graph with ten routed experts, in each precision."""
     kinds = by_kind(entrants)
     rates = {key: PRODUCT_OPERATIONS / kinds[PRODUCT, key, "onnxruntime"][None].median for key in operations}
     yield "one large matrix product: " + ", ".join(
         f"{key} {rate / 1e6:.0f} GOP/s" for key, rate in rates.items()
     )
     for precision, counts in operations.items():
-        row = kinds[TOKEN, precision, "onnxruntime"]
+        row = kinds[ROUTED, precision, "onnxruntime"]
         frame, engine = row[10].median, np.median([each.engine for each in row[10].results])
         floor = min(each.median for each in entrants if (each.name, each.precision) == (PLAIN, precision))
         limit, first, last = sum(counts[key] / rates[key] for key in counts), row[min(row)], row[max(row)]
@@ -47,7 +47,7 @@ def ratios(entrants: Sequence[Entrant], operations: dict[str, Counter[str]]) -> 
             f"{np.median([time.fusion for time in each.results]) / each.median:.1%} at {each.tasks}"
             for each in row.values()
         )
-        yield f"\na frame with ten token experts, {precision} on onnxruntime:"
+        yield f"\na frame with ten routed experts, {precision} on onnxruntime:"
         yield f"  {frame / kinds[PLAIN, 'fp32', 'onnxruntime'][None].median:.2f} of the plain fp32 pass there"
         yield f"  {frame / floor:.2f} of the fastest plain {precision} pass"
         yield f"  {kinds[LOOP, 'fp32', 'pytorch'][10].median / frame:.1f} times as fast as the papers' loop"

@@ -14,15 +14,12 @@ from mote_edge.runtime.system.types import Floats
 
 SCALE = 0.1
 
-ExpertKind = Literal["token", "full"]
-"""A token expert is one more class token, which reads the frozen tokens and is read by none. A full expert,
-as in the papers, is a pass of the backbone with its adapter on every token."""
 Placement = Literal["parallel", "sequential"]
 """Whether the adapter reads what enters the block's MLP, or what leaves the block."""
 
 
 class Adapters(NamedTuple):
-    """`SCALE * up(relu(down(h)))` in each of the last L blocks."""
+    """`SCALE * up(relu(down(h)))` in each block."""
 
     down: Floats
     """[E, L, D, R]"""

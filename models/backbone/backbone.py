@@ -11,10 +11,11 @@ import numpy as np
 import safetensors.numpy
 
 from mote_edge.models.backbone import transformers_layout
-from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.colours import ColourBins
 from mote_edge.models.backbone.reading import (
     LEAST_FINE_SIDE,
+    PLAIN,
     Reading,
     Thinning,
     centre_blocks,
@@ -34,15 +35,16 @@ LARGEST_SIZE = 1024
 
 
 class Backbone:
-    def __init__(self, spec: BackboneSpec, file: Path, size: int, reading: Reading | None = None) -> None:
+    """A checkpoint's weights, and which tokens go through each block, for one size of picture."""
+
+    def __init__(self, spec: BackboneSpec, file: Path, size: int, reading: Reading = PLAIN) -> None:
         if not 0 < size <= LARGEST_SIZE:
             raise MoteError(f"--size {size} is outside 1 to {LARGEST_SIZE}. Try --size {spec.default_size}.")
         if size != (nearest := spec.nearest_size(size)):
             raise MoteError(
                 f"--size {size} is no multiple of {spec.name}'s {spec.patch} px patch. Try {nearest}."
             )
-        self.spec, self.file = spec, file
-        self.reading = reading = reading or Reading()
+        self.spec, self.file, self.reading = spec, file, reading
         self.preprocessing = Preprocessing(size, spec.crop_fraction, spec.mean, spec.std, reading.framing)
         self.weights = _load(spec, file, size, reading)
         self.shared: Adapters | None = None
@@ -64,29 +66,25 @@ class Backbone:
 
     def plain(self, side: int) -> Backbone:
         """Give the same backbone on another grid, with no thinning and no shared adapter."""
-        return Backbone(self.spec, self.file, side * self.spec.patch, Reading(smooth_positions=True))
+        return Backbone(self.spec, self.file, side * self.spec.patch)
 
     @property
     def has_small_pass(self) -> bool:
         return self.reading.cascade and self.reading.centre_means and self.side >= LEAST_FINE_SIDE
 
     def small(self) -> Backbone:
-        """Give the same at half the size, if its grid is fine enough."""
+        """Give this backbone at half its size, or itself if its grid is too coarse to halve."""
         if self.side < LEAST_FINE_SIDE:
             return self
         reading = replace(self.reading, thinning=False, cascade=False)
         return Backbone(self.spec, self.file, self.side // 2 * self.spec.patch, reading).sharing(self.shared)
 
     def for_routed_experts(self) -> Backbone:
-        """They see a picture small and whole: what tells their classes apart may lie at its edge."""
+        """Give the small backbone on the whole picture, as what tells classes apart may lie at its edge."""
         other = copy.copy(self.small())
         other.reading, other.thinning = replace(other.reading, framing="whole", corners=True), None
         other.preprocessing = replace(other.preprocessing, framing="whole")
         return other
-
-    def expert_blocks(self, kind: ExpertKind) -> range:
-        last = self.reading.expert_blocks if kind == "token" else None
-        return range(self.depth)[-(last or self.depth) :]
 
     def thinning_in(self, index: int) -> Thinning | None:
         return self.thinning if self.thinning and index >= self.thinning.block else None

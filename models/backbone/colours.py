@@ -1,4 +1,4 @@
-"""A picture's colours, as one more of its centre means. A backbone is trained to heed them little.
+"""A picture's colours, as one more of its centre means. Backbones are trained to ignore colour.
 
 It is the square root of a soft histogram over two opponent colours, which brightness does not change.
 """
@@ -19,13 +19,13 @@ DARK = 12.0
 OPPONENTS = np.array([[1, 0.5], [-1, 0.5], [0, -1]], np.float32) / np.array([0.9, 1.2], np.float32)
 """From the logs of red, green and blue to red against green, and yellow against blue."""
 HISTOGRAM_LENGTH = 0.6
-"""Beside a token's 1. More gains little, and loses more when the light changes colour."""
+"""The histogram's length, where a token's is 1. More gains little, and suffers more from coloured light."""
 
 _MOST_BINS = 19
 _SPILL = 1.7
 """A pixel counts toward the bins within so many bins of it."""
 _SAMPLES = 42
-"""Along a side, at the least."""
+"""At least this many pixels along each side are counted."""
 _SPREAD = 0.25
 
 

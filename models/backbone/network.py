@@ -1,4 +1,4 @@
-"""The forward pass in PyTorch, for the frozen backbone and both kinds of expert."""
+"""The forward pass in PyTorch, for the frozen backbone and its experts."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mote_edge.models.backbone.adapters import SCALE, Adapters, ExpertKind, Placement
+from mote_edge.models.backbone.adapters import SCALE, Adapters, Placement
 from mote_edge.models.backbone.backbone import WIDE_BLOCKS, Backbone
 from mote_edge.models.backbone.reading import centre_blocks, dense_blocks, part_blocks
 from mote_edge.models.backbone.weights import Activation, Affine, Block, Weights
@@ -28,15 +28,9 @@ _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
 class Experts(nn.Module):
     """`Adapters` that PyTorch can run and train."""
 
-    def __init__(
-        self,
-        adapters: Adapters,
-        kind: ExpertKind = "full",
-        placement: Placement = "parallel",
-        dropout: float = 0,
-    ) -> None:
+    def __init__(self, adapters: Adapters, placement: Placement = "parallel", dropout: float = 0) -> None:
         super().__init__()
-        self.kind, self.placement, self.dropout = kind, placement, dropout
+        self.placement, self.dropout = placement, dropout
         self.down, self.down_bias, self.up, self.up_bias = (
             nn.Parameter(torch.tensor(part)) for part in adapters
         )
@@ -44,23 +38,11 @@ class Experts(nn.Module):
     def adapters(self) -> Adapters:
         return Adapters(*(part.detach().cpu().numpy() for part in self.parameters()))
 
-    def forward(self, h: Tensor, place: int, which: slice = slice(None)) -> Tensor:
-        """Give what a block's adapters add to `h`: one to all of [B, N, D], or several to [B, E, D]."""
-        down, down_bias, up, up_bias = (part[which, place] for part in self.parameters())
-        rows = h.flatten(0, 1)[None] if len(down) == 1 else h.transpose(0, 1)
-        hidden = functional.dropout(
-            torch.relu(rows @ down + down_bias[:, None]), self.dropout, self.dropout > 0
-        )
-        change = SCALE * (hidden @ up + up_bias[:, None])
-        return change.reshape(h.shape) if len(down) == 1 else change.transpose(0, 1)
-
-
-class FrozenPass(NamedTuple):
-    features: Features
-    """With no experts on their axis."""
-    context: Tensor
-    """[B, rows, D], which is all that token experts need: the class token from which they branch off, and
-    then the normed tokens that the attention of each of their blocks reads."""
+    def forward(self, h: Tensor, block: int, expert: int = 0) -> Tensor:
+        """Give what one expert's adapter in one block adds to the [B, N, D] tokens."""
+        down, down_bias, up, up_bias = (part[expert, block] for part in self.parameters())
+        hidden = functional.dropout(torch.relu(h @ down + down_bias), self.dropout, self.dropout > 0)
+        return SCALE * (hidden @ up + up_bias)
 
 
 class _Step(NamedTuple):
@@ -83,52 +65,33 @@ class Network(nn.Module):
         self.table = nn.Parameter(torch.tensor(weights.table), requires_grad=False)
         self.blocks = nn.ModuleList(_Block(block, norm, weights) for block in weights.blocks)
         self.shared = backbone.shared and Experts(backbone.shared).requires_grad_(False)
-        self.context_rows = [1, *map(backbone.tokens_in, backbone.expert_blocks("token"))]
 
-    def forward(self, inputs: Tensor, experts: Experts) -> Tensor:
-        """Give [B, E, D] features. Full experts take pixels, and token experts a frozen pass's context."""
-        count = len(experts.down)
-        if experts.kind == "token":
-            start, *tokens = inputs.to(self.table).split(self.context_rows, dim=1)
-            passes = [self._steps(start.expand(-1, count, -1), experts, frozen=tokens)]
-        else:
-            embedded = self._embed(inputs)
-            passes = [self._steps(embedded, experts, slice(each, each + 1)) for each in range(count)]
+    def forward(self, pixels: Pixels | Tensor, experts: Experts) -> Tensor:
+        """Give [B, E, D]: the class token after a pass with each expert."""
+        embedded = self._embed(pixels)
+        passes = (self._steps(embedded, experts, each) for each in range(len(experts.down)))
         features: Tensor = self.last_norm(torch.cat([deque(each, 1)[0].leaving for each in passes], dim=1))
         return features
 
     @torch.no_grad()
-    def frozen(self, pixels: Pixels | Tensor) -> FrozenPass:
-        backbone, class_tokens = self.backbone, []
-        context: list[Tensor] = []
-        centres: list[Tensor] = []
+    def features(self, pixels: Pixels | Tensor, experts: Experts | None = None) -> Features:
+        """Compute what the exported graph computes. With no experts, their axis is empty."""
+        backbone, class_tokens, centres = self.backbone, [], []
         if backbone.colours:
             centres.append(self.table.new_tensor(backbone.colours(torch.as_tensor(pixels).cpu().numpy())))
-        for block, entering, normed, leaving in self._steps(self._embed(pixels)):
+        for block, entering, _, leaving in self._steps(self._embed(pixels)):
             if block in backbone.centre_blocks:
                 centres.append(self._mean(block, entering, centred=True))
-            if block in backbone.expert_blocks("token"):
-                context += [normed] if context else [entering[:, :1], normed]
             class_tokens.append(leaving[:, 0].clone())
         last = self.last_norm(torch.stack(class_tokens[-WIDE_BLOCKS:], dim=1))
-        parts = [last, self._mean(block, entering, centred=False), last[:, :0]]
+        adapted = self(pixels, experts) if experts else last[:, :0]
+        parts = [last, self._mean(block, entering, centred=False), adapted]
         parts += [torch.stack(centres, dim=1)] if centres else []
-        return FrozenPass(
-            Features(*(part.float().cpu().numpy() for part in parts)), torch.cat(context, dim=1)
-        )
-
-    @torch.no_grad()
-    def features(self, pixels: Pixels | Tensor, experts: Experts | None) -> Features:
-        """Compute what the exported graph computes. With no experts, their axis is empty."""
-        features, context = self.frozen(pixels)
-        if experts is None:
-            return features
-        inputs = context if experts.kind == "token" else torch.as_tensor(pixels)
-        return features._replace(experts=self(inputs, experts).cpu().numpy())
+        return Features(*(part.float().cpu().numpy() for part in parts))
 
     def summary(self, pixels: Pixels | Tensor) -> Floats:
         """Compute what the small pass computes."""
-        features = self.frozen(pixels).features
+        features = self.features(pixels)
         return np.concatenate([features.class_tokens[:, -1:], np.asarray(features.centre_means)], axis=1)
 
     @torch.no_grad()
@@ -169,28 +132,19 @@ class Network(nn.Module):
         )
         return tokens[:, self.backbone.kept_from(0) or slice(None)]
 
-    def _steps(
-        self,
-        x: Tensor,
-        experts: Experts | None = None,
-        which: slice = slice(None),
-        frozen: Sequence[Tensor] = (),
-    ) -> Iterator[_Step]:
-        """Take rows through the blocks. They attend to each other or, given those, to the `frozen` tokens."""
-        for place, index in enumerate(self.backbone.expert_blocks("token" if frozen else "full")):
-            block: Any = self.blocks[index]
+    def _steps(self, x: Tensor, experts: Experts | None = None, expert: int = 0) -> Iterator[_Step]:
+        """Take tokens through the blocks, with the shared adapter and perhaps one of the `experts`."""
+        block: Any
+        for index, block in enumerate(self.blocks):
             thinning, normed = self.backbone.thinning_in(index), block.attention_norm(x)
             key_bias = None if thinning is None else self.table.new_tensor(thinning.key_bias)
-            if frozen:
-                h = x + block.attend_from_few(normed, frozen[place], key_bias)
-            else:
-                kept = self.backbone.kept_after(index) or slice(None)
-                h = x[:, kept] + block.attend(normed[:, kept], normed, key_bias)
+            kept = self.backbone.kept_after(index) or slice(None)
+            h = x[:, kept] + block.attend(normed[:, kept], normed, key_bias)
             out = h + block.mlp(h)
             if self.shared:
                 out = out + self.shared(h, index)
             if experts:
-                out = out + experts(h if experts.placement == "parallel" else out, place, which)
+                out = out + experts(h if experts.placement == "parallel" else out, index, expert)
             yield _Step(index, x, normed, out)
             x = out
 
@@ -241,18 +195,3 @@ class _Block(nn.Module):
         )
         shares: Tensor = ((query * key).sum(dim=-1) * key.shape[-1] ** -0.5).softmax(dim=1).mean(dim=-1)
         return shares
-
-    def attend_from_few(self, rows: Tensor, tokens: Tensor, key_bias: Tensor | None) -> Any:
-        """Attend from [B, E, D] rows over [B, N, D] tokens, without making the tokens' keys and values.
-
-        The key weights are applied to the few queries, and the value weights to the few results. So a cache
-        holds the tokens alone, which is half the size of their keys and values. The softmax cancels the keys'
-        bias.
-        """
-        to_key, to_value = (each.weight.unflatten(0, (self._heads, -1)) for each in (self.key, self.value))
-        queries = self.query(rows).unflatten(2, (self._heads, -1)) * to_key.shape[1] ** -0.5
-        probes = torch.einsum("behc,hcd->behd", queries, to_key)
-        logits = probes.flatten(1, 2) @ tokens.transpose(1, 2)
-        mixed = (logits if key_bias is None else logits + key_bias).softmax(dim=-1) @ tokens
-        values = torch.einsum("behd,hcd->behc", mixed.reshape(probes.shape), to_value)
-        return self.projection(values.flatten(2) + self.value.bias)

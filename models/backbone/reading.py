@@ -19,33 +19,35 @@ _CENTRE_DEPTHS = (4, 7, 9, 11)
 _DENSE_DEPTHS = (4, 8)
 _PART_DEPTHS = (7, 9)
 _THINNING_DEPTH = 5
-"""All in twelfths of the blocks."""
+"""These four give blocks in twelfths of the depth, so that they suit any backbone."""
 _WHOLE_RADIUS = 0.25
-"""As a share of the side."""
+"""No patch this near the centre is thinned out. It is a share of the side."""
 LEAST_FINE_SIDE = 16
 """A coarser grid is neither thinned nor halved: a token's neighbours say too little of it."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    smooth_positions: bool = False
+    smooth_positions: bool = True
     """Below the backbone's own size, average its position embedding down from that size's grid.
 
     Sampling it as `transformers` does meets entries that DINOv2 never trained.
     """
-    centre_means: bool = False
+    centre_means: bool = True
     """At four depths, also give a mean of the image tokens that favours the centre."""
-    thinning: bool = False
+    thinning: bool = True
     """In later blocks, keep only a chequerboard of the image tokens away from the centre."""
-    expert_blocks: int | None = None
-    """Token experts branch off for this many last blocks. None is all."""
     framing: Framing = "centre"
-    cascade: bool = False
+    cascade: bool = True
     """Also describe the picture at half its size, which answers where it is sure."""
-    colours: bool = False
+    colours: bool = True
     """A histogram of the colours takes the place of the first centre mean."""
     corners: bool = True
     """Without them, the backbone reads only the patches in the circle that the picture's sides touch."""
+
+
+PLAIN = Reading(centre_means=False, thinning=False, cascade=False, colours=False)
+"""Every token through every block, and no further output."""
 
 
 class Thinning(NamedTuple):

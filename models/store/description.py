@@ -13,6 +13,7 @@ class ClassInfo:
     name: str
     photos: int
     looks: int
+    """Its number of clusters."""
     background: bool
     former_names: tuple[str, ...]
     find: bool = False
@@ -49,7 +50,7 @@ class ModelInfo:
     """The classes that `purge` would erase."""
     shared_adapter: bool = False
     precision: str = "fp32"
-    """Of an export that names none."""
+    """The precision of an export that is given none."""
 
 
 def describe(model: Model) -> ModelInfo:
@@ -67,9 +68,9 @@ def describe(model: Model) -> ModelInfo:
 
 
 def _describe_task(model: Model, task: Task) -> TaskInfo:
-    looks, classes = model.statistics([task]), []
+    clusters, classes = model.statistics([task]), []
     for known in task.classes:
-        counts = looks.counts[looks.class_ids == known.id].tolist()
+        counts = clusters.counts[clusters.class_ids == known.id].tolist()
         rest = known.background, known.former_names, "find" in known.heads
         classes.append(ClassInfo(known.id, known.name, sum(counts), len(counts), *rest))
     return TaskInfo(task.name, task.adapter is not None, tuple(classes))

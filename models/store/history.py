@@ -11,7 +11,7 @@ from mote_edge.runtime.system.types import Json
 from mote_edge.runtime.system.wording import some
 
 MOST_HASHES = 250_000
-"""Of photos, in a whole history."""
+"""The most photos whose hashes a model's history keeps."""
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Model:
     """The changes that can be undone, oldest first."""
     files: Json = field(default_factory=dict)
     precision: str = "fp32"
-    """Of an export that names none. A preset sets it."""
+    """The precision of an export that is given none. A preset sets it."""
 
     @classmethod
     def open(cls, folder: Path) -> Model:
@@ -114,8 +114,7 @@ class Model:
     def with_preset(self, name: str) -> Model:
         """Take a preset's precision. Its size must be the model's, since that cannot change."""
         preset = preset_named(name)
-        size, earlier = map(self.backbone.nearest_size, (preset.size, preset.earlier_size or preset.size))
-        if self.size not in (size, earlier):
+        if self.size != (size := self.backbone.nearest_size(preset.size)):
             raise MoteError(
                 f"--preset {name} is for {size} px, and the model in {self.folder} was started at "
                 f"{self.size}. Leave --preset out and export with --precision {preset.precision}, or start "
@@ -141,7 +140,7 @@ class Model:
 
     @property
     def shared_adapter(self) -> str | None:
-        """The file of the adapter that the first task trained for all, which goes with the last of them."""
+        """The file of the adapter that the first task trained for all tasks. It goes when no task is left."""
         return self.tasks[0].shared_adapter if self.tasks else None
 
     def arrays(self, file: str) -> Arrays:
@@ -151,7 +150,7 @@ class Model:
         return Adapters(**self.arrays(file))
 
     def adapters(self, tasks: Sequence[Task], *, universal: bool = False) -> Adapters | None:
-        """Stack the experts of those of `tasks` that have one and then, if asked, their merger."""
+        """Stack the experts that some tasks have and then, if asked, TUNA's universal adapter."""
         if not (loaded := [self._adapter(task.adapter) for task in tasks if task.adapter]):
             return None
         adapters = Adapters.stack(loaded)
@@ -289,7 +288,7 @@ def _stage_adapter(staging: Staging, adapter: Adapters | None) -> str | None:
 
 
 def _sources(tasks: Sequence[Task]) -> list[str]:
-    """Hash where each task's rows are. Names play no part, so a head outlives a renaming."""
+    """Hash each task's class ids and files, to tell whether a stored head is still of these tasks."""
     places = (json.dumps([ids_of([task]), task.statistics]) for task in tasks)
     return [hashlib.sha256(each.encode()).hexdigest()[:16] for each in places]
 

@@ -19,8 +19,6 @@ class BundleGraph:
     folder: Path
     precision: str
     expert_kind: str
-    routed: bool
-    """Whether its experts are a pass of their own, which a picture takes only when it needs one."""
     backbone: str
     """The SHA-256 of the weights that it was made from."""
     weights_file: str
@@ -65,6 +63,11 @@ class BundleGraph:
     def graph_id(self) -> str:
         """A hash of what is run, and of its weights."""
         return self.function or self.full_pass_id
+
+    @property
+    def routed(self) -> bool:
+        """Whether its experts are a pass of their own, which a picture takes only when it needs one."""
+        return self.expert_kind == "routed"
 
     def arrays(self, name: str) -> Arrays:
         try:

@@ -63,6 +63,13 @@ class Bundle(BundleGraph):
         return consistently(folder, read)
 
     @classmethod
+    def peek(cls, folder: Path) -> Bundle | None:
+        """Read the manifest of a folder's bundle, unless it has none or a damaged one."""
+        with suppress(MoteError):
+            return cls.described(folder, read_manifest_alone(folder, BUNDLE))
+        return None
+
+    @classmethod
     def described(cls, folder: Path, manifest: Json) -> Bundle:
         """Read a stored manifest, without opening the files that it lists."""
         with BUNDLE.parsing(folder):
@@ -74,7 +81,6 @@ class Bundle(BundleGraph):
                 precision=present["precision"],
                 exported_as="auto" if present["auto_precision"] else present["precision"],
                 expert_kind=present["experts"],
-                routed=present["routed"],
                 backbone=present["backbone"]["sha256"],
                 weights_file=present["backbone"]["file"],
                 preprocessing=Preprocessing(**present["preprocessing"]),
@@ -124,7 +130,7 @@ def prune(folder: Path, manifest: Json) -> None:
 
 
 def refuse_other_folder(folder: Path) -> None:
-    """Let a bundle be replaced, a damaged one too, but not a model's manifest or some other program's."""
+    """Refuse to write a bundle into a folder that has a model's manifest, or another program's."""
     if not (folder / MANIFEST).exists() or any(folder.glob("graph-*.onnx")):
         return
     with suppress(ValueError, KeyError, TypeError):

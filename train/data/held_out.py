@@ -22,11 +22,11 @@ log = logging.getLogger(__name__)
 
 ONE_IN = 5
 MOST_HELD_OUT = 100
-"""Of one class, unless its smallest group is larger."""
+"""Photos of one class, unless its smallest group of near-duplicates is larger."""
 FEWEST_TO_TELL = 10
 """Held-out photos in a task, with near-duplicates counted once."""
 _MOST_WARNINGS = 5
-_MOST_CLUSTERS = 200
+_MOST_COMPARED = 200
 
 
 @dataclass(frozen=True)
@@ -70,16 +70,16 @@ def warn_of_photos_in_two_classes(classes: ClassPhotos) -> None:
         return detail(read_image(photos[index].path))
 
     def same(one: int, other: int) -> bool:
-        """A signature is too coarse to show a gate that is open in one class and shut in the other."""
+        """Compare in detail: a signature would miss a gate that is open in one photo only."""
         return not differ_in_detail(detail_of(one), detail_of(other))
 
     pairs = copies_across(signatures, labels)
-    # In a fixed scene, all pairs are suspects. The closest come first, and only so many get a second look.
+    # In a fixed scene, all pairs are suspects. Only the closest are compared in detail.
     pairs.sort(key=lambda pair: int(cv2.absdiff(signatures[pair[0]], signatures[pair[1]]).sum()))
     copies = [
         pair
         for place, pair in enumerate(pairs)
-        if (same(*pair) if place < _MOST_CLUSTERS else photos[pair[0]].hash == photos[pair[1]].hash)
+        if (same(*pair) if place < _MOST_COMPARED else photos[pair[0]].hash == photos[pair[1]].hash)
     ]
     files = list(dict.fromkeys(tuple(photos[index].origin for index in pair) for pair in sorted(copies)))
     for first, second in files[:_MOST_WARNINGS]:

@@ -1,5 +1,6 @@
 """From checked photos to batches of pixels. A large photo is decoded once, however many views it gives."""
 
+import copy
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -37,11 +38,16 @@ class View:
 
 
 class Loader:
+    """Decodes views of photos at one size."""
+
     def __init__(self, preprocessing: Preprocessing, compute: Compute) -> None:
-        self._preprocessing, self._compute, self._cache = preprocessing, compute, DiskCache()
+        self.preprocessing, self._compute, self._cache = preprocessing, compute, DiskCache()
 
     def like(self, preprocessing: Preprocessing) -> "Loader":
-        return Loader(preprocessing, self._compute)
+        """Give one for another size or framing, which shares the photos that were decoded so far."""
+        other = copy.copy(self)
+        other.preprocessing = preprocessing
+        return other
 
     def batches(self, views: Sequence[View]) -> Iterator[Tensor]:
         """Decode views in order, a micro-batch at a time, as [images, size, size, 3] uint8."""
@@ -69,7 +75,7 @@ class Loader:
             yield from (batch.result() for batch in ahead)
 
     def _pixels(self, view: View) -> Pixels:
-        size = self._preprocessing.size
+        size = self.preprocessing.size
         if view.seed is not None:
             return view.augmentation.apply(
                 self.to_augment(view.path, view.augmentation.least_area), size, view.seed
@@ -78,8 +84,8 @@ class Loader:
             picture = self.to_augment(view.path, 1)
             # A closer look at a photo that is enlarged already shows nothing new.
             large = min(picture.shape[:2]) > size
-            return self._preprocessing(further_view(picture, view.further) if large else picture)
-        if kept := self._cache.get(view.path):
+            return self.preprocessing(further_view(picture, view.further) if large else picture)
+        if kept := self._cache.get((view.path, self.preprocessing)):
             return np.frombuffer(kept, np.uint8).reshape(size, size, 3)
         return self._crop_and_keep(view.path, read_image(view.path))
 
@@ -90,25 +96,25 @@ class Loader:
         What is seen whole is squashed first, so that its views have the shape that the device sees.
         """
         side = self._reduced_side(least_area)
-        if not (reduced := self._cache.get((path, side))):
+        if not (reduced := self._cache.get(key := (path, side, self.preprocessing.framing))):
             picture = read_image(path)
-            whole = isinstance(picture, Whole) or self._preprocessing.framing == "whole"
+            whole = isinstance(picture, Whole) or self.preprocessing.framing == "whole"
             if not _is_large(picture, side):
                 return squash(picture, min(side, max(picture.shape))) if whole else picture
             reduced = as_jpeg(squash(picture, side) if whole else shrink(picture, side))
-            self._cache.put((path, side), reduced)
+            self._cache.put(key, reduced)
             self._crop_and_keep(path, picture)
         return np.asarray(cv2.imdecode(np.frombuffer(reduced, np.uint8), cv2.IMREAD_COLOR))
 
     def _crop_and_keep(self, path: Path, picture: Picture) -> Pixels:
         """Give exactly what the device makes of a photo."""
-        pixels = self._preprocessing(picture)
+        pixels = self.preprocessing(picture)
         if _is_large(picture, self._reduced_side()):
-            self._cache.put(path, pixels.tobytes())
+            self._cache.put((path, self.preprocessing), pixels.tobytes())
         return pixels
 
     def _reduced_side(self, least_area: float = 1.0) -> int:
-        size = self._preprocessing.size
+        size = self.preprocessing.size
         return max(_LEAST_SIDE, 2 * size, math.ceil(size / math.sqrt(least_area)))
 
 

@@ -62,16 +62,19 @@ def scored_runs(experiment: Path) -> list[RunFolder]:
 
 def agree(path: Path, wanted: Json) -> None:
     """Record what some results are made with, and refuse to mix them with results of anything else."""
-    wanted, stored = json.loads(json.dumps(wanted)), read_json(path)
-    if not stored:
-        return write_json(path, wanted)
+    if stored := read_json(path):
+        refuse_difference(path.parent, stored, json.loads(json.dumps(wanted)))
+    else:
+        write_json(path, wanted)
+
+
+def refuse_difference(folder: Path, stored: Json, wanted: Json) -> None:
     for key, value in wanted.items():
         if stored.get(key, value) != value:
             raise MoteError(
-                f"{path.parent} was started with {key.replace('_', ' ')} {stored[key]}, not {value}. "
+                f"{folder} was started with {key.replace('_', ' ')} {stored[key]}, not {value}. "
                 "Give the same settings to go on, or another --out."
             )
-    return None
 
 
 def read_json(path: Path) -> Json:

@@ -21,7 +21,7 @@ class Run:
 
 
 RUNS = {
-    "frozen": Run("mote-paper", {"experts": "token", "max_experts": 0}),  # nothing is trained
+    "frozen": Run("mote-paper", {"max_experts": 0}),  # nothing is trained
     "joint": Run("tuna-paper", joint=True),
     "mote": Run("mote-paper"),
     "mote-sequential": Run("mote-paper", {"placement": "sequential"}),
@@ -29,7 +29,6 @@ RUNS = {
     "tuna": Run("tuna-paper"),
     "default-untrained": Run("default", {"max_experts": 0, "shared_epochs": 0}),
     "default": Run("default"),
-    "token-experts": Run("token-experts"),
 }
 WITHOUT_TASKS_EXPERTS = ("frozen", "joint", "default-untrained")
 
@@ -64,7 +63,7 @@ _ABLATIONS = {
 _ROWS = {
     "frozen": [
         Row("class-means", "class means (SimpleCIL)", "Baselines", Rule("class-means"), limit=0),
-        Row("whitened", "whitened wide feature", "Baselines", Rule("whitened-sum", expert_weight=0), limit=0),
+        Row("whitened", "whitened wide feature", "Baselines", Rule(balanced=False, rejection=None), limit=0),
         Row("ridge", "random projection and ridge", "Baselines", "ridge", limit=0),
     ],
     "joint": [Row("joint", "one adapter, all tasks at once (ceiling)", "Baselines", Rule("tuna-select"))],
@@ -98,6 +97,5 @@ _ROWS = {
         Row("default", "default recipe", "Default recipe", "own"),
         Row("default-frozen", "default recipe without its experts", "Default recipe", "frozen score"),
     ],
-    "token-experts": [Row("token-experts", "a token expert for every task", "Default recipe", "own")],
 }
 GROUPS = ("Baselines", "MoTE", "Adapter limits", "TUNA", "Default recipe", "Rescored")

@@ -72,9 +72,9 @@ def load_rule(name: str) -> OwnRule:
     if not callable(rule):
         raise MoteError(f"{file} has no function {function}. Define `{function}(features, knowledge)` there.")
 
-    def guarded(features: Features, knowledge: Knowledge) -> Any:
+    def guarded(features: Features, classes: Knowledge) -> Any:
         try:
-            return rule(features, knowledge)
+            return rule(features, classes)
         except Exception as error:
             raise _fault(file, error) from error
 

@@ -18,6 +18,7 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.recipe import recipe_for
+from mote_edge.models.store.model import Model
 from mote_edge.runtime.package.manifest import MANIFEST
 from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.system.errors import MoteError
@@ -27,7 +28,14 @@ from mote_edge.runtime.system.wording import count
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.checking import ClassPhotos
 from mote_edge.train.data.loading import View
-from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, agree, read_json, write_json
+from mote_edge.train.experiments.folder import (
+    DESCRIPTION,
+    RunFolder,
+    agree,
+    read_json,
+    refuse_difference,
+    write_json,
+)
 from mote_edge.train.experiments.methods import RUNS, Row, rows_of
 from mote_edge.train.experiments.protocol import Dataset, Stage, as_one_stage, cut_into_stages, read_datasets
 from mote_edge.train.experiments.saved import SavedRun
@@ -98,17 +106,17 @@ def _describe(out: Path, settings: Settings, datasets: list[Dataset], stages: li
 
 def _bind(out: Path, name: str, options: TrainOptions, settings: Settings) -> None:
     """Hold all of a run's seeds to one recipe, those of earlier commands too."""
-    recipe = recipe_for(str(options.recipe), options.recipe_changes)
-    wanted = {"recipe.json": recipe.to_json()}
-    if name == "frozen" and "ridge" in settings.methods:
-        wanted["ridge.json"] = {"projection": settings.projection}
+    wanted = recipe_for(str(options.recipe), options.recipe_changes).to_json()
     started = _started(out, name)
+    for folder in started:
+        refuse_difference(folder, Model.open(folder / "model").recipe.to_json(), wanted)
     new = sorted({RunFolder(out, seed, name).path for seed in settings.seeds} - set(started))
     for folder in started + new:
-        for file, content in wanted.items():
-            if folder in new:
-                (folder / file).unlink(missing_ok=True)
-            agree(folder / file, content)
+        if folder in new:
+            write_json(folder / "recipe.json", wanted)
+            (folder / "ridge.json").unlink(missing_ok=True)
+        if name == "frozen" and "ridge" in settings.methods:
+            agree(folder / "ridge.json", {"projection": settings.projection})
 
 
 def _started(out: Path, name: str) -> list[Path]:
@@ -207,9 +215,7 @@ class _Run:
             )
             for _ in range(_TIMED_CALLS):
                 start = time.perf_counter()
-                if (
-                    branch and branch.kind == "full" and self._folder.name != "default"
-                ):  # no frozen feature is read
+                if branch and self._folder.name != "default":  # the papers read no frozen feature
                     extractor.network(pixels, branch).cpu()
                 else:
                     extractor.network.features(pixels, branch)

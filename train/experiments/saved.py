@@ -87,7 +87,7 @@ class SavedRun:
 
     @cached_property
     def _statistics(self) -> list[Statistics]:
-        """Less the covariances, which are large and have done their work."""
+        """Each task's statistics, without the large covariances that only TUNA's alignment reads."""
         loaded = (self.model.statistics([task]) for task in self.model.tasks)
         return [
             replace(each, training={key: rows for key, rows in each.training.items() if key == "head"})

@@ -90,31 +90,22 @@ def _by_stage(marks: Mask, stages: Integers) -> list[float]:
 
 
 def _rule(row: Row, saved: SavedRun) -> Rule | None:
-    own = saved.model.recipe.rule
+    """Give the rule by which a row decides, or None if it has a function of its own."""
     if isinstance(row.decide, Rule):
         return row.decide
-    return (
-        own
-        if row.decide == "own"
-        else replace(own, expert_weight=0)
-        if row.decide == "frozen score"
-        else None
-    )
+    if row.decide == "frozen score":
+        return replace(saved.model.recipe.rule, expert_weight=0)
+    return saved.model.recipe.rule if row.decide == "own" else None
 
 
 def _decisions(row: Row, saved: SavedRun) -> Iterator[_Decision]:
     if row.decide == "ridge":
         yield from _ridge_decisions(saved)
         return
-    rule = _rule(row, saved)
+    rule, function = _rule(row, saved), row.decide if callable(row.decide) else _latest_adapter
     for stage in [saved.stages] if saved.joint else range(1, saved.stages + 1):
         stats = saved.class_statistics(stage, row.limit)
-        if rule:
-            score = rule.scorer(stats)
-        else:
-            score = (
-                own_scorer(row.decide, stats) if callable(row.decide) else own_scorer(_latest_adapter, stats)
-            )
+        score = rule.scorer(stats) if rule else own_scorer(function, stats)
         yield _Decision(stage, score, _stored_values(rule, stats))
 
 

@@ -14,9 +14,8 @@ METHODS = {
     "ridge": "frozen",
     # With no penalty, each of TUNA's adapters is the one before it, fine-tuned. So the two share a run.
     "finetune": "tuna-no-penalty",
-    **{name: name for name in ("joint", "mote", "mote-sequential", "tuna-no-penalty", "tuna", "default")},
-    "default-untrained": "default-untrained",
-    "token-experts": "token-experts",
+    **{name: name for name in ("joint", "mote", "mote-sequential", "tuna-no-penalty", "tuna")},
+    **{name: name for name in ("default", "default-untrained")},
 }
 """The run that each method needs."""
 

@@ -1,7 +1,7 @@
 """Training one task's adapter: which views it sees, in which batches, on which process."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence, Sized
+from collections.abc import Collection, Sequence, Sized
 from dataclasses import dataclass
 from itertools import accumulate, chain, islice
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from mote_edge.models.backbone.adapters import Adapters, ExpertKind
+from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import Recipe
@@ -23,14 +23,10 @@ from mote_edge.train.data.loading import Loader, View
 from mote_edge.train.fit.loss import CosineLoss
 from mote_edge.train.fit.optimiser import Optimiser
 
-# A token expert's cache of frozen tokens stays within both, however large the task.
-CACHE_VIEWS = 384
-CACHE_BYTES = 1 << 30
-
-# What one training image costs, in frozen passes. Only the estimate of time left uses these.
-_TOKEN_STEP_COST = 8.0  # divided by the number of tokens
-_FULL_STEP_COST = 2.3
+_STEP_COST = 2.3
+"""Of one training image, in frozen passes. Only the estimate of time left uses it."""
 _STAND_IN = torch.tensor([-1])
+"""The label of a blank image, which a process learns from when it has no share of a batch."""
 
 
 @dataclass(frozen=True)
@@ -60,15 +56,9 @@ def photos_drawn(recipe: Recipe, classes: Collection[Sized]) -> int:
     return len(classes) * math.ceil(capped / len(classes))
 
 
-def fitting_work(backbone: Backbone, recipe: Recipe, photos: int) -> float:
+def fitting_work(recipe: Recipe, photos: int) -> float:
     """Estimate what `fit_adapter` will report as done, in frozen passes."""
-    if recipe.adapters.experts == "full":
-        return photos * recipe.schedule.epochs * _FULL_STEP_COST
-    return photos * recipe.sampling.views * (1 + recipe.schedule.epochs * _token_step_cost(backbone))
-
-
-def _token_step_cost(backbone: Backbone) -> float:
-    return _TOKEN_STEP_COST / backbone.tokens * len(backbone.expert_blocks("token")) / backbone.depth
+    return photos * recipe.schedule.epochs * _STEP_COST
 
 
 def fit_adapter(network: Network, loader: Loader, job: FitJob, compute: Compute, advance: Advance) -> Fitted:
@@ -79,124 +69,66 @@ def fit_adapter(network: Network, loader: Loader, job: FitJob, compute: Compute,
         if settings.warm_start and job.earlier:
             start = job.earlier.part([-1])
         else:
-            start = untrained_adapter(network.backbone, settings.experts, settings.rank)
-        expert = Experts(start, settings.experts, settings.placement, recipe.schedule.dropout)
+            start = untrained_adapter(network.backbone, settings.rank)
+        expert = Experts(start, settings.placement, recipe.schedule.dropout)
         loss = CosineLoss(network, expert, len(job.classes), recipe.loss)
         if job.head is not None:
             loss.head.data = torch.tensor(job.head)
         if len(job.classes) == 1 or recipe.schedule.epochs == 0:  # a softmax over one class has no gradient
-            advance(fitting_work(network.backbone, recipe, photos_drawn(recipe, job.classes)))
+            advance(fitting_work(recipe, photos_drawn(recipe, job.classes)))
         else:
-            _Fitting(network, loader, job, loss, compute, advance).run()
+            _train(loss, loader, job, compute, advance)
     return Fitted(expert.adapters(), loss.head.detach().cpu().numpy())
 
 
-def untrained_adapter(backbone: Backbone, kind: ExpertKind, rank: int) -> Adapters:
+def untrained_adapter(backbone: Backbone, rank: int) -> Adapters:
     """Give one that changes nothing yet: `down` is Kaiming-uniform, and the rest is zero."""
-    blocks, width = len(backbone.expert_blocks(kind)), backbone.width
+    blocks, width = backbone.depth, backbone.width
     down = torch.empty(1, blocks, width, rank).uniform_(-(width**-0.5), width**-0.5).numpy()
     return Adapters(
         down, *(np.zeros((1, blocks, *shape), np.float32) for shape in ([rank], [rank, width], [width]))
     )
 
 
-class _Fitting:
+def _train(loss: CosineLoss, loader: Loader, job: FitJob, compute: Compute, advance: Advance) -> None:
     """All processes draw the same batches. Of P processes, each takes every Pth view."""
-
-    def __init__(
-        self,
-        network: Network,
-        loader: Loader,
-        job: FitJob,
-        loss: CosineLoss,
-        compute: Compute,
-        advance: Advance,
-    ) -> None:
-        self._network, self._loader, self._recipe = network, loader, job.recipe
-        self._compute, self._advance = compute, advance
-        together = distributed.is_initialized()
-        self._rank, self._ranks = (
-            (distributed.get_rank(), distributed.get_world_size()) if together else (0, 1)
+    together = distributed.is_initialized()
+    rank, ranks = (distributed.get_rank(), distributed.get_world_size()) if together else (0, 1)
+    torch.manual_seed(job.seed + 1 + rank)  # for dropout
+    views, labels = _shuffled_views(job)
+    optimiser = Optimiser(loss, job.earlier, job.recipe, compute, len(views))
+    images, size = chain.from_iterable(loader.batches(views[rank::ranks])), loader.preprocessing.size
+    blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+    for batch in torch.arange(len(views)).split(job.recipe.schedule.batch_size):
+        mine = batch[batch % ranks == rank]
+        # A few images at a time, as their activations are 80 MB each at 224 px.
+        parts = (
+            (torch.stack(list(islice(images, len(each)))), labels[each])
+            for each in mine.split(compute.micro_batch)
         )
-        self._random = torch.Generator().manual_seed(job.seed)
-        torch.manual_seed(job.seed + 1 + self._rank)  # for dropout
-        recipe, cached = job.recipe, job.recipe.adapters.experts == "token"
-        self._views, self._labels = self._shuffled(
-            job.classes, recipe.sampling.views if cached else recipe.schedule.epochs
-        )
-        images = len(self._views) * (recipe.schedule.epochs if cached else 1)
-        self._optimiser = Optimiser(loss, job.earlier, recipe, compute, images)
-        self.run = self._fit_token_expert if cached else self._fit_full_expert
+        optimiser.step(parts if len(mine) else [(blank, _STAND_IN)], len(batch))
+        advance(len(batch) * _STEP_COST)
 
-    def _shuffled(self, classes: Sequence[Sequence[Path]], each: int) -> tuple[list[View], Tensor]:
-        photos = [(path, label) for label, paths in enumerate(classes) for path in paths]
-        count = photos_drawn(self._recipe, classes) * each
-        if self._recipe.sampling.most_photos is None:
-            order = self._draw(len(photos), count).tolist()
-        else:
-            order = self._draw_evenly(list(map(len, classes)), count // len(classes)).tolist()
-        seeds = torch.randint(2**62, (len(order),), generator=self._random).tolist()
-        sampling = self._recipe.sampling
-        crop = Augmentation(
-            sampling.least_crop_area, sampling.stretch, sampling.mirror != "no", sampling.turn
-        )
-        views = [View(photos[index][0], seed, crop) for index, seed in zip(order, seeds, strict=True)]
-        return views, torch.tensor([photos[index][1] for index in order])
 
-    def _draw(self, items: int, count: int) -> Tensor:
-        """Draw `count` numbers below `items`, going through all of them before any comes again."""
-        rounds = [torch.randperm(items, generator=self._random) for _ in range(math.ceil(count / items))]
-        return torch.cat(rounds)[:count]
-
-    def _draw_evenly(self, sizes: Sequence[int], count: int) -> Tensor:
-        """Draw `count` photos of each class, numbered class after class, and shuffle them all."""
+def _shuffled_views(job: FitJob) -> tuple[list[View], Tensor]:
+    """List the views of all epochs in the order in which they are learned, and their labels."""
+    random, sampling = torch.Generator().manual_seed(job.seed), job.recipe.sampling
+    photos = [(path, label) for label, paths in enumerate(job.classes) for path in paths]
+    count = photos_drawn(job.recipe, job.classes) * job.recipe.schedule.epochs
+    if sampling.most_photos is None:
+        order = _draw(len(photos), count, random)
+    else:  # each class equally often
+        sizes = list(map(len, job.classes))
         spans = zip(accumulate(sizes, initial=0), sizes, strict=False)
-        drawn = torch.cat([start + self._draw(size, count) for start, size in spans])
-        return drawn[torch.randperm(len(drawn), generator=self._random)]
+        order = torch.cat([start + _draw(size, count // len(sizes), random) for start, size in spans])
+        order = order[torch.randperm(len(order), generator=random)]
+    paths, labels = zip(*(photos[index] for index in order.tolist()), strict=True)
+    seeds = torch.randint(2**62, (len(order),), generator=random).tolist()
+    crop = Augmentation(sampling.least_crop_area, sampling.stretch, sampling.mirror != "no", sampling.turn)
+    return [View(path, seed, crop) for path, seed in zip(paths, seeds, strict=True)], torch.tensor(labels)
 
-    def _mine(self, numbers: Tensor) -> Tensor:
-        return numbers[numbers % self._ranks == self._rank]
 
-    def _pixels(self, views: Sequence[View]) -> Iterator[Tensor]:
-        return self._loader.batches(views[self._rank :: self._ranks])
-
-    def _fit_token_expert(self) -> None:
-        """Train on cached frozen tokens. Views that do not all fit take turns, replacing the oldest."""
-        backbone, recipe, compute = self._network.backbone, self._recipe, self._compute
-        shape = (sum(self._network.context_rows), backbone.width)
-        capacity = min(len(self._views), CACHE_VIEWS, max(1, CACHE_BYTES // (2 * math.prod(shape))))
-        # On the host, as a GPU may be small.
-        cache = torch.zeros(math.ceil(capacity / self._ranks), *shape, dtype=torch.float16)
-        labels = torch.empty(capacity, dtype=self._labels.dtype)
-        for start in range(0, len(self._views), capacity):
-            views, filled = self._views[start : start + capacity], 0
-            for pixels in self._pixels(views):
-                with compute.autocast():
-                    cache[filled : filled + len(pixels)] = self._network.frozen(pixels).context
-                filled += len(pixels)
-                self._advance(len(pixels) * self._ranks)
-            labels[: len(views)] = self._labels[start : start + capacity]
-            for batch in self._draw(capacity, len(views) * recipe.schedule.epochs).split(
-                recipe.schedule.batch_size
-            ):
-                mine = self._mine(batch)
-                slots = mine.split(4 * compute.micro_batch)  # a step is much lighter than a pass
-                parts = ((cache.index_select(0, each // self._ranks), labels[each]) for each in slots)
-                self._optimiser.step(parts if len(mine) else [(cache[:1], _STAND_IN)], len(batch))
-                self._advance(len(batch) * _token_step_cost(backbone))
-
-    def _fit_full_expert(self) -> None:
-        """Train through every token, a few images at a time: their activations are 80 MB each at 224 px."""
-        images, size = (
-            chain.from_iterable(self._pixels(self._views)),
-            self._network.backbone.preprocessing.size,
-        )
-        blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
-        for batch in torch.arange(len(self._views)).split(self._recipe.schedule.batch_size):
-            mine = self._mine(batch)
-            parts = (
-                (torch.stack(list(islice(images, len(each)))), self._labels[each])
-                for each in mine.split(self._compute.micro_batch)
-            )
-            self._optimiser.step(parts if len(mine) else [(blank, _STAND_IN)], len(batch))
-            self._advance(len(batch) * _FULL_STEP_COST)
+def _draw(items: int, count: int, random: torch.Generator) -> Tensor:
+    """Draw `count` numbers below `items`, going through all of them before any comes again."""
+    rounds = [torch.randperm(items, generator=random) for _ in range(math.ceil(count / items))]
+    return torch.cat(rounds)[:count]

@@ -6,13 +6,13 @@ from mote_edge.models.recipe import Recipe
 
 LEAST_CLASSES = 5
 LEAST_PHOTOS = 10
-"""In each of those classes. A smaller task would teach the adapter little but itself."""
+"""A first task needs that many classes of this many photos. With fewer, the adapter would overfit."""
 
 _PHOTOS_AN_EPOCH = 512
 _LEAST_PHOTOS_AN_EPOCH = 8
-"""Of each class, where there are many."""
+"""Of each class, however many classes there are."""
 _COARSE_SIDE, _FASTER = 8, 4
-"""On a grid below this, far from what the backbone was trained on, it has more to learn in its few steps."""
+"""On a grid of fewer patches a side, the adapter has more to learn, so it learns this much faster."""
 
 
 def sharing_recipe(recipe: Recipe, classes: Collection[Sized], side: int) -> Recipe | None:
@@ -20,9 +20,8 @@ def sharing_recipe(recipe: Recipe, classes: Collection[Sized], side: int) -> Rec
     epochs = min(recipe.adapters.shared_epochs, recipe.schedule.epochs)
     if not epochs or sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
         return None
-    faster = _FASTER if recipe.adapters.routed and side < _COARSE_SIDE else 1
+    faster = _FASTER if side < _COARSE_SIDE else 1
     return recipe.changed(
-        experts="full",
         placement="parallel",
         epochs=epochs,
         batch_size=max(1, recipe.schedule.batch_size // 2),

@@ -33,7 +33,7 @@ def framing_for(classes: ClassPhotos, network: Network, compute: Compute) -> Fra
 
 
 def warn_if_cropped(classes: ClassPhotos, network: Network, compute: Compute) -> None:
-    """For a model that takes the centre already. Photos of a usual shape cost no pass."""
+    """Warn if photos need more than the central square, which is all that their model sees."""
     sample, preprocessing = _sample(classes, network), network.backbone.preprocessing
     shapes = [max(each.shape[:2]) / min(each.shape[:2]) for pictures in sample for each in pictures]
     if differ_outside_crop(sample, preprocessing.crop_fraction) or (
@@ -63,6 +63,6 @@ def _sample(classes: ClassPhotos, network: Network) -> Sample:
 def _describer(network: Network, compute: Compute) -> Describe:
     def describe(pixels: Pixels) -> Floats:
         parts = torch.from_numpy(pixels).split(compute.micro_batch)
-        return np.concatenate([network.features(part, None).descriptor for part in parts])
+        return np.concatenate([network.features(part).descriptor for part in parts])
 
     return describe

@@ -14,9 +14,9 @@ from mote_edge.runtime.system.environment import cache_home
 
 VARIABLE = "MOTE_EDGE_CACHE"
 KEPT = 10
-"""Of each kind of entry, those used last: two bundles' worth, where all five passes are used."""
+"""How many entries of each kind stay in the cache: enough for all five passes of two bundles."""
 KEPT_BUNDLES = 8
-"""The watched folders, of those used last, that have a copy here."""
+"""How many watched bundles keep a copy here. Those used last stay."""
 
 ENGINE, TIMING, WINNER = ".engine", ".timing", ".winner"
 _PROVIDER, _PARTIAL, _BUNDLE = ".provider", ".partial", ".bundle"

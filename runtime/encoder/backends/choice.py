@@ -77,7 +77,7 @@ def open_runner(bundle: BundleGraph, name: str, options: RunnerOptions) -> tuple
 
 
 def _fastest(bundle: BundleGraph, options: RunnerOptions) -> tuple[str, Runner]:
-    """A GPU is taken untimed. The two CPU backends race once, where both are installed."""
+    """Open a GPU if one works. Otherwise open the faster CPU backend, timing both once if both are there."""
     result = None
     # OpenVINO takes twice as long over int8's changing scales.
     in_int8 = bundle.precision == "int8" or bundle.int8_function
@@ -115,7 +115,7 @@ def _race(usual: Runner, bundle: BundleGraph, options: RunnerOptions) -> tuple[s
 def _first_that_works(
     names: Sequence[str], bundle: BundleGraph, options: RunnerOptions
 ) -> tuple[str, Runner, list[str]]:
-    """Also give the reasons for passing over the others."""
+    """Open the first backend that works. Give its name, its runner, and why each earlier one did not."""
     passed_over: dict[str, BackendError] = {}
     for name in names:
         try:

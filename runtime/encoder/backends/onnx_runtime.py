@@ -67,7 +67,7 @@ def open_cuda(bundle: BundleGraph, options: RunnerOptions) -> OnnxRuntimeRunner:
 
 
 def open_tensorrt(bundle: BundleGraph, options: RunnerOptions) -> OnnxRuntimeRunner:
-    """The provider keeps its engines in a folder of ours, and names each for its kind of GPU."""
+    """Open the TensorRT provider, which caches its engines in a folder of our cache."""
     key = engine_key(bundle, options, f"onnxruntime {require(TENSORRT).__version__}")
     with contextlib.suppress(UnavailableError):
         load_tensorrt()  # pip's TensorRT is on no library path; the provider finds it only once it is loaded

@@ -88,5 +88,5 @@ class OpenVinoRunner:
 
 
 def _gist(error: RuntimeError) -> str:
-    """Its errors begin with a line for each source file that they passed."""
+    """Give an error's last line. OpenVINO puts a line for each of its source files before that."""
     return str(error).strip().splitlines()[-1]

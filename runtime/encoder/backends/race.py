@@ -10,7 +10,7 @@ from mote_edge.runtime.encoder.graph import BundleGraph
 from mote_edge.runtime.system.hardware import processor
 
 WORTH_A_RACE_S = 0.005
-"""A graph that takes less leaves nothing to win."""
+"""A pass that is quicker than this keeps the usual backend, untimed."""
 CLEAR_LEAD = 0.95
 """The share of the usual backend's time that another must get under."""
 

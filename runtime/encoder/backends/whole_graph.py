@@ -1,4 +1,4 @@
-"""One of a bundle's passes and its weights as one run of bytes, which owes nothing more to the files."""
+"""One of a bundle's passes and its weights as one ONNX model in memory, which needs no file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def whole_graph(bundle: BundleGraph, *, in_fp32: bool = False) -> bytes:
-    """`in_fp32` keeps an fp16 graph's rounded weights, and computes with them in full precision."""
+    """Serialise a pass with its weights. With `in_fp32`, an fp16 graph computes in full precision."""
     try:
         import onnx
     except ImportError as error:
@@ -44,7 +44,7 @@ def whole_graph(bundle: BundleGraph, *, in_fp32: bool = False) -> bytes:
 
 
 def _read(tensor: onnx.TensorProto, folder: Path) -> bytes:
-    """Not by onnx.load, which refuses a file that has a second link, as `install` gives the backbone's."""
+    """Read a tensor's external data. onnx.load would refuse a file that `install` has hard-linked."""
     place = {entry.key: entry.value for entry in tensor.external_data}
     with (folder / Path(place["location"]).name).open("rb") as file:
         file.seek(int(place["offset"]))
@@ -52,7 +52,7 @@ def _read(tensor: onnx.TensorProto, folder: Path) -> bytes:
 
 
 def _graph_of_function(model: onnx.ModelProto, bundle: BundleGraph) -> onnx.GraphProto:
-    """A function takes its own inputs, and those of the graph's weights that it needs."""
+    """Turn a pass's function into a graph, with those of the main graph's weights that it takes."""
     from onnx import helper
 
     function = next((each for each in model.functions if each.name == bundle.function), None)

@@ -21,8 +21,8 @@ _PHOTOS_POWER = 0.2
 _TINY_MODEL = 1.5
 _GAP_POWER = 0.8
 """Below 1, since wide leads are wrong more often than a plain softmax has it."""
-_SHARPER_WITH_OPEN_SET = 1.4
-"""Its odds are low for many a picture that is between two classes, so the shares need doubt less."""
+_SHARPER_WITH_ODDS = 1.4
+"""The odds already fall for a picture between two classes, so its shares need not fall as far."""
 _HALF_FAMILIAR = 0.58
 _FAMILIAR_WIDTH = 0.05
 
@@ -53,49 +53,37 @@ class Uncalibrated:
         return np.ones((len(features.experts), self._classes))
 
 
-class _Shares:
+class Calibrated:
+    """Confidence that is close to the chance of being right."""
+
     threshold = THRESHOLD
 
-    def __init__(self, stats: ClassStatistics, total_weight: float) -> None:
-        """`total_weight` is the sum of the weights of the cosines that make a score."""
-        expected, photos = stats.expected_cosines, stats.photos
+    def __init__(self, stats: ClassStatistics, total_weight: float, *, with_odds: bool) -> None:
+        """`total_weight` is the sum of the weights of the cosines that make a score.
+
+        `with_odds`, the rule says whether a picture shows anything taught. Otherwise its class token does.
+        """
+        self._stats, expected, photos = stats, stats.expected_cosines, stats.photos
+        self._class_tokens = None if with_odds else class_token_prototypes(stats)
         # A lead means more where photos keep close to their prototypes, and where those rest on many.
         support = np.exp(_PHOTOS_POWER * np.log(photos).mean()) * photos.sum() / (photos.sum() + _TINY_MODEL)
-        self._scale = float(_SCALE * expected.mean() * support / total_weight)
+        sharpness = _SHARPER_WITH_ODDS if with_odds else 1
+        self._scale = float(_SCALE * sharpness * expected.mean() * support / total_weight)
 
     def shares(self, scores: Floats) -> Floats:
         gaps = scores.max(axis=-1, keepdims=True) - scores.astype(np.float64)
         return softmax(-((self._scale * gaps) ** _GAP_POWER))
 
-
-class OfOpenSet(_Shares):
-    """For a rule that says itself whether a picture shows something taught."""
-
-    def __init__(self, stats: ClassStatistics) -> None:
-        super().__init__(stats, 1 / _SHARPER_WITH_OPEN_SET)
-        self._classes = len(stats.owner)
-
     def familiarity(self, features: Features, taught_odds: Floats | None) -> Floats:
-        assert taught_odds is not None
-        chances = 0.5 + 0.5 * np.tanh(taught_odds / 2)
-        return np.repeat(chances[:, None], self._classes, axis=1)
-
-
-class Calibrated(_Shares):
-    """It judges by the class token alone whether a picture shows something taught."""
-
-    def __init__(self, stats: ClassStatistics, total_weight: float) -> None:
-        super().__init__(stats, total_weight)
-        self._prototypes = class_token_prototypes(stats)
-        self._best_cluster = stats.best_cluster
-
-    def familiarity(self, features: Features, taught_odds: Floats | None) -> Floats:
-        # Neither centred nor whitened: unrelated pictures then score near 0, whatever else has been taught.
-        nearness = self._best_cluster(dot(unit(features.class_token), self._prototypes)).astype(np.float64)
-        chances: Floats = 1 / (1 + np.exp((_HALF_FAMILIAR - nearness) / _FAMILIAR_WIDTH))
-        return chances
+        if self._class_tokens is None:
+            odds = np.asarray(taught_odds)[:, None].repeat(len(self._stats.owner), axis=1)
+        else:
+            # Neither centred nor whitened, so unrelated pictures score near 0, whatever else was taught.
+            nearness = self._stats.best_cluster(dot(unit(features.class_token), self._class_tokens))
+            odds = (nearness.astype(np.float64) - _HALF_FAMILIAR) / _FAMILIAR_WIDTH
+        return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
 
 
 def class_token_prototypes(stats: ClassStatistics) -> Floats:
-    """Give each cluster's, so scaled that its product with a new photo of the cluster is about 1."""
+    """Give each cluster's mean class token, scaled so that a new photo's product with it is about 1."""
     return (unit(stats.clusters.class_token.means) / stats.expected_cosines[:, None]).astype(np.float32)

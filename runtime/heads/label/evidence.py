@@ -16,7 +16,7 @@ _USUAL_SIMILARITY = 0.55
 _USUAL_WEIGHT = 2
 _MOST_EXPECTED = 0.85
 _ENOUGH_CLUSTERS = 1024
-"""For a median."""
+"""The median similarity between neighbouring clusters is taken from at most this many."""
 
 
 def distinct_photos(clusters: Statistics) -> Floats:

@@ -4,45 +4,62 @@ The weights are those of a logistic regression of taught against untaught valida
 data sets, with 1 to 73 classes of 1 to 40 photos.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from mote_edge.runtime.encoder.features import Features, unit
+from mote_edge.runtime.encoder.features import unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.confidence import class_token_prototypes
-from mote_edge.runtime.heads.label.whitened import BalancedSum, Matched
+from mote_edge.runtime.heads.label.whitened import WhitenedPrototypes
 from mote_edge.runtime.system.types import Floats, Integers
 
 _NEIGHBOURS = 16
 _RIDGE = 0.03
 _TWINS = (0.8, 0.9)
-"""Between these cosines, a neighbour turns into the class itself: any photo of one is a blend of both."""
+"""A neighbour with a cosine to the class in this range counts partly as the class, and above it wholly."""
 _MOST_NEAR = 1.1
 _WEIGHTS = np.array([4.8, 7.0, -2.7, 4.4, 10.1])
 """Of the measures, in the order of `OpenSet.measures`."""
 _USUAL = np.array([-6.64, 23.36, 3.05, 8.73])
 """Of the terms of `_least_usual`."""
 _USUAL_RANGE = (12, 16.7)
-"""Past what was fitted, a class that was taught from one still scene would accept no new pose."""
+"""The range that was fitted. Above it, a class taught from one still scene would accept no new pose."""
 _STEEPNESS, _ODDS_THERE = 2.0, 2.3
 
 
+class Matched(NamedTuple):
+    """Pictures' features, and how they match the prototypes."""
+
+    class_tokens: Floats
+    descriptors: Floats
+    whitened: Floats
+    """The descriptors after whitening."""
+    cosines: Floats
+    """[images, clusters]"""
+    scores: Floats
+    """[images, classes]"""
+
+
 class OpenSet:
-    def __init__(self, stats: ClassStatistics, whitened: BalancedSum) -> None:
+    """Gives the odds that a picture shows a taught class at all."""
+
+    def __init__(self, stats: ClassStatistics, whitened: WhitenedPrototypes) -> None:
         self._means, self._whitened = stats.clusters.descriptor.means, whitened
         self._class_tokens = class_token_prototypes(stats)
-        # Which kind of nothing it is does not matter.
+        # All background classes give the same answer, so they count as one.
         self._answer_of_cluster = np.where(stats.background, -1, np.arange(len(stats.owner)))[
             stats.class_of_cluster
         ]
         self._class_of_cluster = stats.class_of_cluster
         self._usual = _least_usual(stats)
 
-    def __call__(self, features: Features, matched: Matched) -> Floats:
+    def __call__(self, matched: Matched) -> Floats:
         """[images]: the log odds that each shows something taught."""
-        odds: Floats = _STEEPNESS * (self.measures(features, matched) @ _WEIGHTS - self._usual) + _ODDS_THERE
+        odds: Floats = _STEEPNESS * (self.measures(matched) @ _WEIGHTS - self._usual) + _ODDS_THERE
         return odds
 
-    def measures(self, features: Features, matched: Matched) -> Floats:
+    def measures(self, matched: Matched) -> Floats:
         """Give [images, 5], each against the best class's nearest cluster.
 
         1. The class token's cosine, over that which is expected of the cluster's own photos.
@@ -51,20 +68,21 @@ class OpenSet:
         4. The log of how much whitening shrinks the difference: own photos differ in the usual ways.
         5. The cosine of the first centre mean, which in the default recipe is the colours.
         """
-        images, width = features.class_token.shape
+        images, width = matched.class_tokens.shape
         won = self._class_of_cluster == matched.scores.argmax(axis=1)[:, None]
         best = np.where(won, matched.cosines, -np.inf).argmax(axis=1)
-        near = np.minimum((unit(features.class_token) * self._class_tokens[best]).sum(axis=1), _MOST_NEAR)
-        parts, means = (each.reshape(images, -1, width) for each in (features.descriptor, self._means[best]))
+        near = np.minimum((unit(matched.class_tokens) * self._class_tokens[best]).sum(axis=1), _MOST_NEAR)
+        parts, means = (each.reshape(images, -1, width) for each in (matched.descriptors, self._means[best]))
         prototypes = self._whitened.prototypes[best] * self._whitened.lengths[best, None]
         before, after = (
             np.linalg.norm(each.reshape(images, -1), axis=1) + 1e-6
-            for each in ((parts - means)[:, 2:], matched.descriptors - prototypes)
+            for each in ((parts - means)[:, 2:], matched.whitened - prototypes)
         )
         colour = (parts[:, 1] * unit(means[:, 1])).sum(axis=1)
         return np.stack([near, *self._blend(matched.cosines, best), np.log(before / after), colour], axis=1)
 
     def _blend(self, cosines: Floats, best: Integers) -> tuple[Floats, Floats]:
+        """Give measures 2 and 3."""
         count = min(_NEIGHBOURS, cosines.shape[1])
         nearest = np.argpartition(-cosines, count - 1, axis=1)[:, :count]
         rows = self._whitened.prototypes[nearest]

@@ -18,11 +18,11 @@ Ask = Callable[[Integers, Integers], Floats]
 
 MOST_ROUTED = 2
 _DOUBT = 0.05
-"""The chance of a task's classes other than its best, from which its expert is asked."""
+"""A task's expert is asked when its classes other than the best have this chance together."""
 
 
 class Routing:
-    """An expert has learned nothing of other tasks, so it only reorders the classes of its own."""
+    """Asks the experts of the tasks in doubt. Each only reorders its own task's classes."""
 
     def __init__(
         self, stats: ClassStatistics, shares: Callable[[Floats], Floats], shrinkage: float, weight: float
@@ -51,6 +51,7 @@ class Routing:
         return scores, kept
 
     def _wanted(self, scores: Floats, least: float) -> tuple[Integers, Integers]:
+        """List the pairs of an image and an expert to ask."""
         owner, shares = self._stats.owner, self._shares(scores)
         starts = np.flatnonzero(np.diff(owner, prepend=-2))  # a task's classes lie together
         doubts = np.add.reduceat(shares, starts, axis=1) - np.maximum.reduceat(shares, starts, axis=1)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from mote_edge.runtime.encoder.features import Features, dot, softmax, unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
-from mote_edge.runtime.heads.label.confidence import Calibrated, Confidence, OfOpenSet, Uncalibrated
+from mote_edge.runtime.heads.label.confidence import Calibrated, Confidence, Uncalibrated
 from mote_edge.runtime.heads.label.entropy import predictions, surest_prediction
 from mote_edge.runtime.heads.label.fusion import Fusion
-from mote_edge.runtime.heads.label.open_set import OpenSet
+from mote_edge.runtime.heads.label.open_set import Matched, OpenSet
 from mote_edge.runtime.heads.label.routing import Routing
-from mote_edge.runtime.heads.label.whitened import BalancedSum, WhitenedSum
+from mote_edge.runtime.heads.label.whitened import WhitenedPrototypes
 from mote_edge.runtime.heads.label.whitening import Scatter, Whitening
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Mask
@@ -36,13 +36,21 @@ Scorer = Callable[[Features], Scored]
 
 @dataclass(frozen=True)
 class Rule:
-    """A decision rule's name and settings, as manifests store them."""
+    """A decision rule's name and settings, as manifests store them. The papers' rules read few of these."""
 
-    name: str = "whitened-sum"
+    name: str = "open-set"
     shrinkage: float = 0.3
-    expert_weight: float = 0.25
+    """The share of the mean eigenvalue that whitening adds to the covariance's diagonal."""
+    expert_weight: float = 0.5
+    """Of the experts' cosines, beside the backbone's."""
+    routed: bool = True
+    """Ask an expert only where its task is in doubt. Otherwise all run, and MoTE's score is added."""
+    balanced: bool = True
+    """Allow for classes that have few photos, or many more than the others."""
+    rejection: Literal["five measures", "class token"] | None = "five measures"
+    """How untaught things are told apart. The five measures need a model that has colours."""
     confidence_scale: float = 30.0
-    """Of the softmax over the scores. A calibrated rule derives its own."""
+    """Of the softmax over the scores, where there is no rejection."""
     gamma: float | None = None
     """MoTE's fixed gamma. None is the adaptive one."""
 
@@ -54,10 +62,10 @@ class Rule:
 
     @classmethod
     def named(cls, name: str) -> Rule:
-        """Give a rule with today's settings."""
+        """Give the rule that a user named."""
         if name not in _METHODS:
             raise MoteError(f'there is no rule "{name}". Give --rule one of {", ".join(_METHODS)}.')
-        return cls(name, expert_weight=_METHODS[name].expert_weight)
+        return cls(name)
 
     def changed(self, name: str | None, gamma: float | None = None) -> Rule:
         """Apply `--rule` and `--gamma`."""
@@ -68,7 +76,7 @@ class Rule:
 
     @property
     def method(self) -> Method:
-        return _METHODS[self.name]
+        return _METHODS[self.name] if self.routed else _METHODS[self.name]._replace(routed=False)
 
     def scorer(self, stats: ClassStatistics) -> Scorer:
         """Derive what the rule needs from the classes' statistics. It takes features with every expert's."""
@@ -83,6 +91,7 @@ class Rule:
         return routed
 
     def routing(self, stats: ClassStatistics, confidence: Confidence | None = None) -> Routing | None:
+        """Give what asks the experts after the scorer, or None if there are none to ask."""
         if not (self.method.routed and self.expert_weight and (stats.owner >= 0).any()):
             return None
         shares = (confidence or self.confidence(stats)).shares
@@ -94,8 +103,9 @@ class Rule:
 
     def confidence(self, stats: ClassStatistics) -> Confidence:
         """Derive what turns the rule's scores into chances."""
-        if self.method.confidence:
-            return self.method.confidence(self, stats)
+        if self.method.calibrated and self.rejection:
+            total_weight = 1 if self.routed else 1 + self.expert_weight
+            return Calibrated(stats, total_weight, with_odds=self.rejection == "five measures")
         return Uncalibrated(self.confidences, stats)
 
 
@@ -103,9 +113,8 @@ class Method(NamedTuple):
     """What a rule's name stands for."""
 
     scorer: Callable[[Rule, ClassStatistics], Scorer]
-    expert_weight: float = Rule.expert_weight
-    confidence: Callable[[Rule, ClassStatistics], Confidence] | None = None
-    """None is a plain softmax."""
+    calibrated: bool = False
+    """Its confidence is a chance of being right. Otherwise it is a plain softmax."""
     whitens: bool = False
     """It reads the classes' covariances, and not only their prototypes."""
     reads_experts: bool = True
@@ -113,7 +122,7 @@ class Method(NamedTuple):
     """It reads the universal adapter, which is then the last expert."""
     has_gamma: bool = False
     routed: bool = False
-    """Its scorer reads no expert, and those that the scores call for are asked afterwards."""
+    """Its scorer reads no expert. Those of the tasks in doubt are asked afterwards."""
 
 
 def own_scorer(rule: Callable[[Features, ClassStatistics], Any], stats: ClassStatistics) -> Scorer:
@@ -165,28 +174,28 @@ def _tuna(rule: Rule, stats: ClassStatistics) -> Scorer:
     return score
 
 
-def _whitened(kind: type[WhitenedSum], rule: Rule, stats: ClassStatistics) -> Scorer:
-    score = kind(stats, rule.shrinkage, 0 if rule.method.routed else rule.expert_weight)
-    return lambda features: Scored(*score(features))
-
-
 def _open_set(rule: Rule, stats: ClassStatistics) -> Scorer:
-    whitened = BalancedSum(stats, rule.shrinkage, 0)
-    open_set = OpenSet(stats, whitened)
+    """The default: whitened cosines to the prototypes, and the odds that a picture shows one of them."""
+    frozen = WhitenedPrototypes(stats, "descriptor", rule.shrinkage, balanced=rule.balanced)
+    open_set = OpenSet(stats, frozen) if rule.rejection == "five measures" else None
+    experts = None
+    if rule.expert_weight and not rule.routed:
+        experts = WhitenedPrototypes(stats, "expert", rule.shrinkage, balanced=rule.balanced)
 
     def score(features: Features) -> Scored:
-        matched = whitened.matched(features)
-        return _without_experts(matched.scores, stats)._replace(taught_odds=open_set(features, matched))
+        descriptors = features.descriptor
+        whitened = frozen.whiten(descriptors)
+        cosines = total = dot(unit(whitened), frozen.prototypes)
+        kept = np.zeros((len(cosines), stats.experts), bool)
+        if experts:
+            seen = experts.whiten(features.experts[:, : stats.experts])
+            fused, kept = Fusion().fuse(seen, experts.prototypes, stats.owner[stats.class_of_cluster])
+            total = cosines + rule.expert_weight * dot(unit(fused), experts.prototypes)
+        scores = frozen.class_scores(total)
+        matched = Matched(features.class_token, descriptors, whitened, cosines, scores)
+        return Scored(scores, kept, open_set(matched) if open_set else None)
 
     return score
-
-
-def _calibrated(rule: Rule, stats: ClassStatistics) -> Confidence:
-    return Calibrated(stats, 1 if rule.method.routed else 1 + rule.expert_weight)
-
-
-def _of_open_set(rule: Rule, stats: ClassStatistics) -> Confidence:
-    return OfOpenSet(stats)
 
 
 def _on_whitened_experts(
@@ -201,14 +210,7 @@ def _on_whitened_experts(
 
 
 _METHODS = {
-    "open-set": Method(_open_set, expert_weight=0.5, confidence=_of_open_set, whitens=True, routed=True),
-    "routed": Method(
-        partial(_whitened, BalancedSum), expert_weight=0.5, confidence=_calibrated, whitens=True, routed=True
-    ),
-    "calibrated": Method(
-        partial(_whitened, BalancedSum), expert_weight=0.1, confidence=_calibrated, whitens=True
-    ),
-    "whitened-sum": Method(partial(_whitened, WhitenedSum), whitens=True),
+    "open-set": Method(_open_set, calibrated=True, whitens=True, routed=True),
     "class-means": Method(_class_means, reads_experts=False),
     # The rows of MoTE's Table 3, in its order.
     "mote-average": Method(partial(_mote, Fusion(filtering=False, confidence=False, self_confidence=False))),

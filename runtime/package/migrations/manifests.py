@@ -11,7 +11,15 @@ from mote_edge.runtime.system.types import Arrays, Json
 VERSION = 5
 
 _CLASSES_A_FILE = 4
-_RULE: Json = {"gamma": None}
+_AS_OPEN_SET: dict[str, Json] = {
+    "whitened-sum": {"routed": False, "balanced": False, "rejection": None},
+    "calibrated": {"routed": False, "rejection": "class token"},
+    "routed": {"rejection": "class token"},
+    "open-set": {},
+}
+"""Each earlier default rule, as the settings with which "open-set" gives the same answers."""
+_RULE: Json = {"routed": True, "balanced": True, "rejection": "five measures", "gamma": None}
+_ROUTED_WEIGHT = 0.5
 _RECIPE: Json = {
     # Stored since version 2
     "placement": "parallel",
@@ -33,18 +41,17 @@ _RECIPE: Json = {
     "smooth_positions": False,
     "centre_means": False,
     "thinning": False,
-    "expert_blocks": None,
     # Since version 4
     "framing": "centre",
     "cascade": False,
     "colours": False,
     "corners": True,
-    "routed": False,
     "turn": 0.0,
     "mirror": "yes",
     "further_views": 0,
 }
 """What a model did before its recipe had each setting."""
+_ROUTED_TRAINING: Json = {"experts": "routed", "held_out": True, "least_photos": 3, "most_photos": 200}
 
 
 def present_model(stored: Json) -> Json:
@@ -52,26 +59,33 @@ def present_model(stored: Json) -> Json:
     if stored["version"] == VERSION:
         return stored
     model = {"head": None, "history": [], "precision": "fp32", **stored}
+    # Token experts are gone. Their tasks keep their prototypes, as tasks that never had an expert do.
+    dropped = {"adapter": None} if model["recipe"]["experts"] == "token" else {}
+
+    def tasks(holder: Json) -> list[Json]:
+        return [_task(task) | dropped for task in holder["tasks"]]
+
     return model | {
         "version": VERSION,
-        "recipe": _RECIPE | model["recipe"] | {"rule": _RULE | model["recipe"]["rule"]},
-        "tasks": _tasks(model),
-        "history": [{"photos": {}, **change, "tasks": _tasks(change)} for change in model["history"]],
+        "recipe": _recipe(model["recipe"]),
+        "tasks": tasks(model),
+        "history": [{"photos": {}, **change, "tasks": tasks(change)} for change in model["history"]],
     }
 
 
 def present_bundle(stored: Json) -> Json:
-    """Give a bundle's manifest as the present version has it."""
+    """Give a bundle's manifest as the present version has it. Its graph holds its experts, of any kind."""
     if stored["version"] == VERSION:
         return stored
-    bundle = {"head": None, "passes": {}, "routed": False, "auto_precision": False, **stored}
+    bundle = {"head": None, "passes": {}, "auto_precision": False, **stored}
     return bundle | {
         "version": VERSION,
+        "experts": "routed" if bundle.get("routed") else bundle["experts"],
         "preprocessing": {"framing": "centre", **bundle["preprocessing"]},
         "graph": {"id": bundle["graph"]["file"], "int8": None, **bundle["graph"]},
         "passes": {name: {"int8": None, **entry} for name, entry in bundle["passes"].items()},
-        "rule": _RULE | bundle["rule"],
-        "tasks": _tasks(bundle),
+        "rule": _rule(bundle["rule"]),
+        "tasks": list(map(_task, bundle["tasks"])),
     }
 
 
@@ -84,12 +98,26 @@ def model_arrays(file: Path) -> Arrays:
     return load_file(file)
 
 
-def _tasks(holder: Json) -> list[Json]:
-    return [
-        {"shared_adapter": None, **task}
-        | {"classes": list(map(_class, task["classes"])), "statistics": _file_of_each_class(task)}
-        for task in holder["tasks"]
-    ]
+def _recipe(stored: Json) -> Json:
+    kept = {key: value for key, value in stored.items() if key not in ("views", "expert_blocks", "routed")}
+    recipe = _RECIPE | kept | {"rule": _rule(stored["rule"])}
+    if stored.get("routed"):
+        return recipe | {"experts": "routed"}
+    if stored["experts"] == "token" and stored["name"] in ("default", "token-experts"):
+        rule = recipe["rule"] | {"routed": True, "expert_weight": _ROUTED_WEIGHT}
+        return recipe | _ROUTED_TRAINING | {"name": "default", "rule": rule}
+    return recipe | {"experts": "full"}
+
+
+def _rule(stored: Json) -> Json:
+    if stored["name"] in _AS_OPEN_SET:
+        return _RULE | stored | _AS_OPEN_SET[stored["name"]] | {"name": "open-set"}
+    return _RULE | stored | {"expert_weight": _ROUTED_WEIGHT}  # which no other rule reads
+
+
+def _task(task: Json) -> Json:
+    classes, files = list(map(_class, task["classes"])), _file_of_each_class(task)
+    return {"shared_adapter": None, **task, "classes": classes, "statistics": files}
 
 
 def _class(known: Json) -> Json:

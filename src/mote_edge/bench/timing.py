@@ -24,11 +24,13 @@ _T = TypeVar("_T")
 _WARM_UP_FRAMES = 3
 _POINTS = {"min": 0, "median": 50, "p90": 90, "p99": 99}
 _MOST_EXTRA_TURNS = 10
-"""Of decoding, of the GPU's events and of each batch size, which give a median alone."""
+"""Decoding, the GPU's stages and each batch size are timed at most this often."""
 
 
 @dataclass(frozen=True)
 class Timing:
+    """The fields of `mote-edge bench --json`."""
+
     bundle: str
     path: str
     backend: str
@@ -45,7 +47,7 @@ class Timing:
     stages_ms: dict[str, float]
     """Each stage's median. Decoding comes before the latency."""
     stage_shares: dict[str, float]
-    """Of the frames that ended at the small pass, at the full one, and at an expert."""
+    """The shares of the frames that ended at the small pass, at the full one, and at an expert."""
     fps: float
     fps_by_batch: dict[int, float]
     start_up_ms: float | None
@@ -149,7 +151,7 @@ def _summarise(
         backend=pipeline.backend,
         precision=pipeline.runner.precision,
         experts=len(with_experts(bundle.tasks)),
-        expert_kind="routed" if bundle.routed else bundle.expert_kind,
+        expert_kind=bundle.expert_kind,
         tasks=len(bundle.tasks),
         classes=len(pipeline.classes),
         size=bundle.preprocessing.size,

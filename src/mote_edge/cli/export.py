@@ -89,9 +89,7 @@ def _build(arguments: Namespace) -> None:
     exported = Exporter(arguments.bundle, *asked, keep=False).export(model, arguments.tasks)
     bundle = exported.bundle
     classes = count(sum(len(task.classes) for task in bundle.tasks), "class")
-    experts = count(
-        len(with_experts(bundle.tasks)), f"{'routed' if bundle.routed else bundle.expert_kind} expert"
-    )
+    experts = count(len(with_experts(bundle.tasks)), f"{bundle.expert_kind} expert")
     size = f"{exported.bytes / 1e6:.1f} MB{', signed' if arguments.sign else ''}"
     print(f"wrote {bundle.folder}: {classes}, {experts}, {bundle.precision}, {size}, id {bundle.id}")
     allowed = f"where {TOLERANCE[bundle.precision]:.0%} is allowed"

@@ -6,11 +6,11 @@ from typing import Any
 
 from mote_edge.cli.options import number, whole_number
 
-RECIPE_NAMES = ("default", "token-experts", "mote-paper", "tuna-paper")
+RECIPE_NAMES = ("default", "mote-paper", "tuna-paper")
 
 
 RECIPE_FLAGS: dict[str, dict[str, Any]] = {
-    "experts": {"choices": ("token", "full"), "help": "give every task such an expert, run on every frame"},
+    "experts": {"choices": ("full",), "help": "give every task an expert, and run all on every frame"},
     "placement": {"choices": ("parallel", "sequential"), "help": "the adapter beside the MLP, or after it"},
     "rank": {"type": whole_number(1, 4096), "metavar": "N", "help": "the adapter's rank"},
     "framing": {
@@ -74,9 +74,8 @@ def add_rule(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--rule",
         metavar="NAME",
-        help="another decision rule than the recipe's: routed, calibrated, whitened-sum, class-means, mote, "
-        "mote-average, mote-filter, mote-confidence, mote-scs, mote-whitened, tuna, tuna-select or "
-        "tuna-whitened",
+        help="another decision rule than the recipe's: open-set, class-means, mote, mote-average, "
+        "mote-filter, mote-confidence, mote-scs, mote-whitened, tuna, tuna-select or tuna-whitened",
     )
     parser.add_argument("--gamma", type=number(0, 1000), metavar="X", help="a fixed gamma for the rule mote")
 
