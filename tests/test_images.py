@@ -106,3 +106,11 @@ def test_one_class_may_be_called_train(tmp_path):
 def test_frames_come_in_counting_order(tmp_path):
     paths = [write_photo(tmp_path / f"frame{index}.png", picture("red")) for index in (2, 10, 100)]
     assert find_photos(tmp_path) == paths
+
+
+@pytest.mark.parametrize(("ink", "paper"), [(0, 255), (255, 0)])
+def test_a_drawing_that_is_all_in_its_transparency_is_not_lost(tmp_path, ink, paper):
+    drawing, wanted = np.full((8, 8, 4), ink, np.uint8), np.full((8, 8, 3), paper)
+    drawing[..., 3], wanted[2:5] = 0, ink
+    drawing[2:5, :, 3] = 255
+    assert np.array_equal(read_image(write_photo(tmp_path / "a.png", drawing)), wanted)

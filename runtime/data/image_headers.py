@@ -21,6 +21,7 @@ class Header(NamedTuple):
     """Whether its values may end elsewhere than at 255."""
     white: int | None = None
     """The decoded value of white, where the file states it."""
+    transparent: bool = False
 
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM")
@@ -42,7 +43,10 @@ def read_header(data: bytes) -> Header:
 
 
 def _describe(image: Image.Image, data: bytes) -> Header:
-    header = Header(image.width * image.height)
+    header = Header(
+        image.width * image.height,
+        transparent=image.format in ("PNG", "WEBP") and image.has_transparency_data,
+    )
     if image.format in ("JPEG", "MPO"):  # the main picture's scan is where Pillow stopped reading
         cut_short = data.find(b"\xff\xd9", image.fp.tell()) < 0  # type: ignore[attr-defined]
         return header._replace(cut_short=cut_short, reducible=not image.info.get("progressive"))

@@ -75,6 +75,8 @@ def decode_image(data: bytes, file: Path, white: Callable[[NDArray[Any]], float]
         picture = to_8_bits(picture, header.white or white(picture))
     if picture.ndim == 2:
         picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+    if header.transparent and (picture == picture[0, 0]).all():
+        picture = _drawn_in_transparency(picture, data)
     marked = file.stem.lower().endswith(WHOLE_MARK) or data.startswith(_WHOLE_COMMENT, _JFIF_END)
     return picture.view(Whole) if marked else picture
 
@@ -91,13 +93,22 @@ def _decode(data: bytes, header: Header) -> Picture | None:
     return np.ascontiguousarray(np.rot90(picture, quarters)[:, ::step])
 
 
+def _drawn_in_transparency(picture: Picture, data: bytes) -> Picture:
+    """Show a picture of one colour, whose shape is all in its transparency, on white or on black."""
+    whole = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if whole is None or whole.shape != (*picture.shape[:2], 4) or not whole[..., 3].any():
+        return picture
+    shades = np.linspace(255 * (picture[0, 0].mean() < 128), picture[0, 0], 256).round().astype(np.uint8)
+    return np.asarray(shades[whole[..., 3].astype(int) >> 8 * (whole.itemsize - 1)])
+
+
 def _white_beside(file: Path, picture: NDArray[Any]) -> float:
     """Judge white by the pictures of the same size in a file's folder, which one camera will have taken.
 
     If none of those reaches it, the folder may be a dark class, and the folders beside it count too.
     """
     white, folder = white_of(picture), file.absolute().parent
-    like = file.suffix.lower(), picture.dtype, picture.shape
+    like = file.suffix.lower(), picture.dtype.name, picture.shape
     with suppress(OSError, MoteError):
         white = max(white, _survey(folder, folder.stat().st_mtime_ns, *like))
         if not white.reached:
@@ -107,7 +118,7 @@ def _white_beside(file: Path, picture: NDArray[Any]) -> float:
 
 @lru_cache(maxsize=1024)
 def _survey(
-    folder: Path, changed: int, suffix: str, dtype: np.dtype[Any], shape: tuple[int, ...], below: bool = False
+    folder: Path, changed: int, suffix: str, dtype: str, shape: tuple[int, ...], below: bool = False
 ) -> White:
     """Give the white of a sample of a folder's pictures, or its sub-folders'. `changed` is for the cache."""
     files, pixels = [], shape[0] * shape[1]
@@ -123,7 +134,7 @@ def _survey(
                     header = read_header(data := file.read_bytes())
                     alike = header.deep and not header.white and header.pixels in (0, pixels)
                     picture = _decode(data, header) if alike else None
-                    if picture is not None and (picture.dtype, picture.shape) == (dtype, shape):
+                    if picture is not None and (picture.dtype.name, picture.shape) == (dtype, shape):
                         yield white_of(picture)
 
     return brightest(whites())
