@@ -258,3 +258,16 @@ def test_after_a_cut_weak_boxes_on_the_bare_belt_carry_no_track_on(line):
         assert not objects
     assert [item.label for item in items] == ([] if line else ["a"])
     assert not follower.finish()
+
+
+@pytest.mark.parametrize(("colour", "light", "things"), [(0, 1, 1), (0, 0.6, 1), (2, 1, 2)])
+def test_an_unsure_change_of_name_is_a_swap_only_if_the_colours_change_too(colour, light, things):
+    script = Script(confidence=0.6)
+    follower, items = Follower(script), []
+    for frame in range(20):
+        later = frame >= 10
+        picture = shown(script, [0.4, 0.4, 0.6, 0.6], [colour * later])
+        picture[40:60, slice(50, 60) if later else slice(40, 50)] //= 2  # its dark side is turned over
+        script.show(script.boxes, [int(later)])
+        items += follower.see((picture * light**later).astype(np.uint8), frame / 5)[1]
+    assert len(items + follower.finish()) == things

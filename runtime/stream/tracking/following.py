@@ -157,8 +157,8 @@ class Follower:
             if not newcomer.has_stayed(self._patience):
                 return []
             views = newcomer.views
-            # A moving thing shows other sides, so only two sure names make it two things.
-            if at_rest or min(before.confidence, found.confidence) >= _SURE:
+            # Look-alike classes take turns as a thing shows other sides, so unsure names are not enough.
+            if (at_rest and followed.looks.recoloured) or min(before.confidence, found.confidence) >= _SURE:
                 items = [] if self._line else [self._item(track, None)]
                 track.first_seen, track.came_from = newcomer.since, None
                 self._tracker.number(track)

@@ -11,7 +11,7 @@ _SIDE = 12
 _MARGIN = 1.5
 _CORE = slice(3, 9)
 _PLAIN = 6.0
-"""Levels, of 255, by which a bare place may differ from the ground around it, beyond its grain."""
+"""Levels, of 255, by which two colours may differ and still be one."""
 
 
 def thumbnail(picture: Picture, box: Floats) -> Floats:
@@ -31,12 +31,27 @@ def difference(first: Floats, second: Floats) -> Floats:
     )
 
 
+def same_colours(before: Floats, now: Floats) -> bool:
+    """Tell whether most of a thing's colours were in an earlier one, as when it is turned or half hidden.
+
+    Light that has changed on the ground around it is allowed for.
+    """
+    earlier, ground = before[_CORE, _CORE].reshape(-1, 3), np.median(_rim(before), axis=0)
+    later = now[_CORE, _CORE].reshape(-1, 3) * (ground + 1) / (np.median(_rim(now), axis=0) + 1)
+    later = later[np.abs(later - ground).mean(axis=1) > 2 * _PLAIN]
+    nearest = np.abs(later[:, None] - earlier).mean(axis=-1).min(axis=1)
+    return bool(len(later) and np.median(nearest) < _PLAIN)
+
+
 def is_bare(before: Floats, now: Floats) -> bool:
     """Tell whether a thing that stood out has given way to the colour that was most of its surroundings.
 
     A hand that hides it has a colour of its own.
     """
-    rim = np.concatenate([before[0], before[-1], before[1:-1, 0], before[1:-1, -1]])
-    ground = np.median(rim, axis=0)
+    ground = np.median(_rim(before), axis=0)
     then, left = (np.abs(each[_CORE, _CORE] - ground).mean() for each in (before, now))
-    return bool(left < min(_PLAIN + np.median(np.abs(rim - ground)), then / 3))
+    return bool(left < min(_PLAIN + np.median(np.abs(_rim(before) - ground)), then / 3))
+
+
+def _rim(cells: Floats) -> Floats:
+    return np.concatenate([cells[0], cells[-1], cells[1:-1, 0], cells[1:-1, -1]])

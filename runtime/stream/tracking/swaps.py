@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from mote_edge.runtime.data.boxes import overlaps
 from mote_edge.runtime.heads.find.found import Found
 from mote_edge.runtime.heads.find.passes import Described
-from mote_edge.runtime.stream.tracking.looks import difference
+from mote_edge.runtime.stream.tracking.looks import difference, same_colours
 from mote_edge.runtime.stream.tracking.tracker import Track
 from mote_edge.runtime.system.types import Floats
 
@@ -54,6 +54,10 @@ class Looks:
         self._named = self._last = track.thumbnail
         self._usual, self._seen, self._swappable = 0.0, track.last_seen, False
         self._place: tuple[Floats, float] = track.box, track.last_seen
+
+    @property
+    def recoloured(self) -> bool:
+        return not same_colours(self._named, self._last)
 
     def accept(self) -> None:
         """Take the last thumbnail for the thing's own."""
