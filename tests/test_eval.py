@@ -12,8 +12,11 @@ import pytest
 
 from mote_edge.cli.options import add_runtime, setup_from
 from mote_edge.evaluation.measuring import calibration_error
+from tests.browsing import check_accessible, open_page, texts
 from tests.conftest import ROOT, must
 from tests.miniatures import COLOURS, picture, write_classes, write_photo
+
+pytest_plugins = ["tests.browser_fixtures"]
 
 ODD = '<b>x&$a$ "乳'
 
@@ -150,13 +153,29 @@ def test_the_page_holds_its_charts_and_the_mistaken_photos_and_names_stay_text(c
     page = Page(tmp_path / "page.html")
     assert (ODD in page.text, page.tags & {"b", "script", "link"}) == (True, set())
     assert re.search(r"green: 0.0% of 2", page.text)
-    (curves, matrix), photos = page.images("svg"), page.images("jpeg")
+    (curves, _, matrix), photos = page.images("svg"), page.images("jpeg")
     assert (
-        len(page.sources) == 2 + len(photos) == 2 + len(re.findall("is (green|blue)called", page.text)) >= 4
+        len(page.sources) == 3 + len(photos) == 3 + len(re.findall("is (green|blue)called", page.text)) >= 4
     )
     assert (b"photos answered" in curves, b"x&amp;$a$" in matrix) == (True, True)
     colour = cv2.imdecode(np.frombuffer(photos[0], np.uint8), cv2.IMREAD_COLOR).mean(axis=(0, 1))
     np.testing.assert_allclose(colour, COLOURS["green"], atol=5)
+
+
+def test_a_page_with_a_raised_threshold_and_a_precision_on_a_phone(cli, releases, tmp_path, browser):
+    folder = shutil.copytree(releases / "test", tmp_path / "test")
+    (folder / "blue").rename(folder / ("untaught_" * 8))
+    flags = ("--bundle", releases / "new", "--against", releases / "old", "--html", tmp_path / "page.html")
+    (result,) = cli("eval", folder, *flags, "--threshold", 1, "--for-precision", "10%", "--json").records
+    open_page(browser, (tmp_path / "page.html").as_uri(), (360, 640))
+    assert (result["unknown_rate"], texts(browser, "h3")[0]) == (1, "green: 0.0% of 2")
+    assert (
+        f"--threshold {result['for_precision']['threshold']:g} is the lowest" in texts(browser, "p.chosen")[0]
+    )
+    browser.execute_script("document.querySelector('details').open = true")
+    cut = "[...document.querySelectorAll('html, table')].filter(each => each.scrollWidth > each.clientWidth)"
+    assert browser.execute_script(f"return {cut}.map(each => each.innerText)") == []
+    check_accessible(browser)
 
 
 def test_a_page_of_one_photo_with_nothing_answered(cli, bundle, tmp_path):

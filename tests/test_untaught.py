@@ -47,7 +47,7 @@ def test_untaught_folders_are_measured_and_backgrounds_are_one_answer(cli, blank
     ) == (6, True, True)
     strict = cli(*flags, "--threshold", 1, "--html", tmp_path / "page.html").out
     assert "untaught       100.00% of 12 photos rejected" in strict
-    assert "is apple<br>called unknown" in (tmp_path / "page.html").read_text()
+    assert "is apple<br>rejected, and most like apple" in (tmp_path / "page.html").read_text()
     assert cli("classify", test / "apple" / "100.png", "--bundle", device, "--threshold", 1).out.endswith(
         "  unknown\n"
     )

@@ -90,7 +90,7 @@ def _run(arguments: Namespace) -> None:
         if comparison:
             _print_comparison(comparison, arguments.against)
     if page:
-        text = page.render(pipeline.bundle.id, answered, result, comparison)
+        text = page.render(pipeline.bundle.id, answered, result, comparison, precision)
         arguments.html.write_text(text, encoding="utf-8", errors="replace")  # a file's name may not be UTF-8
         log.info("wrote %s", arguments.html)
     if comparison:
