@@ -84,7 +84,8 @@ class Board:
     def card(self) -> dict[str, Any]:
         """All that the live page shows."""
         latest = self._shown()
-        labelled = latest.labelled
+        if (labelled := latest.labelled) and self.feed.ended:  # its last answer has no more time to settle
+            latest = replace(latest, labelled=replace(labelled, steady=labelled.prediction))
         frame = labelled and {
             **labelled.answer(),
             "fps": self._rate.per_second,

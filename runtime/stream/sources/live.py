@@ -20,13 +20,14 @@ from mote_edge.runtime.stream.sources.web_camera import SNAPSHOT_S
 from mote_edge.runtime.system.types import Picture
 
 _SECOND_CHANCE_S = 2.0
+_AFTER_WORKING = "It was working, so it may be restarting, or have lost its power, its cable or the network."
 _STAMPED = ("rtsp:", "rtsps:", "rtmp:", "rtmps:", "srt:")
 _Outcome = Fault | Literal["snapshot", "recording"]
 
 
 class Connection(Protocol):
     advice: str
-    """What to check when it does not open."""
+    """What to check if it has never opened."""
 
     def open(self) -> Any:
         """Give a `cv2.VideoCapture`, or something like one."""
@@ -85,9 +86,10 @@ class LiveSource:
             return Fault("stopped", "it gave a frame that cannot be decoded.")
         if self._tunnel and self._tunnel.refusal:
             return Fault("unreachable", f"it cannot be opened. {self._tunnel.refusal}")
+        advice = _AFTER_WORKING if self._pictures_read else connection.advice
         if time.monotonic() - start >= self._settings.timeout:
-            return Fault("silent", f"it does not answer. {connection.advice}")
-        return Fault("unreachable", f"it cannot be opened. {connection.advice}")
+            return Fault("silent", f"it does not answer. {advice}")
+        return Fault("unreachable", f"it cannot be opened. {advice}")
 
     def _read(self, capture: cv2.VideoCapture, opened: float) -> Generator[Frame, None, _Outcome]:
         """Give one connection's frames, and then what ended it, or what it was if it ended as it should."""
