@@ -36,6 +36,15 @@ def open_page(browser, url, size):
     browser.get(url)
 
 
+@contextmanager
+def offline(browser):
+    browser.set_network_conditions(offline=True, latency=0, throughput=0)
+    try:
+        yield
+    finally:
+        browser.delete_network_conditions()
+
+
 def texts(browser, selector):
     return browser.execute_script(f"return {_SHOWN}.map(each => each.innerText)", selector)
 

@@ -1,10 +1,13 @@
 """Looking after what a device was taught, on the live page in Chromium."""
 
 import shutil
+import threading
 
 import pytest
+from selenium.webdriver import ActionChains
 
-from mote_edge.runtime.device import editing
+from mote_edge.runtime.device import editing, teacher
+from mote_edge.runtime.heads.label import head
 from tests.browsing import LAPTOP, PHONE, check_accessible, enter, fits, loaded, open_page, reads, tap, texts
 from tests.conftest import must
 from tests.miniatures import write_photo
@@ -156,6 +159,88 @@ def test_views_outlive_a_reload_and_a_restart(browser, shop, tmp_path):
         assert counts(device)["lime"] == 5
         browser.refresh()
         reads(browser, "#teach .chips", "lime")
+
+
+def test_the_empty_scene_is_asked_about_and_other_things_are_taught_like_a_class(browser, shop, tmp_path):
+    files = [write_photo(tmp_path / f"{index}.png", each) for index, each in enumerate(photos("yellow"))]
+    with teaching(shop) as device:
+        unlock(browser, device, "Teach")
+        tap(browser, "#teach .chips button", "milk")
+        give(browser, "#teach [type=file]", *files)
+        reads(browser, ".count", "6 views")
+        tap(browser, "#teach .rename")
+        tap(browser, "#teach .check")
+        enter(browser, "#teach .picker input", "milk")
+        reads(browser, "dialog", "“milk” is a class already, with 6 pictures")
+        browser.back()
+        eventually(lambda: not texts(browser, "dialog"))
+        assert texts(browser, "#teach h2") == ["What do its 6 views show?"]
+        check_accessible(browser)
+        tap(browser, "#teach .other")
+        learn(browser)
+        listed = device("/classes")
+        assert (listed["others"]["photos"], [each["background"] for each in listed["classes"]]) == (
+            6,
+            [False] * 2,
+        )
+        tap(browser, "#notice button", "Undo")
+        eventually(
+            lambda: texts(browser, "#teach h2, .count") == ["Show it things to keep unknown", "6 views"]
+        )
+        browser.back()  # the dialog has left nothing in the history
+        reads(browser, "#no-camera", "no camera")
+
+
+@pytest.mark.parametrize(
+    ("module", "step"), [(head, "further_views"), (teacher, "make_report")], ids=["early", "late"]
+)
+def test_cancel_while_it_learns_keeps_nothing(browser, blank, tmp_path, monkeypatch, module, step):
+    reached, resume, work = threading.Event(), threading.Event(), getattr(module, step)
+    with teaching(shutil.copytree(blank, tmp_path / "shop")) as device:
+        monkeypatch.setattr(module, step, lambda *given: (reached.set(), resume.wait(60), work(*given))[-1])
+        unlock(browser, device, "Teach")
+        enter(browser, "#teach .picker input", "lime")
+        give(browser, "#teach [type=file]", write_photo(tmp_path / "a.png", product("green", 0)))
+        tap(browser, ".learn")
+        assert reached.wait(60)
+        tap(browser, "#teach .cancel")
+        changer = next(each for each in device.stream.outputs if each.name == "teaching")
+        eventually(lambda: changer._cancelled)
+        resume.set()
+        reads(browser, "#notice", "Cancelled")
+        assert (counts(device), texts(browser, ".count")) == ({}, ["1 view"])
+        assert step == "make_report" or device("/classes")["version"] == ""
+
+
+def test_review_stays_put_under_a_double_tap_and_anothers_change(browser, blank, tmp_path):
+    def places():
+        return [each.rect for each in browser.find_elements("css selector", ".group .skip")]
+
+    with teaching(shutil.copytree(blank, tmp_path / "shop")) as device:
+        device.send([*photos("red", 26), *photos("green", 3, seed=40), *photos("blue", 2, seed=50)])
+        reds, greens, blues = device.groups()
+        unlock(browser, device, "Review")
+        tap(browser, ".group .all", "Show all 26")
+        assert len(texts(browser, ".group:first-child img")) == 26
+        skip, before = browser.find_element("css selector", ".skip"), places()
+        browser.execute_script("arguments[0].scrollIntoView({ block: 'center' })", skip)
+        ActionChains(browser).click(skip).perform()
+        reads(browser, ".group h3", "Skipped")
+        ActionChains(browser).click().perform()
+        device("", {"label": "lime", "pictures": greens})
+        eventually(lambda: texts(browser, ".group h3") == ["Skipped", "No longer in doubt", "2 pictures"])
+        assert (places(), device.groups()) == (before, [blues])
+        check_accessible(browser)
+        tap(browser, ".group .undo")
+        reads(browser, ".group h3", "26 pictures")
+        assert device.groups() == [reds, blues]
+
+
+def test_recent_events_name_their_camera(browser, shop, camera):
+    with teaching(shop, camera.url, f"{camera.url}?second") as device:
+        unlock(browser, device, "Live")
+        eventually(lambda: set(texts(browser, "#recent .place")) == {"camera", "camera-2"})
+        check_accessible(browser)
 
 
 def test_files_are_downloaded_and_a_lost_store_is_restored(browser, shop, tmp_path):

@@ -5,7 +5,19 @@ import shutil
 import pytest
 from selenium.webdriver import ActionChains
 
-from tests.browsing import LAPTOP, PHONE, enter, fits, loaded, open_page, reads, tap, texts
+from tests.browsing import (
+    LAPTOP,
+    PHONE,
+    check_accessible,
+    enter,
+    fits,
+    loaded,
+    offline,
+    open_page,
+    reads,
+    tap,
+    texts,
+)
 from tests.discs import scene
 from tests.servers import eventually, post
 
@@ -66,6 +78,12 @@ def test_a_thing_is_drawn_round_taught_from_nothing_and_counted(live, camera, br
     reads(browser, "dialog .error", "draw a box first")
     point(browser, ".marker", (39, 59), (61, 81))
     assert fits(browser, ".marker")
+    enter(browser, "dialog input", "é" * 128)
+    reads(browser, "dialog .error", "too long")
+    with offline(browser):
+        enter(browser, "dialog input", MARKUP)
+        reads(browser, "dialog .error", "does not answer")
+    check_accessible(browser)
     enter(browser, "dialog input", MARKUP)
     reads(browser, "#notice", f"Learned “{MARKUP}” from 1 box")
     boxes(browser, MARKUP)
@@ -77,7 +95,8 @@ def test_a_thing_is_drawn_round_taught_from_nothing_and_counted(live, camera, br
 
     camera.show = moving
     reads(browser, ".totals h3", "1 counted")
-    assert texts(browser, ".totals li span, b") == [MARKUP, "→ 1 · 1"]
+    assert texts(browser, ".totals tbody :is(th, td), b") == [MARKUP, "1", "0", "1", "1"]
+    check_accessible(browser)
     tap(browser, ".reset")
     tap(browser, "dialog .yes")
     reads(browser, ".totals h3", "0 counted")

@@ -8,7 +8,7 @@ import pytest
 from mote_edge.outputs import OutputSettings, open_outputs
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feeds
-from tests.browsing import LAPTOP, PHONE, enter, fits, loaded, open_page, reads, tap, texts
+from tests.browsing import LAPTOP, PHONE, check_accessible, enter, fits, loaded, open_page, reads, tap, texts
 from tests.miniatures import write_photo
 from tests.servers import Running, eventually, post
 from tests.shelves import product
@@ -55,6 +55,7 @@ def test_a_device_is_taught_from_nothing_on_a_phone(start, camera, browser, back
     tap(browser, ".correct", "Name it")
     enter(browser, "#login input", "not-the-secret-at-all")
     reads(browser, "#login .error", "not this device's secret")
+    check_accessible(browser)
     enter(browser, "#login input", secret_of(folder).upper().replace("-", " \u2013"))
     tap(browser, "#first-steps a")
 
@@ -72,6 +73,7 @@ def test_a_device_is_taught_from_nothing_on_a_phone(start, camera, browser, back
     reads(browser, "#teach-done", "It recognises it now")
     assert texts(browser, ".answer, #teach h2, b") == [MARKUP, f"Learned “{MARKUP}”"]
 
+    check_accessible(browser)
     tap(browser, ".next")
     tap(browser, "#teach .check")
     tap(browser, "#teach .picker button", "Add new")
@@ -124,6 +126,7 @@ def test_labels_are_corrected_and_classes_edited(start, camera, browser, shop, s
     camera.show = lambda _: product("green", 0)
     reads(browser, ".answer", "lime")
     assert (eventually(lambda: loaded(browser, "dialog img")), fits(browser, "dialog")) == (1, True)
+    check_accessible(browser)
     tap(browser, "dialog .other")
     keep(browser, "none of mine")
     camera.show = lambda _: product("blue", 77)
@@ -170,12 +173,16 @@ def test_uploads_are_named_in_review_with_no_camera(browser, blank, tmp_path, re
     enter(browser, "dialog input", MARKUP)
     reads(browser, "#notice", f"Learned “{MARKUP}” from 6 pictures")
     assert post(f"{stream.page}classify", files[0].read_bytes())[1]["label"] == MARKUP
-    eventually(lambda: texts(browser, ".group h3") == ["2 pictures"])  # the seventh is now known
-    assert (texts(browser, ".guess, b"), fits(browser)) == ([MARKUP], True)
-    tap(browser, "#notice button", "Undo")
-    eventually(lambda: len(texts(browser, ".group")) == 2)
+    eventually(lambda: texts(browser, ".group h3") == [f"Learned “{MARKUP}”", "2 pictures"])
+    eventually(
+        lambda: texts(browser, ".guess, b") == [MARKUP] and texts(browser, ".settled")
+    )  # the seventh too
+    assert fits(browser)
+    tap(browser, ".group .undo")
+    eventually(lambda: texts(browser, ".group h3") == ["6 pictures", "2 pictures"])
     tap(browser, ".group:last-child .skip")
-    eventually(lambda: len(texts(browser, ".group")) == 1)
+    reads(browser, ".group h3", "Skipped")
+    tap(browser, ".group .thumbs button")
     tap(browser, ".group .name")
     tap(browser, "dialog .background")
     reads(browser, "#review .empty", "Nothing to review")

@@ -53,7 +53,7 @@ def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
         for method in methods
         if path.startswith("/teach")
     ]
-    assert len(routes) == 19
+    assert len(routes) == 21
     right = {"Authorization": f"Bearer {device.secret}"}
     wrong = ("", "Bearer", "Bearer é", f"Bearer {device.secret[:-1]}", f"Basic {device.secret}")
     for method, path in routes:
@@ -119,7 +119,9 @@ def test_requests_that_are_wrong_change_nothing(device):
     ]
     for body in bodies:
         device("", json.dumps(body).encode(), 400)
-    for path in ("", "/frame", "/pictures", "/dismiss", "/rename", "/forget", "/undo"):
+    device("/cancel", {"request": "early"})
+    assert device("", {"label": "a", "pictures": held, "request": "early"}, 409)["cancelled"]
+    for path in ("", "/cancel", "/frame", "/pictures", "/dismiss", "/rename", "/forget", "/undo"):
         device(path, b"[" * 5000, 400)
     assert device("", {"label": "a", "pictures": [*held, "gone"]}, 404)["pictures"] == ["gone"]
     device("/frame", {}, 404)
@@ -173,6 +175,9 @@ def test_review_groups_snapshots_and_drops_what_is_learned_or_dismissed(device):
     assert (len(ours), len(others), len(blurs)) == (6, 3, 2)
     assert device("/dismiss", {"pictures": [*blurs, "gone"]}) == {"dismissed": 2}
     device.send(blues)
+    assert device("/dismiss/undo", {"pictures": [*blurs, *ours]}) == {"recalled": 2}
+    assert device.groups() == [ours, others, blurs]
+    device("/dismiss", {"pictures": blurs})
     device("", {"label": "our cat", "pictures": ours[:5]})
     assert device.groups() == [others]
     device("", {"other": True, "pictures": others[:1]})

@@ -22,8 +22,8 @@ from mote_edge.runtime.web import page as pages
 from mote_edge.runtime.web.metrics import Metrics
 from mote_edge.runtime.web.server import MOST_CONNECTIONS, ServerSettings, WebServer
 from mote_edge.runtime.web.status import status_routes
-from tests.browsing import LAPTOP, PHONE, fits, open_page, texts
-from tests.miniatures import picture, write_video
+from tests.browsing import LAPTOP, PHONE, check_accessible, fits, open_page, reads, texts
+from tests.miniatures import picture, write_photo, write_video
 from tests.servers import eventually, get, post
 from tests.streaming import answer, labelled, showing
 
@@ -63,6 +63,7 @@ def server(pipeline):
     routes = [*status_routes(shared, metrics), *pages.Page(shared).routes()]
     with closing(WebServer(ServerSettings("127.0.0.1", 0, ["Till1.local"]), routes)) as server:
         yield SimpleNamespace(
+            totals=shared.totals,
             page=f"http://127.0.0.1:{server.port}/",
             port=server.port,
             feed=feed,
@@ -178,6 +179,45 @@ def test_the_page_shows_each_region_and_a_camera_that_waits_for_a_trigger(run, c
     assert texts(browser, "h2") == ["left", "right"]
 
 
+def test_totals_with_a_line_have_headings_and_the_net_count(server, browser):
+    server.totals.count_items("camera")
+    for label, way, times in (
+        ("nut", "left", 12),
+        ("nut", "right", 1),
+        ("bolt", "left", 2),
+        (None, "left", 1),
+    ):
+        for _ in range(times):
+            server.totals.add_item("camera", label, way)
+    open_page(browser, server.page, PHONE)
+    reads(browser, ".totals .heading", "15 counted\n\nand 1 unknown")
+    assert [row.split("\t") for row in texts(browser, ".totals tr")] == [
+        ["Class", "Right →", "Left ←", "Net ←", "Total"],
+        ["nut", "1", "12", "11", "13"],
+        ["bolt", "0", "2", "2", "2"],
+        ["All", "1", "14", "13", "15"],
+    ]
+
+
+def test_a_caption_at_any_edge_stays_in_the_picture(server, browser):
+    server.write(labelled())
+    open_page(browser, server.page, PHONE)
+    eventually(lambda: outline(browser))
+    corners = [[x, y, x + 6, y + 6] for x in (0, 58) for y in (0, 42)]
+    script = """
+        const { overlay } = (await import("/page/files/cameras.js")).cameras.get("camera");
+        overlay.draw("thing", arguments[0].map(box => ({ box, caption: "Golden-Delicious" })));
+        const shown = document.querySelectorAll(".picture, .thing span");
+        return [...shown].map(each => each.getBoundingClientRect())"""
+    frame, *captions = browser.execute_script(script, corners)
+    assert len(captions) == 4
+    for each in captions:
+        assert min(each["left"] - frame["left"], each["top"] - frame["top"]) > -0.5
+        assert (
+            min(frame["right"] - each["right"], frame["bottom"] - each["bottom"], each["width"] - 90) > -0.5
+        )
+
+
 def test_the_outline_is_the_square_that_the_model_sees(server, browser, pipeline):
     server.write(labelled())
     browser.get(server.page)
@@ -189,12 +229,15 @@ def test_the_outline_is_the_square_that_the_model_sees(server, browser, pipeline
 
 
 def test_two_named_cameras_fit_on_a_screen_and_a_file_ends(start, camera, browser, tmp_path):
-    video = write_video(tmp_path / "a.mp4", ["green"] * 5)
+    for index, colour in enumerate(("blue", "yellow", "green")):  # too few for a steady answer
+        write_photo(tmp_path / "photos" / f"{index}.png", picture(colour))
     names = ("--source-name", "Till 1", "--source-name", " door")
-    stream = start("--source", camera.url, "--source", video, *names, "--http", 0, "--source-timeout", 2)
-    stream.next(event="label_changed", source="door", label="green")
+    stream = start(
+        "--source", camera.url, "--source", tmp_path / "photos", *names, "--http", 0, "--source-timeout", 2
+    )
+    stream.next(event=None, source="door", label="green")
     page = stream.page
-    eventually(lambda: ask(f"{page}current?region=door")[1]["label"] is None)  # past the time-out
+    eventually(lambda: ask(f"{page}current?region=door")[1]["state"] == "lost")  # past the time-out
     for size in (PHONE, LAPTOP):
         open_page(browser, page, size)
         eventually(lambda: texts(browser, ".answer") == ["red", "green"] and len(texts(browser, "img")) == 2)
@@ -203,6 +246,7 @@ def test_two_named_cameras_fit_on_a_screen_and_a_file_ends(start, camera, browse
             "The file has ended.",
         )
         assert fits(browser, ".camera")
+    check_accessible(browser)
 
 
 @pytest.mark.parametrize("names", [["a"], ["a", "a"], ["a", "b/c"]])
@@ -230,7 +274,8 @@ def test_the_cause_of_a_loss_is_the_latest(run, camera):
     (lost,) = eventually(lambda: stream.seen.of("source_lost"))
     assert lost["reason"] == "stopped"
     eventually(lambda: "cannot be opened" in ask(f"{stream.page}page/state")[1]["views"][0]["cause"])
-    assert "cannot be opened" in ask(f"{stream.page}healthz")[1]["sources"][0]["cause"]
+    cause = ask(f"{stream.page}healthz")[1]["sources"][0]["cause"]
+    assert ("It was working" in cause, "password" in cause) == (True, False)
     assert stream.seen.of("source_lost") == [lost]
 
 

@@ -1,5 +1,6 @@
 """Making the routes' changes to the device: one at a time, beside the frames."""
 
+from collections import deque
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -12,15 +13,28 @@ from mote_edge.runtime.system.types import Json
 from mote_edge.runtime.web.routes import RefusedError
 from mote_edge.runtime.web.worker import Worker
 
+_MOST_CANCELLED = 100
+
 
 class Changer(Output):
     name = "teaching"
 
     def __init__(self, model: SharedModel) -> None:
         self._model, self.worker = model, Worker("teaching")
+        self._cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
 
     def close(self) -> None:
         self.worker.close()
+
+    def cancel(self, request: str) -> None:
+        """Stop the change that its caller gave this id. It may be under way, or still to arrive."""
+        self._cancelled.append(request)
+
+    def check(self, pipeline: Pipeline, request: str | None) -> None:
+        """Refuse a change that was cancelled, or that an update has overtaken."""
+        if request in tuple(self._cancelled):
+            raise RefusedError(HTTPStatus.CONFLICT, "it was cancelled, so nothing was kept.", cancelled=True)
+        self._model.require(pipeline)
 
     async def change(self, change: Callable[[Pipeline], Json | None]) -> Json:
         """Make a change. Give its own fields, and what an undo would now take back."""

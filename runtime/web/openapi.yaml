@@ -329,6 +329,7 @@ paths:
                 find: { type: boolean, description: "Learn to find it too, by guessed boxes" }
                 force: { type: boolean, description: Keep it though other classes may suffer }
                 new: &new { type: boolean, description: "Make a class whose name another has had, or nearly has" }
+                request: &request { type: string, description: "An id of the caller's own, for /teach/cancel" }
       responses:
         "200":
           description: It is kept, and the next frame is labelled with it
@@ -345,13 +346,14 @@ paths:
                   guesses: { type: [string, "null"], description: The id of a picture of the guessed boxes }
                   alike: &labels { type: array, items: { type: string } }
         "409":
-          description: Other classes may suffer, or one has nearly that name, so nothing was changed
+          description: Other classes may suffer, one has nearly that name, or it was cancelled, so nothing was changed
           content:
             application/json:
               schema:
                 type: object
                 required: [error]
                 properties:
+                  cancelled: { const: true }
                   existing: { type: string, description: The class that has nearly that name }
                   error: { type: string }
                   losses:
@@ -362,6 +364,17 @@ paths:
                       required: [label, lost, of]
                       properties: { label: { type: string }, lost: { type: integer }, of: { type: integer } }
                   alike: *labels
+        4XX: *error
+        5XX: *error
+  /teach/cancel:
+    post:
+      summary: Stop a request that teaches, unless it has been kept already
+      description: That request's own reply tells which. It is a 409 with `cancelled` if nothing was kept.
+      requestBody:
+        required: true
+        content: { application/json: { schema: { type: object, required: [request], properties: { request: *request } } } }
+      responses:
+        "200": { description: It is noted, content: { application/json: { schema: { type: object } } } }
         4XX: *error
         5XX: *error
   /teach/objects:
@@ -399,6 +412,7 @@ paths:
                 label: { type: string }
                 picture: { type: string }
                 new: *new
+                request: *request
                 boxes: { type: array, minItems: 1, maxItems: 50, items: { $ref: "#/components/schemas/Box" } }
       responses:
         "200":
@@ -444,7 +458,7 @@ paths:
   /teach/dismiss:
     post:
       summary: Take pictures out of the review, and keep their near-duplicates out
-      requestBody:
+      requestBody: &dismissed
         required: true
         content:
           application/json:
@@ -455,6 +469,18 @@ paths:
           content:
             application/json:
               schema: { type: object, required: [dismissed], properties: { dismissed: { type: integer } } }
+        4XX: *error
+        5XX: *error
+  /teach/dismiss/undo:
+    post:
+      summary: Bring some of the last 200 dismissed pictures back into the review
+      requestBody: *dismissed
+      responses:
+        "200":
+          description: How many came back
+          content:
+            application/json:
+              schema: { type: object, required: [recalled], properties: { recalled: { type: integer } } }
         4XX: *error
         5XX: *error
   /teach/classes:
@@ -557,6 +583,7 @@ paths:
                 other: { type: boolean, description: In place of a label }
                 background: { type: boolean }
                 new: *new
+                request: *request
       responses:
         "200":
           description: It is done

@@ -44,6 +44,7 @@ class Pictures(Output):
             Route("POST", "/teach/objects", self._objects),
             Route("GET", "/teach/review", self._groups),
             Route("POST", "/teach/dismiss", self._dismiss),
+            Route("POST", "/teach/dismiss/undo", self._recall),
         ]
 
     def close(self) -> None:
@@ -113,6 +114,10 @@ class Pictures(Output):
         fields = await Fields.read(request, "pictures")
         names = fields.required("pictures", list)
         return {"dismissed": await self._taker.run(lambda: self._review.dismiss(names))}
+
+    async def _recall(self, request: web.Request) -> dict[str, Any]:
+        names = (await Fields.read(request, "pictures")).required("pictures", list)
+        return {"recalled": await self._taker.run(lambda: self._review.recall(names))}
 
     async def _objects(self, request: web.Request) -> dict[str, Any]:
         (held,) = self.find([(await Fields.read(request, "picture")).required("picture", str)])

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from http import HTTPStatus
 from typing import cast
 
@@ -39,12 +40,13 @@ _SHEET_COLUMNS = 4
 
 class Teaching:
     def __init__(self, model: SharedModel, changer: Changer, pictures: Pictures) -> None:
-        self._model, self._change, self._pictures = model, changer.change, pictures
+        self._model, self._changer, self._pictures = model, changer, pictures
 
     def routes(self) -> list[Route]:
         return [
             Route("POST", "/teach", self._teach),
             Route("POST", "/teach/boxes", self._boxes),
+            Route("POST", "/teach/cancel", self._cancel),
             Route("GET", "/teach/classes", self._classes),
             Route("GET", "/teach/examples", self._examples),
             Route("POST", "/teach/examples/remove", self._remove),
@@ -56,26 +58,19 @@ class Teaching:
 
     async def _teach(self, request: web.Request) -> Json:
         fields = await Fields.read(
-            request, "label", "other", "pictures", "background", "force", "find", "new"
+            request, "label", "other", "pictures", "background", "force", "find", "new", "request"
         )
         name, pictures = _label(fields), self._pictures.find(fields.required("pictures", list))
         if not pictures:
             raise MoteError("give the id of at least one picture.")
-        background, find = (
-            name != OTHER and bool(fields.optional(key, bool)) for key in ("background", "find")
-        )
-        force, new = (bool(fields.optional(key, bool)) for key in ("force", "new"))
+        find = name != OTHER and bool(fields.optional("find", bool))
+        force = fields.optional("force", bool)
 
         def change(pipeline: Pipeline) -> Json:
-            def check(before: Catalogue, after: Catalogue) -> None:
-                if not force:
-                    _refuse_cost(pipeline, before, after)
-                self._model.require(pipeline)
-
-            _check_new(pipeline, name, new)
+            how = self._how(pipeline, name, fields, weigh=not force)
             guesses = cast(FindHead, pipeline.head(FIND)).guesses
             guesses.clear()
-            how = How([name] * background, find, pipeline.finding().tiles if find else 1, new, check)
+            how = replace(how, find=find, tiles=pipeline.finding().tiles if find else 1)
             report = teach(pipeline, {name: (held.photo() for held in pictures)}, how)
             self._pictures.held.unsave([held.id for held in pictures])
             sheet = Held.of(guesses.sheet(_SHEET_COLUMNS), pipeline.bundle.preprocessing) if guesses else None
@@ -83,26 +78,43 @@ class Teaching:
                 self._pictures.held.add(sheet)
             return {**_learned(pipeline, name, report), "guesses": sheet and sheet.id}
 
-        return await self._change(change)
+        return await self._changer.change(change)
 
     async def _boxes(self, request: web.Request) -> Json:
-        fields = await Fields.read(request, "label", "picture", "boxes", "new")
-        name, new = class_name(fields.required("label", str)), bool(fields.optional("new", bool))
+        fields = await Fields.read(request, "label", "picture", "boxes", "new", "request")
+        name = class_name(fields.required("label", str))
         (held,) = self._pictures.find([fields.required("picture", str)])
 
         def change(pipeline: Pipeline) -> Json:
-            _check_new(pipeline, name, new)
-            photo = held.photo()
+            how, photo = self._how(pipeline, name, fields), held.photo()
             own = _checked_boxes(fields.unchecked("boxes"), photo.picture)
             # The other things that are found in it must not be learned as background.
             found = things_in(pipeline, photo.picture).boxes
             every = np.vstack([own, found[overlaps(found, own).max(axis=1) < _SAME_THING]])
             boxed = photo._replace(boxes=every, own=[place < len(own) for place in range(len(every))])
-            how = How(tiles=pipeline.finding().tiles, new=new, check=lambda *_: self._model.require(pipeline))
+            how = replace(how, tiles=pipeline.finding().tiles)
             learned = _learned(pipeline, name, teach(pipeline, {name: [boxed]}, how))
             return {"label": learned["label"], "things": len(own) * bool(learned["photos"])}
 
-        return await self._change(change)
+        return await self._changer.change(change)
+
+    def _how(self, pipeline: Pipeline, name: str, fields: Fields, *, weigh: bool = False) -> How:
+        """Read the fields that every way of teaching has. To `weigh` is to refuse a cost to other classes."""
+        new, request = bool(fields.optional("new", bool)), fields.optional("request", str)
+        background = name != OTHER and bool(fields.optional("background", bool))
+
+        def check(before: Catalogue, after: Catalogue) -> None:
+            if weigh:
+                _refuse_cost(pipeline, before, after)
+            self._changer.check(pipeline, request)
+
+        self._changer.check(pipeline, request)
+        _check_new(pipeline, name, new)
+        return How([name] * background, new=new, check=check)
+
+    async def _cancel(self, request: web.Request) -> Json:
+        self._changer.cancel((await Fields.read(request, "request")).required("request", str))
+        return {}
 
     async def _classes(self, _: web.Request) -> Json:
         def listing(pipeline: Pipeline) -> Json:
@@ -142,20 +154,18 @@ class Teaching:
 
     async def _remove(self, request: web.Request) -> Json:
         ids = _ids((await Fields.read(request, "examples")).required("examples", list))
-        return await self._change(lambda pipeline: {"removed": editing.forget_examples(pipeline, ids)})
-
-    async def _move(self, request: web.Request) -> Json:
-        fields = await Fields.read(request, "examples", "label", "other", "background", "new")
-        ids, name = _ids(fields.required("examples", list)), _label(fields)
-        how = How(
-            [name] if fields.optional("background", bool) else [], new=bool(fields.optional("new", bool))
+        return await self._changer.change(
+            lambda pipeline: {"removed": editing.forget_examples(pipeline, ids)}
         )
 
-        def change(pipeline: Pipeline) -> Json:
-            _check_new(pipeline, name, how.new)
-            return _learned(pipeline, name, move(pipeline, ids, name, how))
+    async def _move(self, request: web.Request) -> Json:
+        fields = await Fields.read(request, "examples", "label", "other", "background", "new", "request")
+        ids, name = _ids(fields.required("examples", list)), _label(fields)
 
-        return await self._change(change)
+        def change(pipeline: Pipeline) -> Json:
+            return _learned(pipeline, name, move(pipeline, ids, name, self._how(pipeline, name, fields)))
+
+        return await self._changer.change(change)
 
     async def _rename(self, request: web.Request) -> Json:
         fields = await Fields.read(request, "label", "to", "new")
@@ -164,11 +174,13 @@ class Teaching:
             fields.required("to", str),
             fields.optional("new", bool),
         )
-        return await self._change(lambda e: editing.rename(e, class_name(old), new, distinct=bool(distinct)))
+        return await self._changer.change(
+            lambda e: editing.rename(e, class_name(old), new, distinct=bool(distinct))
+        )
 
     async def _forget(self, request: web.Request) -> Json:
         name = _label(await Fields.read(request, "label", "other"))
-        return await self._change(lambda pipeline: {"stays": bool(editing.forget(pipeline, [name]))})
+        return await self._changer.change(lambda pipeline: {"stays": bool(editing.forget(pipeline, [name]))})
 
     async def _undo(self, request: web.Request) -> Json:
         fields = await Fields.read(request, "version", "change")
@@ -181,7 +193,7 @@ class Teaching:
                 )
             return {"undone": editing.undo(pipeline, change)}
 
-        return await self._change(undo)
+        return await self._changer.change(undo)
 
 
 def _check_new(pipeline: Pipeline, name: str, new: bool) -> None:

@@ -1,7 +1,7 @@
 """The pictures that the model was not sure of, for an operator to name."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -58,6 +58,8 @@ class Review(Output):
         self._dismissed = HeldPictures(model, "dismissed", _MOST_DISMISSED)
         self._listed: dict[str, Held] = {}
         """Those last shown, which can still be named after newer ones have taken their place."""
+        self._recallable: deque[Held] = deque(maxlen=MOST_PICTURES)
+        """The last that were dismissed, still with their pictures."""
         self._outputs: dict[tuple[str, str], Arrays] = {}
         """By the ids of the picture and of the bundle."""
         self._settled: set[str] = set()
@@ -96,7 +98,16 @@ class Review(Output):
         for held in dropped:
             self._listed.pop(held.id, None)
             self._dismissed.add(replace(held, jpeg=b""))
+        self._recallable.extend(sorted(dropped, key=lambda held: held.time))
         return len(dropped)
+
+    def recall(self, names: Collection[str]) -> int:
+        """Bring back pictures that were dismissed lately."""
+        found = {held.id: held for held in self._recallable if held.id in names}
+        self._dismissed.remove(found)
+        for held in found.values():
+            self._waiting.add(held, self._least_missed)
+        return len(found)
 
     def groups(self, pipeline: Pipeline) -> tuple[list[Group], int]:
         """Group what the model is still not sure of. Also counts those that there was no time to look at."""

@@ -5,11 +5,9 @@ import { correctView } from "./correct.js";
 import { $, count, make, percent, sentence, setText } from "./dom.js";
 import { markThings, resetTotals, showObjects } from "./objects.js";
 import { Overlay } from "./overlay.js";
-import { onStatus } from "./status.js";
+import { onStatus, titleOf } from "./status.js";
 
 export const cameras = new Map(); // by the view's name
-
-export const titleOf = view => view.region ?? (view.source === view.view ? view.view : `${view.view}: ${view.source}`);
 
 function candidate({ label, confidence }) {
   const row = make("li", {}, make("span", {}, label), make("span", {}, percent(confidence)));

@@ -73,7 +73,7 @@ function card(known) {
 
 function showChanges() {
   ask("Recent changes", ({ attempt }) => [
-    make("p.hint", {}, "Undo takes back that one alone. Later ones stay."),
+    make("p.hint", {}, "Any can be undone. Later ones stay."),
     make("ol.changes", {}, ...catalogue.changes.map(({ id, text, time }) => make("li", {},
       make("div", {}, make("p", {}, sentence(text)), make("p.hint", {}, when(time))),
       make("button", { ariaLabel: `Undo: ${text}`, onclick: () => attempt(() => takeBack(id).then(() => true)) }, "Undo"),

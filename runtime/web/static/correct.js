@@ -22,9 +22,15 @@ const correctEvent = action(async event => {
   await askWhat([picture], { likely: event.top?.map(each => each.label), not: event.label });
 });
 
-function tile(event) {
-  const image = pictureAt(`events/${event.id}/picture`);
-  const words = [make("span", {}, event.label ?? event.state), make("small", {}, clock(event.time))];
+// Nothing, if it can only be the one camera.
+function placeOf({ source, region }, views) {
+  const view = views.find(each => each.source === source && each.region === (region ?? null));
+  return view ? views.length > 1 && view.view : source;
+}
+
+function tile(event, views) {
+  const image = pictureAt(`events/${event.id}/picture`), place = placeOf(event, views);
+  const words = [make("span", {}, event.label ?? event.state), place && make("small.place", {}, place), make("small", {}, clock(event.time))];
   return make("button", { id: event.id, onclick: () => correctEvent(event) }, image, ...words);
 }
 
@@ -40,7 +46,7 @@ onStatus(async status => {
   [sequence, due] = [status.sequence, performance.now() + EVERY_MS];
   try {
     const events = await get("page/recent");
-    strip.replaceChildren(...events.map(event => document.getElementById(event.id) ?? tile(event)));
+    strip.replaceChildren(...events.map(event => document.getElementById(event.id) ?? tile(event, status.views)));
   } catch {
     sequence = null;
   }

@@ -1,9 +1,15 @@
 // Questions, and the notice that tells how something went.
 
-import { $, make, setText } from "./dom.js";
+import { $, make, randomId, setText } from "./dom.js";
 
 const notice = $("#notice");
+const open = []; // the dialogs, from the lowest: { id, closed, finish }
 let timer = null;
+
+// Each dialog has an entry in the browser's history, so Back closes it. Closing it in any other way goes back too.
+addEventListener("popstate", ({ state }) => {
+  while (open.length && (open.at(-1).id !== state?.dialog || open.at(-1).closed.aborted)) open.pop().finish();
+});
 
 // `build({ done, attempt })` gives the content. The promise has what `done` was given, or null if it was closed.
 // `attempt(work)` runs `work(signal)`, and is done if that gives something. Otherwise the dialog stays, with any error.
@@ -12,13 +18,25 @@ export function ask(title, build, dismiss = "Cancel") {
   return new Promise(resolve => {
     const dialog = make("dialog", { ariaLabel: title }), closed = new AbortController();
     const error = make("p.error", { role: "alert" }), busy = make("progress", { hidden: true, ariaLabel: "At work" });
+    const id = randomId();
+    let answer = null;
 
-    function done(value = null) {
-      if (closed.signal.aborted) return;
+    function close() {
       closed.abort();
       dialog.close();
       dialog.remove();
-      resolve(value);
+    }
+
+    function done(value = null) {
+      if (closed.signal.aborted) return;
+      answer = value;
+      close();
+      history.back();
+    }
+
+    function finish() {
+      close();
+      resolve(answer);
     }
 
     async function attempt(work) {
@@ -41,6 +59,8 @@ export function ask(title, build, dismiss = "Cancel") {
     dialog.onclose = () => done();
     document.body.append(dialog);
     dialog.showModal();
+    history.pushState({ dialog: id }, "");
+    open.push({ id, closed: closed.signal, finish });
   });
 }
 

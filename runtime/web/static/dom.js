@@ -22,4 +22,5 @@ export const quoted = name => `“${name}”`;
 export const clock = seconds => new Date(1000 * seconds).toLocaleTimeString();
 export const when = seconds => new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const sentence = text => text[0].toUpperCase() + text.slice(1);
+export const randomId = () => crypto.getRandomValues(new Uint32Array(3)).join("-"); // randomUUID needs HTTPS
 export const pause = milliseconds => new Promise(resolve => setTimeout(resolve, milliseconds));

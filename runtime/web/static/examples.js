@@ -4,7 +4,7 @@ import { get, post } from "./api.js";
 import { catalogue, onCatalogue } from "./catalogue.js";
 import { askWhat, changed, learn } from "./changes.js";
 import { factsOf } from "./classes.js";
-import { action } from "./dialogs.js";
+import { action, tell } from "./dialogs.js";
 import { $, count, make, quoted, sentence, setText, when } from "./dom.js";
 import { exportClass } from "./files.js";
 import { OTHER, classNamed } from "./names.js";
@@ -25,6 +25,7 @@ function tile(example) {
   button.onclick = () => {
     if (!chosen.delete(id)) chosen.set(id, example);
     button.ariaPressed = chosen.has(id);
+    tell(""); // or it would lie over the pictures
     showChosen();
   };
   return button;

@@ -1,8 +1,8 @@
 // The questions that a typed name can raise. A subject is { label, background, new }, or { other: true }.
 
 import { catalogue } from "./catalogue.js";
-import { ask } from "./dialogs.js";
-import { make, quoted } from "./dom.js";
+import { ask, confirm } from "./dialogs.js";
+import { count, make, quoted } from "./dom.js";
 
 export const OTHER = "None of mine";
 export const plain = name => name.trim().normalize().toLowerCase();
@@ -13,7 +13,11 @@ export const classNamed = name => classes().find(each => each.label === name) ??
 // Gives the subject that the operator means, or null if they thought better of it.
 export async function settle(subject) {
   const { label } = subject, known = classNamed(label) ?? classes().find(each => plain(each.label) === plain(label ?? ""));
-  return known && known.label !== label ? sameOrNew(subject, known.label) : subject;
+  if (known && known.label !== label) return sameOrNew(subject, known.label);
+  if (!(known && subject.background && !known.background)) return subject;
+  if (known.bundle_photos) throw new Error(`${quoted(label)} is a class of the model. Give the empty scene another name.`);
+  const effect = `${quoted(label)} is a class already, with ${count(known.taught_photos, "picture")}. All that looks like them would count as empty, and get no label.`;
+  return await confirm(`Make ${quoted(label)} the empty scene?`, [effect], "Make it the empty scene") && subject;
 }
 
 export async function sameOrNew(subject, existing) {

@@ -3,7 +3,7 @@
 import { about, post, unlocked } from "./api.js";
 import { changed, learn } from "./changes.js";
 import { action, ask, confirm } from "./dialogs.js";
-import { $, count, make, quoted, setText } from "./dom.js";
+import { $, count, make, quoted, sentence, setText, when } from "./dom.js";
 import { settle } from "./names.js";
 import { Overlay } from "./overlay.js";
 import { picker } from "./picker.js";
@@ -13,6 +13,7 @@ import { status } from "./status.js";
 const ARROWS = { left: "←", right: "→", up: "↑", down: "↓" };
 const LEAST_DRAG = 8; // of the screen's pixels
 
+const sum = numbers => numbers.reduce((total, number) => total + number, 0);
 const captioned = things => things.map(({ box, label }) => ({ box, caption: label ?? "unknown" }));
 const area = ([left, top, right, bottom]) => (right - left) * (bottom - top);
 const holds = ([left, top, right, bottom], [x, y]) => left <= x && x <= right && top <= y && y <= bottom;
@@ -35,13 +36,28 @@ function drawLine(card, { line, box: [left, top, right, bottom], size: [width, h
   ["x1", "y1", "x2", "y2"].forEach((name, at) => $(".line line", card).setAttribute(name, `${100 * ends[at]}%`));
 }
 
-function showTotals(card, { total, counts, unknown, directions, since }) {
-  const ways = label => Object.entries(directions).map(([way, each]) => `${ARROWS[way]} ${Object.hasOwn(each, label) ? each[label] : 0}`);
-  const rows = Object.entries(counts).sort((a, b) => b[1] - a[1]).map(([label, number]) => [label, [...ways(label), number].join(" · ")]);
-  if (unknown) rows.push(["unknown, apart", `${unknown}`]);
+// With a line, each way has a column. The net count is in the way that most things go.
+function columnsOf({ counts, directions }) {
+  const pair = [["right", "left"], ["down", "up"]].find(ways => ways.some(way => directions[way]));
+  const of = numbers => label => (numbers && Object.hasOwn(numbers, label) ? numbers[label] : 0);
+  if (!pair) return [["Count", of(counts)]];
+  const [main, back] = [...pair].sort((one, other) => sum(Object.values(directions[other] ?? {})) - sum(Object.values(directions[one] ?? {})));
+  return [
+    ...pair.map(way => [`${sentence(way)} ${ARROWS[way]}`, of(directions[way])]),
+    [`Net ${ARROWS[main]}`, label => of(directions[main])(label) - of(directions[back])(label)],
+    ["Total", of(counts)],
+  ];
+}
+
+function showTotals(card, totals) {
+  const { total, counts, unknown, since } = totals, columns = columnsOf(totals);
+  const labels = Object.keys(counts).sort((one, other) => counts[other] - counts[one]);
+  const row = (name, numberIn) => make("tr", {}, make("th", { scope: "row" }, name), ...columns.map(([, of]) => make("td", {}, `${numberIn(of)}`)));
   setText($(".totals h3", card), `${total} counted`);
-  setText($(".totals .note", card), `since ${new Date(1000 * since).toLocaleString()}`);
-  $(".totals ol", card).replaceChildren(...rows.map(row => make("li", {}, ...row.map(text => make("span", {}, text)))));
+  setText($(".totals .note", card), `${unknown ? `and ${unknown} unknown, ` : ""}since ${when(since)}`);
+  $("thead", card).replaceChildren(make("tr", {}, ...["Class", ...columns.map(([title]) => title)].map(title => make("th", { scope: "col" }, title))));
+  $("tbody", card).replaceChildren(...labels.map(label => row(label, of => of(label))));
+  $("tfoot", card).replaceChildren(...(labels.length > 1 && columns.length > 1 ? [row("All", of => sum(labels.map(of)))] : []));
 }
 
 export function showObjects({ card, overlay, view }) {

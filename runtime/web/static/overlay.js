@@ -16,7 +16,9 @@ export class Overlay {
     const [width, height] = this.size;
     this.#layers.get(name).replaceChildren(...boxes.map(({ box: [left, top, right, bottom], caption }) => {
       const element = make(`div.box.${name}`, {}, caption && make("span", {}, caption));
-      const gaps = [top / height, 1 - right / width, 1 - bottom / height, left / width];
+      const gaps = [top / height, 1 - right / width, 1 - bottom / height, left / width].map(share => Math.max(0, share));
+      element.style.setProperty("--top", gaps[0]);
+      element.style.setProperty("--left", gaps[3]);
       element.style.inset = gaps.map(share => `${100 * share}%`).join(" ");
       return element;
     }));

@@ -1,9 +1,14 @@
 // Choosing a class: a tap on a likely one, or typing, which finds the others or names a new one.
 
-import { make } from "./dom.js";
+import { make, setText } from "./dom.js";
 import { classNamed, classes, plain } from "./names.js";
 
-const MOST = 8;
+const MOST = 8, LONGEST_BYTES = 255;
+
+function faultOf(name) {
+  if (new TextEncoder().encode(name).length > LONGEST_BYTES) return "That name is too long. Shorten it.";
+  return plain(name) === "unknown" && !classNamed(name) ? "That is its answer for no class. Give another name, or choose None of mine." : "";
+}
 
 // Gives the elements. `likely` come first, and `not` is offered only when it is typed.
 export function picker(choose, { likely = [], not = null, value = "" } = {}) {
@@ -11,7 +16,7 @@ export function picker(choose, { likely = [], not = null, value = "" } = {}) {
     value, placeholder: "Type a name", ariaLabel: "The class's name", autocapitalize: "none", autocomplete: "off", enterKeyHint: "done",
   });
   const submit = make("button.primary"), chips = make("div.chips"), form = make("form", {}, input, submit);
-  const name = () => input.value.trim().normalize();
+  const error = make("p.error", { role: "alert" }), name = () => input.value.trim().normalize();
 
   function update() {
     const typed = plain(input.value), all = new Set(classes().map(each => each.label));
@@ -25,8 +30,9 @@ export function picker(choose, { likely = [], not = null, value = "" } = {}) {
   input.oninput = update;
   form.onsubmit = event => {
     event.preventDefault();
-    if (name()) choose(name());
+    setText(error, faultOf(name()));
+    if (name() && !faultOf(name())) choose(name());
   };
   update();
-  return Object.assign(make("div.picker", {}, form, chips), { update });
+  return Object.assign(make("div.picker", {}, form, error, chips), { update });
 }

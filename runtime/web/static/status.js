@@ -13,6 +13,7 @@ let wake = null;
 addEventListener("unlock", () => wake?.());
 
 export let status = { views: [], teach: false };
+export const titleOf = view => view.region ?? (view.source === view.view ? view.view : `${view.view}: ${view.source}`);
 export const onStatus = listener => listeners.push(listener);
 
 function showLink(state) {

@@ -1,15 +1,15 @@
 // The Teach tab: a name, then distinct views from the camera or from photos, then the result.
 
 import { about, post, sendFile, unlocked } from "./api.js";
-import { cameras, titleOf } from "./cameras.js";
-import { onCatalogue } from "./catalogue.js";
+import { cameras } from "./cameras.js";
+import { catalogue, onCatalogue } from "./catalogue.js";
 import { picturesLink, teach } from "./changes.js";
 import { action, tell } from "./dialogs.js";
 import { $, count, make, pause, percent, quoted, setText } from "./dom.js";
-import { settle } from "./names.js";
+import { classNamed, settle } from "./names.js";
 import { picker } from "./picker.js";
 import { choice, picture as heldPicture } from "./pictures.js";
-import { onStatus, status } from "./status.js";
+import { onStatus, status, titleOf } from "./status.js";
 import { store, stored } from "./storage.js";
 
 const FEWEST = 5, ENOUGH = 20, MOST = 200, EVERY_MS = 400;
@@ -33,21 +33,23 @@ function go(step) {
   save();
 }
 
+// Under a draft that is being renamed, the views stay.
 const named = action(async typed => {
   const subject = await settle(typed);
-  if (subject) begin(subject);
+  if (subject) begin(subject, draft?.pictures, draft?.left);
 });
 
-function askName() {
-  draft = null;
-  background.checked = false;
+function askName(kept = null) {
+  draft = kept;
+  background.checked = Boolean(kept?.subject.background);
   $(".picker", naming).replaceWith(picker(label => named({ label, background: background.checked })));
+  setText($("h2", naming), kept?.pictures.length ? `What do its ${count(kept.pictures.length, "view")} show?` : "What will you show it?");
   go(naming);
 }
 
 function begin(subject, pictures = [], left = []) {
-  draft = { subject, pictures: [], left: new Set(left), recording: null, reason: null, learning: false };
-  setText($("h2", showing), `Show it ${quoted(subject.label)}`);
+  draft = { subject, pictures: [], left: new Set(left), recording: null, reason: null, learning: null, learned: null };
+  setText($("h2", showing), subject.other ? "Show it things to keep unknown" : `Show it ${quoted(subject.label)}`);
   thumbs.replaceChildren();
   pictures.forEach(add);
   go(showing);
@@ -65,7 +67,7 @@ function offerDraftBack() {
 }
 
 export function teachMore({ label, background, other }) {
-  if (!draft || !done.hidden || draft.subject.label !== label) {
+  if (showing.hidden || draft.subject.label !== label) {
     offerDraftBack();
     begin({ label, background, other });
   }
@@ -74,6 +76,7 @@ export function teachMore({ label, background, other }) {
 
 function adviceOf({ subject, recording, reason, pictures }) {
   if (recording && subject.background) return "Keep the scene empty. Change the light, or pass a hand through it, if you can.";
+  if (recording && subject.other) return "Show one thing after another, from a few sides each.";
   if (recording) return REASONS[reason] ?? "Turn it slowly, and show every side.";
   if (pictures.length) return `Tap a picture to leave it out.${chosen().length < FEWEST ? ` ${FEWEST} or more that differ work best.` : ""}`;
   if (!cameras.size) return `Add ${FEWEST} or more photos that differ.`;
@@ -88,9 +91,10 @@ function update() {
   setText(record, draft.recording ? "Pause" : draft.pictures.length ? "Take more" : "Start");
   setText(learn, draft.learning ? "Learning…" : "Learn it");
   record.hidden = !cameras.size;
-  record.disabled = draft.learning || draft.pictures.length >= MOST;
+  $(".rename", showing).disabled = $(".add", showing).disabled = Boolean(draft.learning);
+  record.disabled = Boolean(draft.learning) || draft.pictures.length >= MOST;
   record.classList.toggle("primary", !views && !draft.recording);
-  learn.disabled = draft.learning || !views;
+  learn.disabled = Boolean(draft.learning) || !views;
   learn.classList.toggle("primary", views > 0);
   save();
 }
@@ -127,7 +131,8 @@ async function record() {
   if (draft === own) update();
 }
 
-function finish({ label, photos, accuracy, alike, doubts, guesses }) {
+function finish(learned) {
+  const { label, photos, accuracy, alike, doubts, guesses } = learned, { background, other } = draft.subject;
   const lines = [accuracy === null
     ? `From ${count(photos, "new view")}.`
     : `Of its ${count(photos, "view")}, it named ${percent(accuracy)} right when each was left out in turn.`];
@@ -135,11 +140,19 @@ function finish({ label, photos, accuracy, alike, doubts, guesses }) {
   if (guesses) lines.push("These are the boxes that it guessed. If many are wrong, undo it, and mark the thing in Live.");
   $(".guesses", done).replaceChildren(...(guesses ? [heldPicture(guesses)] : []));
   Object.assign($(".slips", done), { hidden: !doubts, href: picturesLink({ label }) });
-  setText($(".slips", done), `${count(doubts, "picture")} may be wrong. Check ${doubts === 1 ? "it" : "them"}`);
-  draft.subject = { label, background: draft.subject.background };
-  setText($("h2", done), `Learned ${quoted(label)}`);
+  setText($(".slips", done), `Check ${count(doubts, "doubtful picture")}`);
+  Object.assign(draft, { learned, subject: other ? { other } : { label, background } });
+  setText($("h2", done), other ? "Learned to keep them unknown" : `Learned ${quoted(label)}`);
   setText($(".result", done), lines.join(" "));
   go(done);
+}
+
+// Keep the result true. If it is undone or forgotten, here or elsewhere, its views wait again.
+function follow() {
+  const { subject, learned, pictures, left } = draft, known = classNamed(subject.label);
+  const undone = learned.changed && !catalogue.changes.some(each => each.id === learned.change);
+  if (undone || !(subject.other ? catalogue.others.photos : known)) begin(subject, pictures, left);
+  else if (known) finish({ ...learned, label: known.label, doubts: catalogue.version === learned.version && learned.doubts });
 }
 
 $(".record", showing).onclick = () => {
@@ -149,16 +162,16 @@ $(".record", showing).onclick = () => {
 };
 
 $(".learn", showing).onclick = action(async () => {
-  const own = Object.assign(draft, { recording: null, learning: true });
+  const own = Object.assign(draft, { recording: null, learning: new AbortController() });
   update();
   try {
-    const learned = await teach(own.subject, { pictures: chosen(), find: status.find });
+    const learned = await teach(own.subject, { pictures: chosen(), find: status.find }, own.learning.signal);
     if (learned && draft === own) finish(learned);
   } catch (error) {
     if (draft === own) drop(error.fields?.pictures ?? []);
     throw error;
   } finally {
-    own.learning = false;
+    own.learning = null;
     if (draft === own) update();
   }
 });
@@ -185,11 +198,14 @@ background.onchange = () => {
   $(".picker", naming).update();
 };
 $(".add", showing).onclick = () => files.click();
+$(".other", naming).onclick = () => named({ other: true });
+$(".rename", showing).onclick = () => askName(Object.assign(draft, { recording: null }));
 $(".cancel", showing).onclick = () => {
+  if (draft.learning) return draft.learning.abort(); // and the views stay
   offerDraftBack();
   askName();
 };
-$(".next", done).onclick = askName;
+$(".next", done).onclick = () => askName();
 thumbs.addEventListener("gone", event => drop([event.target.parentElement.value]));
 $(".more", done).onclick = () => begin(draft.subject);
 askName();
@@ -199,6 +215,7 @@ onCatalogue(() => {
   if (earlier && !draft) begin(earlier.subject, earlier.pictures, earlier.left);
   earlier = null;
   $(".picker", naming).update();
+  if (draft?.learned) follow();
 });
 
 onStatus(({ views }) => {
@@ -210,7 +227,9 @@ onStatus(({ views }) => {
   if (!(draft && unlocked())) return;
   update();
   const view = views.find(each => each.view === select.value), advice = $(".advice", done);
-  const seen = view && (view.label ? view.label === draft.subject.label : view.state === "empty" && draft.subject.background);
-  setText(advice, seen ? "✓ It recognises it now." : view ? "Show it again, to see it recognised." : "");
+  const { label, background: empty, other } = draft.subject;
+  const seen = view && (other ? view.state === "unknown" : empty ? view.state === "empty" : view.label === label);
+  const words = other ? ["✓ It says unknown now.", "Show one again, to see it stay unknown."] : ["✓ It recognises it now.", "Show it again, to see it recognised."];
+  setText(advice, view ? words[seen ? 0 : 1] : "");
   advice.classList.toggle("good", Boolean(seen));
 });
