@@ -1,7 +1,14 @@
 # Each target makes the environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo demo-train test lint test-gpu bench
+# Tests start many processes, which would each compile the package again if no bytecode were kept.
+PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv/bin/python -m pytest --numprocesses 2 --dist worksteal
+# About a minute's worth, from every part: no browser, no real backbone, and few processes.
+QUICK = answers asking backends backup bit_depths box_files class_lists confidence decisions eval experts formats \
+	graph install labelling_tools merging messy_folders object_scores regions settings_file signing smoothing \
+	teaching_routes tracking training
+
+.PHONY: demo demo-train test test-quick lint test-gpu bench
 
 demo: .venv/.cpu
 	.venv/bin/mote-edge demo --teach $(if $(DATA),--data "$(DATA)")
@@ -10,7 +17,10 @@ demo-train: .venv/.all
 	.venv/bin/mote-edge demo $(if $(DATA),--data "$(DATA)")
 
 test: .venv/.test
-	OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
+
+test-quick: .venv/.test
+	$(PYTEST) $(wildcard $(QUICK:%=tests/test_%.py))
 
 lint: .venv/.test
 	.venv/bin/ruff check .

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import cv2
 import pytest
 from hypothesis import settings
 
 from mote_edge import MoteError
+from mote_edge import cli as command_line
 from mote_edge.cli import main
+from mote_edge.models.backbone import timm_layout
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.train.data.held_out import Split
 from tests.miniatures import COLOURS, save_backbone, write_classes
@@ -101,10 +104,22 @@ def _hide_gpus(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _skip_waiting_for_the_disk():
-    """No test can tell whether a file has reached the disk. Their child processes still wait for it."""
+def _spare_repeated_work():
+    """Savings that change no result. A test's child processes make none of them, so all still runs there."""
+    built, build = {}, timm_layout.timm_weights
+
+    def built_once(spec, state, size):
+        if (key := (repr(spec), size)) not in built:
+            built[key] = build(spec, state, size)
+        return built[key]
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "fsync", os.fstat)
+        patch.setattr(os, "fsync", os.fstat)  # no test can tell whether a file has reached the disk
+        # Other tests have the other cores, and threads that wait for one spin.
+        patch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+        cv2.setNumThreads(1)
+        patch.setattr(timm_layout, "timm_weights", built_once)
+        patch.setattr(command_line, "_parser", cache(command_line._parser))
         yield
 
 

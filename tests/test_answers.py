@@ -8,6 +8,7 @@ import json
 import shutil
 import tempfile
 from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,16 @@ import pytest
 import torch
 
 from mote_edge import Classifier
+from mote_edge.runtime.heads.label.rules import Rule
 from tests.conftest import ROOT, an_expert_for_every_task, must
+from tests.deliveries import edited
 from tests.miniatures import manifest, picture, save_backbone, write_classes
 from tests.shelves import product, shelf
 
 ANSWERS = Path(__file__).with_name("answers.json")
 FORMATS = ROOT / "tests" / "formats"
 RULES = (
-    *("open-set", "class-means", "tuna", "tuna-select"),
+    *("class-means", "tuna-select"),
     *("mote", "mote-average", "mote-filter", "mote-confidence", "mote-scs"),
 )
 RECIPES = {
@@ -80,10 +83,18 @@ def under_every_rule(model, folder):
         must("export", "build", "--model", model, "--bundle", folder, "--precision", "fp32", *flags)
         return answers(folder)
 
+    def under(rule):
+        """Most rules change nothing in a bundle but its manifest."""
+        place = folder.with_name(f"{rule.name} {rule.gamma}")
+        return answers(edited(folder, place, lambda content: content.update(rule=asdict(rule))))
+
     found = {"its own": exported(), "a user's": answers(folder, rule=own_rule)}
     found["a device's choices"] = answers(folder, threshold=0.8, exclude=["red"] * ("red" in labels(folder)))
-    found["mote, gamma 0.5"] = exported("--rule", "mote", "--gamma", 0.5)
-    return found | {rule: exported("--rule", rule) for rule in RULES}
+    for name in RULES:
+        found[name] = under(Rule(name))
+    found["mote, gamma 0.5"] = under(Rule("mote", gamma=0.5))
+    # An export fits the first of these to the model, and gives the second one more adapter.
+    return found | {name: exported("--rule", name) for name in ("open-set", "tuna")}
 
 
 def trained(name, folder):

@@ -10,6 +10,11 @@ from mote_edge.runtime.system import hardware
 from tests.conftest import process, without
 
 
+@pytest.fixture
+def _no_second_process(monkeypatch):
+    monkeypatch.setattr("mote_edge.bench.timing.measure_start_up", lambda _: None)
+
+
 def test_a_line_for_each_bundle_and_backend(cli, bundles):
     folders = ("--bundle", bundles(tasks=1), "--bundle", bundles(precision="int8"))
     flags = ("--backend", "onnxruntime", "openvino", "--frames", 5, "--threads", 1, "--batch", 3, 1)
@@ -51,6 +56,7 @@ def test_a_bare_device_gets_the_json_and_is_told_what_the_plot_needs(bundle, tmp
     assert not (tmp_path / "bench.png").exists()
 
 
+@pytest.mark.usefixtures("_no_second_process")
 def test_a_jetsons_power_mode_is_reported(cli, bundle, tmp_path, monkeypatch):
     (tmp_path / "nvpmodel").write_text("#!/bin/sh\necho 'NV Power Mode: 15W'; echo 0\n")
     (tmp_path / "nvpmodel").chmod(0o755)
@@ -81,6 +87,7 @@ def test_jobs_take_turns_and_a_slow_ones_are_spread_out():
     assert "".join(order) == "abc" + "ab" * 2 + "abc" + "ab" * 2
 
 
+@pytest.mark.usefixtures("_no_second_process")
 def test_real_photos_are_timed_one_after_another(cli, bundle, dataset, tmp_path, monkeypatch):
     seen, resize = set(), Pipeline.resize
     monkeypatch.setattr(

@@ -33,7 +33,10 @@ def test_export_build(model, bundles, tmp_path, fault):
     old, new = bundles(tasks=2), bundles()
     folder, seen = shutil.copytree(old, tmp_path / "bundle"), []
     for ending in at_every_step(
-        command("export", "build", "--model", model, "--bundle", folder), folder, fault
+        command("export", "build", "--model", model, "--bundle", folder),
+        folder,
+        fault,
+        every=1 if fault == "kill" else 2,  # its many files are all written in the same three steps
     ):
         seen.append(id_of(folder))
         if ending == "failed" and seen[-1] == id_of(old):

@@ -55,6 +55,12 @@ def finished(tmp_path_factory, flags):
     return out
 
 
+@pytest.fixture(autouse=True)
+def _no_more_charts(monkeypatch):
+    """They take most of a small experiment's time. `finished`, which is made first, has the real ones."""
+    monkeypatch.setattr("mote_edge.train.experiments.report.chart", lambda *_: "")
+
+
 @pytest.fixture
 def copy(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "copy")

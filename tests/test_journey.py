@@ -15,7 +15,9 @@ FOLDERS = ("runtime", "models", "train", "export")
 TRAIN_EXTRA = ("torch", "torchvision", "timm", "matplotlib", "scipy")
 
 
-def test_from_photos_to_a_stream(dataset, backbone, tmp_path):
+def test_from_photos_to_a_stream(dataset, tmp_path):
+    backbone = save_dinov2(tmp_path / "vit")  # like the default one, it needs no timm
+
     def mote_edge(*arguments):
         return process("-m", "mote_edge", *arguments, cwd=tmp_path, HF_HUB_OFFLINE=1)
 

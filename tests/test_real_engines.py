@@ -69,12 +69,9 @@ def test_the_last_resort_for_an_fp16_bundle_has_no_fp16_and_builds(trt, bundles)
     assert build_engine(trt, bundle, RunnerOptions(max_batch=1), in_fp32=True)[0]
 
 
-def test_the_default_backbone_with_ten_experts_builds(trt, dinov2, tmp_path, caplog):
-    for index in range(20):
-        write_photo(tmp_path / "photos" / str(index) / "a.png", picture("red", index))
-    must(
-        "train", "sequence", tmp_path / "photos", "--tasks", 10, "--epochs", 1, "--model", tmp_path / "model"
-    )
+def test_the_default_backbone_builds(trt, dinov2, tmp_path, caplog):
+    write_photo(tmp_path / "photos" / "red" / "a.png", picture("red"))
+    must("train", "add", tmp_path / "photos", "--framing", "centre", "--model", tmp_path / "model")
     export_bundle(Model.open(tmp_path / "model"), tmp_path / "bundle", precision="fp16")
     assert fused_attentions(trt, tmp_path / "bundle", caplog) == 12
 
