@@ -187,7 +187,7 @@ def test_the_manuals_authority_passes_strict_checks_and_a_bare_one_is_explained(
 
     monkeypatch.setattr(ssl, "create_default_context", strictly)
     program("openssl")
-    recipe = re.search(r"```sh\n(openssl.*?)```", (ROOT / "docs" / "streams.md").read_text(), re.S)[1]
+    recipe = re.search(r"```sh\n(openssl.*?)```", (ROOT / "docs" / "integrations.md").read_text(), re.S)[1]
     recipe = recipe.replace("DNS:broker.local", "IP:127.0.0.1")
     causes = []
     for script in (recipe, re.sub(r"-addext keyUsage=\S+", "", recipe)):
@@ -197,7 +197,7 @@ def test_the_manuals_authority_passes_strict_checks_and_a_bare_one_is_explained(
             failures(publish(f"mqtts://127.0.0.1:{server.guarded}", "--mqtt-ca", tmp_path / "ca.crt"))
         )
     assert causes[0] == ""
-    assert re.search("key usage.*docs/streams.md", causes[1])
+    assert re.search("key usage.*docs/integrations.md", causes[1])
 
 
 def test_the_default_topic_outlasts_a_container_and_follows_a_machines_name(

@@ -130,7 +130,7 @@ class Broker(Output):
         if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code in _MISSING_EXTENSION:
             self._away = (
                 f"the broker's certificate is refused: {error.verify_message}, which Python 3.13 requires. "
-                "Make the authority and the certificate again, as docs/streams.md shows."
+                "Make the authority and the certificate again, as docs/integrations.md shows."
             )
         self._tried.set()
 

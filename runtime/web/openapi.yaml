@@ -90,7 +90,7 @@ paths:
         "503": *error
   /trigger:
     post:
-      summary: Label the first frame that arrives after this request
+      summary: Label the first frame that is taken after this request
       security: *key
       description: Each field may be in the query instead.
       requestBody:
