@@ -1,11 +1,16 @@
 """Finding, on scene sets with teach/ and test/.
 
-python benchmarks/finding.py scenes SCENES/food [--validate] [--guess] [--untaught 3] [--tiles 2]
+python benchmarks/finding.py scenes SCENES/food [--validate] [--guess] [--turned] [--tiles 2] [--seed 1]
+python benchmarks/finding.py untaught SCENES/food [--validate] [--guess] [--draws 6]
 python benchmarks/finding.py speed SCENES/chess
 
+`untaught` leaves a third of the classes out, and then teaches five pictures of each as None of mine.
 --validate tests on scenes pasted from the last 30% of teach/, having taught from the rest.
---guess withholds the boxes. A class that is in every picture (food's coin) is not taught or scored.
---untaught N leaves every Nth class out. --keep FOLDER reuses the graphs and classes of an earlier run.
+--guess withholds the boxes, or in `untaught` those of None of mine. In `scenes`, a class that is in every
+picture (food's coin) is then not taught or scored.
+--turned turns every picture by an angle of its own, and teaches ten pictures of each class.
+--seed draws the order of the pictures, which a device takes from their hashes, and the angles.
+--keep FOLDER reuses the graphs and classes of an earlier run.
 """
 
 import argparse
@@ -14,8 +19,10 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from itertools import compress
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 
@@ -25,13 +32,16 @@ from mote_edge.export.transformer import INPUT
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
-from mote_edge.runtime.data.boxes import overlaps
+from mote_edge.runtime.data.boxes import areas, inside, overlaps
 from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
+from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.find.guessing import guess_boxes
+from mote_edge.runtime.heads.find.naming import Feedback
 from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
 from mote_edge.runtime.heads.find.pasting import compose, cut_out
 from mote_edge.runtime.heads.find.scoring import mark, score
-from mote_edge.runtime.heads.find.statistics import object_statistics
+from mote_edge.runtime.heads.find.statistics import box_statistics, object_statistics, other_statistics
+from mote_edge.runtime.heads.find.summaries import RECIPE, SAMPLES
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.system.arrays import join_arrays, pack_arrays, read_arrays
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
@@ -63,10 +73,12 @@ def read(folder: Path) -> list[Scene]:
 
 
 def learned(options: argparse.Namespace, passes: Passes, name: str, scenes: list[Scene]) -> dict:
-    kind = f"{options.data.name}{'-validate' * options.validate}{'-guess' * options.guess}-{options.tiles}"
+    flags = (flag for flag in ("validate", "guess", "turned") if getattr(options, flag))
+    kind = "-".join(map(str, (options.data.name, *flags, options.tiles, options.seed, RECIPE)))
     file = options.keep / options.precision / f"{kind}-{name}.npz"
     if not file.exists():
-        pictures = [scene.teaching(name) for scene in scenes]
+        order = np.random.default_rng(options.seed).permutation(len(scenes))
+        pictures = [scenes[index].teaching(name) for index in order[: 10 if options.turned else None]]
         file.write_bytes(pack_arrays(object_statistics(pictures, passes, options.tiles)))
     return read_arrays(file)
 
@@ -119,33 +131,101 @@ def only(scene: Scene, names: set[str]) -> Scene:
     return Scene(scene.picture, scene.boxes[kept], [name for name in scene.names if name in names])
 
 
+def turned(scene: Scene, random: np.random.Generator) -> Scene:
+    """Turn a picture about its centre. A box bounds its thing's turned outline, if half of that is left."""
+    size = scene.picture.shape[1::-1]
+    warp, bounds = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), random.uniform(0, 360), 1), []
+    for box in scene.boxes:
+        pixels, traced = cut_out(scene.picture, box)
+        ys, xs = np.nonzero(pixels[..., 3] > 127)
+        if not traced:  # the ellipse in its box
+            within = np.hypot(xs / pixels.shape[1] - 0.5, ys / pixels.shape[0] - 0.5) <= 0.5
+            xs, ys = xs[within], ys[within]
+        points = (np.stack([xs, ys], axis=1) + box[:2]) @ warp[:, :2].T + warp[:, 2]
+        bounds.append([*points.min(axis=0), *points.max(axis=0) + 1])
+    boxes = inside(np.array(bounds), *size)
+    kept = areas(boxes) > areas(np.array(bounds)) / 2
+    picture = cv2.warpAffine(scene.picture, warp, size, borderValue=cv2.mean(scene.picture))
+    return Scene(picture, boxes[kept], [name for name, left in zip(scene.names, kept, strict=True) if left])
+
+
+def split(options: argparse.Namespace) -> tuple[list[Scene], list[Scene]]:
+    teach, random = read(options.data / "teach"), np.random.default_rng(options.seed)
+    if options.validate:
+        teach, test = held_out(teach)
+    else:
+        test = read(options.data / "test")
+    if options.turned:
+        teach, test = ([turned(scene, random) for scene in part] for part in (teach, test))
+    return teach, test
+
+
+def outcomes(found: Objects, scene: Scene) -> list[str]:
+    """Say what became of each true box."""
+    results = []
+    for name, fits in zip(scene.names, overlaps(scene.boxes, found.boxes), strict=True):
+        if fits.max(initial=0) < 0.5:
+            results.append("missed")
+        else:
+            results.append({name: "right", None: "unknown"}.get(found[fits.argmax()].label, "wrong"))
+    return results
+
+
 def scenes(options: argparse.Namespace, passes: Passes) -> dict:
-    teach = read(options.data / "teach")
-    teach, test = held_out(teach) if options.validate else (teach, read(options.data / "test"))
+    teach, test = split(options)
     classes = taught(options, passes, guessed(teach, passes) if options.guess else teach)
     if options.guess:
         test = [only(scene, {each.name for each in classes}) for scene in test]
-    left_out = {each.name for each in classes[:: options.untaught]} if options.untaught else set()
-    finder = Finder([each for each in classes if each.name not in left_out], passes, options.tiles)
-    answers, states = [finder.find(scene.picture) for scene in test], Counter()
-    for found, scene in zip(answers, test, strict=True):
-        for name, fits in zip(scene.names, overlaps(scene.boxes, found.boxes), strict=True):
-            thing = found[fits.argmax()] if fits.max(initial=0) >= 0.5 else None
-            state = (
-                "missed"
-                if not thing
-                else "right"
-                if thing.label == name
-                else "wrong"
-                if thing.label
-                else "unknown"
-            )
-            states[f"{'untaught' if name in left_out else 'taught'} {state}"] += 1
-    figures = score(
-        [mark(found, scene.boxes, scene.names) for found, scene in zip(answers, test, strict=True)]
-    )
+    finder = Finder(classes, passes, options.tiles)
+    answers = [(finder.find(scene.picture), scene) for scene in test]
+    figures = score([mark(found, scene.boxes, scene.names) for found, scene in answers])
+    states = Counter(state for pair in answers for state in outcomes(*pair))
     f1 = {name: round(each.f1, 2) for name, each in figures.classes.items()}
-    return {**figures.overall._asdict(), "found": sum(map(len, answers)), **states, "f1_by_class": f1}
+    found = sum(len(found) for found, _ in answers)
+    return {**figures.overall._asdict(), "found": found, **states, "f1_by_class": f1}
+
+
+def with_strangers(finder: Finder, test: list[Scene]) -> tuple[float, float]:
+    """Give the share of the untaught things that are unknown, and F1 with those things left out."""
+    names, states, marked = {each.name for each in finder.classes}, [], []
+    for scene in test:
+        found, own = finder.find(scene.picture), only(scene, names)
+        strangers = only(scene, set(scene.names) - names)
+        states += outcomes(found, strangers)
+        apart = overlaps(found.boxes, strangers.boxes).max(axis=1, initial=0) < 0.5
+        marked.append(mark(Objects(compress(found, apart)), own.boxes, own.names))
+    return states.count("unknown") / len(states), score(marked).overall.f1
+
+
+def untaught(options: argparse.Namespace, passes: Passes) -> dict:
+    (teach, test), random, rows = split(options), np.random.default_rng(options.seed), []
+    classes = taught(argparse.Namespace(**vars(options) | {"guess": False}), passes, teach)
+    groups, thirds = by_class(teach), []
+    while len(thirds) < options.draws:
+        names = random.permutation(sorted(groups)).tolist()
+        thirds += [names[start::3] for start in range(3)]
+    for left_out in thirds[: options.draws]:
+        shown = [
+            (groups[name][index], name)
+            for name in left_out
+            for index in random.permutation(len(groups[name]))[:5]
+        ]
+        pictures = [
+            Scene(scene.picture, guess_boxes([scene.picture], passes), [name]).teaching(name)
+            if options.guess
+            else scene.teaching(name)
+            for scene, name in shown
+        ]
+        others = other_statistics(pictures, len(pictures), passes)[SAMPLES].astype(np.float32)
+        boxes = [] if options.guess else [box_statistics(pictures, passes)]
+        kept = [each for each in classes if each.name not in left_out]
+        finders = (
+            Finder(kept, passes, feedback=each) for each in (Feedback(), Feedback((), [others], boxes))
+        )
+        rows.append([figure for finder in finders for figure in with_strangers(finder, test)])
+        print(json.dumps({"left_out": left_out, "figures": np.round(rows[-1], 3).tolist()}), flush=True)
+    keys = ("unknown", "f1_of_the_rest", "unknown_after_none_of_mine", "f1_after_none_of_mine")
+    return dict(zip(keys, np.median(rows, axis=0).tolist(), strict=True))
 
 
 def speed(options: argparse.Namespace, passes: Passes) -> dict:
@@ -169,16 +249,17 @@ def speed(options: argparse.Namespace, passes: Passes) -> dict:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (scenes, speed)}
+    jobs = {job.__name__: job for job in (scenes, untaught, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("data", type=Path)
     parser.add_argument("--precision", choices=("fp32", "int8"), default="int8")
     parser.add_argument("--keep", type=Path)
-    for flag in ("--validate", "--guess"):
+    for flag in ("--validate", "--guess", "--turned"):
         parser.add_argument(flag, action="store_true")
     for flag, default in (
-        ("--untaught", 0),
+        ("--draws", 6),
+        ("--seed", 0),
         ("--tiles", 1),
         ("--threads", 2),
     ):

@@ -77,7 +77,9 @@ class Studio:
         self.options = options
         dense, close = (runner(options, name, options.precision) for name in ("dense", "close"))
         self._passes = Passes(dense, 14 * DENSE_SIDE, close, 14 * CLOSE_SIDE)
-        self._teaching = argparse.Namespace(**vars(options) | {"validate": False, "guess": False, "tiles": 1})
+        self._teaching = argparse.Namespace(
+            **vars(options) | {"validate": False, "guess": False, "turned": False, "tiles": 1, "seed": 0}
+        )
 
     @functools.cached_property
     def scenes(self) -> list[Scene]:

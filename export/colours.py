@@ -1,9 +1,9 @@
-"""The colour histogram of `models.backbone.colours`, as ONNX nodes."""
+"""The colour histogram of `runtime.encoder.colours`, as ONNX nodes."""
 
 import numpy as np
 
 from mote_edge.export.builder import GraphBuilder
-from mote_edge.models.backbone.colours import DARK, HISTOGRAM_LENGTH, OPPONENTS, ColourBins
+from mote_edge.runtime.encoder.colours import DARK, HISTOGRAM_LENGTH, OPPONENTS, ColourBins
 
 
 def colour_row(g: GraphBuilder, pixels: str, bins: ColourBins) -> str:

@@ -14,17 +14,17 @@ from mote_edge.runtime.encoder.backends.self_test import self_test
 from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
 from mote_edge.runtime.encoder.backends.whole_graph import whole_graph
-from mote_edge.runtime.heads.find.colours import colours
 from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
 from mote_edge.runtime.heads.find.guessing import guess_boxes
 from mote_edge.runtime.heads.find.head import object_passes
 from mote_edge.runtime.heads.find.marks import Marks, joined, remembered
 from mote_edge.runtime.heads.find.passes import Passes
-from mote_edge.runtime.heads.find.pasting import Cutout, compose
+from mote_edge.runtime.heads.find.pasting import Cutout, compose, cut_out
 from mote_edge.runtime.heads.find.scoring import mark, score
 from mote_edge.runtime.heads.find.sides import fit_sides, side_targets
-from mote_edge.runtime.heads.find.statistics import add_statistics, object_statistics, sums_of
+from mote_edge.runtime.heads.find.statistics import _turned, add_statistics, object_statistics, sums_of
 from mote_edge.runtime.heads.find.tiles import tile_boxes
+from mote_edge.runtime.heads.find.views import Thing, lies_at_any_angle, view
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.system.arrays import pack_arrays
@@ -196,6 +196,58 @@ def test_things_that_pass_are_counted(classes, passes):
     assert [item.label for item in items + follower.finish()] == list(TAUGHT)
 
 
+def bars(angles):
+    """Pictures of a red bar, each at an angle."""
+    for seed, angle in enumerate(angles):
+        picture, corners = discs([], seed)[0], cv2.boxPoints(((100, 75), (90, 24), angle))
+        cv2.fillConvexPoly(picture, np.rint(corners).astype(np.int32), COLOURS["red"])
+        yield Thing(picture, np.concatenate([corners.min(axis=0), corners.max(axis=0)]).astype(float))
+
+
+@pytest.mark.parametrize(
+    ("angles", "expected"), [(range(38, 50, 2), False), (range(20, 180, 20), True), ((45, 135), False)]
+)
+def test_the_examples_say_whether_a_class_lies_at_any_angle(angles, expected):
+    def close(pixels):  # a backbone that sees where things are, as a random one does not
+        small = np.array(
+            [cv2.resize(each, (4, 4), interpolation=cv2.INTER_AREA) for each in pixels], np.float32
+        )
+        return dict.fromkeys(("summary", "tokens"), small.reshape(len(pixels), 1, -1) - 128)
+
+    passes, views = Passes(None, 0, close, 48), [view(each, 48) for each in bars(angles)]
+    descriptors = np.array([each.descriptor for each in passes.describe(views)])
+    assert lies_at_any_angle(views, descriptors, passes) == expected
+
+
+def test_a_turned_view_is_framed_by_the_things_outline():
+    (slanted,), (level,) = bars([45]), bars([0])
+    outlined = slanted._replace(outline=cut_out(*slanted[:2]).outline)
+    tight, loose, wanted = (
+        (view(thing, 48, angle)[..., 0] > 180).mean()
+        for thing, angle in ((outlined, 45), (slanted, 45), (level, 0))
+    )
+    assert loose < wanted / 2
+    assert tight == pytest.approx(wanted, abs=0.1)
+
+
+@pytest.mark.parametrize("shape", [(150, 200), (100, 300)])
+def test_a_turned_picture_keeps_its_boxes_and_a_long_one_its_shape(shape):
+    picture, boxes, _ = discs([("red", 40, 30)], shape=shape)
+    every = [_turned(Boxed(picture, boxes, np.array([True])), quarters) for quarters in range(4)]
+    for turned, (box,), _ in every:
+        ys, xs = np.nonzero(turned[..., 1] < 60)
+        assert box == pytest.approx([xs.min(), ys.min(), xs.max(), ys.max()], abs=1)
+    assert len({each.picture.shape for each in every}) == (2 if shape == (150, 200) else 1)
+
+
+def test_one_marked_thing_does_not_outweigh_a_batch(classes, passes):
+    batch, one = classes[0].arrays, object_statistics(pictures_of("blue")[:1], passes)
+    moved, apart = (
+        np.linalg.norm(each["means"] - batch["means"]) for each in (add_statistics(batch, one), one)
+    )
+    assert moved == pytest.approx(apart / 6, rel=0.01)
+
+
 def test_a_loose_box_is_moved_to_the_sides_of_its_own_thing():
     true = np.array([[0.1, 0.2, 0.4, 0.8], [0.55, 0.3, 0.95, 0.55]])
     loose = true + np.array([[-0.05, 0.1, 0.05, -0.1], [0.06, -0.04, -0.06, 0.04]])
@@ -222,8 +274,8 @@ def marked(kind, seed, views=40):
     patterns, marks = np.random.default_rng(0).normal(size=(2, 6, 36))
     random = np.random.default_rng(seed)
     tokens = patterns[random.integers(6, size=views), None] + random.normal(0, 0.3, (views, 64, 36))
-    for view in tokens:
-        view[random.choice([18, 21, 27, 36, 42, 45], 2, replace=False)] = marks[kind]
+    for each in tokens:
+        each[random.choice([18, 21, 27, 36, 42, 45], 2, replace=False)] = marks[kind]
     return (tokens / 6).astype(np.float32)
 
 
@@ -231,7 +283,9 @@ def test_a_small_mark_tells_classes_apart_wherever_it_is():
     marks = Marks([remembered(marked(kind, kind)) for kind in range(4)])
     for among in ([3, 0, 2], [1, 3]):
         for place, kind in enumerate(among):
-            assert {marks(view[None], among).argmax() for view in marked(kind, 9, 10)} == {place}
+            assert {marks(marks.whitened(view[None]), among).argmax() for view in marked(kind, 9, 10)} == {
+                place
+            }
 
 
 def test_kept_tokens_have_no_places_and_batches_share_the_room():
@@ -240,11 +294,3 @@ def test_kept_tokens_have_no_places_and_batches_share_the_room():
     assert np.array_equal(first["view_signs"], remembered(tokens[:, ::-1])["view_signs"])
     means = joined(first, second, 0.25)["view_means"]
     assert [(means == each["view_means"]).all(axis=(1, 2)).sum() for each in (first, second)] == [30, 10]
-
-
-def test_colours_heed_hue_and_not_brightness():
-    orange, dim, lemon = (
-        colours(np.full((32, 32, 3), each, np.uint8))
-        for each in ((240, 140, 40), (168, 98, 28), (240, 220, 40))
-    )
-    assert orange @ lemon < 0.5 < 0.95 < orange @ dim

@@ -8,9 +8,9 @@ import pytest
 
 from mote_edge import Classifier
 from mote_edge.export.probes import probe_pixels
-from mote_edge.models.backbone.colours import ColourBins
 from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
+from mote_edge.runtime.encoder.colours import ColourBins
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.package.migrations.manifests import present_model
 from tests.conftest import ROOT, an_expert_for_every_task, must

@@ -120,6 +120,11 @@ def test_a_box_is_tapped_and_named_and_that_is_undone(live, camera, browser, fin
     boxes(browser, "lemon", "blue", "red")
     tap(browser, "#notice button", "Undo")
     eventually(lambda: "lemon" not in texts(browser, ".camera .box span"))
+    tap(browser, ".correct", "Mark a thing")
+    point(browser, ".marker", (39, 59), (61, 81))
+    tap(browser, "dialog .other", "None of mine")
+    reads(browser, "#notice", "1 box marked as none of mine")
+    reads(browser, ".answer", "3 things in view, 1 unknown")
 
 
 def test_a_class_that_is_shown_gets_guessed_boxes(live, camera, browser, blank):

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.backbone.colours import ColourBins
 from mote_edge.models.backbone.reading import Reading
+from mote_edge.runtime.encoder.colours import ColourBins
 from tests.miniatures import extract_features, load_backbone, random_adapters, random_pixels, timm_tokens
 from tests.test_experts import adapt
 

@@ -16,9 +16,9 @@ from mote_edge.runtime.classes.examples import FIND
 from mote_edge.runtime.data.folders import ClassFolders, PhotoReader
 from mote_edge.runtime.data.images import as_jpeg
 from mote_edge.runtime.data.teaching_photos import BoxedFolder, Photo, crop, photos_in, reduced, spread
-from mote_edge.runtime.heads.find.learning import Guesses, learn_to_find
+from mote_edge.runtime.heads.find.learning import Guesses, with_boxes
 from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
-from mote_edge.runtime.heads.find.statistics import MOST_PICTURES
+from mote_edge.runtime.heads.find.statistics import MOST_PICTURES, object_statistics
 from mote_edge.runtime.heads.find.summaries import ObjectArrays
 from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.system.errors import MoteError
@@ -98,7 +98,8 @@ def find_summaries(
             seen = ObjectArrays.from_arrays(earlier).hashes if (earlier := stored.get(name)) else frozenset()
             if new := sorted(given.keys() - seen):
                 scene = None if name in background else empty
-                learned = learn_to_find(name, [given[key] for key in new], passes, tiles, scene, guesses)
+                boxed = with_boxes(name, [given[key] for key in new], passes, scene, guesses)
+                learned = object_statistics(boxed, passes, tiles)
                 summaries[name] = {
                     FIND: ObjectArrays(learned, model.backbone.sha256, tiles, frozenset(new)).to_arrays()
                 }

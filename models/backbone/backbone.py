@@ -12,7 +12,6 @@ import safetensors.numpy
 
 from mote_edge.models.backbone import transformers_layout
 from mote_edge.models.backbone.adapters import Adapters
-from mote_edge.models.backbone.colours import ColourBins
 from mote_edge.models.backbone.reading import (
     LEAST_FINE_SIDE,
     PLAIN,
@@ -26,6 +25,7 @@ from mote_edge.models.backbone.reading import (
 from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.backbone.weights import Weights
 from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.encoder.colours import ColourBins
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats
 

@@ -51,6 +51,11 @@ class DeviceClass:
         sizes = [lesson.photos(LABEL) for lesson in self.lessons]
         return max(sizes, default=0), sum(sizes)
 
+    def is_known_to(self, head: str, photos: int = 1) -> bool:
+        """Tell whether a head other than labelling has it from the bundle, or from a lesson of some size."""
+        taught = any(lesson.photos(head) >= photos for lesson in self.lessons)
+        return taught or bool(self.shipped and head in self.shipped.heads)
+
     def new_lessons(self, head: str) -> list[Lesson]:
         """List the lessons for a head that the bundle's statistics do not hold already."""
         merged = self.shipped.lessons if self.shipped else ()

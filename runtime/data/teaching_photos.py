@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -102,6 +102,16 @@ class BoxedFolder:
         for path, scene in read_scenes(spread(self.classes[name], most)):
             own = [class_name(each) == name for each in scene.names]
             if any(own) or name in self.background:
+                yield Photo(scene.picture, as_given(path), scene.boxes, own)
+
+    def other_photos(self, is_other: Callable[[str], bool]) -> Iterator[Photo]:
+        """Read the photos that box things which are none of the classes. `is_other` tells them by name."""
+        names = [name for name in self.classes if name not in self.background and is_other(name)]
+        if not names:
+            raise MoteError("every box is named as one of the classes. Give the others' boxes another name.")
+        photos = {each.path: each for name in names for each in self.classes[name]}
+        for path, scene in read_scenes(list(photos.values())):
+            if any(own := [class_name(each) in names for each in scene.names]):
                 yield Photo(scene.picture, as_given(path), scene.boxes, own)
 
 

@@ -95,6 +95,7 @@ def make_report(device: Device, outcome: Outcome) -> Report:
     photos = Counter(outcome.restored) + Counter({owner.name: lesson.photos(LABEL) for owner, lesson in new})
     others, taught = photos.pop(OTHER, 0), list(photos)
     found = [owner.name for owner, lesson in new if FIND in lesson.heads and not owner.known.background]
+    found = [name for name in found if name != OTHER]
     lines = [f"learned {some(taught)} from {count(photos.total(), 'photo')}"] * bool(taught)
     lines += [f"learned {count(others, 'photo')} of other things, which are now unknown"] * bool(others)
     lines += [f"{name} is now background" for name in outcome.marked]

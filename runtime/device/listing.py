@@ -48,7 +48,7 @@ def class_states(device: Device, catalogue: Catalogue | None = None) -> list[Cla
                 taught,
                 lacking,
                 sum(len(device.store.pictured(lesson)) for lesson in each.lessons if LABEL in lesson.heads),
-                bool(each.new_lessons(FIND) or (each.shipped and FIND in each.shipped.heads)),
+                each.is_known_to(FIND),
                 each.known.former_names,
             )
         )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, islice
 
 import numpy as np
 
@@ -45,8 +45,8 @@ class Teaching:
 
     background: Collection[str] = ()
     """The classes that show nothing to label."""
-    find: bool = False
-    """Learn to find the things in photos that have no boxes too, by guessing those."""
+    find: bool | None = None
+    """Whether finding learns from photos with no boxes, by guessing those. None: from feedback alone."""
     tiles: int = 1
     new: bool = False
     """A name that is a class's former one, or is spelled nearly like one, makes a class of its own."""
@@ -65,7 +65,7 @@ def teach(device: Device, classes: Mapping[str, Iterable[Photo]], how: Teaching 
             for name, given in teacher.present_names(classes).items():
                 background = any(each in how.background for each in given)
                 photos = (photo for each in given for photo in classes[each])
-                teacher.add(name, background, (each for photo in photos for each in teacher.examples(photo)))
+                teacher.add(name, background, teacher.examples(name, photos))
                 advance(len(given))
         teacher.commit()
     return make_report(device, teacher.outcome)
@@ -76,16 +76,18 @@ def move(device: Device, ids: Collection[int], name: str, how: Teaching | None =
     with device.changing() as (draft, before):
         teacher, moved = _Teacher(device, draft, before, how or Teaching()), []
         found = sorted((each for _, each in with_twins(before, ids)), key=lambda each: each.key)
+        (present,), others = teacher.present_names([name]), {each.id for each in before.others.lessons}
         for twins in (list(group) for _, group in groupby(found, lambda each: each.key)):
             last = max(twins, key=lambda each: FIND in each.heads)
             parts = {part: device.store.jpeg(last.photo, part) for part in (last.box, SCENE)}
             if not parts[last.box]:
                 raise MoteError("no picture of that example was kept. Teach its photo to the right class.")
-            heads = [LABEL] if name == OTHER else sorted({head for e in twins for head in e.heads.split()})
+            heads = sorted({head for each in twins for head in each.heads.split()})
+            if last.lesson in others and not (last.box or teacher.is_feedback_for_finding(present, 1)):
+                heads = [LABEL]  # nobody asked that its new class be found
             box = tuple(json.loads(last.box)) if last.box else None
             example = NewExample(last.photo, box, heads, last.origin, json.loads(last.details))
             moved.append(Pictured(example, {part: jpeg for part, jpeg in parts.items() if jpeg}))
-        (present,) = teacher.present_names([name])
         teacher.add(present, name in teacher.how.background, moved)
         teacher.commit()
     return make_report(device, teacher.outcome)
@@ -126,8 +128,21 @@ class _Teacher:
             names.setdefault(name, []).append(text)
         return names
 
-    def examples(self, photo: Photo) -> list[Pictured]:
-        return examples_of(photo, self._device.bundle.preprocessing, self.how.find, self.how.tiles)
+    def examples(self, name: str, photos: Iterator[Photo]) -> Iterator[Pictured]:
+        first, how = list(islice(photos, FEWEST_FOR_A_CLUSTER)), self.how
+        find = self.is_feedback_for_finding(name, len(first)) if how.find is None else how.find
+        for photo in chain(first, photos):
+            yield from examples_of(photo, self._device.bundle.preprocessing, find, how.tiles)
+
+    def is_feedback_for_finding(self, name: str, photos: int) -> bool:
+        """Tell whether photos correct a class that can be found, or are other things where any can be."""
+        if "dense" not in self._device.bundle.passes:
+            return False
+        if name == OTHER:
+            return any(each.is_known_to(FIND) for each in self._before.classes)
+        owner = self._before.get(name)
+        known = owner and owner.name == name and owner.is_known_to(FIND, FEWEST_FOR_A_CLUSTER)
+        return bool(known) and photos < FEWEST_FOR_A_CLUSTER
 
     def add(self, name: str, background: bool, given: Iterable[Pictured]) -> None:
         """Make a lesson of those examples that a class has not had yet."""

@@ -23,9 +23,10 @@ from mote_edge.runtime.package.manifest import (
     read_manifest_alone,
 )
 from mote_edge.runtime.package.migrations.manifests import VERSION, present_bundle
+from mote_edge.runtime.package.migrations.object_statistics import present_object_statistics
 from mote_edge.runtime.package.signing import Trust
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Json
+from mote_edge.runtime.system.types import Arrays, Json
 
 BUNDLE = Format(
     noun="bundle",
@@ -116,6 +117,9 @@ class Bundle(BundleGraph):
                     )
                     raise BUNDLE.damaged(folder, f"{name} {fault}")
         return bundle
+
+    def arrays(self, name: str) -> Arrays:
+        return present_object_statistics(super().arrays(name))
 
     def class_statistics(self) -> ClassStatistics:
         head = None if self.head_file is None else self.arrays(self.head_file)["head"]

@@ -12,7 +12,6 @@ from mote_edge.runtime.data.images import as_jpeg
 from mote_edge.runtime.data.resizing import Whole, shrink
 from mote_edge.runtime.heads.find.finding import NOTHING_TO_FIND, Finding
 from mote_edge.runtime.heads.find.found import Objects
-from mote_edge.runtime.heads.label.decider import TOP, Candidate, Prediction
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.stream.tracking.items import Item, Line
@@ -113,18 +112,3 @@ class ItemCounter:
             jpeg = as_jpeg(shrink(item.picture, _PICTURE_SIDE).view(Whole))
             fields["picture"] = base64.b64encode(jpeg).decode()
         return fields
-
-
-def surest(objects: Objects) -> Prediction:
-    """Answer for a frame with its surest thing, so that it costs no pass of its own."""
-    ranked = sorted(objects, key=lambda each: (each.label is None, -each.confidence))
-    if not ranked:
-        return Prediction(None, "empty", None, 1.0, None, ())
-    best, labels = ranked[0], dict[str, float]()
-    for each in ranked:
-        if each.label:
-            labels.setdefault(each.label, each.confidence)
-    top = tuple(Candidate(*pair) for pair in labels.items())[:TOP]
-    return Prediction(
-        best.label, "known" if best.label else "unknown", best.class_id, best.confidence, best.task, top
-    )

@@ -211,8 +211,6 @@ class Stream:
 
     def _find(self, jobs: Sequence[_Job]) -> tuple[str, set[View]]:
         """As `_infer`, with the graphs for objects in place of the main one."""
-        from mote_edge.runtime.stream.counting import surest
-
         moved = set()
         with self._shared.model.turn() as serving:
             pipeline = serving.pipeline
@@ -226,7 +224,7 @@ class Stream:
                     if counter.rests(frame, still=still) and state.last and not asked:
                         continue
                 self._items[view] = counter.see(pipeline.finding(), frame)
-                state.last = surest(counter.objects)
+                state.last = counter.objects.prediction()
                 moved.add(view)
             return pipeline.bundle.id, moved
 

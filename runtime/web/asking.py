@@ -100,6 +100,7 @@ class Asking(Output):
             if find is None:
                 find = pipeline.finds and pipeline.finding().finder is not None
             objects = pipeline.finding().find(picture) if find else None
+        prediction = objects.qualify(prediction) if objects else prediction
         sent = SentPicture(source, time.time(), picture, bundle, prediction, objects)
         self._shared.sent.append(sent)
         return sent

@@ -400,16 +400,17 @@ paths:
         5XX: *error
   /teach/boxes:
     post:
-      summary: Teach some things in a held picture as one class, new or known
+      summary: Teach some things in a held picture as one class, new or known, or as none of the classes
       requestBody:
         required: true
         content:
           application/json:
             schema:
               type: object
-              required: [label, picture, boxes]
+              required: [picture, boxes]
               properties:
                 label: { type: string }
+                other: { type: boolean, description: In place of a label }
                 picture: { type: string }
                 new: *new
                 request: *request
@@ -423,7 +424,7 @@ paths:
                 $ref: "#/components/schemas/Changed"
                 required: [label, things]
                 properties:
-                  label: { type: string }
+                  label: { type: [string, "null"] }
                   things: { type: integer, description: How many were new to the class }
         4XX: *error
         5XX: *error

@@ -70,7 +70,7 @@ class Teaching:
             how = self._how(pipeline, name, fields, weigh=not force)
             guesses = cast(FindHead, pipeline.head(FIND)).guesses
             guesses.clear()
-            how = replace(how, find=find, tiles=pipeline.finding().tiles if find else 1)
+            how = replace(how, find=find or None, tiles=pipeline.finding().tiles if find else 1)
             report = teach(pipeline, {name: (held.photo() for held in pictures)}, how)
             self._pictures.held.unsave([held.id for held in pictures])
             sheet = Held.of(guesses.sheet(_SHEET_COLUMNS), pipeline.bundle.preprocessing) if guesses else None
@@ -81,8 +81,8 @@ class Teaching:
         return await self._changer.change(change)
 
     async def _boxes(self, request: web.Request) -> Json:
-        fields = await Fields.read(request, "label", "picture", "boxes", "new", "request")
-        name = class_name(fields.required("label", str))
+        fields = await Fields.read(request, "label", "other", "picture", "boxes", "new", "request")
+        name = _label(fields)
         (held,) = self._pictures.find([fields.required("picture", str)])
 
         def change(pipeline: Pipeline) -> Json:

@@ -10,26 +10,22 @@ from mote_edge.runtime.data.boxes import inside
 from mote_edge.runtime.encoder.features import unit
 from mote_edge.runtime.heads.find.box_regression import Heads, Sums, suppress
 from mote_edge.runtime.heads.find.found import Found, Objects
-from mote_edge.runtime.heads.find.naming import Namer
+from mote_edge.runtime.heads.find.naming import Feedback, Namer, ObjectClass
 from mote_edge.runtime.heads.find.passes import Described, Passes
 from mote_edge.runtime.heads.find.statistics import sums_of
 from mote_edge.runtime.heads.find.tiles import tile_boxes
-from mote_edge.runtime.heads.find.views import view
+from mote_edge.runtime.heads.find.views import Thing, view
+from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Arrays, Floats, Picture
+from mote_edge.runtime.system.types import Floats, Picture
+
+__all__ = ["WEAKEST", "Finder", "Located", "ObjectClass"]
 
 WEAKEST = 0.25
 """The strength of a box that may carry a track on."""
 _LIKELY = 0.34
 """The strength of a box that is a thing as often as not."""
 _STRENGTH_WIDTH = 0.08
-
-
-class ObjectClass(NamedTuple):
-    id: int
-    name: str
-    task: str | None
-    arrays: Arrays
 
 
 class Located(NamedTuple):
@@ -40,15 +36,26 @@ class Located(NamedTuple):
 
 
 class Finder:
-    def __init__(self, classes: Sequence[ObjectClass], passes: Passes, tiles: int = 1) -> None:
+    """A thing of a background class has the state "empty"."""
+
+    def __init__(
+        self,
+        classes: Sequence[ObjectClass],
+        passes: Passes,
+        tiles: int = 1,
+        choices: Choices | None = None,
+        feedback: Feedback | None = None,
+    ) -> None:
         self.classes = [each for each in classes if "views" in each.arrays]
-        """All but background."""
+        """All but those that were taught from pictures with no thing in them."""
         if not self.classes:
             raise MoteError("no class has been taught with boxes, so nothing can be found. Teach one first.")
         tile_boxes(1, 1, tiles)  # refuses a bad number now
         self._passes, self._tiles = passes, tiles
-        self._heads = Heads(Sums.total(sums_of(each.arrays) for each in classes))
-        self._namer = Namer([each.arrays for each in self.classes])
+        feedback = feedback or Feedback()
+        located = (*(each.arrays for each in classes), *feedback.boxes)
+        self._heads = Heads(Sums.total(sums_of(each) for each in located if "centre" in each))
+        self._namer = Namer(self.classes, choices or Choices(), feedback)
 
     def find(self, picture: Picture) -> Objects:
         boxes, strengths, _ = self.locate(picture, _LIKELY)
@@ -75,19 +82,15 @@ class Finder:
         return Located(*(each[kept] for each in every))
 
     def describe(self, picture: Picture, boxes: Floats) -> list[Described]:
-        """Take a closer look at each box."""
-        return self._passes.describe([view(picture, box, self._passes.close_size) for box in boxes])
+        """Run the close pass on each box."""
+        return self._passes.describe([view(Thing(picture, box), self._passes.close_size) for box in boxes])
 
     def name(self, box: Floats, strength: float, views: Sequence[Described]) -> Found:
-        best, share, familiar = self._namer(views)
-        confidence = (
-            share * familiar / (1 + math.exp((_LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
-        )
-        x0, y0, x1, y1 = box.tolist()
-        if familiar < 0.5:
-            return Found((x0, y0, x1, y1), None, "unknown", None, confidence)
-        known = self.classes[best]
-        return Found((x0, y0, x1, y1), known.name, "known", known.id, confidence, known.task)
+        """Answer for one thing, from any number of close views of it."""
+        presence = 1 / (1 + math.exp((_LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
+        answer, (x0, y0, x1, y1) = self._namer(views, presence), box.tolist()
+        name = answer.label, answer.state, answer.class_id
+        return Found((x0, y0, x1, y1), *name, answer.confidence, answer.task or None)
 
     def _locate(self, picture: Picture, least: float) -> Located:
         tokens, (height, width) = self._passes.tokens(picture), picture.shape[:2]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mote_edge.runtime.heads.label.decider import TOP, Candidate, Prediction
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Json
 
@@ -34,6 +35,24 @@ class Objects(tuple[Found, ...]):
     @property
     def boxes(self) -> Floats:
         return np.array([each.box for each in self], float).reshape(-1, 4)
+
+    def prediction(self) -> Prediction:
+        """Answer for the whole picture: as its least sure unknown thing or, with none, as its surest."""
+        if not self:
+            return Prediction(None, "empty", None, 1.0, None, ())
+        ranked, labels = sorted(self, key=lambda each: -each.confidence), dict[str, float]()
+        for each in ranked:
+            if each.label:
+                labels.setdefault(each.label, each.confidence)
+        top = tuple(Candidate(*pair) for pair in labels.items())[:TOP]
+        if unknown := [each for each in ranked if each.label is None]:
+            return Prediction(None, "unknown", None, unknown[-1].confidence, None, top)
+        best = ranked[0]
+        return Prediction(best.label, "known", best.class_id, best.confidence, best.task, top)
+
+    def qualify(self, whole: Prediction) -> Prediction:
+        """Make the whole picture's answer unknown if one of its things is."""
+        return self.prediction() if whole.state != "unknown" and not all(e.label for e in self) else whole
 
     def to_supervision(self) -> Any:
         """Give `supervision.Detections`. An unknown thing has the class -1."""

@@ -10,20 +10,28 @@ from itertools import groupby, islice
 
 import numpy as np
 
+from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
-from mote_edge.runtime.classes.examples import FIND, Example, Lesson
+from mote_edge.runtime.classes.examples import FIND, OTHER, Example, Lesson, in_words
 from mote_edge.runtime.classes.store import SCENE
 from mote_edge.runtime.data.boxes import overlaps
 from mote_edge.runtime.data.images import kept_picture
 from mote_edge.runtime.data.teaching_photos import Photo, spread
 from mote_edge.runtime.encoder.graph import BundleGraph
 from mote_edge.runtime.heads.find.finding import Finding
-from mote_edge.runtime.heads.find.learning import EMPTY_PICTURES, Guesses, learn_to_find
+from mote_edge.runtime.heads.find.learning import EMPTY_PICTURES, Guesses, with_boxes
+from mote_edge.runtime.heads.find.naming import Feedback
 from mote_edge.runtime.heads.find.passes import Passes
-from mote_edge.runtime.heads.find.statistics import MOST_PICTURES
-from mote_edge.runtime.heads.find.summaries import RECIPE, ObjectArrays, find_space
+from mote_edge.runtime.heads.find.statistics import (
+    MOST_PICTURES,
+    box_statistics,
+    object_statistics,
+    other_statistics,
+)
+from mote_edge.runtime.heads.find.summaries import RECIPE, SAMPLES, ObjectArrays, find_space, statistics_in
 from mote_edge.runtime.heads.head import Head, Host
 from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.heads.label.head import MOST_CORRECTIONS
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays, Picture
 from mote_edge.runtime.system.wording import some
@@ -69,18 +77,30 @@ class FindHead(Head):
         return self.host.store.pictured(lesson, SCENE)
 
     def variant(self, owner: DeviceClass, lesson: Lesson) -> str:
-        return "as background" if owner.known.background else "as things"
+        if owner.known.background:
+            return "as background"
+        return "by name alone" if _only_names(owner, lesson) else "as things"
 
     def learn(self, owner: DeviceClass, lesson: Lesson, examples: Sequence[Example]) -> Arrays | None:
         by_photo = [list(group) for _, group in groupby(examples, lambda each: each.photo)]
-        photos = list(filter(None, map(self._photo, spread(by_photo, MOST_PICTURES))))
-        if not photos:
-            return None
-        tiles = max(json.loads(each.details)["tiles"] for each in examples)
+        tiles, passes = max(json.loads(each.details)["tiles"] for each in examples), self.passes
         empty = None if owner.known.background else self._empty_scene()
-        statistics = learn_to_find(owner.name, photos, self.passes, tiles, empty, self.guesses)
+        boxed = partial(with_boxes, in_words(owner.name), passes=passes, empty=empty, guesses=self.guesses)
+        if owner.name == OTHER:  # its photos show unlike things, so each box is guessed by itself
+            scenes = (each for photo in filter(None, map(self._photo, by_photo)) for each in boxed([photo]))
+            statistics = other_statistics(scenes, len(examples), passes)
+            drawn = spread([group for group in by_photo if group[0].box], MOST_PICTURES)
+            if photos := list(filter(None, map(self._photo, drawn))):
+                statistics |= box_statistics(boxed(photos), passes, tiles)
+        elif photos := list(filter(None, map(self._photo, spread(by_photo, MOST_PICTURES)))):
+            statistics = object_statistics(
+                boxed(photos), passes, tiles, locate=not _only_names(owner, lesson)
+            )
+        else:
+            return None
         self.advance(len(examples))
-        return ObjectArrays(statistics, self.host.bundle.backbone, tiles, frozenset()).to_arrays()
+        summary = ObjectArrays(statistics, self.host.bundle.backbone, tiles, frozenset())
+        return summary.to_arrays() if statistics else None
 
     def answerer(self, catalogue: Catalogue, choices: Choices) -> Finding:
         bundle, joined, stale = self.host.bundle, {}, []
@@ -104,7 +124,25 @@ class FindHead(Head):
                 "%s cannot be found, as no picture is left to learn from: teach it again", some(stale)
             )
         classes = {key: ObjectArrays.from_arrays(pooled) for key, (_, pooled) in joined.items() if pooled}
-        return Finding(classes, catalogue.tasks(catalogue.classes), self.passes, choices)
+        return Finding(
+            classes, catalogue.tasks(catalogue.classes), self.passes, choices, self._feedback(catalogue)
+        )
+
+    def _feedback(self, catalogue: Catalogue) -> Feedback:
+        corrections, others, boxes = [], [], []
+        for owner in (*catalogue.classes, catalogue.others):
+            class_id = None if owner is catalogue.others else owner.known.id
+            for lesson, summary in self.summaries(owner):
+                if SAMPLES not in (statistics := statistics_in(summary)):
+                    continue
+                samples = statistics[SAMPLES].astype(np.float32)
+                if class_id is None:
+                    others.append(samples)
+                    boxes.append(statistics)
+                if class_id is not None or lesson.photos(FIND) < FEWEST_FOR_A_CLUSTER:
+                    corrections.append((lesson.id, class_id, samples))
+        corrections.sort(key=lambda each: each[0])
+        return Feedback([each[1:] for each in corrections[-MOST_CORRECTIONS:]], others, boxes)
 
     def _photo(self, examples: Sequence[Example]) -> Photo | None:
         """Put together the examples that are boxes in one photo."""
@@ -128,6 +166,13 @@ class FindHead(Head):
             for each in lesson.examples
         )
         return list(islice((each for each in pictures if each is not None), EMPTY_PICTURES))
+
+
+def _only_names(owner: DeviceClass, lesson: Lesson) -> bool:
+    """A correction with no box may be of a frame with other things in it, which are not background."""
+    if lesson.photos(FIND) >= FEWEST_FOR_A_CLUSTER or any(each.box for each in lesson.examples):
+        return False
+    return owner.name != OTHER and owner.is_known_to(FIND, FEWEST_FOR_A_CLUSTER)
 
 
 def object_passes(bundle: BundleGraph) -> list[BundleGraph]:

@@ -1,4 +1,4 @@
-"""Learning to find one class from photos, on a device or in training."""
+"""Giving photos the boxes that finding learns from, on a device or in training."""
 
 import logging
 from collections.abc import Sequence
@@ -12,8 +12,7 @@ from mote_edge.runtime.data.sheets import contact_sheet, thumbnail
 from mote_edge.runtime.data.teaching_photos import Photo, spread
 from mote_edge.runtime.heads.find.guessing import guess_boxes
 from mote_edge.runtime.heads.find.passes import Passes
-from mote_edge.runtime.heads.find.statistics import object_statistics
-from mote_edge.runtime.system.types import Arrays, Picture
+from mote_edge.runtime.system.types import Picture
 from mote_edge.runtime.system.wording import count
 
 log = logging.getLogger(__name__)
@@ -40,24 +39,18 @@ class Guesses(list[Picture]):
             log.warning("guessed the box in %s: check them in %s", count(len(self), "photo"), SHEET)
 
 
-def learn_to_find(
-    name: str,
-    photos: Sequence[Photo],
-    passes: Passes,
-    tiles: int,
-    empty: Sequence[Picture] | None,
-    guesses: Guesses,
-) -> Arrays:
-    """Where a photo has no boxes, one is guessed with the help of the `empty` scene's pictures.
+def with_boxes(
+    name: str, photos: Sequence[Photo], passes: Passes, empty: Sequence[Picture] | None, guesses: Guesses
+) -> list[Boxed]:
+    """Where one class's photos have no boxes, guess one, with the help of the `empty` scene's pictures.
 
     `empty` is None for a class that is background itself: such a photo then shows no thing.
     """
     scenes = [Boxed(e.picture, e.boxes, np.array(e.own, bool)) for e in photos if e.boxes is not None]
     alone = [each.picture for each in photos if each.boxes is None]
     if empty is None:
-        scenes += [Boxed(picture, np.empty((0, 4)), np.empty(0, bool)) for picture in alone]
-    else:
-        for picture, box in zip(alone, guess_boxes(alone, passes, empty[:EMPTY_PICTURES]), strict=True):
-            scenes.append(Boxed(picture, box[None], np.ones(1, bool)))
-            guesses.append(thumbnail(picture, box, name))
-    return object_statistics(scenes, passes, tiles)
+        return scenes + [Boxed(picture, np.empty((0, 4)), np.empty(0, bool)) for picture in alone]
+    for picture, box in zip(alone, guess_boxes(alone, passes, empty[:EMPTY_PICTURES]), strict=True):
+        scenes.append(Boxed(picture, box[None], np.ones(1, bool)))
+        guesses.append(thumbnail(picture, box, name))
+    return scenes

@@ -13,6 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from mote_edge.runtime.encoder.features import unit
+from mote_edge.runtime.heads.find.passes import CLOSE_SIDE
 from mote_edge.runtime.system.types import Arrays, Floats
 
 _PARTS = 192
@@ -21,6 +22,12 @@ _RADIUS = 0.53
 _SHRINKAGE = 0.3
 _AXES = 128
 _RIDGE = 0.3
+_VOTE_SPREAD = 0.3
+"""The standard deviation of the tokens' weights in a vote, as a share of the side."""
+_ANY_MATCH = 0.4
+"""The cosine that a token reaches to some part of a class that it is not of."""
+_CLEAR_MATCH = 0.15
+"""A lead in cosine that gives most of a token's vote."""
 _OF_A_VIEW = ("view_means", "view_steps", "view_signs")
 
 
@@ -49,7 +56,7 @@ class Marks:
     def __init__(self, classes: Sequence[Arrays]) -> None:
         self._classes = classes
         parts = np.concatenate([each["parts"] for each in classes]).astype(np.float32)
-        self._centre = parts.mean(axis=0)
+        self._centre, self.width = parts.mean(axis=0), parts.shape[1]
         spreads, axes = np.linalg.eigh(np.cov(parts.T))
         axes = axes / np.sqrt(spreads + _SHRINKAGE * spreads.mean() + 1e-9)
         self._axes = axes[:, -_AXES:].astype(np.float32)
@@ -60,9 +67,21 @@ class Marks:
         self._taught = lru_cache(512)(lambda index, other: self._matches(self._views(index), other))
         self._regression = lru_cache(1024)(self._fit)
 
+    def whitened(self, tokens: Floats) -> Floats:
+        """Prepare [views, tokens, width] of one thing for the two methods below."""
+        return self._whitened(_central(tokens))
+
+    def vote(self, tokens: Floats, own: int, rivals: Sequence[int]) -> float:
+        """Give 1 if all tokens are nearer to one class's parts than to its rivals', and -1 if none is."""
+        ours, *theirs = (self._cosines(tokens, each).max(axis=-1) for each in (own, *rivals))
+        leads = ours - np.max([np.full_like(ours, _ANY_MATCH), *theirs], axis=0)
+        radii = _radii(CLOSE_SIDE**2)
+        weights = np.exp(-0.5 * (radii[radii < _RADIUS] / _VOTE_SPREAD) ** 2)
+        return float(np.tanh(leads / _CLEAR_MATCH).mean(axis=0) @ weights / weights.sum())
+
     def __call__(self, tokens: Floats, among: Sequence[int]) -> Floats:
-        """Score [views, tokens, width] of one thing for some classes. The right one leads by about 1."""
-        tokens, ordered = self._whitened(_central(tokens)), tuple(sorted(among))
+        """Score one thing for some classes. The right one leads by about 1."""
+        ordered = tuple(sorted(among))
         centre, weights = self._regression(ordered)
         matches = np.hstack([self._matches(tokens, each) for each in ordered]).mean(axis=0)
         return np.asarray(((matches - centre) @ weights)[np.searchsorted(ordered, among)])
@@ -77,18 +96,27 @@ class Marks:
         return centre, (matches - centre).T @ np.linalg.solve(kernel, targets)
 
     def _matches(self, tokens: Floats, index: int) -> Floats:
+        return np.asarray(np.square(self._cosines(tokens, index).max(axis=1, initial=0)))
+
+    def _cosines(self, tokens: Floats, index: int) -> Floats:
+        """Give [views, tokens, parts] for one class."""
         cosines = tokens.reshape(-1, tokens.shape[-1]) @ self._parts[index].T
-        return np.asarray(np.square(cosines.reshape(*tokens.shape[:2], -1).max(axis=1, initial=0)))
+        return np.asarray(cosines.reshape(*tokens.shape[:2], -1))
 
     def _whitened(self, tokens: Floats) -> Floats:
         flat = (tokens - self._centre).reshape(-1, tokens.shape[-1])
         return unit(flat @ self._axes).reshape(*tokens.shape[:-1], -1)
 
 
-def _central(tokens: Floats) -> Floats:
-    side = math.isqrt(tokens.shape[1])
+def _radii(tokens: int) -> Floats:
+    """Give each token's distance from the centre of its view, as a share of the side."""
+    side = math.isqrt(tokens)
     offsets = (np.arange(side) + 0.5) / side - 0.5
-    return tokens[:, np.hypot(offsets[:, None], offsets).ravel() < _RADIUS]
+    return np.asarray(np.hypot(offsets[:, None], offsets).ravel())
+
+
+def _central(tokens: Floats) -> Floats:
+    return tokens[:, _radii(tokens.shape[1]) < _RADIUS]
 
 
 def _recalled(arrays: Arrays) -> Floats:

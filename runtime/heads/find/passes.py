@@ -7,20 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from mote_edge.runtime.data.resizing import Whole, resize_and_crop
+from mote_edge.runtime.encoder.colours import ColourBins
 from mote_edge.runtime.encoder.features import unit
-from mote_edge.runtime.heads.find.colours import colours
 from mote_edge.runtime.system.types import Arrays, Floats, Picture, Pixels
 
 DENSE_SIDE = 22
 CLOSE_SIDE = 12
 """Both in patches."""
-_COLOUR_WEIGHT = 0.4
+_HISTOGRAM_LENGTH = 0.3
+"""Beside a mean token's 1."""
 
 
 class Described(NamedTuple):
     """One close view of a thing."""
 
     descriptor: Floats
+    """Mean tokens at a few depths, and then the colours: unit vectors, end to end."""
     tokens: Floats
 
 
@@ -38,9 +40,9 @@ class Passes:
     def describe(self, views: Sequence[Pixels]) -> list[Described]:
         if not views:
             return []
-        outputs = self.close(np.stack(views))
-        hues = [_COLOUR_WEIGHT * colours(each) for each in views]
-        descriptors = np.hstack([unit(outputs["summary"]).reshape(len(views), -1), hues])
+        outputs = self.close(pixels := np.stack(views))
+        colours = ColourBins(self.close_size, outputs["summary"].shape[-1], _HISTOGRAM_LENGTH)(pixels)
+        descriptors = np.hstack([unit(outputs["summary"]).reshape(len(views), -1), colours])
         return list(map(Described, descriptors, unit(outputs["tokens"])))
 
     def attention(self, picture: Picture) -> Floats:

@@ -29,6 +29,14 @@ class Cutout(NamedTuple):
     traced: bool
     """False if no outline was found, and it is the whole box."""
 
+    @property
+    def outline(self) -> Floats | None:
+        """Points around the thing, in shares of its box."""
+        points = cv2.findNonZero((self.pixels[..., 3] > 127).astype(np.uint8))
+        if not self.traced or points is None:
+            return None
+        return np.asarray((cv2.convexHull(points).reshape(-1, 2) + 0.5) / self.pixels.shape[1::-1])
+
 
 def outline(picture: Picture, box: Floats) -> Picture:
     """Give the opacity of the thing in a box, over that box, by GrabCut. All zeros if nothing stands out."""
@@ -61,7 +69,7 @@ def cut_out(picture: Picture, box: Floats) -> Cutout:
 
 
 def compose(
-    ground: Boxed, cutouts: Sequence[Cutout], random: np.random.Generator
+    ground: Boxed, cutouts: Sequence[Cutout], random: np.random.Generator, *, any_angle: bool = False
 ) -> tuple[Picture, Floats, list[int]]:
     """Paste things on a picture, many overlapping. Give all boxes, and which cutout each of the last holds.
 
@@ -77,7 +85,7 @@ def compose(
         if len(pasted) == _MOST_PASTED or (pasted and areas(boxes).sum() > wanted):
             break
         which = int(random.integers(len(cutouts)))
-        thing = _varied(cutouts[which], scale, random)
+        thing = _varied(cutouts[which], scale, random, any_angle)
         size = np.array(thing.shape[1::-1], float)
         middle = random.uniform(0.3 * size, np.maximum(extent - 0.3 * size, 0.3 * size))
         if len(boxes) and random.random() < 0.7:
@@ -155,10 +163,12 @@ def _moved(ground: Boxed, random: np.random.Generator) -> tuple[Picture, Floats]
     return picture, boxes[areas(boxes) > 0.2 * areas(moved)]
 
 
-def _varied(cutout: Cutout, scale: float, random: np.random.Generator) -> Picture:
-    """Scale, light and mirror a thing, and turn it if its outline is known."""
+def _varied(cutout: Cutout, scale: float, random: np.random.Generator, any_angle: bool) -> Picture:
+    """Scale, light and mirror a thing, and turn it if its outline is known or it may lie at any angle."""
     height, width = cutout.pixels.shape[:2]
     angle = cutout.traced * random.normal(0, 50 if random.random() < 0.4 else 6)
+    if any_angle:  # a box with no outline is still a box after quarter turns
+        angle = random.uniform(0, 360) if cutout.traced else 90 * int(random.integers(4))
     warp = cv2.getRotationMatrix2D((0, 0), angle, scale * random.uniform(0.85, 1.2))
     corners = np.array([[0, 0], [width, 0], [0, height], [width, height]]) @ warp[:, :2].T
     warp[:, 2] = -corners.min(axis=0)

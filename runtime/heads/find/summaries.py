@@ -10,16 +10,23 @@ import numpy as np
 
 from mote_edge.runtime.system.types import Arrays
 
-RECIPE = 2
+RECIPE = 3
 """Raise it with any change to what `statistics.py` gives, or to the graphs that it reads.
 
-Devices then learn again from their pictures. Models and bundles have none, and need a migration.
+Devices then learn again from their pictures. Models and bundles have none, and need a migration:
+see `package/migrations/object_statistics.py`.
 """
+SAMPLES = "samples"
+"""Among the statistics of a correction, or of other things: [views, width] descriptors, unpooled."""
 _OWN = "statistics."
 
 
 def find_space(backbone: str, recipe: int = RECIPE) -> Arrays:
     return {"settings": np.frombuffer(f"{backbone} {recipe}".encode(), np.uint8), "probes": np.zeros(1)}
+
+
+def statistics_in(summary: Arrays) -> Arrays:
+    return {name.removeprefix(_OWN): each for name, each in summary.items() if name.startswith(_OWN)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +54,7 @@ class ObjectArrays:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> ObjectArrays:
         """Raises `KeyError`, `TypeError` or `ValueError` for others than `to_arrays` gives."""
-        statistics = {name.removeprefix(_OWN): each for name, each in arrays.items() if name.startswith(_OWN)}
+        statistics = statistics_in(arrays)
         if not statistics or not all(np.isfinite(each).all() for each in statistics.values()):
             raise ValueError("a class's statistics for finding are not numbers")
         tiles, recipe = (int(arrays[name].item()) for name in ("tiles", "recipe"))
@@ -56,9 +63,10 @@ class ObjectArrays:
 
     @classmethod
     def join(cls, parts: Sequence[ObjectArrays]) -> ObjectArrays:
-        """Of one class and backbone. The order counts a little, so give them in one that is fixed."""
+        """Pool one class's, less their samples. The order counts a little, so give them in a fixed one."""
         from mote_edge.runtime.heads.find.statistics import add_statistics  # an export needs no OpenCV
 
         statistics = reduce(add_statistics, (each.statistics for each in parts))
+        statistics = {name: each for name, each in statistics.items() if name != SAMPLES}
         hashes = frozenset[int]().union(*(each.hashes for each in parts))
         return cls(statistics, parts[0].backbone, max(each.tiles for each in parts), hashes)

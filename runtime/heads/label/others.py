@@ -26,5 +26,6 @@ class Others:
         """[images, 1]: the chance that each shows a class, and not one of these."""
         seen = unit(self._whiten(features.descriptor))
         own, other = (dot(seen, rows).max(axis=1, keepdims=True) for rows in (self._prototypes, self._others))
-        chances: Floats = 1 / (1 + np.exp((other - own).astype(np.float64) / _WIDTH))
+        width = _WIDTH * np.clip(2 * (1 - own), 0.1, 1)  # near a prototype, no lead can be large
+        chances: Floats = 1 / (1 + np.exp((other - own).astype(np.float64) / width))
         return chances

@@ -25,6 +25,7 @@ from mote_edge.runtime.heads.find.summaries import ObjectArrays, find_space
 from mote_edge.runtime.heads.label.summaries import SAMPLE, example_features, sample_features
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.package.manifest import Format, file_fault, read_manifest_alone
+from mote_edge.runtime.package.migrations.object_statistics import present_object_statistics
 from mote_edge.runtime.system.arrays import read_arrays
 from mote_edge.runtime.system.files import sync
 from mote_edge.runtime.system.types import Arrays, Json
@@ -137,7 +138,7 @@ class _Migration:
         if batch["objects"]:
             summaries = []
             if arrays := self._arrays(batch["objects"], batch):
-                found = ObjectArrays.from_arrays(arrays)
+                found = ObjectArrays.from_arrays(arrays := present_object_statistics(arrays))
                 summaries.append((Space(FIND, find_space(found.backbone, found.recipe)), arrays))
             return draft.add_pooled(class_id, key, batch["photos"], summaries)
         rows = [

@@ -5,6 +5,7 @@ The stored manifest is left as it is: checksums, signatures, ids and updates are
 
 from pathlib import Path
 
+from mote_edge.runtime.package.migrations.object_statistics import present_object_statistics
 from mote_edge.runtime.system.arrays import read_arrays
 from mote_edge.runtime.system.types import Arrays, Json
 
@@ -92,7 +93,7 @@ def present_bundle(stored: Json) -> Json:
 def model_arrays(file: Path) -> Arrays:
     """Read one of a model's files. Those written before version 4 are safetensors, and stay so."""
     if file.suffix == ".npz":
-        return read_arrays(file)
+        return present_object_statistics(read_arrays(file))
     from safetensors.numpy import load_file  # a device has no models, and may not have this
 
     return load_file(file)

@@ -2,6 +2,7 @@
 
 from mote_edge.runtime.classes.examples import FIND, LABEL
 from mote_edge.runtime.heads.find.summaries import ObjectArrays, find_space
+from mote_edge.runtime.package.migrations.object_statistics import present_object_statistics
 from mote_edge.runtime.system.types import Arrays, Json
 
 
@@ -19,6 +20,7 @@ def present_taught_file(index: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     for number, _ in enumerate(boxed := index.get("objects", ())):
         prefix = f"objects.{number}."
         own = {key.removeprefix(prefix): part for key, part in arrays.items() if key.startswith(prefix)}
+        own = present_object_statistics(own)
         present |= {f"{len(index['batches']) + number}/{FIND}/{key}": part for key, part in own.items()}
         found = ObjectArrays.from_arrays(own)
         present |= {f"{FIND}/{key}": part for key, part in find_space(found.backbone, found.recipe).items()}

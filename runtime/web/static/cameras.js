@@ -15,6 +15,11 @@ function candidate({ label, confidence }) {
   return row;
 }
 
+function inView(things) {
+  const unknown = things.filter(each => !each.label).length;
+  return `${count(things.length, "thing")} in view${unknown ? `, ${unknown} unknown` : ""}`;
+}
+
 function noteOf(view) {
   if (view.ended) return "The file has ended.";
   if (view.cause) return sentence(view.cause);
@@ -47,7 +52,7 @@ class Camera {
     this.view = view;
     card.dataset.state = view.ended ? "ended" : view.hung ? "hung" : view.state;
     set("h2", titleOf(view));
-    set(".answer", view.totals && frame ? `${count(frame.objects.length, "thing")} in view` : view.label ?? view.state);
+    set(".answer", view.totals && frame ? inView(frame.objects) : view.label ?? view.state);
     set(".note", noteOf(view));
     set(".warning", view.hung ? `No new picture for ${Math.floor(view.hung)} s` : "");
     set(".correct", view.totals ? "Mark a thing" : view.state === "known" ? "Wrong?" : "Name it");

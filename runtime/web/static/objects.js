@@ -122,15 +122,17 @@ export const markThings = action(async (view, tap) => {
     const box = smallestAt(found.objects.map(each => each.box), held);
     if (box) marked.add(box);
   }
-  async function save(label, signal) {
+  async function save(subject, signal) {
     if (!marked.size) throw new Error("Tap or draw a box first.");
-    const learned = await learn("teach/boxes", await settle({ label }), { picture, boxes: [...marked] }, signal);
-    const text = learned?.things ? `Learned ${quoted(learned.label)} from ${count(learned.things, "box", "boxes")}` : "It had been taught that already.";
-    return learned && changed(text, learned);
+    const learned = await learn("teach/boxes", await settle(subject), { picture, boxes: [...marked] }, signal);
+    if (!learned?.things) return learned && changed("It had been taught that already.", learned);
+    const boxes = count(learned.things, "box", "boxes");
+    return changed(subject.other ? `${boxes} marked as none of mine` : `Learned ${quoted(learned.label)} from ${boxes}`, learned);
   }
   await ask("Mark a thing", ({ attempt }) => [
     marker(picture, found, marked),
     make("p.hint", {}, "Tap a box, or drag to draw one. Mark every thing of this kind: what has no box is learned as background."),
-    picker(label => attempt(signal => save(label, signal))),
+    picker(label => attempt(signal => save({ label }, signal))),
+    make("button.other", { onclick: () => attempt(signal => save({ other: true }, signal)), title: "Keep it unknown" }, "None of mine"),
   ]);
 });

@@ -39,6 +39,7 @@ def _run(arguments: Namespace) -> None:
                 text = f"{file}  {describe(prediction)}"
                 if arguments.find:
                     objects = pipeline.finding().find(picture)
+                    record |= asdict(objects.qualify(prediction))
                     record["objects"] = [each.as_json() for each in objects]
                     lines = (
                         f"\n  {describe(each)}  at {','.join(f'{e:.0f}' for e in each.box)}"

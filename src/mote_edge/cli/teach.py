@@ -27,6 +27,7 @@ from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.wording import some
 
 if TYPE_CHECKING:
+    from mote_edge.runtime.classes.device_catalogue import Catalogue
     from mote_edge.runtime.data.folders import ClassFolders, PhotoReader
     from mote_edge.runtime.data.teaching_photos import BoxedFolder, Photo
     from mote_edge.runtime.heads.find.head import FindHead
@@ -62,7 +63,7 @@ def configure(parser: ArgumentParser) -> None:
     one(
         "--other",
         action="store_true",
-        help="all that is given shows none of the classes, and must be unknown",
+        help="all that is given shows none of the classes, and must be unknown; of boxes, all but a class's",
     )
     add(
         "--background",
@@ -128,13 +129,12 @@ def _run(arguments: Namespace) -> None:
         device = stack.enter_context(framed_device(arguments.bundle, setup, classes, arguments.framing))
         how = Teaching(
             background | (boxed.background if boxed else set()),
-            bool(arguments.find),
+            arguments.find,
             arguments.tiles,
             arguments.new,
         )
-        report = teach(device, _photos(arguments, boxed, classes, reader), how)
-        if boxed or arguments.find:
-            cast("FindHead", device.head(FIND)).guesses.show()
+        report = teach(device, _photos(arguments, boxed, classes, reader, device.catalogue), how)
+        cast("FindHead", device.head(FIND)).guesses.show()
     reader.report()
     if arguments.json:
         print(json.dumps({key: value for key, value in asdict(report).items() if key[0] != "_"}))
@@ -144,11 +144,17 @@ def _run(arguments: Namespace) -> None:
 
 
 def _photos(
-    arguments: Namespace, boxed: BoxedFolder | None, classes: ClassFolders, reader: PhotoReader
+    arguments: Namespace,
+    boxed: BoxedFolder | None,
+    classes: ClassFolders,
+    reader: PhotoReader,
+    catalogue: Catalogue,
 ) -> dict[str, Iterable[Photo]]:
     """Give each class's photos, to be read one at a time."""
     from mote_edge.runtime.data.teaching_photos import photos_in
 
+    if boxed and arguments.other:
+        return {OTHER: boxed.other_photos(lambda name: catalogue.get(name) is None)}
     if boxed:
         return {name: boxed.photos(name, _BOXED_PHOTOS) for name in classes}
     if arguments.source:
@@ -179,12 +185,11 @@ def _stream_command(arguments: Namespace, *, find: bool) -> str:
 def _boxed(arguments: Namespace) -> BoxedFolder | None:
     from mote_edge.runtime.data.teaching_photos import BoxedFolder
 
-    if arguments.other and arguments.find:
-        raise MoteError("--other is not for --find. Teach what must get no box as a --background.")
-    if arguments.find is False or arguments.other or arguments.source or len(arguments.images) != 1:
+    if arguments.find is False or arguments.source or len(arguments.images) != 1:
         return None
     only = None if arguments.name is None else class_name(arguments.name)
-    return BoxedFolder.find(arguments.images[0], only=only)
+    boxed = BoxedFolder.find(arguments.images[0], only=only)
+    return None if arguments.other and boxed and set(boxed.classes) == boxed.background else boxed
 
 
 def _files(arguments: Namespace) -> ClassFolders:

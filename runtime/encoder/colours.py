@@ -11,7 +11,6 @@ from functools import cached_property
 
 import numpy as np
 
-from mote_edge.models.backbone.reading import centre_weights
 from mote_edge.runtime.system.types import Floats, Pixels
 
 DARK = 12.0
@@ -35,6 +34,7 @@ class ColourBins:
 
     size: int
     width: int
+    length: float = HISTOGRAM_LENGTH
 
     @property
     def step(self) -> int:
@@ -43,8 +43,10 @@ class ColourBins:
     @cached_property
     def weights(self) -> Floats:
         """[samples]"""
-        weights = centre_weights(math.ceil(self.size / self.step), _SPREAD)
-        return np.asarray(weights / weights.max())
+        samples = math.ceil(self.size / self.step)
+        offsets = (np.arange(samples) + 0.5) / samples - 0.5
+        weights = np.exp(-0.5 * (np.hypot(offsets[:, None], offsets).ravel() / _SPREAD) ** 2)
+        return np.asarray(weights / weights.max(), np.float32)
 
     @property
     def reach(self) -> float:
@@ -59,7 +61,7 @@ class ColourBins:
     def rest(self) -> Floats:
         """[width]: a constant, with which a row has unit length, like the descriptor's other parts."""
         rest = np.zeros(self.width, np.float32)
-        rest[-1] = math.sqrt(1 - HISTOGRAM_LENGTH**2)
+        rest[-1] = math.sqrt(1 - self.length**2)
         return rest
 
     @property
@@ -69,8 +71,15 @@ class ColourBins:
     def __call__(self, pixels: Pixels) -> Floats:
         """Give [images, width]."""
         taken = pixels[:, :: self.step, :: self.step].reshape(len(pixels), -1, 3).astype(np.float32)
-        places = np.tanh(np.log(taken + DARK) @ OPPONENTS) * self.reach
+        return self.rows(self.counts(taken, self.weights))
+
+    def counts(self, colours: Floats, weights: Floats) -> Floats:
+        """Count [images, samples, 3] colours, each by its weight, into [images, bins]."""
+        places = np.tanh(np.log(colours + DARK) @ OPPONENTS) * self.reach
         first, second = np.maximum(0, 1 - np.abs(np.moveaxis(places, 2, 0)[..., None] - self.centres))
-        counts = ((first * self.weights[:, None]).transpose(0, 2, 1) @ second).reshape(len(pixels), -1)
-        roots = HISTOGRAM_LENGTH * np.sqrt(counts / counts.sum(axis=1, keepdims=True))
+        return np.asarray((first * weights[:, None]).transpose(0, 2, 1) @ second).reshape(len(colours), -1)
+
+    def rows(self, counts: Floats) -> Floats:
+        """Turn [images, bins] counts into [images, width]."""
+        roots = self.length * np.sqrt(counts / counts.sum(axis=1, keepdims=True))
         return np.asarray(np.pad(roots, [(0, 0), (0, self.width - roots.shape[1])]) + self.rest, np.float32)
