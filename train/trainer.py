@@ -22,7 +22,7 @@ from mote_edge.models.recipe import Recipe, recipe_for
 from mote_edge.models.store.editing import classes_named
 from mote_edge.models.store.model import Model, Summaries
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, with_experts
-from mote_edge.runtime.classes.clusters import clusters_of, with_cluster
+from mote_edge.runtime.classes.clusters import clusters_of, with_lessons
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
@@ -265,7 +265,8 @@ class Trainer:
                 new = summarise_class(
                     known.id, photos, extract, self._recipe, aside, None, self._further(advance)
                 )
-                summaries.append([with_cluster(clusters_of(stored, [known.id]), each) for each in new])
+                old = clusters_of(stored, [known.id])
+                summaries.append([with_lessons(old, [each], may_wait=False)[0] for each in new])
         whole, spared = map(Statistics.join, zip(*summaries, strict=True))
         if rest := [name for name in objects or () if name not in classes]:
             whole = Statistics.join([whole, model.statistics(classes_named(model, rest))])
