@@ -28,7 +28,7 @@ from mote_edge.runtime.heads.label.others import MOST_OTHERS
 from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import progress
-from mote_edge.runtime.system.wording import some
+from mote_edge.runtime.system.wording import count, some
 
 Check = Callable[[Catalogue, Catalogue], None]
 """It is shown the classes before and after a change, and may raise in order to refuse that."""
@@ -89,7 +89,7 @@ def move(device: Device, ids: Collection[int], name: str, how: Teaching | None =
             example = NewExample(last.photo, box, heads, last.origin, json.loads(last.details))
             moved.append(Pictured(example, {part: jpeg for part, jpeg in parts.items() if jpeg}))
         teacher.add(present, name in teacher.how.background, moved)
-        teacher.commit()
+        teacher.commit(f"move {count(len(moved), 'picture')} to")
     return make_report(device, teacher.outcome)
 
 
@@ -152,7 +152,7 @@ class _Teacher:
         new: dict[str, NewExample] = {}
         signatures: dict[str, Signature] = {}
         pictures: dict[tuple[str, str], bytes] = {}
-        outcome, count = self.outcome, len(self._given)
+        outcome, earlier = self.outcome, len(self._given)
         unusable = self._unusable(owner)
         for example, parts in given:
             self._given.append(example)
@@ -170,7 +170,7 @@ class _Teacher:
             if len(pictures) >= _PICTURES_AT_ONCE:
                 self._draft.add_pictures(pictures)
                 pictures = {}
-        if len(self._given) == count:
+        if len(self._given) == earlier:
             what = "other things" if name == OTHER else f'"{name}"'
             raise MoteError(f"there is no readable photo of {what}. Give some, or leave it out.")
         self._draft.add_pictures(pictures)
@@ -197,7 +197,7 @@ class _Teacher:
         self._staying.update(each.id for each in same)
         return [head for head in example.heads if not any(head in each.heads for each in same)]
 
-    def commit(self) -> None:
+    def commit(self, action: str = "teach") -> None:
         device, draft, outcome = self._device, self._draft, self.outcome
         displaced = self._displaced()
         draft.remove_examples(each for _, each in displaced)
@@ -211,7 +211,7 @@ class _Teacher:
             self.how.check(self._before, after)
         names = dict.fromkeys((*(name for name, _ in outcome.lessons.values()), *outcome.marked))
         draft.commit(
-            f"teach {some(list(map(in_words, names)) or ['photos again'])}", anew=bool(outcome.restored)
+            f"{action} {some(list(map(in_words, names)) or ['photos again'])}", anew=bool(outcome.restored)
         )
 
     def _displaced(self) -> list[tuple[DeviceClass, Example]]:
