@@ -19,6 +19,7 @@ from mote_edge import cli as command_line
 from mote_edge.cli import main
 from mote_edge.models.backbone import timm_layout
 from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.runtime.encoder.backends import race
 from mote_edge.train.data.held_out import Split
 from tests.miniatures import COLOURS, save_backbone, write_classes
 
@@ -95,11 +96,12 @@ def engine_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _hide_gpus(request):
+def _same_backend_everywhere(request):
     """Only `-m gpu` sees a GPU, so that the other tests go the same way on every machine."""
     with pytest.MonkeyPatch.context() as patch:
         if request.config.getoption("markexpr") != "gpu":
             patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        patch.setattr(race, "WORTH_A_RACE_S", 60)  # or a busy machine would sometimes get OpenVINO
         yield
 
 

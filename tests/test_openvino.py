@@ -5,6 +5,7 @@ import pytest
 from mote_edge import Classifier
 from mote_edge.runtime.encoder.backends import race
 from mote_edge.runtime.encoder.backends.openvino_runner import OpenVinoRunner
+from mote_edge.runtime.encoder.backends.race import WORTH_A_RACE_S
 from tests.conftest import process, without
 from tests.miniatures import picture
 
@@ -36,6 +37,7 @@ def test_without_it_the_extra_is_named(bundle):
 def times(monkeypatch):
     """The seconds that ONNX Runtime and OpenVINO seem to take."""
     seconds, real = [], race.best_times
+    monkeypatch.setattr(race, "WORTH_A_RACE_S", WORTH_A_RACE_S)
     monkeypatch.setattr(race, "best_times", lambda *given: seconds[: len(real(*given))])
     return seconds
 

@@ -100,3 +100,23 @@ def test_info_gives_the_version_that_loads_and_not_one_behind_it(cli, tmp_path, 
     (tmp_path / "numpy-1.0.dist-info/METADATA").write_text("Name: numpy\nVersion: 1.0\n")
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     assert cli("info", "--json").records[0]["versions"]["numpy"] == np.__version__
+
+
+def test_a_stop_that_lands_in_a_destructor_is_not_lost():
+    code = """
+import signal, sys, time
+from mote_edge.cli import info, main
+
+class Unlucky:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def run(_):
+    Unlucky()
+    time.sleep(30)
+
+info.configure = lambda parser: parser.set_defaults(run=run)
+sys.exit(main(["info"]))
+"""
+    result = process("-c", code)
+    assert (result.status, result.err) == (130, "error: interrupted.\n")

@@ -107,7 +107,7 @@ def test_twins_are_named_and_a_photo_does_not_vouch_for_itself(empty):
     with opened(empty) as classifier:
         assert "nothing to tell apart yet" in str(classifier.teach("apple", photos("red", 10)))
         views = photos("red", 10, seed=50)
-        report = classifier.teach("tomato", views + [shot_again(view, 1) for view in views])
+        report = classifier.teach("tomato", views + [view + 3 for view in views])  # each a little brighter
         assert "accuracy on 10 photos" in str(report)
         assert report.accuracy < 0.9
         assert (report.confusions, "tomato is much like apple" in str(report)) == (

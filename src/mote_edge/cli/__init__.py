@@ -3,7 +3,6 @@
 import argparse
 import logging
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from mote_edge.cli.options import UsageError
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.extras import missing_extra
+from mote_edge.runtime.system.interrupts import stopping_on_signals
 from mote_edge.runtime.system.terminal import Printable, printable
 
 _COMMANDS = {
@@ -49,13 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("mote_edge"), _Messages()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        words = list(sys.argv[1:] if argv is None else argv)
-        arguments = _parser().parse_args(words)
-        arguments.words = words  # a settings file gives way to the flags that were typed
-        with redirect_stdout(Printable(sys.stdout)):
-            arguments.run(arguments)
+        with stopping_on_signals():
+            words = list(sys.argv[1:] if argv is None else argv)
+            arguments = _parser().parse_args(words)
+            arguments.words = words  # a settings file gives way to the flags that were typed
+            with redirect_stdout(Printable(sys.stdout)):
+                arguments.run(arguments)
         sys.stdout.flush()
     except UsageError as error:
         sys.exit(_fail(f"{error}. See `{error.command} --help`.", status=2))
@@ -75,7 +75,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _fail(missing_extra(error))
         raise
     finally:
-        signal.signal(signal.SIGTERM, previous)
         log.removeHandler(handler)
     return 0
 
