@@ -440,3 +440,11 @@ def test_closing_ends_a_build(machine, watch, bundle, device, tmp_path):
     watcher.close()
     with pytest.raises(ProcessLookupError):
         os.kill(child, 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_an_unwatched_bundle_is_not_mapped_so_a_copy_over_it_cannot_end_the_process(bundles, tmp_path):
+    device = shutil.copytree(bundles(precision="fp32"), tmp_path / "device")
+    with closing(Watcher(device, Setup("onnxruntime", 1), watch=False)) as watcher:
+        assert watcher.pipeline.classify(picture("red")).label == "red"
+        assert str(device) not in Path("/proc/self/maps").read_text()

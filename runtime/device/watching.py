@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,7 @@ class Watcher:
             jobs.append(partial(self._watch, listing if settled else None))
         else:
             self.pipeline = consistently(
-                folder, lambda: Pipeline(self._open(folder), self._setup, folder=self._folder)
+                folder, lambda: Pipeline(_unmapped(self._open(folder)), self._setup, folder=self._folder)
             )
         if fault := self.pipeline.store.fault:
             self._news.put((event("store_damaged", cause=fault), None))
@@ -220,7 +221,7 @@ class Watcher:
             pass
 
     def _load(self, bundle: Bundle, serving: Pipeline | None) -> Pipeline:
-        with keeping(bundle, self._kept) if self._watches else nullcontext(bundle) as copy:
+        with keeping(bundle, self._kept) if self._watches else nullcontext(_unmapped(bundle)) as copy:
             pipeline = self._tested(copy, serving, self._folder)
         pipeline.bundle = replace(bundle, may_be_mapped=False)
         return pipeline
@@ -254,6 +255,11 @@ class Watcher:
     def _tell_rejected(self, error: Exception, serving: Pipeline) -> None:
         cause = str(error) if isinstance(error, MoteError | OSError) else repr(error)
         self._news.put((event("model_rejected", cause=cause, serving=serving.bundle.id), None))
+
+
+def _unmapped(bundle: Bundle) -> Bundle:
+    """A mapped file that `cp` writes over would end the process. Reading one into memory takes onnx."""
+    return replace(bundle, may_be_mapped=not find_spec("onnx"))
 
 
 def _retire(retired: Pipeline, staying: Pipeline) -> None:
