@@ -13,6 +13,7 @@ from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import ExpertSettings
 from mote_edge.runtime.data.resizing import scaled_down
 from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.encoder.handedness import handedness
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.progress import Advance
@@ -102,6 +103,8 @@ class Extractor:
             if self.network.backbone.has_small_pass:
                 small, loader = self.small
                 outputs["small"] = small.summary(scaled_down(pixels.numpy(), loader.preprocessing.size))
+            if "centre_means" in outputs:  # the papers' recipes have no use for it
+                outputs["handedness"] = handedness(pixels.numpy())
             advance(len(pixels))
             yield from ({name: part[[at]] for name, part in outputs.items()} for at in range(len(pixels)))
 

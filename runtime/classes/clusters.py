@@ -58,6 +58,7 @@ def pool(clusters: Statistics) -> Statistics:
         expert=_pool_moments(clusters.expert, shares),
         training=_pool_alignment(clusters, shares) if clusters.training else {},
         small=clusters.small and pool(replace(clusters.small, counts=clusters.counts)),
+        handedness=clusters.handedness and _pool_moments(clusters.handedness, shares),
     )
 
 

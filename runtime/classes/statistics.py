@@ -14,6 +14,8 @@ from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Integers, Mask
 
+HANDEDNESS_DIRECTIONS = 8
+
 _ENOUGH_ROWS = 512
 """For the main directions of a covariance. More rows are thinned evenly."""
 
@@ -35,6 +37,10 @@ class Moments(NamedTuple):
         deviations = (features - mean) / np.float32(np.sqrt(len(features)))
         variance = np.array([np.einsum("iw,iw->", deviations, deviations)], np.float32)
         return cls(mean[None], main_directions(deviations, directions)[None], variance)
+
+    def zeros(self, classes: int) -> Moments:
+        """Give rows of the same shape that say nothing."""
+        return Moments(*(np.zeros((classes, *part.shape[1:]), part.dtype) for part in self))
 
 
 def main_directions(rows: Floats, count: int) -> Floats:
@@ -62,6 +68,8 @@ class Statistics:
     """More rows, which only training reads. A bundle has none."""
     small: Statistics | None = None
     """The same clusters in the small pass. Rows that are joined keep it only if all have it."""
+    handedness: Moments | None = None
+    """It is zero in rows that were stored without it."""
 
     @classmethod
     def of_class(
@@ -78,7 +86,7 @@ class Statistics:
         pass's. They shape the prototype and its spread, but not the class token's, on which confidence rests.
         """
         descriptors = features.descriptor if views is None else np.concatenate([features.descriptor, views])
-        small = None
+        small, hands = None, features.handedness
         if features.small is not None:
             seen = Features.of_small_pass(features.small)
             # The full pass's view of each photo counts as one more of the small pass's.
@@ -94,24 +102,31 @@ class Statistics:
             descriptor=Moments.of_class(descriptors, directions),
             expert=Moments.of_class(features.experts[:, 0], directions),
             small=small,
+            handedness=None if hands is None else Moments.of_class(hands, HANDEDNESS_DIRECTIONS),
         )
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Statistics:
-        moments = (Moments(*(arrays[f"{kind}.{part}"] for part in Moments._fields)) for kind in _KINDS)
-        class_token, descriptor, expert = moments
+        def moments(kind: str) -> Moments:
+            return Moments(*(arrays[f"{kind}.{part}"] for part in Moments._fields))
+
+        class_token, descriptor, expert = map(moments, _KINDS[:3])
+        hands = moments("handedness") if "handedness.means" in arrays else None
         training, small = (
             {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
             for prefix in (_TRAINING, _SMALL)
         )
         clusters = {key: arrays[key] for key in ("class_ids", "counts")}
         nested = cls.from_arrays(small | clusters) if small else None
-        return cls(arrays["class_ids"], arrays["counts"], class_token, descriptor, expert, training, nested)
+        ids, counts = clusters.values()
+        return cls(ids, counts, class_token, descriptor, expert, training, nested, hands)
 
     @classmethod
     def join(cls, parts: Sequence[Statistics]) -> Statistics:
         if not all(part.small for part in parts):
             parts = [replace(part, small=None) for part in parts]
+        if hands := next((part.handedness for part in parts if part.handedness), None):
+            parts = [replace(e, handedness=e.handedness or hands.zeros(len(e.counts))) for e in parts]
         return cls.from_arrays(join_arrays([part.to_arrays() for part in parts]))
 
     def rows(self, index: slice | Integers | Mask) -> Statistics:
@@ -137,15 +152,17 @@ class Statistics:
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}
-        for kind, moments in zip(_KINDS, (self.class_token, self.descriptor, self.expert), strict=True):
-            arrays.update({f"{kind}.{part}": array for part, array in moments._asdict().items()})
+        every = self.class_token, self.descriptor, self.expert, self.handedness
+        for kind, moments in zip(_KINDS, every, strict=True):
+            if moments:
+                arrays.update({f"{kind}.{part}": array for part, array in moments._asdict().items()})
         small = self.small.to_arrays() if self.small else {}
         arrays |= {_SMALL + key: array for key, array in small.items() if key not in ("class_ids", "counts")}
         return arrays | {_TRAINING + key: array for key, array in self.training.items()}
 
 
-_KINDS = ("class_token", "wide", "expert")
-"""As stored."""
+_KINDS = ("class_token", "wide", "expert", "handedness")
+"""The kinds of feature, as stored."""
 _TRAINING, _SMALL = "training.", "small."
 _FEWER_WHEN_SMALL = 2
 """The small pass's rows have this many times fewer directions."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from mote_edge.runtime.encoder.encoder import Encoder
 from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.encoder.handedness import handedness
 from mote_edge.runtime.heads.label.cascade import mixed, settles
 from mote_edge.runtime.heads.label.decider import Decider, Prediction
 from mote_edge.runtime.heads.label.routing import Ask
@@ -48,7 +49,8 @@ class Stages:
         features = Features.of_small_pass(self.encoder.small(pixels))
         scored, found = small.score(features), dict[int, Answer]()
         for place, first in enumerate(small.answers(features, scored)):
-            if settles(first, decider.classes_with_experts) and not worst:
+            open_ended = worst or decider.needs_handedness(scored.scores[place])
+            if not open_ended and settles(first, decider.classes_with_experts):
                 found[place] = Answer(first, "small")
             elif reused := earlier and earlier(place):
                 found[place] = Answer(reused, "reused")
@@ -78,6 +80,7 @@ class Stages:
             return ask(images, experts)
 
         scored = with_small(decider.score(features))
+        scored = decider.by_handedness(scored, lambda place: handedness(pixels[[place]])[0])
         predictions = decider.answers(features, decider.routed(scored, noting, always=worst))
         return [Answer(each, "expert" if at in asked else "full") for at, each in enumerate(predictions)]
 

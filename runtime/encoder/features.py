@@ -27,6 +27,8 @@ class Features(NamedTuple):
     """
     small: Floats | None = None
     """[images, 1 + depths, width]: the small pass's class token and centre means, where that was run."""
+    handedness: Floats | None = None
+    """[images, 124]: of photos that are learned. It comes from their pixels, and not from the graph."""
 
     @classmethod
     def of(cls, outputs: Arrays, blank_experts: int = 1) -> Features:

@@ -13,6 +13,7 @@ from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, ex
 from mote_edge.runtime.classes.clusters import by_class, clusters_of, first_clusters
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.heads.label.evidence import ENOUGH_PHOTOS, distinct_photos, expected_cosines
+from mote_edge.runtime.heads.label.mirror_twins import MirrorTwins
 from mote_edge.runtime.heads.label.whitening import Scatter
 from mote_edge.runtime.system.types import Floats, Integers, Mask
 
@@ -94,6 +95,11 @@ class ClassStatistics:
     def expected_cosines(self) -> Floats:
         """[clusters]: of a new photo's class token to its own cluster's mean."""
         return expected_cosines(self.clusters)
+
+    @cached_property
+    def twins(self) -> MirrorTwins:
+        """Which classes are each other's mirror image."""
+        return MirrorTwins(self.statistics)
 
     def best_cluster(self, scores: Floats) -> Floats:
         """Turn [..., clusters] scores into [..., classes], by taking each class's best."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Literal
@@ -80,6 +80,7 @@ class Decider:
         self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
         if others and choices.threshold is None:  # a paper's rule, which rejects nothing, would ignore them
             self.threshold = THRESHOLD
+        self._twins = stats.twins if rule.method.calibrated and not choices.rule else None
         # Even a rule that rejects nothing else does not give a class outside the range another's label.
         self._least_in_range = THRESHOLD if choices.threshold is None else 0
 
@@ -90,6 +91,15 @@ class Decider:
     def score(self, features: Features) -> Scored:
         with ONE_BLAS_THREAD:
             return self._score(features)
+
+    def needs_handedness(self, scores: Floats) -> bool:
+        """Say whether the best of one picture's classes has a mirror twin."""
+        return bool(self._twins and self._twins.of(int(scores.argmax())))
+
+    def by_handedness(self, scored: Scored, handedness: Callable[[int], Floats]) -> Scored:
+        """Choose between mirror twins. `handedness` gives a picture's, by its place."""
+        with ONE_BLAS_THREAD:
+            return scored._replace(scores=self._twins(scored.scores, handedness)) if self._twins else scored
 
     def routed(self, scored: Scored, ask: Ask, *, always: bool = False) -> Scored:
         if self._routing is None:
@@ -137,7 +147,7 @@ class NoClasses(Decider):
 
     def __init__(self) -> None:
         self.classes, self.in_range, self.threshold = [], np.zeros(0, bool), THRESHOLD
-        self.experts, self._routing, self.reads_all_experts = [], None, False
+        self.experts, self._routing, self._twins, self.reads_all_experts = [], None, None, False
 
     def score(self, features: Features) -> Scored:
         return Scored(np.zeros((len(features.experts), 0)), np.zeros((len(features.experts), 0), bool))

@@ -11,8 +11,9 @@ import numpy as np
 from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER, pool, with_lessons
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
 from mote_edge.runtime.classes.examples import LABEL, Example, Lesson
-from mote_edge.runtime.classes.statistics import Statistics
+from mote_edge.runtime.classes.statistics import HANDEDNESS_DIRECTIONS, Moments, Statistics
 from mote_edge.runtime.data.images import kept_picture
+from mote_edge.runtime.encoder import handedness
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.encoder.graph import BundleGraph
 from mote_edge.runtime.heads.head import Head, Host
@@ -81,6 +82,9 @@ class LabelHead(Head):
             e.shape[1:] != (width,) for e in descriptors
         ):
             raise ValueError("its statistics are not of its features")
+        usual = Moments.of_class(np.zeros((1, handedness.WIDTH), np.float32), HANDEDNESS_DIRECTIONS)
+        if [each.shape for each in row.handedness or usual] != [each.shape for each in usual]:
+            raise ValueError("its handedness has another shape")
 
     def usable(self, lesson: Lesson) -> set[int]:
         return self.host.store.with_features(lesson, self.space.key) | self.host.store.pictured(lesson)
@@ -220,7 +224,8 @@ class LabelHead(Head):
             outputs.append(
                 encoder.full(pixels) | ({"small": encoder.small(pixels)} if encoder.has_small else {})
             )
-        features = Features.of(join_arrays(outputs))
+        hand = handedness.handedness(bundle.preprocessing(picture)[None])
+        features = Features.of(join_arrays(outputs) | {"handedness": hand})
         return example_features(features, self._expert_feature(owner, picture, features))
 
     def _expert_feature(self, owner: DeviceClass, picture: Picture, features: Features) -> Floats:

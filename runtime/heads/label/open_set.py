@@ -16,7 +16,7 @@ from mote_edge.runtime.system.types import Floats, Integers
 
 _NEIGHBOURS = 16
 _RIDGE = 0.03
-_TWINS = (0.8, 0.9)
+_AS_ITSELF = (0.8, 0.9)
 """A neighbour with a cosine to the class in this range counts partly as the class, and above it wholly."""
 _MOST_NEAR = 1.1
 _WEIGHTS = np.array([4.8, 7.0, -2.7, 4.4, 10.1])
@@ -51,7 +51,7 @@ class OpenSet:
         self._answer_of_cluster = np.where(stats.background, -1, np.arange(len(stats.owner)))[
             stats.class_of_cluster
         ]
-        self._class_of_cluster = stats.class_of_cluster
+        self._class_of_cluster, self._twins = stats.class_of_cluster, stats.twins
         self._usual = _least_usual(stats)
 
     def __call__(self, matched: Matched) -> Floats:
@@ -89,8 +89,9 @@ class OpenSet:
         gram = rows @ rows.transpose(0, 2, 1) + _RIDGE * np.eye(count)
         weights = np.linalg.solve(gram, np.take_along_axis(cosines, nearest, axis=1)[..., None])[..., 0]
         own = self._answer_of_cluster[nearest] == self._answer_of_cluster[best, None]
+        own |= self._class_of_cluster[nearest] == self._twins.columns(self._class_of_cluster[best])[:, None]
         alike = (rows @ self._whitened.prototypes[best, :, None])[..., 0]
-        own = np.maximum(own, np.interp(alike, _TWINS, (0, 1)))
+        own = np.maximum(own, np.interp(alike, _AS_ITSELF, (0, 1)))
         return (weights * own).sum(axis=1), np.linalg.norm(weights * (1 - own), axis=1)
 
 

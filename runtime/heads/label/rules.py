@@ -193,6 +193,8 @@ def _open_set(rule: Rule, stats: ClassStatistics) -> Scorer:
             total = cosines + rule.expert_weight * dot(unit(fused), experts.prototypes)
         scores = frozen.class_scores(total)
         matched = Matched(features.class_token, descriptors, whitened, cosines, scores)
+        if features.handedness is not None:
+            scores = stats.twins(scores, features.handedness.__getitem__)
         return Scored(scores, kept, open_set(matched) if open_set else None)
 
     return score
