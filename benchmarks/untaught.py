@@ -1,11 +1,11 @@
 """Rejection after a little teaching: python -m benchmarks.untaught DATASET [--classes 8] [--photos 5]
 
-Each draw teaches some of DATASET/train's products to a new bundle, and asks about DATASET/test. On the
-belt, the middle of each photo is pasted into one scene. Figures are medians over the draws.
+Each draw teaches some of DATASET/train's products to a new bundle, and asks about DATASET/test. With
+--belt, the middle of each photo is pasted into one scene too. Figures are medians over the draws. For two
+given classes, and only some strangers: --taught Granny-Smith,Royal-Gala Banana --untaught Orange Lime.
+Names with commas between take turns from draw to draw.
 """
 
-import shutil
-import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -13,12 +13,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from benchmarks.lessons import add_options, learned, print_medians
 
-from mote_edge import Classifier, read_image
+from mote_edge import read_image
 from mote_edge.evaluation.measuring import auroc
-from mote_edge.first_bundle import ensure_bundle
 from mote_edge.runtime.data.folders import find_classes
-from mote_edge.runtime.system.wording import table
 
 SIDE, RADIUS = 320, 95
 ASKED = 100
@@ -45,15 +44,16 @@ def in_warm_light(photo: np.ndarray) -> np.ndarray:
     return np.clip(photo * np.array([0.85, 1, 1.1]), 0, 255).astype(np.uint8)
 
 
-def draw(blank: Path, settings: Namespace, seed: int) -> Iterator[tuple[str, list[float]]]:
+def draw(settings: Namespace, seed: int) -> Iterator[tuple[str, list[float]]]:
     random = np.random.default_rng(seed)
     train, test = (find_classes(settings.dataset / split) for split in ("train", "test"))
     names = random.permutation(list(train))[: settings.classes].tolist()
+    if settings.taught:
+        names = [choices[seed % len(choices)] for choices in (each.split(",") for each in settings.taught)]
+    strangers = settings.untaught or [name for name in test if name not in names]
     own, untaught = (
-        random.permutation([path for name in test if (name in names) == taught for path in test[name]])[
-            :ASKED
-        ]
-        for taught in (True, False)
+        random.permutation([path for name in test if name in some for path in test[name]])[:ASKED]
+        for some in (names, strangers)
     )
     lessons = {name: random.permutation(train[name])[: settings.photos] for name in names}
     belt, table_top = in_scene(1, (60, 60, 55)), in_scene(2, (120, 160, 195))
@@ -61,18 +61,15 @@ def draw(blank: Path, settings: Namespace, seed: int) -> Iterator[tuple[str, lis
         np.asarray: {"as photographed": (np.asarray,) * 2, "in warmer light": (in_warm_light,) * 2},
         belt: {"on the taught belt": (belt, belt), "the untaught in another scene": (belt, table_top)},
     }
-    for staged, cases in scenes.items():
-        with tempfile.TemporaryDirectory() as folder:
-            bundle = shutil.copytree(blank, Path(folder, "bundle"))
-            with Classifier(bundle, backend="onnxruntime", threads=settings.threads) as classifier:
-                for name, paths in lessons.items():
-                    classifier.teach(name, [staged(read_image(path)) for path in paths])
-                for title, stagings in cases.items():
-                    mine, others = (
-                        [classifier.classify(how(read_image(path))) for path in paths]
-                        for how, paths in zip(stagings, (own, untaught), strict=True)
-                    )
-                    yield title, figures([path.parent.name for path in own], mine, others)
+    for staged, cases in list(scenes.items())[: 1 + settings.belt]:
+        pictures = {name: [staged(read_image(path)) for path in paths] for name, paths in lessons.items()}
+        with learned(pictures, settings) as classifier:
+            for title, stagings in cases.items():
+                mine, others = (
+                    [classifier.classify(how(read_image(path))) for path in paths]
+                    for how, paths in zip(stagings, (own, untaught), strict=True)
+                )
+                yield title, figures([path.parent.name for path in own], mine, others)
 
 
 def figures(truths: list[str], own: list, untaught: list) -> list[float]:
@@ -82,6 +79,7 @@ def figures(truths: list[str], own: list, untaught: list) -> list[float]:
         *(np.mean([each.state == "unknown" for each in answers]) for answers in (own, untaught)),
         np.mean(low < np.percentile(high, 5)),
         auroc(high, low),
+        low.max(),
     ]
 
 
@@ -89,16 +87,13 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("--classes", type=int, default=8)
-    parser.add_argument("--photos", type=int, default=5)
-    parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--backbone")
-    parser.add_argument("--threads", type=int)
+    parser.add_argument("--taught", nargs="+")
+    parser.add_argument("--untaught", nargs="+")
+    parser.add_argument("--belt", action="store_true")
+    add_options(parser, photos=5)
     arguments, results = parser.parse_args(), defaultdict(list)
-    with tempfile.TemporaryDirectory() as scratch:
-        ensure_bundle(Path(scratch), backbone=arguments.backbone)
-        for number in range(arguments.draws):
-            for case, row in draw(Path(scratch), arguments, number):
-                results[case].append(row)
-    titles = ["", "accuracy", "own rejected", "untaught rejected", "at 5% of own", "AUROC"]
-    rows = ([case, *(f"{each:.3f}" for each in np.median(rows, axis=0))] for case, rows in results.items())
-    print(table([titles, *rows]))
+    for number in range(arguments.draws):
+        for case, row in draw(arguments, number):
+            results[case].append(row)
+    titles = ["accuracy", "own rejected", "untaught rejected", "at 5% of own", "AUROC", "surest untaught"]
+    print_medians(titles, results)

@@ -19,7 +19,7 @@ from mote_edge.runtime.encoder.backends.runner import RunnerOptions
 from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
 from mote_edge.runtime.encoder.encoder import Encoder
-from mote_edge.runtime.heads.label import cascade
+from mote_edge.runtime.heads.label import rules
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.integrations.video import open_video
 from mote_edge.runtime.package.bundle import Bundle
@@ -40,9 +40,14 @@ def root(tmp_path_factory):
     return root
 
 
+@pytest.fixture(autouse=True)
+def as_among_many_classes(monkeypatch):
+    monkeypatch.setattr(rules, "MOST_FEW_CLASSES", 0)
+
+
 @pytest.fixture
 def never_sure(monkeypatch):
-    monkeypatch.setattr(cascade, "_SURE", 2)
+    monkeypatch.setattr("mote_edge.runtime.device.stages.settles", lambda *_: False)
 
 
 @pytest.fixture
@@ -72,6 +77,12 @@ def test_only_an_unsure_picture_takes_the_full_pass(root, between, full_passes):
     assert len(full_passes) == 1
     alone = answers(root / "auto", [between])[0].prediction
     assert found[1].prediction.confidence == pytest.approx(alone.confidence, abs=1e-3)
+
+
+def test_among_few_classes_only_the_full_pass_gives_a_label(root, monkeypatch):
+    monkeypatch.setattr(rules, "MOST_FEW_CLASSES", len(TAUGHT))
+    (found,) = answers(root / "auto", [picture("red", 60)])
+    assert (found.prediction.label, found.stage) == ("red", "full")
 
 
 def test_the_threshold_changes_no_stage_and_no_confidence(root):

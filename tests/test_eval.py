@@ -54,7 +54,7 @@ def test_the_threshold_changes_what_is_unknown_and_not_the_accuracy(cli, bundle,
     fields = ("accuracy", "threshold", "unknown_rate", "answered_accuracy")
     assert [usual[field] for field in fields] == [1, 0.3, 0, 1]
     assert [strict[field] for field in fields] == [1, 1, 1, None]
-    assert 0 < usual["ece"] == strict["ece"] < 0.1
+    assert 0 < usual["ece"] == strict["ece"] < 0.2  # four photos of a class cannot make it surer
     cli("eval", dataset / "test", "--threshold", "80").refused("--threshold", "from 0 to 1")
 
 

@@ -153,7 +153,7 @@ def test_eval_matches_classes_by_name(cli, bundle, tmp_path):
             "threshold": 0.3,
             "unknown_rate": 0,
             "answered_accuracy": 0.5,
-            "ece": pytest.approx(0.5, abs=0.05),
+            "ece": pytest.approx(1 / 3, abs=0.05),
             "per_class": {first: {"images": 4, "accuracy": 0.5}},
             "not_learned": ["zebra"],
             "out_of_range": [],

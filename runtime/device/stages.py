@@ -50,13 +50,16 @@ class Stages:
         scored, found = small.score(features), dict[int, Answer]()
         for place, first in enumerate(small.answers(features, scored)):
             open_ended = worst or decider.needs_handedness(scored.scores[place])
-            if not open_ended and settles(first, decider.classes_with_experts):
+            if not open_ended and settles(first, small, decider):
                 found[place] = Answer(first, "small")
             elif reused := earlier and earlier(place):
                 found[place] = Answer(reused, "reused")
         if unsure := [place for place in range(len(pixels)) if place not in found]:
             later = self._in_full(
-                [pictures[at] for at in unsure], pixels[unsure], partial(mixed, scored, unsure), worst
+                [pictures[at] for at in unsure],
+                pixels[unsure],
+                partial(mixed, scored, unsure, decider),
+                worst,
             )
             found.update(zip(unsure, later, strict=True))
         return [found[place] for place in range(len(pixels))]

@@ -34,6 +34,7 @@ class ClassStatistics:
     _classes: tuple[KnownClass, ...] = ()
     _scatters: dict[str, Scatter] = field(default_factory=dict, compare=False, repr=False)
     _small_scatters: dict[str, Scatter] = field(default_factory=dict, compare=False, repr=False)
+    of_small_pass: bool = False
 
     @classmethod
     def of(cls, tasks: Sequence[Task], statistics: Statistics, head: Floats | None = None) -> ClassStatistics:
@@ -55,7 +56,13 @@ class ClassStatistics:
             return None
         owner, clusters = np.full_like(self.owner, -1), self.clusters.small
         return ClassStatistics(
-            self.statistics.small, owner, None, clusters, self._classes, self._small_scatters
+            self.statistics.small,
+            owner,
+            None,
+            clusters,
+            self._classes,
+            self._small_scatters,
+            of_small_pass=True,
         )
 
     def scatter(self, kind: Literal["descriptor", "expert"], weights: Integers | Floats) -> Scatter:

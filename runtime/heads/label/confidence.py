@@ -11,7 +11,8 @@ import numpy as np
 
 from mote_edge.runtime.encoder.features import Features, dot, softmax, unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
-from mote_edge.runtime.system.types import Floats
+from mote_edge.runtime.heads.label.evidence import distinct_photos
+from mote_edge.runtime.system.types import Floats, Integers
 
 THRESHOLD = 0.3
 """Below this calibrated confidence, a picture is unknown."""
@@ -82,6 +83,23 @@ class Calibrated:
             nearness = self._stats.best_cluster(dot(unit(features.class_token), self._class_tokens))
             odds = (nearness.astype(np.float64) - _HALF_FAMILIAR) / _FAMILIAR_WIDTH
         return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
+
+
+class Ceilings:
+    """Keeps the confidence in a class of n distinct photos below (n + 1/2) / (n + 1).
+
+    That is Jeffreys' estimate of a chance after n successes and no failure.
+    """
+
+    def __init__(self, stats: ClassStatistics) -> None:
+        # Frames of one still scene add little variety, but many of them do show more than one does.
+        distinct = np.maximum(distinct_photos(stats.clusters), np.sqrt(stats.clusters.counts))
+        self._powers = 2 * np.bincount(stats.class_of_cluster, distinct) + 2
+
+    def __call__(self, chances: Floats | float, columns: Integers | int) -> Floats:
+        """Lower some classes' chances. Only the highest change much, and a class's keep their order."""
+        powers = self._powers[columns]
+        return np.asarray(chances - chances**powers / powers)
 
 
 def class_token_prototypes(stats: ClassStatistics) -> Floats:

@@ -13,7 +13,7 @@ from mote_edge.runtime.classes.catalogue import Task, classes_of, with_experts
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
-from mote_edge.runtime.heads.label.confidence import THRESHOLD, Confidence, Uncalibrated
+from mote_edge.runtime.heads.label.confidence import THRESHOLD, Ceilings, Confidence, Uncalibrated
 from mote_edge.runtime.heads.label.corrections import Corrections
 from mote_edge.runtime.heads.label.others import Others
 from mote_edge.runtime.heads.label.routing import Ask
@@ -68,6 +68,7 @@ class Decider:
         self.in_range = choices.in_range([known for known, _ in self.classes])
         self.experts = [task.name for task in with_experts(tasks)]
         self.classes_with_experts = {known.name for known, _ in classes_of(with_experts(tasks))}
+        self.background = set(compress(stats.labels, stats.background))
         self._background = stats.background & self.in_range
         self._confidence: Confidence
         self.reads_all_experts = bool(choices.rule) or (rule.method.reads_experts and not rule.method.routed)
@@ -80,6 +81,9 @@ class Decider:
         self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
         if others and choices.threshold is None:  # a paper's rule, which rejects nothing, would ignore them
             self.threshold = THRESHOLD
+        self.has_few = rule.has_few(stats)
+        self._ceilings = Ceilings(stats) if rule.is_cautious and not choices.rule else None
+        self._columns = {label: column for column, label in enumerate(stats.labels)}
         self._twins = stats.twins if rule.method.calibrated and not choices.rule else None
         # Even a rule that rejects nothing else does not give a class outside the range another's label.
         self._least_in_range = THRESHOLD if choices.threshold is None else 0
@@ -91,6 +95,10 @@ class Decider:
     def score(self, features: Features) -> Scored:
         with ONE_BLAS_THREAD:
             return self._score(features)
+
+    def capped(self, chance: float, label: str) -> float:
+        """Give the confidence that an answer with that chance of being that class is given."""
+        return float(self._ceilings(chance, self._columns[label])) if self._ceilings else chance
 
     def needs_handedness(self, scores: Floats) -> bool:
         """Say whether the best of one picture's classes has a mirror twin."""
@@ -128,6 +136,9 @@ class Decider:
         order = np.argsort(-scores, kind="stable")
         order = order[self.in_range[order]][:TOP]
         confidences = shares * familiarity[order[0]]
+        if self._ceilings:  # all shrink alike, so that the candidates keep their order
+            best_chance = max(confidences[order[0]], 1e-300)
+            confidences = confidences * self._ceilings(best_chance, order[0]) / best_chance
         top = tuple(Candidate(self.classes[index][0].name, float(confidences[index])) for index in order)
         best, task = self.classes[order[0]]
         experts = tuple(compress(self.experts, kept))

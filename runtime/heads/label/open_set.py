@@ -11,6 +11,7 @@ import numpy as np
 from mote_edge.runtime.encoder.features import unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.confidence import class_token_prototypes
+from mote_edge.runtime.heads.label.few_classes import FewClasses
 from mote_edge.runtime.heads.label.whitened import WhitenedPrototypes
 from mote_edge.runtime.system.types import Floats, Integers
 
@@ -19,13 +20,15 @@ _RIDGE = 0.03
 _AS_ITSELF = (0.8, 0.9)
 """A neighbour with a cosine to the class in this range counts partly as the class, and above it wholly."""
 _MOST_NEAR = 1.1
-_WEIGHTS = np.array([4.8, 7.0, -2.7, 4.4, 10.1])
+_WEIGHTS = np.array([4.8, 7.0, -2.7, 4.4, 10.1, 0])
 """Of the measures, in the order of `OpenSet.measures`."""
 _USUAL = np.array([-6.64, 23.36, 3.05, 8.73])
 """Of the terms of `_least_usual`."""
 _USUAL_RANGE = (12, 16.7)
 """The range that was fitted. Above it, a class taught from one still scene would accept no new pose."""
 _STEEPNESS, _ODDS_THERE = 2.0, 2.3
+_GREY_COLOURS = 1.0
+"""A grey picture's fifth measure. It makes up for the others, which are lower than in colour."""
 
 
 class Matched(NamedTuple):
@@ -44,8 +47,12 @@ class Matched(NamedTuple):
 class OpenSet:
     """Gives the odds that a picture shows a taught class at all."""
 
-    def __init__(self, stats: ClassStatistics, whitened: WhitenedPrototypes) -> None:
-        self._means, self._whitened = stats.clusters.descriptor.means, whitened
+    def __init__(
+        self, stats: ClassStatistics, whitened: WhitenedPrototypes, *, few: bool = False, grey: bool = False
+    ) -> None:
+        """With `few`, it asks `FewClasses`. With `grey`, it is for pictures without colours."""
+        self._means, self._whitened, self._grey = stats.clusters.descriptor.means, whitened, grey
+        self._few = FewClasses(stats) if few else None
         self._class_tokens = class_token_prototypes(stats)
         # All background classes give the same answer, so they count as one.
         self._answer_of_cluster = np.where(stats.background, -1, np.arange(len(stats.owner)))[
@@ -56,21 +63,23 @@ class OpenSet:
 
     def __call__(self, matched: Matched) -> Floats:
         """[images]: the log odds that each shows something taught."""
-        odds: Floats = _STEEPNESS * (self.measures(matched) @ _WEIGHTS - self._usual) + _ODDS_THERE
-        return odds
+        won = self._class_of_cluster == matched.scores.argmax(axis=1)[:, None]
+        best = np.where(won, matched.cosines, -np.inf).argmax(axis=1)
+        measures = self.measures(matched, best)
+        odds: Floats = _STEEPNESS * (measures @ _WEIGHTS - self._usual) + _ODDS_THERE
+        return self._few(matched.descriptors, best, measures, odds) if self._few else odds
 
-    def measures(self, matched: Matched) -> Floats:
-        """Give [images, 5], each against the best class's nearest cluster.
+    def measures(self, matched: Matched, best: Integers) -> Floats:
+        """Give [images, 6], each against the best class's nearest cluster.
 
         1. The class token's cosine, over that which is expected of the cluster's own photos.
         2. In a regression of the whitened descriptor on the nearest prototypes, the class's own weight,
         3. and the length of the other classes' weights. An untaught thing is a blend of several.
         4. The log of how much whitening shrinks the difference: own photos differ in the usual ways.
         5. The cosine of the first centre mean, which in the default recipe is the colours.
+        6. How far the whitened descriptor reaches along the prototype. It counts only among few classes.
         """
         images, width = matched.class_tokens.shape
-        won = self._class_of_cluster == matched.scores.argmax(axis=1)[:, None]
-        best = np.where(won, matched.cosines, -np.inf).argmax(axis=1)
         near = np.minimum((unit(matched.class_tokens) * self._class_tokens[best]).sum(axis=1), _MOST_NEAR)
         parts, means = (each.reshape(images, -1, width) for each in (matched.descriptors, self._means[best]))
         prototypes = self._whitened.prototypes[best] * self._whitened.lengths[best, None]
@@ -79,7 +88,10 @@ class OpenSet:
             for each in ((parts - means)[:, 2:], matched.whitened - prototypes)
         )
         colour = (parts[:, 1] * unit(means[:, 1])).sum(axis=1)
-        return np.stack([near, *self._blend(matched.cosines, best), np.log(before / after), colour], axis=1)
+        colour = np.where(self._grey, _GREY_COLOURS, colour)
+        reach = (matched.whitened * prototypes).sum(axis=1) / (np.square(prototypes).sum(axis=1) + 1e-12)
+        blend = self._blend(matched.cosines, best)
+        return np.stack([near, *blend, np.log(before / after), colour, reach], axis=1)
 
     def _blend(self, cosines: Floats, best: Integers) -> tuple[Floats, Floats]:
         """Give measures 2 and 3."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,9 @@ from mote_edge.runtime.encoder.features import Features, dot, softmax, unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.confidence import Calibrated, Confidence, Uncalibrated
 from mote_edge.runtime.heads.label.entropy import predictions, surest_prediction
+from mote_edge.runtime.heads.label.few_classes import MOST_FEW_CLASSES
 from mote_edge.runtime.heads.label.fusion import Fusion
+from mote_edge.runtime.heads.label.grey import NEARLY_GREY, are_grey, usual_colours, with_colours
 from mote_edge.runtime.heads.label.open_set import Matched, OpenSet
 from mote_edge.runtime.heads.label.routing import Routing
 from mote_edge.runtime.heads.label.whitened import WhitenedPrototypes
@@ -49,6 +51,9 @@ class Rule:
     """Allow for classes that have few photos, or many more than the others."""
     rejection: Literal["five measures", "class token"] | None = "five measures"
     """How untaught things are told apart. The five measures need a model that has colours."""
+    cautious: bool = True
+    """With the five measures: cap confidence by the number of photos, be stricter among few classes, and
+    ignore a grey picture's colours."""
     confidence_scale: float = 30.0
     """Of the softmax over the scores, where there is no rejection."""
     gamma: float | None = None
@@ -77,6 +82,14 @@ class Rule:
     @property
     def method(self) -> Method:
         return _METHODS[self.name] if self.routed else _METHODS[self.name]._replace(routed=False)
+
+    @property
+    def is_cautious(self) -> bool:
+        return self.cautious and self.method.calibrated and self.rejection == "five measures"
+
+    def has_few(self, stats: ClassStatistics) -> bool:
+        """Say whether a catalogue is so small that a picture needs `FewClasses` and the full pass."""
+        return self.is_cautious and len(stats.owner) <= MOST_FEW_CLASSES and not stats.of_small_pass
 
     def scorer(self, stats: ClassStatistics) -> Scorer:
         """Derive what the rule needs from the classes' statistics. It takes features with every expert's."""
@@ -174,30 +187,59 @@ def _tuna(rule: Rule, stats: ClassStatistics) -> Scorer:
     return score
 
 
-def _open_set(rule: Rule, stats: ClassStatistics) -> Scorer:
+class _OpenSetScorer:
     """The default: whitened cosines to the prototypes, and the odds that a picture shows one of them."""
-    frozen = WhitenedPrototypes(stats, "descriptor", rule.shrinkage, balanced=rule.balanced)
-    open_set = OpenSet(stats, frozen) if rule.rejection == "five measures" else None
-    experts = None
-    if rule.expert_weight and not rule.routed:
-        experts = WhitenedPrototypes(stats, "expert", rule.shrinkage, balanced=rule.balanced)
 
-    def score(features: Features) -> Scored:
-        descriptors = features.descriptor
-        whitened = frozen.whiten(descriptors)
+    def __init__(self, rule: Rule, stats: ClassStatistics) -> None:
+        self._rule, self._stats = rule, stats
+        self._frozen = WhitenedPrototypes(stats, "descriptor", rule.shrinkage, balanced=rule.balanced)
+        self._open_set = self._experts = self._colours = None
+        if rule.rejection == "five measures":
+            self._open_set = OpenSet(stats, self._frozen, few=rule.has_few(stats))
+            self._colours = usual_colours(stats.clusters) if rule.cautious else None
+        if rule.expert_weight and not rule.routed:
+            self._experts = WhitenedPrototypes(stats, "expert", rule.shrinkage, balanced=rule.balanced)
+
+    def __call__(self, features: Features) -> Scored:
+        descriptors, colours = features.descriptor, self._colours
+        scored = self._scored(features, descriptors, self._frozen, self._open_set)
+        if colours is not None and (grey := self._lost_colours(descriptors, scored)).any():
+            in_grey = self._scored(features, with_colours(descriptors, colours), *self._for_grey)
+            for part, other in zip(scored, in_grey, strict=True):
+                np.asarray(part)[grey] = np.asarray(other)[grey]
+        if features.handedness is None:
+            return scored
+        return scored._replace(scores=self._stats.twins(scored.scores, features.handedness.__getitem__))
+
+    def _lost_colours(self, descriptors: Floats, scored: Scored) -> Mask:
+        """Mark the grey pictures, except those that are known as they are for a class that is grey itself."""
+        classes = self._stats.statistics
+        width, best = (
+            classes.class_token.means.shape[1],
+            classes.descriptor.means[scored.scores.argmax(axis=1)],
+        )
+        by_nature = are_grey(best, width, NEARLY_GREY) & (np.asarray(scored.taught_odds) > 0)
+        return are_grey(descriptors, width) & ~by_nature
+
+    @cached_property
+    def _for_grey(self) -> tuple[WhitenedPrototypes, OpenSet]:
+        means = with_colours(self._stats.clusters.descriptor.means, np.asarray(self._colours))
+        frozen = self._frozen.with_means(means)
+        return frozen, OpenSet(self._stats, frozen, grey=True)
+
+    def _scored(
+        self, features: Features, descriptors: Floats, frozen: WhitenedPrototypes, open_set: OpenSet | None
+    ) -> Scored:
+        stats, whitened = self._stats, frozen.whiten(descriptors)
         cosines = total = dot(unit(whitened), frozen.prototypes)
         kept = np.zeros((len(cosines), stats.experts), bool)
-        if experts:
+        if experts := self._experts:
             seen = experts.whiten(features.experts[:, : stats.experts])
             fused, kept = Fusion().fuse(seen, experts.prototypes, stats.owner[stats.class_of_cluster])
-            total = cosines + rule.expert_weight * dot(unit(fused), experts.prototypes)
+            total = cosines + self._rule.expert_weight * dot(unit(fused), experts.prototypes)
         scores = frozen.class_scores(total)
         matched = Matched(features.class_token, descriptors, whitened, cosines, scores)
-        if features.handedness is not None:
-            scores = stats.twins(scores, features.handedness.__getitem__)
         return Scored(scores, kept, open_set(matched) if open_set else None)
-
-    return score
 
 
 def _on_whitened_experts(
@@ -212,7 +254,7 @@ def _on_whitened_experts(
 
 
 _METHODS = {
-    "open-set": Method(_open_set, calibrated=True, whitens=True, routed=True),
+    "open-set": Method(_OpenSetScorer, calibrated=True, whitens=True, routed=True),
     "class-means": Method(_class_means, reads_experts=False),
     # The rows of MoTE's Table 3, in its order.
     "mote-average": Method(partial(_mote, Fusion(filtering=False, confidence=False, self_confidence=False))),

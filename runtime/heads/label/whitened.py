@@ -1,5 +1,8 @@
 """The classes' prototypes after whitening, and the scores that cosines to them give."""
 
+from __future__ import annotations
+
+import copy
 import math
 from collections.abc import Callable
 from functools import partial
@@ -42,10 +45,7 @@ class WhitenedPrototypes:
             self.whiten = balanced_whitening(stats.scatter(kind, stats.photos), shrinkage)
         else:
             self.whiten = Whitening(stats.scatter(kind, stats.clusters.counts), shrinkage)
-        self.prototypes = self.whiten(getattr(stats.clusters, kind).means)
-        """[clusters, width]: whitened, and then divided by their `lengths`."""
-        self.lengths = np.sqrt(np.einsum("cw,cw->c", self.prototypes, self.prototypes))
-        self.prototypes /= np.maximum(self.lengths, 1e-12)[:, None]
+        self._take(getattr(stats.clusters, kind).means)
         if balanced:
             # The mean of few photos is longer by their noise, which lowers every cosine to it.
             self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / distinct_photos(stats.clusters))
@@ -53,6 +53,18 @@ class WhitenedPrototypes:
             firsts = np.unique(stats.class_of_cluster, return_index=True)[1]
             rows = self.prototypes if len(firsts) == len(self.prototypes) else self.prototypes[firsts]
             self._unmix = ridge_inverse(rows, _RIDGE / float(stats.photos.mean()))
+
+    def _take(self, means: Floats) -> None:
+        self.prototypes = self.whiten(means)
+        """[clusters, width]: whitened, and then divided by their `lengths`."""
+        self.lengths = np.sqrt(np.einsum("cw,cw->c", self.prototypes, self.prototypes))
+        self.prototypes /= np.maximum(self.lengths, 1e-12)[:, None]
+
+    def with_means(self, means: Floats) -> WhitenedPrototypes:
+        """Give the same whitening, with other means for the clusters."""
+        other = copy.copy(self)
+        other._take(means)
+        return other
 
     def class_scores(self, cosines: Floats) -> Floats:
         """Turn [images, clusters] cosines into [images, classes] scores, by each class's best cluster."""

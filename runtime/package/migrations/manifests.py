@@ -19,7 +19,13 @@ _AS_OPEN_SET: dict[str, Json] = {
     "open-set": {},
 }
 """Each earlier default rule, as the settings with which "open-set" gives the same answers."""
-_RULE: Json = {"routed": True, "balanced": True, "rejection": "five measures", "gamma": None}
+_RULE: Json = {
+    "routed": True,
+    "balanced": True,
+    "rejection": "five measures",
+    "cautious": False,
+    "gamma": None,
+}
 _ROUTED_WEIGHT = 0.5
 _RECIPE: Json = {
     # Stored since version 2
