@@ -29,6 +29,8 @@ _CLEAR_LEAD = 0.3
 _MARKS_WEIGHT = 0.4
 _SCALE = 12
 """Of the softmax over the scores."""
+_OTHERS_ODDS = 12
+"""A prototype is the mean of many views, so a thing is nearer to it than to any single view of its kind."""
 
 
 class ObjectClass(NamedTuple):
@@ -94,7 +96,7 @@ class Namer:
         self._decider: Decider = NoClasses()
         if {each.name for each in classes} - set(choices.exclude):
             corrections = _corrections(stats, [each.id for each in classes], feedback)
-            others = Others(stats, np.concatenate(feedback.others)) if feedback.others else None
+            others = Others(stats, np.concatenate(feedback.others), _OTHERS_ODDS) if feedback.others else None
             choices = replace(choices, rule=None)
             self._decider = Decider(tasks, stats, _RuleForThings(), choices, corrections, others)
 

@@ -16,7 +16,9 @@ _WIDTH = 0.04
 class Others:
     """They are too varied for a prototype, so each stands for itself."""
 
-    def __init__(self, stats: ClassStatistics, descriptors: Floats) -> None:
+    def __init__(self, stats: ClassStatistics, descriptors: Floats, odds: float = 1) -> None:
+        """`odds` are those of being another thing, for a picture that is as near to one as to a class."""
+        self._odds = odds
         self._whiten = balanced_whitening(stats.scatter("descriptor", stats.photos), Rule.shrinkage)
         self._prototypes, self._others = (
             unit(self._whiten(each)) for each in (stats.clusters.descriptor.means, descriptors)
@@ -27,5 +29,5 @@ class Others:
         seen = unit(self._whiten(features.descriptor))
         own, other = (dot(seen, rows).max(axis=1, keepdims=True) for rows in (self._prototypes, self._others))
         width = _WIDTH * np.clip(2 * (1 - own), 0.1, 1)  # near a prototype, no lead can be large
-        chances: Floats = 1 / (1 + np.exp((other - own).astype(np.float64) / width))
+        chances: Floats = 1 / (1 + self._odds * np.exp((other - own).astype(np.float64) / width))
         return chances
