@@ -54,11 +54,18 @@ class Draft:
         """Give the state that it would lead to."""
         return self._store.read(self.id)
 
-    def commit(self, text: str, *, anew: bool = False) -> None:
-        """`text` says what was done. An empty draft changes nothing, but can make devices read `anew`."""
+    def commit(self, text: str, *, anew: bool = False, final: bool = False) -> None:
+        """`text` says what was done. An empty draft changes nothing, but can make devices read `anew`.
+
+        A `final` change cannot be undone, and so takes no other's place among those that can.
+        """
 
         def work(connection: sqlite3.Connection) -> None:
-            connection.execute("UPDATE changes SET text = ?, state = 'done' WHERE id = ?", (text, self.id))
+            connection.execute(
+                "DELETE FROM changes WHERE state = 'settled' AND id NOT IN (SELECT change FROM removals)"
+            )
+            state = "settled" if final else "done"
+            connection.execute("UPDATE changes SET text = ?, state = ? WHERE id = ?", (text, state, self.id))
             recent = f"SELECT id FROM changes WHERE state = 'done' ORDER BY id DESC LIMIT {MOST_UNDOS}"
             connection.execute(
                 f"UPDATE changes SET state = 'settled' WHERE state = 'done' AND id NOT IN ({recent})"
@@ -87,35 +94,38 @@ class Draft:
     def remove_examples(self, examples: Iterable[Example]) -> None:
         self._insert("INSERT INTO removals", [(each.lesson, each.id) for each in examples])
 
-    def add_lesson(self, class_id: int, name: str, examples: Sequence[NewExample], key: str = "") -> int:
+    def add_lesson(
+        self,
+        class_id: int,
+        name: str,
+        examples: Sequence[NewExample],
+        key: str = "",
+        *,
+        feedback: bool = False,
+    ) -> int:
         """Give the lesson's id. Its key is a hash of the class's `name` and the examples, unless given."""
-        if (room := self._room - len(examples)) < 0 and not key:
+        self._take_room(len(examples), limited=not key)
+        key = key or digest([name, *sorted(f"{each.photo}{each.part} {each.heads}" for each in examples)])
+        heads = " ".join(sorted({head for each in examples for head in each.heads}))
+
+        def work(connection: sqlite3.Connection, change: int) -> int:
+            lesson = _insert_lesson(connection, key, class_id, heads, 0, change, 0, feedback)
+            _insert_examples(connection, change, lesson, examples)
+            return lesson
+
+        return self._write(work)
+
+    def extend_lesson(self, lesson: int, examples: Sequence[NewExample]) -> None:
+        self._take_room(len(examples), limited=True)
+        self._write(lambda connection, change: _insert_examples(connection, change, lesson, examples))
+
+    def _take_room(self, examples: int, *, limited: bool) -> None:
+        if examples > self._room and limited:
             raise MoteError(
                 f"a device holds at most {MOST_EXAMPLES:,} examples. Move them into a model with `export "
                 "taught` and `train merge`, install its bundle, and forget the taught classes."
             )
-        key = key or digest([name, *sorted(f"{each.photo}{each.part} {each.heads}" for each in examples)])
-        heads = " ".join(sorted({head for each in examples for head in each.heads}))
-        self._room, now = room, time.time()
-
-        def work(connection: sqlite3.Connection, change: int) -> int:
-            lesson = _insert_lesson(connection, key, class_id, heads, 0, change, len(examples))
-            rows = (
-                (
-                    lesson,
-                    each.photo,
-                    each.part,
-                    " ".join(each.heads),
-                    each.origin,
-                    now,
-                    json.dumps(each.details),
-                )
-                for each in examples
-            )
-            connection.executemany("INSERT INTO examples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
-            return lesson
-
-        return self._write(work)
+        self._room -= examples
 
     def add_pooled(
         self, class_id: int, key: str, photos: int, summaries: Sequence[tuple[Space, Arrays]]
@@ -124,7 +134,7 @@ class Draft:
 
         def work(connection: sqlite3.Connection, change: int) -> int:
             heads = " ".join(sorted({space.head for space, _ in summaries}))
-            lesson = _insert_lesson(connection, key, class_id, heads, photos, change, 0)
+            lesson = _insert_lesson(connection, key, class_id, heads, photos, change, 0, False)
             for space, arrays in summaries:
                 write_summary(connection, lesson, space, digest(()), arrays)
             return lesson
@@ -213,7 +223,28 @@ def new_version(connection: sqlite3.Connection) -> None:
 
 
 def _insert_lesson(connection: sqlite3.Connection, *values: object) -> int:
-    return connection.execute("INSERT INTO lessons VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+    return connection.execute("INSERT INTO lessons VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+
+
+def _insert_examples(
+    connection: sqlite3.Connection, change: int, lesson: int, examples: Sequence[NewExample]
+) -> None:
+    now = time.time()
+    rows = (
+        (
+            lesson,
+            each.photo,
+            each.part,
+            " ".join(each.heads),
+            each.origin,
+            now,
+            json.dumps(each.details),
+            change,
+        )
+        for each in examples
+    )
+    connection.executemany("INSERT INTO examples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    connection.execute("UPDATE lessons SET size = size + ? WHERE id = ?", (len(examples), lesson))
 
 
 def _give_up_removals(store: ExampleStore) -> None:
@@ -233,7 +264,8 @@ def _tidy(store: ExampleStore) -> None:
     void = "SELECT id FROM changes WHERE state IN ('pending', 'undone')"
     final = "FROM removals WHERE change IN (SELECT id FROM changes WHERE state = 'settled')"
     dead = f"SELECT id FROM lessons WHERE change IN ({void}) UNION SELECT lesson {final} AND example IS NULL"
-    examples = f"SELECT id FROM examples WHERE lesson IN ({dead}) UNION SELECT example {final} AND example"
+    examples = f"""SELECT id FROM examples WHERE lesson IN ({dead}) OR change IN ({void})
+        UNION SELECT example {final} AND example"""
     if database.value(f"{void} UNION ALL SELECT 1 {final}"):
         _delete(store, "summaries", f"lesson IN ({dead})", 1)
         # A lesson's first summary still holds the examples that were removed from it.
@@ -244,9 +276,12 @@ def _tidy(store: ExampleStore) -> None:
         def work(connection: sqlite3.Connection) -> None:
             left = "SELECT count(*) FROM examples WHERE lesson = lessons.id"
             used = "SELECT class FROM lessons UNION SELECT class FROM edits"
+            emptied = "FROM lessons WHERE feedback AND NOT size AND NOT pooled"
             for statement in (
                 f"DELETE FROM examples WHERE id IN ({examples})",
-                f"UPDATE lessons SET size = ({left}) WHERE id IN (SELECT lesson {final})",
+                f"UPDATE lessons SET size = ({left}) WHERE feedback OR id IN (SELECT lesson {final})",
+                f"DELETE FROM summaries WHERE lesson IN (SELECT id {emptied})",
+                f"DELETE {emptied}",
                 f"DELETE FROM lessons WHERE id IN ({dead})",
                 f"DELETE {final}",
                 f"DELETE FROM removals WHERE change IN ({void})",

@@ -47,8 +47,8 @@ class DeviceClass:
 
     @cached_property
     def lesson_sizes(self) -> tuple[int, int]:
-        """The number of photos in its largest lesson, and in all."""
-        sizes = [lesson.photos(LABEL) for lesson in self.lessons]
+        """The number of photos in its largest lesson, and in all. Feedback is left out."""
+        sizes = [lesson.photos(LABEL) for lesson in self.lessons if not lesson.feedback]
         return max(sizes, default=0), sum(sizes)
 
     def is_known_to(self, head: str, photos: int = 1) -> bool:

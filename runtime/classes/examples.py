@@ -33,6 +33,7 @@ class Example(NamedTuple):
     time: float
     details: str
     """JSON: what else a head needs in order to learn from it."""
+    change: int = 0
 
     @property
     def key(self) -> str:
@@ -53,6 +54,8 @@ class Lesson:
     """If it came as statistics with no examples: how many photos those stand for. Otherwise 0."""
     examples: list[Example] = field(default_factory=list)
     """In the order of their keys."""
+    feedback: bool = False
+    """Whether its examples are sales. They come and go, and are never corrections."""
     _digests: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     def examples_for(self, head: str) -> list[Example]:

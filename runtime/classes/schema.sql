@@ -13,13 +13,14 @@ CREATE TABLE classes (id INTEGER PRIMARY KEY, change INTEGER, name TEXT, bundle_
 CREATE TABLE edits (change INTEGER, class INTEGER, field TEXT, value);
 
 -- size is its number of rows in examples, by which a repair tells what was lost.
+-- A lesson of feedback is the one kind that gains examples later, so each example names its change too.
 CREATE TABLE lessons (
     id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT, class INTEGER, heads TEXT, pooled INTEGER,
-    change INTEGER, size INTEGER
+    change INTEGER, size INTEGER, feedback INTEGER
 );
 CREATE TABLE examples (
     id INTEGER PRIMARY KEY AUTOINCREMENT, lesson INTEGER, photo TEXT, box TEXT, heads TEXT,
-    origin TEXT, time REAL, details TEXT
+    origin TEXT, time REAL, details TEXT, change INTEGER
 );
 CREATE INDEX examples_by_lesson ON examples (lesson);
 CREATE INDEX examples_by_photo ON examples (photo);
@@ -35,7 +36,8 @@ CREATE TABLE features (lesson INTEGER, space TEXT, example INTEGER, arrays BLOB,
 -- digest is of the examples that were summarised.
 CREATE TABLE summaries (lesson INTEGER, space TEXT, digest TEXT, arrays BLOB, UNIQUE (lesson, space, digest));
 
--- Pictures that wait for a name. kind is review, held or dismissed.
+-- Pictures that wait for a name. kind is review, held, dismissed or feedback, which has a claim in JSON.
 CREATE TABLE waiting (
-    id TEXT, kind TEXT, source TEXT, time REAL, photo TEXT, signature BLOB, jpeg BLOB, UNIQUE (id, kind)
+    id TEXT, kind TEXT, source TEXT, time REAL, photo TEXT, signature BLOB, jpeg BLOB, claim TEXT,
+    UNIQUE (id, kind)
 );

@@ -128,12 +128,18 @@ def read_taught(connection: sqlite3.Connection, pending: int | None = None) -> T
     }
     removed = {row[1:] for row in query("SELECT change, lesson, example FROM removals") if row[0] not in void}
     lessons = {
-        row[0]: Lesson(*row[:-1])
-        for row in query("SELECT id, key, class, heads, pooled, change FROM lessons ORDER BY key, id")
+        row[0]: Lesson(row[0], row[1], row[2], row[3], row[4], feedback=bool(row[5]))
+        for row in query(
+            "SELECT id, key, class, heads, pooled, feedback, change FROM lessons ORDER BY key, id"
+        )
         if row[-1] not in void and (row[0], None) not in removed
     }
     for example in map(Example._make, query("SELECT * FROM examples")):
-        if example.lesson in lessons and (example.lesson, example.id) not in removed:
+        if (
+            example.lesson in lessons
+            and (example.lesson, example.id) not in removed
+            and example.change not in void
+        ):
             lessons[example.lesson].examples.append(example)
     rows = query("SELECT id, name, bundle_name, bundle_id, change FROM classes ORDER BY id").fetchall()
     classes = {row[0]: StoredClass(row[0], [row[1]], *row[2:4]) for row in rows}

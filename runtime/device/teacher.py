@@ -46,10 +46,12 @@ class Teaching:
     background: Collection[str] = ()
     """The classes that show nothing to label."""
     find: bool | None = None
-    """Whether finding learns from photos with no boxes, by guessing those. None: from feedback alone."""
+    """Whether finding learns from photos with no boxes, by guessing those. None: only from corrections."""
     tiles: int = 1
     new: bool = False
     """A name that is a class's former one, or is spelled nearly like one, makes a class of its own."""
+    feedback: bool = False
+    """The photos are sales. They join each class's lesson of feedback, and take no example from another."""
     check: Check | None = field(default=None, compare=False)
 
 
@@ -83,7 +85,7 @@ def move(device: Device, ids: Collection[int], name: str, how: Teaching | None =
             if not parts[last.box]:
                 raise MoteError("no picture of that example was kept. Teach its photo to the right class.")
             heads = sorted({head for each in twins for head in each.heads.split()})
-            if last.lesson in others and not (last.box or teacher.is_feedback_for_finding(present, 1)):
+            if last.lesson in others and not (last.box or teacher.corrects_finding(present, 1)):
                 heads = [LABEL]  # nobody asked that its new class be found
             box = tuple(json.loads(last.box)) if last.box else None
             example = NewExample(last.photo, box, heads, last.origin, json.loads(last.details))
@@ -91,6 +93,18 @@ def move(device: Device, ids: Collection[int], name: str, how: Teaching | None =
         teacher.add(present, name in teacher.how.background, moved)
         teacher.commit(f"move {count(len(moved), 'picture')} to")
     return make_report(device, teacher.outcome)
+
+
+def teach_feedback(
+    device: Device, classes: Mapping[str, Iterable[Pictured]], dropped: Iterable[Example]
+) -> None:
+    """Add some sales to their classes, and drop others. It takes no operator's change out of undo."""
+    with device.changing() as (draft, before):
+        teacher = _Teacher(device, draft, before, Teaching(feedback=True))
+        draft.remove_examples(dropped)
+        for name, examples in classes.items():
+            teacher.add(name, False, examples)
+        teacher.commit()
 
 
 class _Teacher:
@@ -130,11 +144,11 @@ class _Teacher:
 
     def examples(self, name: str, photos: Iterator[Photo]) -> Iterator[Pictured]:
         first, how = list(islice(photos, FEWEST_FOR_A_CLUSTER)), self.how
-        find = self.is_feedback_for_finding(name, len(first)) if how.find is None else how.find
+        find = self.corrects_finding(name, len(first)) if how.find is None else how.find
         for photo in chain(first, photos):
             yield from examples_of(photo, self._device.bundle.preprocessing, find, how.tiles)
 
-    def is_feedback_for_finding(self, name: str, photos: int) -> bool:
+    def corrects_finding(self, name: str, photos: int) -> bool:
         """Tell whether photos correct a class that can be found, or are other things where any can be."""
         if "dense" not in self._device.bundle.passes:
             return False
@@ -183,23 +197,33 @@ class _Teacher:
             if marked or owner is None:
                 draft.edit(ids[0], "background", background or None)
                 outcome.marked += [name] * bool(owner)
-            if new:
-                outcome.lessons[draft.add_lesson(ids[0], name, list(new.values()))] = name, signatures
+            growing = [each.id for each in owner.new_lessons(LABEL) if each.feedback] if owner else []
+            if new and self.how.feedback and growing:
+                draft.extend_lesson(max(growing), list(new.values()))
+            elif new:
+                lesson = draft.add_lesson(ids[0], name, list(new.values()), feedback=self.how.feedback)
+                outcome.lessons[lesson] = name, signatures
 
     def _unusable(self, owner: DeviceClass | None) -> int:
         head = self._device.label_head
         return sum(head.unusable(owner, lesson) for lesson in owner.new_lessons(LABEL)) if owner else 0
 
     def _lacking_heads(self, owner: DeviceClass | None, example: NewExample) -> list[str]:
+        if self.how.feedback:  # its sales were chosen as new ones
+            return list(example.heads)
         same = [
             each for its, each in self._by_photo[example.photo] if its is owner and each.box == example.part
         ]
+        if owner:  # an operator's word replaces a sale, which may give way
+            same = [
+                each for each in same if not any(e.feedback and e.id == each.lesson for e in owner.lessons)
+            ]
         self._staying.update(each.id for each in same)
         return [head for head in example.heads if not any(head in each.heads for each in same)]
 
     def commit(self, action: str = "teach") -> None:
         device, draft, outcome = self._device, self._draft, self.outcome
-        displaced = self._displaced()
+        displaced = [] if self.how.feedback else self._displaced()
         draft.remove_examples(each for _, each in displaced)
         outcome.moved = [owner.name for owner, each in displaced if LABEL in each.heads]
         after = Catalogue(device.bundle.tasks, draft.read())
@@ -211,7 +235,9 @@ class _Teacher:
             self.how.check(self._before, after)
         names = dict.fromkeys((*(name for name, _ in outcome.lessons.values()), *outcome.marked))
         draft.commit(
-            f"{action} {some(list(map(in_words, names)) or ['photos again'])}", anew=bool(outcome.restored)
+            f"{action} {some(list(map(in_words, names)) or ['photos again'])}",
+            anew=bool(outcome.restored),
+            final=self.how.feedback,
         )
 
     def _displaced(self) -> list[tuple[DeviceClass, Example]]:

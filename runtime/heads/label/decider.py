@@ -21,6 +21,8 @@ from mote_edge.runtime.heads.label.rules import Rule, Scored, own_scorer
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Floats, Mask
 
+SURE = 0.9
+"""Feedback that contradicts an answer with this chance of being right is a mismatch."""
 TOP = 5
 _OUT_OF_RANGE = 0.25
 """The odds of a class outside the device's range. Not 0, or it would pass for its nearest look-alike."""
@@ -98,7 +100,12 @@ class Decider:
 
     def capped(self, chance: float, label: str) -> float:
         """Give the confidence that an answer with that chance of being that class is given."""
-        return float(self._ceilings(chance, self._columns[label])) if self._ceilings else chance
+        column = self._columns.get(label)
+        return float(self._ceilings(chance, column)) if self._ceilings and column is not None else chance
+
+    def is_sure(self, confidence: float, top: Sequence[Candidate]) -> bool:
+        """Say whether an answer is about as sure as its class's photos allow. With no rival, none is."""
+        return len(top) > 1 and confidence >= self.capped(SURE, top[0].label)
 
     def needs_handedness(self, scores: Floats) -> bool:
         """Say whether the best of one picture's classes has a mirror twin."""
@@ -159,6 +166,7 @@ class NoClasses(Decider):
     def __init__(self) -> None:
         self.classes, self.in_range, self.threshold = [], np.zeros(0, bool), THRESHOLD
         self.experts, self._routing, self._twins, self.reads_all_experts = [], None, None, False
+        self._ceilings, self._columns = None, {}
 
     def score(self, features: Features) -> Scored:
         return Scored(np.zeros((len(features.experts), 0)), np.zeros((len(features.experts), 0), bool))

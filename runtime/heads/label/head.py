@@ -94,7 +94,7 @@ class LabelHead(Head):
 
     def views(self, owner: DeviceClass, lesson: Lesson, fewer: int = 0) -> int:
         """Give the number of further views of each photo. A correction of a well-known class has none."""
-        if not owner.stored:
+        if lesson.feedback or not owner.stored:
             return 0
         if (photos := lesson.photos(LABEL)) < FEWEST_FOR_A_CLUSTER:
             largest, photos = owner.lesson_sizes
@@ -106,6 +106,8 @@ class LabelHead(Head):
         features = list(self.features(owner, lesson, examples).values())
         if not features:
             return None
+        if lesson.feedback:  # with no samples it is no correction, here or on another device
+            return summarise(features, 0, corrects=False)
         return summarise(features, self.views(owner, lesson)) if owner.stored else samples(features)
 
     def features(self, owner: DeviceClass, lesson: Lesson, examples: Sequence[Example]) -> dict[int, Arrays]:

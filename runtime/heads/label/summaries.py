@@ -46,10 +46,10 @@ def photos_of(examples: Sequence[Arrays]) -> Features:
     return Features(**_joined(examples, Features._fields, None))
 
 
-def summarise(examples: Sequence[Arrays], views: int) -> Arrays:
+def summarise(examples: Sequence[Arrays], views: int, *, corrects: bool = True) -> Arrays:
     further = _joined(examples, _VIEWS, views)
     row = Statistics.of_class(0, photos_of(examples), DIRECTIONS, *map(further.get, _VIEWS)).to_arrays()
-    if len(examples) >= FEWEST_FOR_A_CLUSTER:
+    if len(examples) >= FEWEST_FOR_A_CLUSTER or not corrects:
         return row
     # There may be thousands of corrections, and most of their directions are zero.
     most = 2 * len(examples) * (1 + views)
