@@ -9,7 +9,7 @@ COPY --from=build /opt/mote-edge /opt/mote-edge
 RUN useradd --uid 1000 --create-home --home-dir /data mote
 ENV PATH=/opt/mote-edge/bin:$PATH
 USER 1000
-# Totals, unsent events and the name on MQTT outlast the container here.
+# The record, with the totals, and the name on MQTT outlast the container here.
 VOLUME /data
 WORKDIR /data
 EXPOSE 8080

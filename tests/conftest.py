@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,8 @@ from mote_edge.cli import main
 from mote_edge.models.backbone import timm_layout
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.runtime.encoder.backends import race
+from mote_edge.runtime.stream.health import cameras
+from mote_edge.runtime.stream.record import writer
 from mote_edge.train.data.held_out import Split
 from tests.miniatures import COLOURS, save_backbone, write_classes
 
@@ -93,6 +96,26 @@ def cli(capsys):
 def engine_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MOTE_EDGE_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def _own_record(tmp_path, monkeypatch):
+    """A stream keeps its record in the working folder. A slow machine must add no event, and hide none."""
+    (here := tmp_path.with_name(f"{tmp_path.name}-here")).mkdir()
+    monkeypatch.chdir(here)
+    monkeypatch.setattr(writer, "FLUSH_S", 60)
+    monkeypatch.setattr(cameras, "EVERY_S", 3600)
+
+
+@pytest.fixture
+def midday():
+    """Give a time zone in which it is about noon, and be in it, so that the day does not end in a test."""
+    zone = f"GMT{time.gmtime().tm_hour - 12:+d}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        yield f"Etc/{zone}"
+    time.tzset()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -69,10 +69,10 @@ class Device:
 
 
 @contextmanager
-def teaching(folder, *sources, setup=SETUP, port=0, **watching):
+def teaching(folder, *sources, setup=SETUP, port=0, watch=False, trust=(), **outputs):
     """Serve a folder as `stream --teach` does."""
     with (
-        closing(Watcher(folder, setup, follow_store=True, **watching)) as watcher,
-        running(watcher, *sources, teach=True, bundle=folder, http=("127.0.0.1", port)) as stream,
+        closing(Watcher(folder, setup, follow_store=True, watch=watch, trust=trust)) as watcher,
+        running(watcher, *sources, teach=True, bundle=folder, http=("127.0.0.1", port), **outputs) as stream,
     ):
         yield Device(stream, folder)

@@ -38,6 +38,7 @@ OPERATIONS = {
     for method, told in methods.items()
 }
 """Which of "key" and "secret" open each operation, by the file. With neither, it is open to all."""
+TEACHING = ("/teach", "/feedback")
 EVERYWHERE = ("0.0.0.0", 0)
 PNG = cv2.imencode(".png", picture("red"))[1].tobytes()
 OWN_KEY, OWN_SECRET = "a key for the tills", "the owner's secret"
@@ -83,6 +84,7 @@ def test_the_file_lists_the_servers_routes_and_opens_no_more_than_it_should(serv
     keyed = {(method, path) for (method, path), keys in OPERATIONS.items() if "key" in keys}
     assert {path for method, path in keyed if method != "GET"} == {
         "/classify",
+        "/feedback",
         "/trigger",
         "/v1/vision/detection",
     }
@@ -102,7 +104,7 @@ def test_every_route_with_no_secret_with_the_key_and_with_the_secret(serve, fold
     assert (stream.seen.of("trigger_answered"), stream.seen.of("counts_reset")) == ([], [])
     for name, token in {"key": key, "secret": owner}.items():
         for (method, path), keys in OPERATIONS.items():
-            refused = (keys and name not in keys) or (path.startswith("/teach") and not teach)
+            refused = (keys and name not in keys) or (path.startswith(TEACHING) and not teach)
             status = ask(stream, method, path, bearer(token)).status
             assert status == 403 if refused else status not in (401, 403, 500), (name, path, status)
     assert len(eventually(lambda: stream.seen.of("counts_reset"))) == 1
@@ -115,11 +117,11 @@ def test_every_route_on_loopback(serve, folder, camera, teach):
     stream = serve(camera.url, teach=teach, http=("127.0.0.1", 0))
     for (method, path), keys in OPERATIONS.items():
         status = ask(stream, method, path).status
-        if teach and keys == {"secret"}:
+        if teach and (keys == {"secret"} or path == "/feedback"):
             assert status == 401, path
         else:
-            assert status == 403 if path.startswith("/teach") else status not in (401, 403, 500), path
-    assert [(folder / ".taught" / name).exists() for name in ("secret", "key")] == [teach, False]
+            assert status == 403 if path.startswith(TEACHING) else status not in (401, 403, 500), path
+    assert [(folder / ".taught" / name).exists() for name in ("secret", "key")] == [teach, teach]
 
 
 def test_a_new_route_is_closed_however_it_is_added(tmp_path, monkeypatch):
@@ -168,7 +170,14 @@ def test_health_tells_a_stranger_no_address_or_name(serve, folder, camera):
     stream = serve(camera.url)
     camera.plugged = False
     eventually(lambda: get(f"{stream.page}healthz")[0] == 503)
-    assert ask(stream, "GET", "/healthz").json() == {"ok": False, "cause": None, "sources": []}
+    assert ask(stream, "GET", "/healthz").json() == {
+        "ok": False,
+        "well": False,
+        "cause": None,
+        "sources": [],
+        "problems": [],
+        "device": None,
+    }
     assert ask(stream, "GET", "/healthz?region=other").json() == {"error": "no such source or region"}
     (source,) = ask(stream, "GET", "/healthz", bearer(kept(folder, "key"))).json()["sources"]
     assert (source["source"], source["ok"]) == (camera.url, False)
@@ -207,7 +216,7 @@ def test_they_last_are_private_and_may_be_ones_own(tmp_path, caplog):
     assert {stat.S_IMODE(each.stat().st_mode) for each in (file, file.with_name("secret"))} == {0o600}
     assert (str(file) in caplog.text, any(each in caplog.text for each in made)) == (True, False)
     file.write_bytes(b"\xef\xbb\xbfOur own long key\r\n")
-    assert Secrets(tmp_path, loopback=False, teach=False).access("ourownlongkey") is Access.KEY
+    assert Secrets(tmp_path, loopback=False, teach=False).access("ourownlongkey") is Access.KEY_SHOWN
     for weak in ("", "short", "-" * 20, "é" * 20, made[0].upper()):
         file.write_text(weak, encoding="utf-8")
         with pytest.raises(MoteError, match=r"12 or more|the same as the secret"):
@@ -223,7 +232,7 @@ def test_a_read_only_bundle_needs_the_environment(tmp_path, monkeypatch):
         Secrets(tmp_path, loopback=False, teach=False)
     monkeypatch.setenv(KEY, OWN_KEY)
     secrets = Secrets(tmp_path, loopback=False, teach=False)
-    assert (secrets.access(OWN_KEY), secrets.access("")) == (Access.KEY, Access.ANYONE)
+    assert (secrets.access(OWN_KEY), secrets.access("")) == (Access.KEY_SHOWN, Access.ANYONE)
     with pytest.raises(MoteError, match=f"set {SECRET}"):
         Secrets(tmp_path, loopback=False, teach=True)
     monkeypatch.setenv(KEY, "short")
@@ -268,7 +277,8 @@ def test_the_page_shows_nothing_until_it_is_unlocked_and_the_key_only_looks(
 
     enter(browser, "#login input", kept(folder, "key"))
     eventually(lambda: loaded(browser, ".camera img") and texts(browser, ".totals"))
-    assert (texts(browser, "nav, button, input, #looking"), fits(browser)) == (["View only", "Lock"], True)
+    shown = texts(browser, "nav a, button, input, #looking")
+    assert (shown, fits(browser)) == (["Live", "History", "View only", "Lock"], True)
     tap(browser, "#lock", "Lock")
     reads(browser, "#login", "Unlock this device")
     assert texts(browser, ".camera, img") == []

@@ -45,7 +45,10 @@ def test_serve_answers_as_classify_does(start, cli, bundle, tmp_path):
         None: post(f"{page}classify", photo.read_bytes()),
         photo.name: form(f"{page}classify", photo=(photo.name, photo.read_bytes())),
     }.items():
-        assert (status, reply) == (200, {**record, "file": name, "bundle": reply["bundle"]})
+        assert (status, reply) == (
+            200,
+            {**record, "id": reply["id"], "file": name, "bundle": reply["bundle"]},
+        )
     status, reply = post(f"{page}trigger")
     assert (status, reply["sources"], "no camera here" in reply["error"]) == (404, [], True)
     with socket.create_connection(("127.0.0.1", urllib3.util.parse_url(page).port)) as garbled:
@@ -95,7 +98,7 @@ def test_deepstacks_route(run):
 def test_deepstack_gives_the_surest_twenty(run, monkeypatch):
     things = [Found((x, 0, x + 1, 1), "red", "known", 0, 0.5 + x * 7 % 30 / 100) for x in range(30)]
     sent = SentPicture("deepstack", 0, picture("red"), "", answer("red"), things)
-    monkeypatch.setattr(asking.Asking, "_infer", lambda *_: sent)
+    monkeypatch.setattr(asking.Asking, "_infer", lambda *_: (sent, "id"))
     reply = form(f"{run().page}v1/vision/detection", image=("image", png("red")))[1]
     surest = [0.5 + step / 100 for step in range(29, 9, -1)]
     assert [each["confidence"] for each in reply["predictions"]] == surest
@@ -175,14 +178,14 @@ def test_the_server_keeps_to_its_openapi_file(run, camera):
     name = eventually(lambda: stream.seen.of("label_changed"))[0]["id"]
     check("get", "/page/files/{file}", 200, "/page/files/main.js")
     for method, path in operations:
-        if path.startswith(("/teach", "/page/files")):  # test_teaching_routes.py checks each reply of /teach
+        if path.startswith(("/teach", "/feedback", "/page/files")):  # the clients of other tests check those
             continue
-        upload = method == "post" and path not in ("/trigger", "/counts/reset")
+        upload = method == "post" and path not in ("/trigger", "/counts/reset", "/healthz/accept")
         sent = {"fields": {"image": ("a.png", png("red"))}} if upload else {}
         check(method, path, 200, path.replace("{id}", name), **sent)
         if "{id}" in path:
             check(method, path, 404, path.replace("{id}", "other"))
-        elif method == "post":
+        elif method == "post" and path != "/healthz/accept":
             check(method, path, 400, body=b"x")
         elif "404" in described["paths"][path][method]["responses"]:
             check(method, path, 404, f"{path}?region=other")

@@ -97,8 +97,12 @@ def test_a_still_scene_rests_only_after_what_left_has_counted(stream):
 
 def test_each_photo_is_a_scene_of_its_own(stream, cli):
     Path("crowd.png").write_bytes(CROWD_PNG)
-    (frame,), items = stream("crowd.png")
+    (frame,), items = stream("crowd.png", "--record")
     assert labels_of(frame["objects"]) == labels_of(items) == ALL
+    kept = cli("history", "--json", "--event", "item").records
+    assert [(each["top"][0]["label"], len(each["top"]) > 1) for each in kept] == [
+        (e["label"], True) for e in items
+    ]
     cli("stream", "--source", "crowd.png", "--line", "0,0,1,1").refused("--line does nothing without --find")
     cli("stream", "--source", "crowd.png", "--find", "--line", "320,0,320,480").refused("shares of the frame")
 

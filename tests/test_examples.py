@@ -13,7 +13,7 @@ from mote_edge.runtime.device.listing import example_states
 from mote_edge.runtime.device.teacher import move, teach
 from mote_edge.runtime.heads.find import head as find_head
 from mote_edge.runtime.heads.find import summaries
-from mote_edge.runtime.stream.totals import Totals
+from mote_edge.runtime.stream.totals import Shift, Totals
 from tests import discs
 from tests.conftest import must
 from tests.miniatures import contents, write_photo
@@ -202,10 +202,10 @@ def test_past_the_limit_teaching_is_refused_and_nothing_is_left_of_it(device, mo
 
 
 def test_totals_follow_a_renamed_class():
-    totals = Totals({"belt": {"milk": 2, "jam": 1}})
-    totals.count_items("belt")
-    totals.add_item("belt", "cream", "left")
-    totals.add_item("belt", "milk", "left")
+    totals = Totals([Shift(1, "belt", 0, counts={("milk", ""): 2, ("jam", ""): 1})])
+    totals.begin("belt", finds=True)
+    totals.add("belt", "cream", "left")
+    totals.add("belt", "milk", "left")
     totals.rename({"milk": "cream"})
     record = totals.record("belt")
     assert (record["counts"], record["directions"]) == ({"cream": 4, "jam": 1}, {"left": {"cream": 2}})

@@ -56,7 +56,7 @@ def test_an_object_is_named_and_a_surer_picture_renames_it(follow):
     last = [each for each in stream.seen.of("object_labelled") if each["object"] == "1.5-a"][-1]
     assert (last["source"], last["object_label"], last["label"]) == ("frigate/garden", "cat", "green")
     assert (frigate.sub_labels["1.5-a"][1], frigate.logins) == (last["confidence"], 2)
-    assert stream.shared.history.picture(last["id"])
+    assert stream.shared.record.picture(last["id"])
 
 
 def test_an_unknown_object_gets_no_sub_label_and_is_handed_on(follow, pipeline):

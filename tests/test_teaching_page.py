@@ -200,4 +200,4 @@ def test_a_link_unlocks_the_page_while_the_model_loads(browser, tmp_path):
 def test_without_the_flag_the_page_offers_no_change(run, camera, browser):
     browser.get(f"{run(camera.url).page}#classes")
     tap(browser, ".answer", "red")
-    assert texts(browser, "nav, button, input, dialog") == []
+    assert texts(browser, "nav a, button, input, dialog") == ["Live", "History"]

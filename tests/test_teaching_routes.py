@@ -15,6 +15,7 @@ import urllib3
 
 from mote_edge.runtime.classes.database import Database
 from mote_edge.runtime.device import editing
+from mote_edge.runtime.device.feedback import Learner
 from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.heads.label import head as learning
 from mote_edge.runtime.stream.model import SharedModel, Unchanging
@@ -53,7 +54,7 @@ def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
         for method in methods
         if path.startswith("/teach")
     ]
-    assert len(routes) == 21
+    assert len(routes) == 23
     right = {"Authorization": f"Bearer {device.secret}"}
     wrong = ("", "Bearer", "Bearer é", f"Bearer {device.secret[:-1]}", f"Basic {device.secret}")
     for method, path in routes:
@@ -215,7 +216,7 @@ def test_an_example_is_listed_moved_and_removed_and_any_change_undone(device):
     assert device("/examples/remove", {"examples": [other["id"]]})["removed"] == "1 photo of lime"
     device("/examples/remove", {"examples": [other["id"]]}, 400)
     assert [each["taught_photos"] for each in device("/classes")["classes"]] == [7, 29]
-    assert device("/undo", {"change": moved["change"]})["undone"] == "teach apple"
+    assert device("/undo", {"change": moved["change"]})["undone"] == "move 1 picture to apple"
     assert [each["taught_photos"] for each in device("/classes")["classes"]] == [6, 30]
 
 
@@ -238,7 +239,7 @@ def test_review_takes_a_cameras_doubtful_sharp_frames(blank, tmp_path, monkeypat
     beside, model = product("red", 1), SharedModel()
     beside[:, :6] = 255  # outside the square that is labelled
     folder = shutil.copytree(blank, tmp_path / "device")  # which keeps what Review takes
-    with Pipeline(folder, SETUP) as pipeline, closing(review.Review(model)) as queue:
+    with Pipeline(folder, SETUP) as pipeline, closing(review.Review(model, Learner(model.store))) as queue:
         model.serving = Unchanging(pipeline)
         queue.write(replace(labelled(image=product("red", 0)), prediction=answer("red", pink=0.1)))
         queue.write(labelled("unknown", product("red", 1)))

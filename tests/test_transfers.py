@@ -70,10 +70,11 @@ def test_a_restore_ends_the_loss_of_the_store(folder):
     with teaching(folder) as device:
         own, before = device("/backup"), served(device)
         shutil.rmtree(folder / ".taught")
-        eventually(lambda: get(f"{device.stream.page}healthz")[0] == 503)
+        eventually(lambda: b"has been deleted" in get(f"{device.stream.page}healthz")[1])
         assert "no backup was made" in device("/backup", status=400)["error"]
         device("/restore", own)
-        assert (get(f"{device.stream.page}healthz")[0], same(served(device), before)) == (200, True)
+        eventually(lambda: b'"well": true' in get(f"{device.stream.page}healthz")[1])
+        assert same(served(device), before)
 
 
 def test_a_wrong_file_or_one_that_this_stream_cannot_run_changes_nothing(sent, folder, monkeypatch):

@@ -14,8 +14,9 @@ import pytest
 from pymodbus.client import ModbusTcpClient
 
 from mote_edge.runtime.data.images import decode_image
-from mote_edge.runtime.stream import history, triggers
+from mote_edge.runtime.stream import triggers
 from mote_edge.runtime.stream.loop import StreamSettings
+from mote_edge.runtime.stream.record import record
 from mote_edge.runtime.stream.sources.region import Regions, Roi
 from tests.miniatures import COLOURS, picture, write_video
 from tests.servers import eventually, free_port, get, post
@@ -109,7 +110,7 @@ def test_triggers_that_are_wrong(run, camera, cli, bundle, tmp_path):
 
 
 def test_regions_are_asked_together_or_alone_and_their_pictures_are_kept(run, camera, monkeypatch, tmp_path):
-    monkeypatch.setattr(history, "MOST_EVENTS", 5)
+    monkeypatch.setattr(record, "MOST_EVENTS", 5)
     camera.show = side_by_side
     stream = run(camera.url, roi=LANES, stream=ON_REQUEST)
     answers = post(f"{stream.page}trigger")[1]["answers"]

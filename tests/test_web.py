@@ -180,7 +180,7 @@ def test_the_page_shows_each_region_and_a_camera_that_waits_for_a_trigger(run, c
 
 
 def test_totals_with_a_line_have_headings_and_the_net_count(server, browser):
-    server.totals.count_items("camera")
+    server.totals.begin("camera", finds=True)
     for label, way, times in (
         ("nut", "left", 12),
         ("nut", "right", 1),
@@ -188,7 +188,7 @@ def test_totals_with_a_line_have_headings_and_the_net_count(server, browser):
         (None, "left", 1),
     ):
         for _ in range(times):
-            server.totals.add_item("camera", label, way)
+            server.totals.add("camera", label, way)
     open_page(browser, server.page, PHONE)
     reads(browser, ".totals .heading", "15 counted\n\nand 1 unknown")
     assert [row.split("\t") for row in texts(browser, ".totals tr")] == [

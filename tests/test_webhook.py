@@ -1,14 +1,15 @@
 """Events for a receiver that fails and returns, and what outlives a restart."""
 
+import errno
 import json
 import signal
-import sqlite3
 from contextlib import closing
 
 import pytest
 
-from mote_edge.runtime.integrations import backoff, http_client, state
+from mote_edge.runtime.integrations import backoff, http_client
 from mote_edge.runtime.integrations.webhook import TOKEN
+from mote_edge.runtime.stream.record import writer
 from mote_edge.runtime.system.events import event
 from tests.miniatures import write_video
 from tests.servers import Receiver, eventually, get
@@ -34,7 +35,7 @@ def receiver(monkeypatch):
         yield receiver
 
 
-def test_events_outlive_an_outage_and_a_kill_and_arrive_in_order(start, camera, receiver, tmp_path):
+def test_events_outlive_an_outage_and_a_kill_and_arrive_in_order(start, cli, camera, receiver, tmp_path):
     receiver.status = lambda _: 503
     flags = (
         "--source",
@@ -50,8 +51,7 @@ def test_events_outlive_an_outage_and_a_kill_and_arrive_in_order(start, camera, 
     assert "503" in first.next(event="output_failed")["cause"]
     camera.show = showing("blue")
     blue = first.next(event="label_changed", label="blue")
-    eventually(lambda: blue["id"].encode() in (tmp_path / "state.sqlite-wal").read_bytes())
-    eventually(lambda: b'"blue": 1' in (tmp_path / "state.sqlite-wal").read_bytes())
+    eventually(lambda: blue["id"] in cli("history", "--json", "--state", tmp_path).out)
     first.stop(signal.SIGKILL)
     second = start(*flags, **{TOKEN: "t0ken"})
     second.next(event="output_failed")
@@ -78,7 +78,7 @@ def test_a_second_run_sends_nothing_twice(cli, bundle, receiver, tmp_path, monke
 
 @pytest.mark.parametrize("status", [301, 401, 404, 429, 500])
 def test_past_the_bound_the_oldest_events_give_way(pipeline, receiver, tmp_path, monkeypatch, status):
-    monkeypatch.setattr(state, "MOST_UNSENT", 5)
+    monkeypatch.setattr(writer, "MOST_UNSENT", 5)
     receiver.status = lambda _: status
     with running(pipeline, webhook=receiver.url, state=tmp_path) as stream:
         for _ in range(9):
@@ -100,12 +100,12 @@ def test_an_event_that_the_receiver_cannot_take_does_not_block_the_rest(run, rec
 
 
 def test_a_full_disk_holds_up_no_delivery(run, receiver, tmp_path, monkeypatch):
-    def full(_):
-        raise sqlite3.OperationalError("database or disk is full")
+    def full(*_):
+        raise OSError(errno.ENOSPC, "the disk is full")
 
-    monkeypatch.setattr(state.SavedState, "_save", full)
+    monkeypatch.setattr(writer.Writer, "_save", full)
     run(webhook=receiver.url, state=tmp_path).shared.report(event("test"))
-    eventually(lambda: [each.get("cause") for each in receiver.taken] == [None, "database or disk is full"])
+    eventually(lambda: [each.get("cause") for each in receiver.taken] == [None, "the disk is full"])
 
 
 def test_a_fault_names_its_cause_and_no_part_of_the_address(refusing_port, silent_port, monkeypatch):

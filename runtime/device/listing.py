@@ -4,15 +4,21 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
-from mote_edge.runtime.classes.examples import FIND, LABEL
+from mote_edge.runtime.classes.examples import FIND, LABEL, digest
+from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.odd_examples import odd_examples
-from mote_edge.runtime.system.types import Json
+from mote_edge.runtime.encoder.features import Features, unit
+from mote_edge.runtime.heads.label.summaries import photos_of
+from mote_edge.runtime.system.types import Json, Picture
 from mote_edge.runtime.system.wording import some
 
 _FIRST_PICTURES = 24
+_NEAREST, _MOST_COMPARED = 3, 1000
+"""Examples of one class."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,36 @@ def example_states(device: Device, name: str) -> list[Json]:
         }
         for each in examples.values()
     ]
+
+
+def fingerprint(catalogue: Catalogue) -> str:
+    """Give 12 hex digits that devices share if they were taught the same. Feedback is each one's own."""
+    parts = []
+    for each in (*catalogue.classes, catalogue.others):
+        lessons = [f"{e.key} {e.pooled or len(e.examples)}" for e in each.lessons if not e.feedback]
+        if lessons or each.shipped:
+            parts += [f"{each.name} {each.known.background}", *lessons]
+    return digest(parts)[:12]
+
+
+def nearest_examples(device: Device, picture: Picture, names: Sequence[str]) -> list[Json]:
+    """List the examples of some classes that are most like a picture, a few of each, the nearest first."""
+    outputs = device.encoder.full(device.bundle.preprocessing(picture)[None])
+    seen, found = unit(Features.of(outputs).descriptor)[0], []
+    for owner in filter(None, map(device.catalogue.get, names)):
+        every = [(lesson, each) for lesson in owner.lessons for each in lesson.examples_for(LABEL)]
+        likeness = {}
+        for lesson, each in spread(every, _MOST_COMPARED):
+            for features in device.store.features(lesson, device.label_head.space.key, [each]).values():
+                likeness[each] = float(unit(photos_of([features]).descriptor)[0] @ seen)
+        for each in sorted(likeness, key=likeness.__getitem__, reverse=True)[:_NEAREST]:
+            about = {
+                "label": owner.name,
+                "origin": each.origin,
+                "picture": bool(device.store.jpeg_of(each.id)),
+            }
+            found.append({"id": str(each.id), **about, "likeness": likeness[each]})
+    return sorted(found, key=itemgetter("likeness"), reverse=True)
 
 
 def to_teach_again(device: Device) -> list[str]:

@@ -170,7 +170,9 @@ class Frigate(Output):
         if (surer or not tracked.best) and tracked.told != (answer.state, answer.label):
             tracked.told = answer.state, answer.label
             about = {"source": source, "object": tracked.id, "object_label": tracked.kind, "bundle": bundle}
-            self._shared.report(event("object_labelled", **about, **answer_fields(answer)), picture)
+            self._shared.report(
+                event("object_labelled", **about, **answer_fields(answer)), picture, source, answer.top
+            )
 
     def _picture(self, path: str, tracked: _Tracked) -> Picture:
         """Frigate crops a snapshot only while it tracks the object. Its small thumbnail is always cropped."""

@@ -33,7 +33,7 @@ class HomeAssistant(Output):
         """The components that Home Assistant may have, from the retained message and our own."""
         self._views = {(view.feed.name, view.region): view for view in shared.views}
         self._unsent: dict[View, str] = {}
-        shared.history.keeps_pictures = True
+        shared.record.takes_pictures = True
         broker.subscribe(self._config, self._retained)
         broker.subscribe(f"{prefix}/status", self._birth)
 
@@ -63,7 +63,7 @@ class HomeAssistant(Output):
         if not client.want_write():  # on a slow link, only the newest picture goes
             while self._unsent:
                 view, name = self._unsent.popitem()
-                if picture := self._shared.history.picture(name):
+                if (entry := self._shared.record.recent(name)) and (picture := entry.jpeg()):
                     client.publish(f"{topic}/picture/{view.name}", picture, retain=True)
 
     def _birth(self, message: MQTTMessage) -> None:

@@ -1,4 +1,4 @@
-"""Records, events, present labels and triggers over MQTT."""
+"""Records, events, present labels, triggers and feedback over MQTT."""
 
 import json
 from contextlib import suppress
@@ -8,8 +8,9 @@ from paho.mqtt.client import MQTTMessage
 
 from mote_edge.runtime.integrations.broker import Broker
 from mote_edge.runtime.integrations.lines import ROOM
+from mote_edge.runtime.stream.feedback import Feedback
 from mote_edge.runtime.stream.output import Labelled, Output
-from mote_edge.runtime.stream.relay import LastFault
+from mote_edge.runtime.stream.relay import LastFault, Relay
 from mote_edge.runtime.stream.resetting import reset_totals
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.triggers import LONGEST_ID
@@ -23,7 +24,9 @@ _LARGEST_TRIGGER = 4096
 class Mqtt(Output):
     """Publishes the stream's output. While the broker is away events are queued, and frames are dropped."""
 
-    def __init__(self, broker: Broker, shared: Shared, *, events_only: bool) -> None:
+    def __init__(
+        self, broker: Broker, shared: Shared, feedback: Feedback | None = None, *, events_only: bool
+    ) -> None:
         self.name, self._events_only, self._shared = broker.name, events_only, shared
         self._broker, self._client, self._topic = broker, broker.client, broker.topic
         self._slow = LastFault()
@@ -33,6 +36,10 @@ class Mqtt(Output):
         self._answered: dict[tuple[str, str | None], int] = {}
         broker.subscribe(f"{self._topic}/trigger", self._trigger)
         broker.subscribe(f"{self._topic}/reset", self._reset)
+        self._feedback = feedback
+        # An old answer is looked up on the disk, for which the connection's thread must not wait.
+        self._feedback_relay = Relay(self._give_feedback, ROOM)
+        broker.subscribe(f"{self._topic}/feedback", self._feedback_relay.put)
         self.poll()  # or the last run's label would stand while the model loads
 
     def write(self, labelled: Labelled) -> None:
@@ -62,6 +69,9 @@ class Mqtt(Output):
                 self._retain(f"totals/{view.name}", totals, totals)
         return self._slow.cause
 
+    def close(self) -> None:
+        self._feedback_relay.close()
+
     def _retain(self, topic: str, record: Json, made_from: object) -> None:
         if self._retained.get(topic) != (self._broker.connections, made_from):
             self._retained[topic] = self._broker.connections, made_from
@@ -86,6 +96,23 @@ class Mqtt(Output):
             self._answer({"request": None, "reason": "bad_request", "error": "no such region to reset"})
         elif not message.retain:
             reset_totals(self._shared, views)
+
+    def _give_feedback(self, message: MQTTMessage) -> None:
+        if message.retain:
+            return
+        fields: Json = {}
+        with suppress(ValueError, AttributeError, RecursionError):
+            fields = dict(json.loads(message.payload[:_LARGEST_TRIGGER].decode("utf-8-sig")).items())
+        try:
+            if self._feedback is None:
+                raise MoteError("teaching is off. Start the stream with --teach.")
+            reply = self._feedback.give(fields)
+        except (MoteError, OSError) as error:
+            reply = {
+                "id": str(fields.get("id"))[:LONGEST_ID] if "id" in fields else None,
+                "error": str(error),
+            }
+        self._client.publish(f"{self._topic}/feedback/answers", json.dumps(reply), qos=1)
 
     def _answer(self, reply: Json) -> None:
         self._client.publish(f"{self._topic}/answers", json.dumps(reply), qos=1)

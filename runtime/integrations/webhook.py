@@ -7,8 +7,8 @@ import threading
 
 from mote_edge.runtime.integrations.backoff import next_pause
 from mote_edge.runtime.integrations.http_client import HttpClient, RequestError
-from mote_edge.runtime.integrations.state import SavedState
 from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.record.writer import Writer
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event
 
@@ -22,8 +22,8 @@ _CLOSING_S = 3.0
 
 
 class Webhook(Output):
-    def __init__(self, client: HttpClient, state: SavedState) -> None:
-        self._client, self._state = client, state
+    def __init__(self, client: HttpClient, writer: Writer) -> None:
+        self._client, self._writer, self._outbox = client, writer, writer.outbox
         self.name = f"webhook at {self._client.host}"  # the path is often the secret
         if token := os.environ.get(TOKEN, "").strip():
             if not (token.isascii() and token.isprintable()):
@@ -35,28 +35,28 @@ class Webhook(Output):
         self._thread.start()
 
     def announce(self, happened: Event) -> None:
-        with self._state.changed:
-            self._state.unsent.append((happened["sequence"], json.dumps(happened)))
-            self._state.changed.notify()
-        self._state.touch()
+        with self._outbox.changed:
+            self._outbox.unsent.append((happened["sequence"], json.dumps(happened)))
+            self._outbox.changed.notify()
+        self._writer.wake()
 
     def poll(self) -> str | None:
         return self._fault
 
     def close(self) -> None:
-        with self._state.changed:
+        with self._outbox.changed:
             self._closed.set()
-            self._state.changed.notify()
+            self._outbox.changed.notify()
         self._thread.join(_CLOSING_S)
 
     def _work(self) -> None:
-        state, pause, refusals = self._state, 0.0, 0
+        outbox, pause, refusals = self._outbox, 0.0, 0
         while True:
-            with state.changed:
-                state.changed.wait_for(lambda: state.unsent or self._closed.is_set())
-                if not state.unsent:
+            with outbox.changed:
+                outbox.changed.wait_for(lambda: outbox.unsent or self._closed.is_set())
+                if not outbox.unsent:
                     return
-                sequence, body = state.unsent[0]
+                sequence, body = outbox.unsent[0]
             status, fault = self._post(body)
             refusals += status in _BAD_EVENT
             if refusals == _TRIES:
@@ -70,10 +70,10 @@ class Webhook(Output):
                     return
                 continue
             self._fault, pause, refusals = None, 0.0, 0
-            with state.changed:
-                if state.unsent and state.unsent[0][0] == sequence:  # unless newer ones pushed it out
-                    state.unsent.popleft()
-            state.touch()
+            with outbox.changed:
+                if outbox.unsent and outbox.unsent[0][0] == sequence:  # unless newer ones pushed it out
+                    outbox.unsent.popleft()
+            self._writer.wake()
 
     def _post(self, body: str) -> tuple[int, str | None]:
         try:

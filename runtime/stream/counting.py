@@ -78,11 +78,8 @@ class ItemCounter:
                 self._counted += 1
                 x0, y0, x1, y1 = map(round, each.box)
                 name, part = (each.label, each.state, each.class_id), picture[y0 : y1 + 1, x0 : x1 + 1]
-                items.append(
-                    Item(
-                        self._counted, *name, each.confidence, each.task, 0, None, part if part.size else None
-                    )
-                )
+                shown = part if part.size else None
+                items.append(Item(self._counted, *name, each.confidence, each.task, 0, None, shown, each.top))
         objects = Objects(sorted(objects, key=lambda each: each.track or 0))
         corner = np.tile(frame.roi[:2] if frame.roi else (0, 0), 2)
         self.objects = Objects(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from mote_edge.runtime.data.resizing import Whole
 from mote_edge.runtime.heads.find.found import Objects
-from mote_edge.runtime.heads.label.decider import Prediction
+from mote_edge.runtime.heads.label.decider import Candidate, Prediction
+from mote_edge.runtime.stream.health.cameras import Cameras
 from mote_edge.runtime.stream.model import Serving, Unchanging
 from mote_edge.runtime.stream.output import (
     Labelled,
@@ -84,6 +85,7 @@ class Stream:
         self._shared = shared or Shared(feeds.all)
         self._states = {view: _ViewState(settings) for view in self._shared.views}
         self._views = {feed.name: [view for view in self._states if view.feed is feed] for feed in feeds.all}
+        self._cameras = Cameras(self._shared.problems, self._shared.record, self._shared.accepted)
         self._failing: set[Output] = set()
         self._counters: dict[View, ItemCounter] = {}
         self._items: dict[View, list[Item]] = {}
@@ -94,7 +96,8 @@ class Stream:
 
             for view in self._states:
                 self._counters[view] = ItemCounter(settings.counting, following=not settings.trigger_only)
-                self._shared.totals.count_items(view.name)
+        for view in self._states:
+            self._shared.totals.begin(view.name, finds=bool(settings.counting))
 
     def run(self) -> None:
         """Label frames until the sources end, there have been enough, or an output asks for the end."""
@@ -106,6 +109,7 @@ class Stream:
         except StreamEndedError:
             return
         finally:
+            self._cameras.save()
             self._shared.triggers.close()
             self._shared.model.release()
 
@@ -117,10 +121,12 @@ class Stream:
         events, frames = self._feeds.take(_TICK_S)
         with shared.model.turn() as serving:
             news = serving.poll()
-            shared.follow_names(serving.pipeline.classes)
-        for happened in (*events, *news):
+            shared.follow(serving.pipeline)
+        for happened in (*events, *(each for each in news if each["event"] != "store_damaged")):  # a problem
             self._announce(self._lose(happened) if happened["event"] == "source_lost" else happened)
         self._label(frames[: most and most - self.frames])
+        for feed, frame in frames:
+            self._cameras.see(feed, frame)
         self._finish([view for view in ended if all(feed is not view.feed for feed, _ in frames)])
         for _ in range(len(shared.reported)):
             self._announce(*shared.reported.popleft())
@@ -128,8 +134,8 @@ class Stream:
             sent = shared.sent.popleft()
             for output in self._outputs:
                 output.write_sent(sent)
-        shared.history.tidy()
         self._check_outputs()
+        shared.record.tidy()
 
     def _lose(self, lost: Event) -> Event:
         ended = []
@@ -158,8 +164,9 @@ class Stream:
             )
             labelled = self._write(job, answers[job.view], bundle, seconds, job.view not in moved, regions)
             done[job.view] = labelled, job.picture
+        uncounted = set(done) if self._settings.trigger_only and not self._counters else set()
         for trigger in filter(self._shared.triggers.claim, triggers):
-            self._reply(trigger, [done[view] for view in trigger.views])
+            self._reply(trigger, done, uncounted)
 
     def _plan(self, frames: Sequence[tuple[Feed, Frame]]) -> tuple[list[_Job], list[Trigger]]:
         """Choose the views to label, and the triggers that they answer."""
@@ -204,7 +211,7 @@ class Stream:
             answers = pipeline.stages.answers(pictures, pixels[moved], earlier) if moved else []
         for job, (prediction, stage) in zip(seen, answers, strict=True):
             state = self._states[job.view]
-            state.last = prediction
+            state.last = self._shared.model.held_to_threshold(prediction)
             if stage in ("full", "expert"):
                 state.full_pass.answer = prediction
         return bundle, {jobs[place].view for place in moved}
@@ -233,9 +240,10 @@ class Stream:
 
     def _count(self, view: View, items: Sequence[Item], labelled: Labelled) -> None:
         for item in items:
-            self._shared.totals.add_item(view.name, item.label, item.direction)
+            shift = self._shared.totals.add(view.name, item.label, item.direction)
             picture = None if item.picture is None else item.picture.view(Whole)
-            self._announce(event("item", **labelled.origin(), **self._counters[view].fields(item)), picture)
+            happened = event("item", **labelled.origin(), **self._counters[view].fields(item))
+            self._announce(happened, picture, view.name, item.top, shift)
 
     def _finish(self, views: Sequence[View]) -> None:
         for view in views:
@@ -268,42 +276,57 @@ class Stream:
             counting.line if counting else None,
         )
         self.frames += labelled.first
+        shift = 0
         if counting:
             self._last[view] = labelled
-        elif steady and steady.label is not None and (changed or self._settings.trigger_only):
-            self._shared.totals.add(view.name, steady.label)
+        elif steady and steady.label is not None and changed and not self._settings.trigger_only:
+            shift = self._shared.totals.add(view.name, steady.label)
         self._shared.boards[view].write(labelled)
         for output in self._outputs:
             output.write(labelled)
         self._count(view, self._items.pop(view, ()), labelled)
         if counting and (cause := self._counters[view].too_slow(frame)):
-            self._announce(event("too_slow", **labelled.origin(), cause=cause))
+            self._announce(event("too_slow", **labelled.origin(), cause=cause), None, view.name)
         if steady and changed:
             ended = {
                 "previous": before and {"label": before.label, "state": before.state},
                 "lasted": before and frame.clock - state.steady_from,
             }
             state.steady_from = frame.clock
-            self._announce(
-                event("label_changed", **labelled.origin(), **answer_fields(steady), **ended), job.picture
-            )
+            happened = event("label_changed", **labelled.origin(), **answer_fields(steady), **ended)
+            self._announce(happened, job.picture, view.name, steady.top, shift)
         return labelled
 
-    def _reply(self, trigger: Trigger, results: Sequence[tuple[Labelled, Picture]]) -> None:
-        fields = {"request": trigger.request}
-        answers = [
-            self._shared.history.add(
-                event("trigger_answered", **fields, **labelled.origin(), **labelled.answer()),
-                picture,
+    def _reply(
+        self, trigger: Trigger, done: Mapping[View, tuple[Labelled, Picture]], uncounted: set[View]
+    ) -> None:
+        """A view that is `uncounted` counts now, and only once, however many triggers share its frame."""
+        shared, answers = self._shared, []
+        for view in trigger.views:
+            labelled, picture = done[view]
+            answer = labelled.prediction
+            shift = shared.totals.add(view.name, answer.label) if view in uncounted and answer.label else 0
+            uncounted.discard(view)
+            happened = event(
+                "trigger_answered", request=trigger.request, **labelled.origin(), **labelled.answer()
             )
-            for labelled, picture in results
-        ]
-        trigger.reply.set_result({**fields, **answer_fields(results[0][0].prediction), "answers": answers})
-        for answer in answers:
-            self._tell(answer)
+            answers.append(shared.record.add(happened, picture, view.name, answer.top, shift))
+        first = answer_fields(done[trigger.views[0]][0].prediction)
+        trigger.reply.set_result(
+            {"request": trigger.request, "id": answers[0]["id"], **first, "answers": answers}
+        )
+        for each in answers:
+            self._tell(each)
 
-    def _announce(self, happened: Event, picture: Picture | None = None) -> None:
-        self._tell(self._shared.history.add(happened, picture))
+    def _announce(
+        self,
+        happened: Event,
+        picture: Picture | None = None,
+        camera: str = "",
+        top: Sequence[Candidate] = (),
+        shift: int = 0,
+    ) -> None:
+        self._tell(self._shared.record.add(happened, picture, camera, top, shift))
 
     def _tell(self, numbered: Event) -> None:
         for output in self._outputs:

@@ -5,13 +5,14 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 from mote_edge.runtime.classes.catalogue import KnownClass
+from mote_edge.runtime.classes.store import ExampleStore
 from mote_edge.runtime.device.pipeline import Pipeline
-from mote_edge.runtime.heads.label.decider import Prediction
+from mote_edge.runtime.heads.label.decider import Candidate, Prediction
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event
 from mote_edge.runtime.system.types import Picture
@@ -58,6 +59,8 @@ class SharedModel:
     def __init__(self) -> None:
         self.serving: Serving | None = None
         """Set while the stream runs."""
+        self.threshold = 0.0
+        """With --for-precision: a label with less confidence than this is not given."""
         self._queue: deque[object] = deque()
         self._changed = threading.Condition()
         self._since = 0.0
@@ -69,10 +72,13 @@ class SharedModel:
         stuck = self._queue and time.monotonic() - self._since > _STUCK_S
         return "the model does not answer." if stuck else None
 
+    def store(self) -> ExampleStore | None:
+        return serving.pipeline.store if (serving := self.serving) else None
+
     @property
     def store_fault(self) -> str | None:
         """Set while what was taught is lost or cannot be read. The stream goes on answering."""
-        return serving.pipeline.store.fault if (serving := self.serving) else None
+        return store.fault if (store := self.store()) else None
 
     @property
     def classes(self) -> list[KnownClass]:
@@ -121,7 +127,15 @@ class SharedModel:
         """From any thread. Gives the bundle's id too."""
         with self.turn() as serving:
             pipeline = serving.pipeline
-            return pipeline.classify(picture), pipeline.bundle.id
+            return self.held_to_threshold(pipeline.classify(picture)), pipeline.bundle.id
+
+    def is_sure(self, confidence: float, top: Sequence[Candidate]) -> bool:
+        return serving.pipeline.decider.is_sure(confidence, top) if (serving := self.serving) else False
+
+    def held_to_threshold(self, answer: Prediction) -> Prediction:
+        if answer.state == "known" and answer.confidence < self.threshold:
+            return replace(answer, state="unknown", label=None, class_id=None, task=None)
+        return answer
 
     def release(self) -> None:
         """Wait for those who have asked, and refuse the rest, so that the runner can be closed."""

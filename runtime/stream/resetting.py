@@ -1,4 +1,4 @@
-"""Starting the totals again, as for a new shift."""
+"""Ending a shift, so that the totals start again. The record keeps the old ones."""
 
 from collections.abc import Sequence
 
@@ -14,5 +14,7 @@ def reset_totals(shared: Shared, views: Sequence[View]) -> Json:
     ended = {view.name: shared.totals.reset(view.name) for view in views}
     for view in views:
         region = {"region": view.region} if view.region else {}
-        shared.report(event("counts_reset", source=view.feed.name, **region, **ended[view.name]))
+        shared.report(
+            event("counts_reset", source=view.feed.name, **region, **ended[view.name]), None, view.name
+        )
     return summed(ended)

@@ -1,83 +1,103 @@
-"""How many of each class have been seen."""
+"""The totals of each view's present shift. The record has them too, but outputs read these at every frame."""
+
+from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from mote_edge.runtime.system.types import Json
 
 Counts = Mapping[str, int]
 
 
-class Totals:
-    """For each view. Writers replace `all` and `items` whole, so readers need no lock."""
+@dataclass(frozen=True)
+class Shift:
+    """One view's time between two resets."""
 
-    def __init__(self, earlier: Mapping[str, Counts] | None = None) -> None:
-        self.all: Mapping[str, Counts] = earlier or {}
-        self.items: Mapping[str, Json] = {}
-        """Where objects are counted: `unknown`, the counts by `directions`, and the time `since` when."""
+    id: int
+    view: str
+    start: float
+    end: float | None = None
+    finds: bool = False
+    """Whether it counts objects, rather than steady answers."""
+    counts: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """By label and direction. Either is "" where there is none."""
+
+    def renamed(self, names: Mapping[str, str]) -> Shift:
+        counts = Counter[tuple[str, str]]()
+        for (label, direction), number in self.counts.items():
+            counts[names.get(label, label), direction] += number
+        return replace(self, counts=counts)
+
+    @cached_property
+    def totals(self) -> Json:
+        """An unknown thing, which may be a hand, is counted apart."""
+        counts, ways = Counter[str](), dict[str, dict[str, int]]()
+        for (label, direction), number in self.counts.items():
+            counts[label] += number
+            if label and direction:
+                ways.setdefault(direction, {})[label] = number
+        items = {"unknown": counts.pop("", 0), "directions": ways, "since": self.start}
+        return {"total": counts.total(), "counts": dict(counts), **(items if self.finds else {})}
+
+
+class Totals:
+    """Writers replace `shifts` whole, so readers need no lock."""
+
+    def __init__(
+        self, shifts: Sequence[Shift] = (), last_id: int = 0, save: Callable[[Shift], object] = lambda _: None
+    ) -> None:
+        """`save` is given each shift that begins or ends."""
+        self.shifts: Mapping[str, Shift] = {shift.view: shift for shift in shifts}
         self.counting: frozenset[str] = frozenset()
         """The views whose objects this run counts."""
-        self._lock = threading.RLock()
+        self._last_id, self._save = last_id, save
+        self._lock = threading.Lock()
 
-    def add(self, view: str, label: str) -> None:
+    def begin(self, view: str, *, finds: bool) -> None:
+        """Start a view's shift, unless an earlier run has."""
         with self._lock:
-            self.all = {**self.all, view: _one_more(self.of(view), label)}
+            self.counting |= {view} if finds else set()
+            if view not in self.shifts:
+                self._start(view, finds)
+            elif finds and not self.shifts[view].finds:
+                self._save(self._put(replace(self.shifts[view], finds=True)))
 
-    def count_items(self, view: str) -> None:
-        """Begin, unless an earlier run has."""
+    def add(self, view: str, label: str | None, direction: str | None = None) -> int:
+        """Count one thing, and give the id of its shift."""
+        key = label or "", direction or ""
         with self._lock:
-            self.items, self.counting = {view: _no_items(), **self.items}, self.counting | {view}
-
-    def add_item(self, view: str, label: str | None, direction: str | None) -> None:
-        """An unknown thing, which may be a hand, is counted apart."""
-        with self._lock:
-            items = dict(self.items[view])
-            if label is None:
-                items["unknown"] += 1
-            else:
-                self.add(view, label)
-                if direction:
-                    ways = items["directions"]
-                    items["directions"] = {**ways, direction: _one_more(ways.get(direction, {}), label)}
-            self.items = {**self.items, view: items}
+            shift = self.shifts[view]
+            return self._put(replace(shift, counts={**shift.counts, key: shift.counts.get(key, 0) + 1})).id
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Move what was counted under some former names to the present ones."""
-
-        def renamed(groups: Mapping[str, Counts]) -> dict[str, Counts]:
-            return {
-                key: _sum([{names.get(label, label): number} for label, number in counts.items()])
-                for key, counts in groups.items()
-            }
-
         with self._lock:
-            if any(label in names for counts in self.all.values() for label in counts):
-                self.all = renamed(self.all)
-                self.items = {k: {**e, "directions": renamed(e["directions"])} for k, e in self.items.items()}
+            self.shifts = {view: shift.renamed(names) for view, shift in self.shifts.items()}
 
     def reset(self, view: str) -> Json:
-        """Start from zero, and give the record that ends."""
+        """End a view's shift and start the next. Gives the totals that end."""
         with self._lock:
-            ended, self.all = self.record(view), {**self.all, view: {}}
-            self.items = {**self.items, view: _no_items()} if view in self.items else self.items
+            ended = self.record(view)
+            if shift := self.shifts.get(view):
+                self._save(replace(shift, end=time.time()))
+                self._start(view, shift.finds)
         return ended
 
-    def stored(self) -> Json:
+    @contextmanager
+    def unchanged(self) -> Iterator[list[Shift]]:
+        """Give the present shifts, none of which ends during the block."""
         with self._lock:
-            return {"totals": self.all, "items": self.items}
+            yield list(self.shifts.values())
 
-    def restore(self, totals: Mapping[str, Counts], items: Mapping[str, Json]) -> None:
-        self.all, self.items = totals, items
-
-    def of(self, view: str) -> Counts:
-        return self.all.get(view, {})
-
-    def record(self, view: str) -> dict[str, Any]:
-        with self._lock:
-            counts = self.of(view)
-            return {"total": sum(counts.values()), "counts": counts, **self.items.get(view, {})}
+    def record(self, view: str) -> Json:
+        shift = self.shifts.get(view)
+        return shift.totals if shift else {"total": 0, "counts": {}}
 
     def in_words(self) -> list[str]:
         """Give a line for each view whose objects are counted, and one for each of its directions."""
@@ -88,6 +108,14 @@ class Totals:
             lines.append(f"total{where}: {_listed(record['counts'])}{apart}")
             lines += [f"  {way}: {_listed(counts)}" for way, counts in sorted(record["directions"].items())]
         return lines
+
+    def _start(self, view: str, finds: bool) -> None:
+        self._last_id += 1
+        self._save(self._put(Shift(self._last_id, view, time.time(), finds=finds)))
+
+    def _put(self, shift: Shift) -> Shift:
+        self.shifts = {**self.shifts, shift.view: shift}
+        return shift
 
 
 def summed(records: Mapping[str, Json]) -> Json:
@@ -112,11 +140,3 @@ def _sum(parts: Sequence[Counts]) -> Counts:
 def _listed(counts: Counts) -> str:
     each = ", ".join(f"{number} {label}" for label, number in sorted(counts.items()))
     return f"{sum(counts.values())} ({each})" if counts else "0"
-
-
-def _one_more(counts: Counts, label: str) -> Counts:
-    return {**counts, label: counts.get(label, 0) + 1}
-
-
-def _no_items() -> Json:
-    return {"unknown": 0, "directions": {}, "since": time.time()}

@@ -50,14 +50,14 @@ class Asking(Output):
         self._worker.close()
 
     async def _classify(self, request: web.Request) -> Reply:
-        upload, sent = await self._label(request, "upload")
-        record = {"file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle}
+        upload, sent, name = await self._label(request, "upload")
+        record = {"id": name, "file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle}
         objects = {} if sent.objects is None else {"objects": [each.as_json() for each in sent.objects]}
         return record | objects
 
     async def _detect(self, request: web.Request) -> Reply:
         """As DeepStack answers, with the whole picture as the one box unless objects are found."""
-        upload, sent = await self._label(request, "deepstack")
+        upload, sent, _ = await self._label(request, "deepstack")
         try:
             least = float(upload.fields.get("min_confidence") or _DEEPSTACK_CONFIDENCE)
         except ValueError:
@@ -76,7 +76,7 @@ class Asking(Output):
         ]
         return {"success": True, "predictions": predictions}
 
-    async def _label(self, request: web.Request, source: str) -> tuple[Upload, SentPicture]:
+    async def _label(self, request: web.Request, source: str) -> tuple[Upload, SentPicture, str]:
         if fault := self._shared.model.fault:
             raise NotReadyError(fault)
         if self._uploads >= MOST_UPLOADS:
@@ -88,12 +88,12 @@ class Asking(Output):
             if asked is not None and asked.strip().lower() not in _SWITCH:
                 raise MoteError("objects must be true or false.")
             find = None if asked is None else _SWITCH[asked.strip().lower()]
-            return upload, await self._worker.run(lambda: self._infer(upload, source, find))
+            return upload, *await self._worker.run(lambda: self._infer(upload, source, find))
         finally:
             self._uploads -= 1
 
-    def _infer(self, upload: Upload, source: str, find: bool | None) -> SentPicture:
-        """If `find` is None, objects are found where the stream has --find."""
+    def _infer(self, upload: Upload, source: str, find: bool | None) -> tuple[SentPicture, str]:
+        """Gives its id too. If `find` is None, objects are found where the stream has --find."""
         picture = upload.picture()
         prediction, bundle = self._shared.model.classify(picture)
         with self._shared.model.borrow() as pipeline:
@@ -103,7 +103,7 @@ class Asking(Output):
         prediction = objects.qualify(prediction) if objects else prediction
         sent = SentPicture(source, time.time(), picture, bundle, prediction, objects)
         self._shared.sent.append(sent)
-        return sent
+        return sent, self._shared.record.add_posted(sent, upload.name)
 
     async def _trigger(self, request: web.Request) -> Reply:
         if not isinstance(fields := await read_json(request), dict):

@@ -85,7 +85,9 @@ class Guard:
         if request.method == "POST":
             self._count_post(request, route)
         return await (
-            self._teaching(request, route) if route.path.startswith("/teach") else route.answer(request)
+            self._teaching(request, route)
+            if route.path.startswith(("/teach", "/feedback"))
+            else route.answer(request)
         )
 
     def _check_site(self, request: web.Request) -> None:
@@ -123,8 +125,10 @@ class Guard:
     def _require(self, access: Access, needed: Access) -> None:
         if access >= needed:
             return
-        if access is Access.KEY and self._secrets.closed:
-            raise RefusedError(HTTPStatus.FORBIDDEN, "the key may only look and ask. This needs the secret.")
+        if access is Access.KEY_SHOWN:
+            raise RefusedError(
+                HTTPStatus.FORBIDDEN, "the key may only look, ask and give feedback. This needs the secret."
+            )
         wanted = "secret" if needed is Access.SECRET else "key or secret"
         raise RefusedError(
             HTTPStatus.UNAUTHORIZED,
@@ -148,7 +152,8 @@ class Guard:
         if not self._teach:
             raise RefusedError(HTTPStatus.FORBIDDEN, "teaching is off. Start the stream with --teach.")
         try:
-            with self._queued("changes") if request.method == "POST" else nullcontext():
+            slow = request.method == "POST" and route.path.startswith("/teach")
+            with self._queued("changes") if slow else nullcontext():
                 return await route.answer(request)
         except OSError as error:
             message = f"the device cannot use its disk: {error.strerror}. Put that right, and try again."

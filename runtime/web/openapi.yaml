@@ -6,8 +6,8 @@ info:
     What `mote-edge serve` and `mote-edge stream --http` answer. Later releases may add fields. Beyond loopback, or if
     the secret or the key comes from the environment, each route needs what its `security` names, or else the secret.
     It answers 401 without, and 403 to the key where the secret is needed. Otherwise only the routes of the secret are
-    locked, and only with `--teach`. The routes under /teach get 403 without `--teach`. So does a host name that is not
-    the machine's own or given to `--http-host`, and a POST from another site's page.
+    locked, and only with `--teach`. /feedback then needs the key too. It and the routes under /teach get 403 without
+    `--teach`. So does a host name that is not the machine's own or given to `--http-host`, and a POST from another site's page.
 security: [secret: []]
 paths:
   /classify:
@@ -28,13 +28,14 @@ paths:
               properties: { image: { type: string, contentMediaType: application/octet-stream } }
       responses:
         "200":
-          description: The record of `mote-edge classify --json`, and the bundle's id
+          description: The record of `mote-edge classify --json`, with the bundle's id and its own
           content:
             application/json:
               schema:
                 allOf: [$ref: "#/components/schemas/Answer", $ref: "#/components/schemas/Ranking"]
-                required: [file, bundle]
+                required: [id, file, bundle]
                 properties:
+                  id: &answer { type: string, description: For /feedback }
                   file: { type: [string, "null"], description: The name that a form gave it }
                   bundle: { type: string }
                   objects: { $ref: "#/components/schemas/Objects" }
@@ -112,8 +113,9 @@ paths:
             application/json:
               schema:
                 allOf: [$ref: "#/components/schemas/Answer"]
-                required: [request, answers]
+                required: [request, id, answers]
                 properties:
+                  id: *answer
                   request: { type: [string, integer] }
                   answers:
                     type: array
@@ -131,6 +133,127 @@ paths:
         "429": *error
         "503": *error
         "504": *error
+  /feedback:
+    post:
+      summary: Say what an answer's picture really showed. It is noted at once, and learned from within seconds.
+      description: It needs `--teach`, and the key or the secret even on loopback. Other feedback on the same id is replaced.
+      security: *key
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [id, label]
+              additionalProperties: false
+              properties:
+                id: { type: string, description: "That of /classify, /trigger, or any event with an answer" }
+                label: { type: [string, integer], description: "A class, by any case or former name, or a new name" }
+                till: { type: [string, integer], description: "By default the camera, or for a posted picture the caller's address" }
+      responses:
+        "200":
+          description: It is noted
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, label, till, outcome, queued]
+                properties:
+                  id: { type: string }
+                  label: { type: string }
+                  till: { type: string }
+                  outcome: { enum: [right, wrong, mismatch], description: A mismatch contradicts a sure answer }
+                  queued:
+                    type: boolean
+                    description: Whether it will be weighed for learning. Not if it is a repeat, its picture is gone, or 1,000 wait.
+        4XX: *error
+        5XX: *error
+  /history:
+    get:
+      summary: The entries on record, the oldest first
+      security: *key
+      parameters:
+        - &day { name: day, in: query, description: "today, yesterday or a date", schema: { type: string } }
+        - &since { name: since, in: query, description: "A day, an ISO time, 8h or 7d for so long ago, or seconds since 1970", schema: { type: string } }
+        - &until { name: until, in: query, description: The same. It is left out., schema: { type: string } }
+        - &offset { name: offset, in: query, description: "Minutes ahead of UTC, for days and hours. By default the device's.", schema: { type: integer } }
+        - &class { name: class, in: query, description: The label or the truth, schema: { type: string } }
+        - &label { name: label, in: query, schema: { type: string } }
+        - &truth { name: truth, in: query, schema: { type: string } }
+        - &best { name: best, in: query, description: The first class offered, schema: { type: string } }
+        - &camera { name: camera, in: query, description: "A region's or a source's name, or `upload`", schema: { type: string } }
+        - &outcome
+          name: outcome
+          in: query
+          description: All must hold. `wrong` includes mismatches, and `other` is an event with no answer.
+          explode: false
+          schema:
+            type: array
+            items: { enum: [known, unknown, empty, answered, counted, right, wrong, mismatch, feedback, unoffered, other] }
+        - &event { name: event, in: query, description: "Its kind, or `picture_posted`", schema: { type: string } }
+        - &shift { name: shift, in: query, description: Counted in this shift, schema: { type: integer } }
+        - &till { name: till, in: query, schema: { type: string } }
+        - { name: limit, in: query, description: Only the last so many, schema: { type: integer, minimum: 1 } }
+        - { name: before, in: query, description: Only those with a lower `number`, schema: { type: integer, minimum: 1 } }
+        - { name: format, in: query, schema: { enum: [json, csv] } }
+      responses:
+        "200":
+          description: Each event's own fields, under the classes' present names, and these
+          content:
+            text/csv: {}
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [event, time, id, number, camera, shift, outcome, truth, till]
+                  properties:
+                    number: { type: integer }
+                    camera: { type: [string, "null"] }
+                    shift: { type: [integer, "null"], description: "The one in which it was counted, if it was" }
+                    outcome: { enum: [known, unknown, empty, right, wrong, mismatch, null] }
+                    truth: { type: [string, "null"] }
+                    till: { type: [string, "null"] }
+                    top: { type: array }
+        4XX: *error
+        5XX: *error
+  /history/summary:
+    get:
+      summary: The same in figures, as `mote-edge history --summary --json` gives them
+      security: *key
+      parameters: [*day, *since, *until, *offset, *class, *label, *truth, *best, *camera, *outcome, *event, *shift, *till]
+      responses:
+        "200":
+          description: Counts outlast their entries, by 400 days
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Counted"
+                required: [device, retention, classes, cameras, events, tills, accuracy, precision, hours, days, shifts]
+                properties:
+                  device: { type: [string, "null"] }
+                  retention: { type: [object, "null"], description: "`days` and `picture_mb`. Null for a record in memory." }
+                  classes: &counts-by { type: object, additionalProperties: { type: integer } }
+                  cameras: *counts-by
+                  events: *counts-by
+                  tills: *counts-by
+                  accuracy: { $ref: "#/components/schemas/Accuracy" }
+                  precision:
+                    type: [object, "null"]
+                    description: With --for-precision
+                    properties:
+                      target: { type: number }
+                      threshold: { type: number }
+                      state: { enum: [supported, too_little, unreachable] }
+                      feedback: { type: integer }
+                  hours: { type: array, items: { $ref: "#/components/schemas/Counted", required: [start] } }
+                  days: { type: array, items: { $ref: "#/components/schemas/Counted", required: [day, accuracy] } }
+                  shifts:
+                    type: array
+                    description: The last 200 that reach into the time, with their whole totals
+                    items: { $ref: "#/components/schemas/Totals", required: [shift, camera, start, end, chosen] }
+        4XX: *error
+        5XX: *error
   /current:
     get:
       summary: The steady answer and the totals of a source's first region, or of the one named
@@ -177,7 +300,7 @@ paths:
         "404": *error
   /counts/reset:
     post:
-      summary: Start them from zero, and give those that end
+      summary: End the shift, start the totals from zero, and give those that end. The record keeps them.
       parameters: *view
       responses: *counts
   /classes:
@@ -198,7 +321,7 @@ paths:
         "503": *error
   /events:
     get:
-      summary: This run's last events, up to 1,000
+      summary: The last 1,000 events on record, or the next 1,000 after one
       security: *key
       parameters: [{ name: after, in: query, description: A sequence number, schema: { type: integer, minimum: 0 } }]
       responses:
@@ -208,13 +331,13 @@ paths:
         "400": *error
   /events/{id}:
     get:
-      summary: One of them
+      summary: One of them, or a posted picture's entry, which has no `sequence`
       security: *key
       parameters: &id [{ name: id, in: path, required: true, schema: { type: string } }]
       responses:
         "200":
           description: The event
-          content: { application/json: { schema: { $ref: "#/components/schemas/Event" } } }
+          content: { application/json: { schema: { type: object, required: [event, time, id] } } }
         "404": *error
   /events/{id}/picture:
     get:
@@ -226,13 +349,20 @@ paths:
         "404": *error
   /healthz:
     get:
-      summary: Whether the model answers, and every live source gives frames
+      summary: Whether the model answers and every live source gives frames, and what else is wrong
       security: []
       parameters: *view
       responses:
         "200": { $ref: "#/components/responses/Health" }
         "404": *error
         "503": { $ref: "#/components/responses/Health" }
+  /healthz/accept:
+    post:
+      summary: Take what some cameras show from now on for normal, as after moving one on purpose
+      parameters: *view
+      responses:
+        "200": { description: It is noted, content: { application/json: { schema: { type: object, required: [sources] } } } }
+        4XX: *error
   /metrics:
     get:
       summary: Figures for Prometheus
@@ -287,7 +417,7 @@ paths:
             schema:
               type: object
               properties:
-                event: { type: string, description: A recent event's id }
+                event: { type: string, description: An event's id }
                 unlike:
                   $ref: "#/components/schemas/Pictures"
                   description: Hold it only if it is sharp, and repeats none of these
@@ -428,12 +558,49 @@ paths:
                   things: { type: integer, description: How many were new to the class }
         4XX: *error
         5XX: *error
+  /teach/nearest/{id}:
+    get:
+      summary: Why an entry got its label, by the examples that are most like its picture
+      parameters: *id
+      responses:
+        "200":
+          description: Up to three of each class that was offered and of its truth, the nearest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [examples]
+                properties:
+                  examples: { type: array, items: { type: object, required: [id, label, origin, picture, likeness] } }
+        4XX: *error
+        5XX: *error
+  /teach/feedback/remove:
+    post:
+      summary: Take back all the feedback on a time's answers, or from a till. Give at least one field.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: { day: { type: string }, since: { type: [string, number] }, until: { type: [string, number] }, till: { type: string } }
+      responses:
+        "200":
+          description: It is done. An undo brings back the examples, but not the feedback on record.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [examples, feedback]
+                properties: { examples: { type: integer }, feedback: { type: integer } }
+        4XX: *error
+        5XX: *error
   /teach/review:
     get:
       summary: The unknown and doubtful pictures, grouped by similarity
       responses:
         "200":
-          description: The largest group first, and in each the newest picture first
+          description: Of each kind the largest group first, and in each the newest picture first
           content:
             application/json:
               schema:
@@ -448,6 +615,10 @@ paths:
                       required: [pictures, guesses]
                       properties:
                         guesses: *labels
+                        feedback:
+                          type: [object, "null"]
+                          description: For sales that were not believed, which come first
+                          properties: { label: { type: string }, answer: { type: [string, "null"] }, new: { type: boolean } }
                         pictures:
                           type: array
                           items:
@@ -705,7 +876,7 @@ paths:
 components:
   securitySchemes:
     secret: { type: http, scheme: bearer, description: "It may do everything: MOTE_EDGE_HTTP_SECRET, or the bundle's .taught/secret" }
-    key: { type: http, scheme: bearer, description: "It may look and ask: MOTE_EDGE_HTTP_KEY, or the bundle's .taught/key" }
+    key: { type: http, scheme: bearer, description: "It may look, ask and give feedback: MOTE_EDGE_HTTP_KEY, or the bundle's .taught/key" }
   parameters:
     source: { name: source, in: query, description: A source's address, schema: { type: string } }
     region: { name: region, in: query, description: A region's name, schema: { type: string } }
@@ -738,15 +909,28 @@ components:
             required: [picture, reason]
             properties: { picture: { type: [string, "null"] }, reason: { enum: [repeated, blurred, null] } }
     Health:
-      description: 200 if `ok`. A caller who needs a key and shows none gets no `cause` and no `sources`.
+      description: 200 if `ok`. A caller who needs a key and shows none gets only `ok` and `well`.
       content:
         application/json:
           schema:
             type: object
-            required: [ok, cause, sources]
+            required: [ok, well, cause, sources, problems, device]
             properties:
-              ok: { type: boolean }
-              cause: { type: [string, "null"], description: What is wrong with the model }
+              ok: { type: boolean, description: Whether it answers }
+              well: { type: boolean, description: Whether it also has no problem }
+              cause: { type: [string, "null"], description: "What stops the model, or else its problems" }
+              problems:
+                type: array
+                items:
+                  type: object
+                  required: [problem, source, cause, since]
+                  properties:
+                    problem:
+                      enum: [covered, dark, blinded, blurred, moved, no_classes, store_damaged, store_repaired, more_unknowns, more_mistakes, precision]
+              device:
+                type: [object, "null"]
+                required: [name, bundle, taught]
+                properties: { taught: { type: [string, "null"], description: A fingerprint. Feedback is left out. } }
               sources:
                 type: array
                 items:
@@ -754,7 +938,24 @@ components:
                   required: [source, ok, cause]
                   properties: { source: { type: string }, ok: { type: boolean }, cause: { type: [string, "null"] } }
   schemas:
-    Pictures: { type: array, maxItems: 200, items: { type: string, description: A picture's id } }
+    Pictures: { type: array, maxItems: 200, items: { type: string, description: A held picture's id or an entry's } }
+    Counted:
+      type: object
+      required: [entries, known, unknown, empty]
+      properties: { entries: { type: integer }, known: { type: integer }, unknown: { type: integer }, empty: { type: integer } }
+    Accuracy:
+      type: object
+      required: [feedback, mismatches, wrong_keys, first, offered, pairs]
+      properties:
+        feedback: { type: integer }
+        mismatches: { type: integer }
+        wrong_keys: { type: number, description: Their estimated share }
+        first: &share
+          type: [object, "null"]
+          description: "`agreed` counts the keys that agreed. `share` allows for wrong keys, and so does the 95% range."
+          required: [agreed, share, low, high]
+        offered: *share
+        pairs: { type: array, items: { type: object, required: [truth, best, count, of, low, high] } }
     Changed:
       type: object
       required: [undo, version]

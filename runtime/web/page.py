@@ -82,11 +82,13 @@ class Page:
             "find": finds,
             "fault": self._shared.model.fault,
             "store_fault": self._shared.model.store_fault,
+            "problems": self._shared.problems.present,
+            "device": self._shared.record.device,
             "closed": caller.closed,
             "may_change": caller.access is Access.SECRET,
             "teach": self._teach and (caller.access is Access.SECRET or not caller.closed),
             "version": pipeline and pipeline.version,
-            "sequence": self._shared.history.sequence,
+            "sequence": self._shared.record.sequence,
         }
 
     def _totals(self, view: View) -> dict[str, Any]:
@@ -94,7 +96,7 @@ class Page:
         return {"totals": totals.record(view.name)} if view.name in totals.counting else {}
 
     async def _recent(self, _: web.Request) -> Reply:
-        return self._shared.history.pictured(_RECENT)
+        return self._shared.record.pictured(_RECENT)
 
     async def _picture(self, request: web.Request) -> Reply:
         view = views_asked(request, self._shared)[0]

@@ -2,20 +2,21 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 
-from mote_edge.runtime.data.images import decode_image
+from mote_edge.runtime.data.images import decode_image, kept_picture
 from mote_edge.runtime.data.sharpness import BLURRED, sharpness
+from mote_edge.runtime.device.held import Held, HeldPictures, repeats
 from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.stream.model import NotReadyError
-from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.output import Output, as_utf_8
 from mote_edge.runtime.stream.shared import Shared
-from mote_edge.runtime.stream.teaching.held import Held, HeldPictures, repeats
 from mote_edge.runtime.stream.teaching.review import MOST_PICTURES, Review
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
@@ -33,7 +34,7 @@ class Pictures(Output):
 
     def __init__(self, shared: Shared, review: Review) -> None:
         self._shared, self._review = shared, review
-        self.held = HeldPictures(shared.model, "held", _MOST_HELD)
+        self.held = HeldPictures(shared.model.store, "held", _MOST_HELD)
         self._reviewer, self._taker = Worker("review"), Worker("holding")
 
     def routes(self) -> list[Route]:
@@ -61,8 +62,8 @@ class Pictures(Output):
         unlike = fields.optional("unlike", list)
         others = None if unlike is None else self.find(unlike)
         if (name := fields.optional("event", str)) is not None:
-            if not (jpeg := await self._taker.run(lambda: self._shared.history.picture(name))):
-                raise RefusedError(HTTPStatus.NOT_FOUND, "no recent event has that id and a picture")
+            if not (jpeg := await self._taker.run(lambda: self._shared.record.picture(name))):
+                raise RefusedError(HTTPStatus.NOT_FOUND, "nothing on record has that id and a picture")
             return await self._taker.run(lambda: self._hold(decode_image(jpeg, Path("the event")), others))
         if not (frame := self._shared.boards[views_asked(request, self._shared)[0]].shown):
             raise NotReadyError("the source gives no frames.")
@@ -81,10 +82,24 @@ class Pictures(Output):
         self.held.add(held)
         return {"picture": held.id, "reason": None}
 
+    def _recorded(self, name: str) -> Held | None:
+        record = self._shared.record
+        if (entry := record.entry(name)) and (
+            picture := kept_picture(jpeg := record.jpeg(entry))
+        ) is not None:
+            held = Held.of(
+                picture, self._pipeline().bundle.preprocessing, as_utf_8(entry.camera), jpeg or b""
+            )
+            return replace(held, id=name)
+        return None
+
     def find(self, names: Sequence[str]) -> tuple[Held, ...]:
+        """Each is a held picture, one in the review, or an entry of the record, for which it may wait."""
         if len(names) > MOST_PICTURES:
             raise MoteError(f"give at most {MOST_PICTURES} pictures at once.")
-        found = {name: self.held.get(name) or self._review.get(name) for name in names}
+        found = {
+            name: self.held.get(name) or self._review.get(name) or self._recorded(name) for name in names
+        }
         if gone := [name for name, held in found.items() if held is None]:
             message = "some of the pictures are no longer held. Take them again."
             raise RefusedError(HTTPStatus.NOT_FOUND, message, pictures=gone)
@@ -94,6 +109,8 @@ class Pictures(Output):
         name = request.match_info["id"]
         if held := self.held.get(name) or self._review.get(name):
             return held.jpeg
+        if jpeg := await asyncio.to_thread(self._shared.record.picture, name):
+            return jpeg
         if not (jpeg := await asyncio.to_thread(self._pipeline().store.jpeg_of, name)):
             raise RefusedError(HTTPStatus.NOT_FOUND, "no picture has that id")
         return jpeg
@@ -105,8 +122,10 @@ class Pictures(Output):
             {
                 "pictures": [{"id": each.id, "source": each.source, "time": each.time} for each in entries],
                 "guesses": guesses,
+                "feedback": claim
+                and {"label": claim.label, "answer": next(iter(claim.offers), None), "new": claim.new},
             }
-            for entries, guesses in groups
+            for entries, guesses, claim in groups
         ]
         return {"groups": records, "waiting": waiting}
 

@@ -21,12 +21,14 @@ class Access(IntEnum):
     ANYONE = 0
     KEY = 1
     """May look, and ask for labels."""
-    SECRET = 2
+    KEY_SHOWN = 2
+    """May give feedback too. On loopback, a caller who shows nothing has `KEY` but not this."""
+    SECRET = 3
     """May change things too."""
 
 
 class Route(NamedTuple):
-    """One operation of openapi.yaml. Those under /teach also need --teach."""
+    """One operation of openapi.yaml. Those under /teach, and /feedback, also need --teach."""
 
     method: Literal["GET", "POST"]
     path: str

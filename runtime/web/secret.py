@@ -1,4 +1,4 @@
-"""The device's secret, which may do everything, and its key, which may look and ask."""
+"""The device's secret, which may do everything, and its key, which may look, ask and give feedback."""
 
 import hmac
 import logging
@@ -16,8 +16,11 @@ from mote_edge.runtime.web.routes import Access
 log = logging.getLogger(__name__)
 
 SECRET, KEY = "MOTE_EDGE_HTTP_SECRET", "MOTE_EDGE_HTTP_KEY"
-_VARIABLES = {Access.SECRET: SECRET, Access.KEY: KEY}
-_USES = {Access.SECRET: "the secret, which may do everything", Access.KEY: "the key, which may look and ask"}
+_VARIABLES = {Access.SECRET: SECRET, Access.KEY_SHOWN: KEY}
+_USES = {
+    Access.SECRET: "the secret, which may do everything",
+    Access.KEY_SHOWN: "the key, which may look, ask and give feedback",
+}
 _LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 """None is easily taken for another. Sixteen of them are 79 bits."""
 _SHORTEST = 12
@@ -48,7 +51,7 @@ class Secrets:
 
     def _read(self, bundle: Path, access: Access, *, needed: bool) -> None:
         """Where the file cannot be used, a server that has the other of the two does without this one."""
-        file = taught_folder(bundle) / access.name.lower()
+        file = taught_folder(bundle) / ("secret" if access is Access.SECRET else "key")
         if not bundle.is_dir():  # a mistyped name, or a drive that is away while the cached bundle serves
             log.warning("there is no folder %s, so this run has no %s", bundle, file.name)
             return

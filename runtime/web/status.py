@@ -12,8 +12,9 @@ from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.totals import summed
 from mote_edge.runtime.stream.views import NoSuchViewError, View, choose
 from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Json
 from mote_edge.runtime.web.fields import read_json
-from mote_edge.runtime.web.metrics import Metrics
+from mote_edge.runtime.web.metrics import Metrics, identity
 from mote_edge.runtime.web.routes import CALLER, Access, RefusedError, Reply, Route
 
 
@@ -37,10 +38,14 @@ def views_asked_or_all(request: web.Request, shared: Shared) -> list[View]:
     return views_asked(request, shared) if named else shared.views
 
 
+def _in_words(problem: Json) -> str:
+    return f"{problem['source']}: " * bool(problem["source"]) + str(problem["cause"])
+
+
 def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
-    shared.history.keeps_pictures = True
+    shared.record.takes_pictures = True
     description = resources.files(__package__).joinpath("openapi.yaml").read_text(encoding="utf-8")
-    forgotten = "no recent event has that id"
+    forgotten = "nothing on record has that id"
 
     async def current(request: web.Request) -> Reply:
         view = views_asked(request, shared)[0]
@@ -62,14 +67,29 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
         except RefusedError as error:
             raise RefusedError(error.status, "no such source or region") if stranger else error from None
         sources = list({view.feed: shared.boards[view].health() for view in views}.values())
-        cause = shared.model.fault or shared.model.store_fault
-        ok = not cause and all(source["ok"] for source in sources)
-        details = {"cause": None, "sources": []} if stranger else {"cause": cause, "sources": sources}
-        return web.json_response({"ok": ok, **details}, status=200 if ok else 503)
+        others = {name for view in shared.views for name in (view.name, view.feed.name)}
+        others -= {name for view in views for name in (view.name, view.feed.name)}
+        problems = [each for each in shared.problems.present if each["source"] not in others]
+        fault = shared.model.fault
+        ok = not fault and all(source["ok"] for source in sources)
+        details = {
+            "cause": fault or " ".join(_in_words(each) for each in problems) or None,
+            "sources": sources,
+            "problems": problems,
+            "device": identity(shared),
+        }
+        blank: Json = {"cause": None, "sources": [], "problems": [], "device": None}
+        state = {"ok": ok, "well": ok and not problems, **(blank if stranger else details)}
+        return web.json_response(state, status=200 if ok else 503)
+
+    async def accept(request: web.Request) -> Reply:
+        sources = list(dict.fromkeys(view.feed.name for view in views_asked_or_all(request, shared)))
+        shared.accepted.extend(sources)
+        return {"sources": sources}
 
     async def figures(_: web.Request) -> Reply:
         kind = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        return web.Response(body=metrics.render(), headers=kind)
+        return web.Response(body=await asyncio.to_thread(metrics.render), headers=kind)
 
     async def classes(_: web.Request) -> Reply:
         if shared.model.serving is None:
@@ -78,17 +98,17 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
 
     async def events(request: web.Request) -> Reply:
         after = request.query.get("after", "0")
-        if not (after.isdecimal() and len(after) < 20):
+        if not (after.isdecimal() and len(after) < 19):
             raise MoteError("after must be an event's sequence number.")
-        return shared.history.after(int(after))
+        return await asyncio.to_thread(shared.record.events, int(after))
 
     async def one_event(request: web.Request) -> Reply:
-        if not (found := shared.history.event(request.match_info["id"])):
+        if not (found := await asyncio.to_thread(shared.record.entry, request.match_info["id"])):
             raise RefusedError(HTTPStatus.NOT_FOUND, forgotten)
-        return found
+        return found.event
 
     async def picture(request: web.Request) -> Reply:
-        if not (found := await asyncio.to_thread(shared.history.picture, request.match_info["id"])):
+        if not (found := await asyncio.to_thread(shared.record.picture, request.match_info["id"])):
             raise RefusedError(HTTPStatus.NOT_FOUND, f"{forgotten} and a picture")
         return found
 
@@ -100,6 +120,7 @@ def status_routes(shared: Shared, metrics: Metrics) -> list[Route]:
         Route("GET", "/counts", counts, Access.KEY),
         Route("POST", "/counts/reset", reset),
         Route("GET", "/healthz", health, Access.ANYONE),
+        Route("POST", "/healthz/accept", accept),
         Route("GET", "/metrics", figures, Access.KEY),
         Route("GET", "/classes", classes, Access.KEY),
         Route("GET", "/events", events, Access.KEY),

@@ -10,11 +10,12 @@ import numpy as np
 from aiohttp import web
 
 from mote_edge.runtime.classes.device_catalogue import Catalogue
-from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER
+from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER, in_words
 from mote_edge.runtime.classes.repair import DAMAGED_COPY
 from mote_edge.runtime.data.boxes import inside, overlaps, sizes
 from mote_edge.runtime.data.names import class_name
 from mote_edge.runtime.device import editing
+from mote_edge.runtime.device.held import Held
 from mote_edge.runtime.device.judging import cost
 from mote_edge.runtime.device.listing import class_states, example_states, first_pictures
 from mote_edge.runtime.device.pipeline import Pipeline
@@ -22,8 +23,8 @@ from mote_edge.runtime.device.teacher import Teaching as How
 from mote_edge.runtime.device.teacher import move, teach
 from mote_edge.runtime.heads.find.head import FindHead
 from mote_edge.runtime.heads.label.report import Report
+from mote_edge.runtime.stream.feedback import Feedback
 from mote_edge.runtime.stream.model import SharedModel
-from mote_edge.runtime.stream.teaching.held import Held
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Json, Picture
 from mote_edge.runtime.system.wording import some
@@ -39,8 +40,8 @@ _SHEET_COLUMNS = 4
 
 
 class Teaching:
-    def __init__(self, model: SharedModel, changer: Changer, pictures: Pictures) -> None:
-        self._model, self._changer, self._pictures = model, changer, pictures
+    def __init__(self, model: SharedModel, changer: Changer, pictures: Pictures, feedback: Feedback) -> None:
+        self._model, self._changer, self._pictures, self._feedback = model, changer, pictures, feedback
 
     def routes(self) -> list[Route]:
         return [
@@ -60,7 +61,8 @@ class Teaching:
         fields = await Fields.read(
             request, "label", "other", "pictures", "background", "force", "find", "new", "request"
         )
-        name, pictures = _label(fields), self._pictures.find(fields.required("pictures", list))
+        name = _label(fields)
+        pictures = await asyncio.to_thread(self._pictures.find, fields.required("pictures", list))
         if not pictures:
             raise MoteError("give the id of at least one picture.")
         find = name != OTHER and bool(fields.optional("find", bool))
@@ -71,7 +73,11 @@ class Teaching:
             guesses = cast(FindHead, pipeline.head(FIND)).guesses
             guesses.clear()
             how = replace(how, find=find or None, tiles=pipeline.finding().tiles if find else 1)
+            before = last_change(pipeline.catalogue)["change"]
             report = teach(pipeline, {name: (held.photo() for held in pictures)}, how)
+            made = last_change(pipeline.catalogue)["change"]
+            label = in_words(pipeline.catalogue.require(name).name)
+            self._feedback.correct([held.id for held in pictures], label, None if made == before else made)
             self._pictures.held.unsave([held.id for held in pictures])
             sheet = Held.of(guesses.sheet(_SHEET_COLUMNS), pipeline.bundle.preprocessing) if guesses else None
             if sheet:
@@ -191,7 +197,9 @@ class Teaching:
                 raise RefusedError(
                     HTTPStatus.CONFLICT, "another change was made meanwhile, so nothing was undone."
                 )
-            return {"undone": editing.undo(pipeline, change)}
+            last, undone = last_change(pipeline.catalogue)["change"], editing.undo(pipeline, change)
+            self._feedback.uncorrect(change or last)
+            return {"undone": undone}
 
         return await self._changer.change(undo)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,6 +18,8 @@ from mote_edge.runtime.data.images import read_image
 from mote_edge.runtime.data.teaching_photos import Photo
 from mote_edge.runtime.device import editing
 from mote_edge.runtime.device.backup import backup, restore
+from mote_edge.runtime.device.feedback import Learner, present_name, till_name
+from mote_edge.runtime.device.held import Claim, Held
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.device.sharing import export_taught, install_taught
 from mote_edge.runtime.device.teacher import Teaching, teach
@@ -27,8 +30,9 @@ from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.heads.label.own_rule import OwnRule
 from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.package.taught_file import TaughtFile
+from mote_edge.runtime.stream.record.queries import feedback_to_take_back
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.events import Event, describe_event
+from mote_edge.runtime.system.events import Event, describe_event, event
 from mote_edge.runtime.system.types import Picture
 
 log = logging.getLogger(__name__)
@@ -71,6 +75,7 @@ class Classifier:
         self._start = partial(Watcher, Path(bundle), setup, watch=watch, trust=self._trust)
         self._watcher = self._start()
         self._on_event, self._closed = on_event or _log, False
+        self._learner = Learner(lambda: self._pipeline.store)
 
     @property
     def _pipeline(self) -> Pipeline:
@@ -115,6 +120,35 @@ class Classifier:
         """
         how = Teaching([name] if background else [], new=new)
         return teach(self._present(), {name: (_photo(image, rgb) for image in _several(images))}, how)
+
+    def feedback(self, image: Image, label: str, *, till: str = "python", rgb: bool = False) -> str:
+        """Say what a picture really showed, by a word that may be wrong, such as a cashier's key.
+
+        Unlike `teach`, it never decides outright. Gives "learned", "known" if the picture adds nothing,
+        "waiting" until more sales agree, or "mismatch" if it contradicts a sure answer, which is an event.
+        """
+        picture, pipeline = _picture(image, rgb), self._present()
+        answer, name = pipeline.classify(picture), present_name(pipeline.catalogue, label)
+        offers = [each.label for each in answer.top]
+        sure = pipeline.decider.is_sure(answer.confidence, answer.top)
+        claim = Claim(name, offers, answer.state != "unknown", sure, not pipeline.catalogue.get(name))
+        sale = replace(Held.of(picture, pipeline.bundle.preprocessing, till_name(till)), claim=claim)
+        learned = self._learner.learn(pipeline, [sale])
+        if claim.mismatch:
+            self._on_event(
+                event(
+                    "mismatch", answer=offers[0], confidence=answer.confidence, truth=name, till=sale.source
+                )
+            )
+        if sale.id in learned:
+            return "learned"
+        return "mismatch" if claim.mismatch else "waiting" if self._learner.waiting.get(sale.id) else "known"
+
+    def forget_feedback(self, *, day: str | None = None, till: str | None = None) -> int:
+        """Take back the feedback of a day, such as "2026-03-31", or of a till. Counts the examples."""
+        given = {name: text for name, text in {"day": day, "till": till}.items() if text is not None}
+        chosen, what = feedback_to_take_back({name: str(text) for name, text in given.items()})
+        return self._learner.take_back(self._present(), chosen.holds, what)
 
     def forget(self, *names: str) -> None:
         """Take back all that was taught of some classes. A class that only the bundle has is hidden."""

@@ -1,13 +1,17 @@
 """Opening the outputs that a user asked for."""
 
+from __future__ import annotations
+
+import errno
+import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Network, IPv6Network
-from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mote_edge.runtime.integrations.console import LiveLine, Warnings
 from mote_edge.runtime.integrations.lines import Csv, Lines
@@ -15,12 +19,20 @@ from mote_edge.runtime.integrations.systemd import SOCKET, Systemd
 from mote_edge.runtime.integrations.unknown import UnknownFrames
 from mote_edge.runtime.integrations.video import AnnotatedVideo
 from mote_edge.runtime.integrations.window import Windows
+from mote_edge.runtime.stream.health.checkup import Checkup
+from mote_edge.runtime.stream.model import SharedModel
 from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.record.database import DEFAULT_STATE
+from mote_edge.runtime.stream.record.record import Record
+from mote_edge.runtime.stream.record.writer import RecordSettings
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feeds
 from mote_edge.runtime.system.errors import MoteError
 
-DEFAULT_STATE = Path("mote-state")
+if TYPE_CHECKING:
+    from mote_edge.runtime.stream.feedback import Feedback
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,21 +67,36 @@ class OutputSettings:
     modbus_allow: Sequence[IPv4Network | IPv6Network] = ()
     webhook: str | None = None
     state: Path | None = None
+    record: bool = False
+    """Keep the record in the default folder if no other is given, and if that can be done."""
+    record_days: float = RecordSettings.days
+    record_quota: float = RecordSettings.quota / 1e6
+    record_pictures: bool = True
+    name: str | None = None
+    for_precision: float | None = None
 
 
 @contextmanager
 def open_outputs(settings: OutputSettings, feeds: Feeds, shared: Shared) -> Iterator[list[Output]]:
     """Open each output that the settings ask for, and close them in the reverse order."""
     with ExitStack() as stack:
-        each = chain(
-            _local(settings, feeds),
-            _saved(settings, shared),
-            _http(settings, shared),
-            _network(settings, shared),
-        )
-        outputs = [stack.enter_context(closing(output)) for output in each]
+        outputs = [stack.enter_context(closing(output)) for output in _every(settings, feeds, shared)]
         stack.callback(shared.triggers.close)  # while their callers can still be told
         yield outputs
+
+
+def _every(settings: OutputSettings, feeds: Feeds, shared: Shared) -> Iterator[Output]:
+    yield from _local(settings, feeds)
+    yield from _saved(settings, shared)
+    if feeds.live or not feeds.all or settings.for_precision:  # a file's events owe nothing to the clock
+        yield Checkup(shared, settings.for_precision)
+    feedback = None
+    if settings.http:
+        from mote_edge.runtime.stream.feedback import Feedback
+
+        yield (feedback := Feedback(shared))
+        yield from _http(settings, settings.http, shared, feedback)
+    yield from _network(settings, shared, feedback if settings.teach else None)
 
 
 def _local(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
@@ -100,50 +127,78 @@ def _saved(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
         from mote_edge.runtime.integrations.http_client import HttpClient
 
         client = HttpClient("--webhook", settings.webhook)  # a wrong address leaves no folder behind
-    if settings.state or settings.webhook:
-        from mote_edge.runtime.integrations.state import SavedState
-
-        yield (state := SavedState(settings.state or DEFAULT_STATE, shared))
+    shared.record = _record(settings, shared.model)
+    yield shared.record
     if settings.webhook:
         from mote_edge.runtime.integrations.webhook import Webhook
 
-        yield Webhook(client, state)
+        yield Webhook(client, shared.record.writer)
 
 
-def _http(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
-    if settings.http:
-        from mote_edge.runtime.stream.teaching.review import Review
-        from mote_edge.runtime.web.asking import Asking
-        from mote_edge.runtime.web.changer import Changer
-        from mote_edge.runtime.web.metrics import Metrics
-        from mote_edge.runtime.web.page import Page
-        from mote_edge.runtime.web.pictures import Pictures
-        from mote_edge.runtime.web.server import ServerSettings, WebServer
-        from mote_edge.runtime.web.status import status_routes
-        from mote_edge.runtime.web.teaching import Teaching
-        from mote_edge.runtime.web.transfers import Transfers
-
-        yield (metrics := Metrics(shared))
-        yield (asking := Asking(shared))
-        yield (review := Review(shared.model, on=settings.teach))
-        yield (pictures := Pictures(shared, review))
-        yield (changer := Changer(shared.model))
-        page = Page(shared, teach=settings.teach)
-        routes = [
-            *status_routes(shared, metrics),
-            *asking.routes(),
-            *pictures.routes(),
-            *Teaching(shared.model, changer, pictures).routes(),
-            *Transfers(shared.model, changer, pictures).routes(),
-            *page.routes(),
-        ]
-        tls = settings.http_cert, settings.http_cert_key
-        yield WebServer(
-            ServerSettings(*settings.http, settings.http_host, *tls, settings.bundle, settings.teach), routes
-        )
+def _record(settings: OutputSettings, model: SharedModel) -> Record:
+    """Only a folder that was asked for, or that a webhook needs, stops a stream that cannot use it."""
+    needed, folder = bool(settings.state or settings.webhook), settings.state or DEFAULT_STATE
+    quota = round(settings.record_quota * 10**6)
+    wanted = RecordSettings(
+        folder, settings.record_days, quota, settings.record_pictures, bool(settings.webhook)
+    )
+    if needed or settings.record:
+        try:
+            record = Record(wanted, settings.name, model.is_sure)
+        except BlockingIOError:
+            cause = f"another stream uses {folder}. Give each its own --state."
+        except OSError as error:
+            cause = f"cannot keep the record in {folder}: {error.strerror}. Give --state another folder."
+            needed &= error.errno != errno.ENOSPC  # or the stream would be started again and again
+        else:
+            pictures = f"pictures within {settings.record_quota:g} MB" if wanted.pictures else "no pictures"
+            log.info("the record in %s keeps answers for %g days, with %s", folder, wanted.days, pictures)
+            return record
+        if needed:
+            raise MoteError(cause)
+        log.warning("%s This run keeps its record in memory alone.", cause)
+    return Record(replace(wanted, folder=None), settings.name, model.is_sure)
 
 
-def _network(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
+def _http(
+    settings: OutputSettings, address: tuple[str, int], shared: Shared, feedback: Feedback
+) -> Iterator[Output]:
+    from mote_edge.runtime.stream.teaching.review import Review
+    from mote_edge.runtime.web.asking import Asking
+    from mote_edge.runtime.web.changer import Changer
+    from mote_edge.runtime.web.feedback import feedback_routes
+    from mote_edge.runtime.web.history import History
+    from mote_edge.runtime.web.metrics import Metrics
+    from mote_edge.runtime.web.page import Page
+    from mote_edge.runtime.web.pictures import Pictures
+    from mote_edge.runtime.web.server import ServerSettings, WebServer
+    from mote_edge.runtime.web.status import status_routes
+    from mote_edge.runtime.web.teaching import Teaching
+    from mote_edge.runtime.web.transfers import Transfers
+
+    yield (metrics := Metrics(shared, lambda: feedback.queued))
+    yield (asking := Asking(shared))
+    yield (review := Review(shared.model, feedback.learner, on=settings.teach))
+    yield (pictures := Pictures(shared, review))
+    yield (changer := Changer(shared.model))
+    page = Page(shared, teach=settings.teach)
+    routes = [
+        *status_routes(shared, metrics),
+        *asking.routes(),
+        *pictures.routes(),
+        *Teaching(shared.model, changer, pictures, feedback).routes(),
+        *History(shared, pictures).routes(),
+        *feedback_routes(shared, feedback, changer),
+        *Transfers(shared.model, changer, pictures).routes(),
+        *page.routes(),
+    ]
+    tls = settings.http_cert, settings.http_cert_key
+    yield WebServer(
+        ServerSettings(*address, settings.http_host, *tls, settings.bundle, settings.teach), routes
+    )
+
+
+def _network(settings: OutputSettings, shared: Shared, feedback: Feedback | None) -> Iterator[Output]:
     if settings.modbus:
         from mote_edge.runtime.integrations.modbus import Modbus
 
@@ -158,7 +213,7 @@ def _network(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
                 settings.mqtt, settings.mqtt_ca, settings.mqtt_cert, state=settings.state or DEFAULT_STATE
             )
         )
-        yield Mqtt(broker, shared, events_only=settings.events_only)
+        yield Mqtt(broker, shared, feedback, events_only=settings.events_only)
         if settings.home_assistant:
             yield HomeAssistant(broker, shared, settings.home_assistant_prefix)
         if settings.frigate:

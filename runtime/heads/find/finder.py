@@ -90,7 +90,7 @@ class Finder:
         presence = 1 / (1 + math.exp((_LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
         answer, (x0, y0, x1, y1) = self._namer(views, presence), box.tolist()
         name = answer.label, answer.state, answer.class_id
-        return Found((x0, y0, x1, y1), *name, answer.confidence, answer.task or None)
+        return Found((x0, y0, x1, y1), *name, answer.confidence, answer.task or None, top=answer.top)
 
     def _locate(self, picture: Picture, least: float) -> Located:
         tokens, (height, width) = self._passes.tokens(picture), picture.shape[:2]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,12 @@ class Found:
     confidence: float
     task: str | None = None
     track: int | None = None
+    top: tuple[Candidate, ...] = field(default=(), repr=False, compare=False)
+    """The best classes, for the record."""
 
     def as_json(self) -> Json:
-        record = asdict(self) | {"box": [round(edge, 1) for edge in self.box]}
+        record = vars(self) | {"box": [round(edge, 1) for edge in self.box]}
+        del record["top"]
         record["confidence"] = round(self.confidence, 4)
         return {key: value for key, value in record.items() if key != "track" or value is not None}
 

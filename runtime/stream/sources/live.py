@@ -20,6 +20,7 @@ from mote_edge.runtime.stream.sources.web_camera import SNAPSHOT_S
 from mote_edge.runtime.system.types import Picture
 
 _SECOND_CHANCE_S = 2.0
+_FLAT_LEVELS = 4
 _AFTER_WORKING = "It was working, so it may be restarting, or have lost its power, its cable or the network."
 _STAMPED = ("rtsp:", "rtsps:", "rtmp:", "rtmps:", "srt:")
 _Outcome = Fault | Literal["snapshot", "recording"]
@@ -126,7 +127,8 @@ class LiveSource:
         if self._same_since is None:
             self._same_since = now
         allowed = min(self._settings.frozen_after, _SECOND_CHANCE_S if self._frozen else math.inf)
-        overdue = 0 < allowed <= now - self._same_since
+        # A covered or blinded lens may give one flat picture, and opening the camera again would not help.
+        overdue = 0 < allowed <= now - self._same_since and not _is_flat(picture)
         self._frozen |= overdue
         return overdue
 
@@ -142,6 +144,10 @@ def _next_picture(capture: cv2.VideoCapture, white: RunningWhite) -> Picture | N
     if picture.ndim == 2:
         return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
     return cv2.cvtColor(picture, cv2.COLOR_BGRA2BGR) if picture.shape[2] == 4 else picture
+
+
+def _is_flat(picture: Picture) -> bool:
+    return bool(np.ptp(picture[::8, ::8], axis=(0, 1)).max() <= _FLAT_LEVELS)
 
 
 def _identical(one: Picture, other: Picture) -> bool:

@@ -13,6 +13,8 @@ from mote_edge.runtime.data.images import kept_picture
 from mote_edge.runtime.data.sharpness import BLURRED, sharpness
 from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.device.editing import examples_in
+from mote_edge.runtime.device.feedback import Learner
+from mote_edge.runtime.device.held import Claim, Held, HeldPictures, repeats
 from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.encoder.features import Features, unit
 from mote_edge.runtime.heads.label.decider import Prediction
@@ -21,7 +23,6 @@ from mote_edge.runtime.stream.model import SharedModel
 from mote_edge.runtime.stream.output import Labelled, Output, SentPicture
 from mote_edge.runtime.stream.relay import Relay
 from mote_edge.runtime.stream.teaching.grouping import SIMILAR, cluster
-from mote_edge.runtime.stream.teaching.held import Held, HeldPictures, repeats
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Picture
 
@@ -29,6 +30,7 @@ MOST_PICTURES = 200
 DOUBTFUL = 0.6
 """A label with less confidence than this is worth a look."""
 _MOST_DISMISSED = 2000
+_MOST_SALES_GROUPS = 50
 _PAUSE_S = 1.0
 _ROOM = 16
 _DESCRIBING_S = 1.5
@@ -40,6 +42,8 @@ class Group(NamedTuple):
     pictures: list[Held]
     guesses: list[str]
     """The classes that it is most like."""
+    claim: Claim | None = None
+    """Where its pictures are sales that wait: the first one's."""
 
 
 def is_doubtful(prediction: Prediction) -> bool:
@@ -52,10 +56,10 @@ class Review(Output):
 
     name = "review"
 
-    def __init__(self, model: SharedModel, *, on: bool = True) -> None:
-        self._model, self._on = model, on
-        self._waiting = HeldPictures(model, "review", MOST_PICTURES)
-        self._dismissed = HeldPictures(model, "dismissed", _MOST_DISMISSED)
+    def __init__(self, model: SharedModel, learner: Learner, *, on: bool = True) -> None:
+        self._model, self._learner, self._on = model, learner, on
+        self._waiting = HeldPictures(model.store, "review", MOST_PICTURES)
+        self._dismissed = HeldPictures(model.store, "dismissed", _MOST_DISMISSED)
         self._listed: dict[str, Held] = {}
         """Those last shown, which can still be named after newer ones have taken their place."""
         self._recallable: deque[Held] = deque(maxlen=MOST_PICTURES)
@@ -85,19 +89,21 @@ class Review(Output):
         self._relay.close()
 
     def get(self, name: str) -> Held | None:
-        return self._waiting.get(name) or self._listed.get(name)
+        return self._waiting.get(name) or self._learner.waiting.get(name) or self._listed.get(name)
 
     def reload(self) -> None:
         self._waiting.reload()
         self._dismissed.reload()
+        self._learner.waiting.reload()
 
     def dismiss(self, names: Collection[str]) -> int:
         """Drop pictures, and keep out those that repeat them."""
         dropped = list(filter(None, map(self.get, set(names))))
         self._waiting.remove(names)
+        self._learner.waiting.remove(names)
         for held in dropped:
             self._listed.pop(held.id, None)
-            self._dismissed.add(replace(held, jpeg=b""))
+            self._dismissed.add(replace(held, jpeg=b"", claim=None))
         self._recallable.extend(sorted(dropped, key=lambda held: held.time))
         return len(dropped)
 
@@ -106,15 +112,16 @@ class Review(Output):
         found = {held.id: held for held in self._recallable if held.id in names}
         self._dismissed.remove(found)
         for held in found.values():
-            self._waiting.add(held, self._least_missed)
+            (self._learner.waiting if held.claim else self._waiting).add(held, self._least_missed)
         return len(found)
 
     def groups(self, pipeline: Pipeline) -> tuple[list[Group], int]:
         """Group what the model is still not sure of. Also counts those that there was no time to look at."""
         self._listed = dict(self._waiting.all())
         seen = self._described(pipeline, list(reversed(self._listed.values())))
+        sales = self._sales(pipeline)
         if not seen:
-            return [], len(self._listed)
+            return sales, len(self._listed)
         outputs = join_arrays(list(seen.values()))
         descriptors = Features.of(outputs).descriptor
         answers = dict(zip(seen, pipeline.decide(outputs), strict=True))
@@ -123,7 +130,19 @@ class Review(Output):
         clusters = cluster(descriptors[[held.id not in self._settled for held in seen]]) if left else []
         groups = [[left[row] for row in rows] for rows in clusters]
         found = [Group(group, _guesses([answers[held] for held in group])) for group in groups]
-        return found, len(self._listed) - len(seen)
+        return sales + found, len(self._listed) - len(seen)
+
+    def _sales(self, pipeline: Pipeline) -> list[Group]:
+        """Group the feedback that was not believed, by its key and the answer. The largest come first."""
+        self._learner.follow(pipeline)
+        taught, groups = {each.photo for _, each in examples_in(pipeline.catalogue)}, dict[object, Group]()
+        for held in reversed(self._learner.waiting.all().values()):
+            if (claim := held.claim) and held.hash not in taught:
+                guesses = list(dict.fromkeys((claim.label, *claim.offers)))[:5]
+                key = claim.label, None if claim.new else tuple(claim.offers[:1])
+                groups.setdefault(key, Group([], guesses, claim)).pictures.append(held)
+        largest = sorted(groups.values(), key=lambda group: -len(group.pictures))[:_MOST_SALES_GROUPS]
+        return [group._replace(pictures=group.pictures[:MOST_PICTURES]) for group in largest]
 
     def _described(self, pipeline: Pipeline, pictures: Sequence[Held]) -> dict[Held, Arrays]:
         """Give the present bundle's outputs for as many pictures as there is time for."""

@@ -198,4 +198,4 @@ class Follower:
         assert track.id is not None
         name = found.label, found.state, found.class_id, found.confidence, found.task
         until = followed.newcomer.since if followed.newcomer else track.last_seen
-        return Item(track.id, *name, until - track.first_seen, direction, followed.best[1])
+        return Item(track.id, *name, until - track.first_seen, direction, followed.best[1], found.top)

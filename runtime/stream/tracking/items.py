@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mote_edge.runtime.data.boxes import centres, sizes
+from mote_edge.runtime.heads.label.decider import Candidate
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Picture
 
@@ -77,3 +78,4 @@ class Item:
     direction: str | None = None
     """The way in which it crossed the line, if there is one."""
     picture: Picture | None = field(default=None, repr=False, compare=False)
+    top: tuple[Candidate, ...] = field(default=(), repr=False, compare=False)

@@ -29,6 +29,7 @@ _COMMANDS = {
     "install": "apply updates or taught files to a device, or roll its bundle back",
     "stream": "label a camera, a video or a folder of photos",
     "serve": "label the pictures that other programs send, with no camera",
+    "history": "list or sum up what a stream has answered, and how well",
     "classify": "label photos",
     "eval": "measure accuracy on class folders",
     "bench": "measure milliseconds a frame",

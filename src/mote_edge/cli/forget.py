@@ -6,7 +6,7 @@ from pathlib import Path
 from mote_edge.cli.options import add_bundle, whole_number
 from mote_edge.runtime.classes.examples import OTHER, in_words
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.wording import some
+from mote_edge.runtime.system.wording import count, some
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,6 +22,12 @@ def configure(parser: ArgumentParser) -> None:
         help="undo this one instead, as `info --bundle` lists them",
     )
     add_bundle(parser)
+    add = parser.add_argument_group("feedback").add_argument
+    add("--feedback", action="store_true", help="take back all the feedback that these flags choose")
+    add("--day", metavar="DAY", help="today, yesterday, or a date such as 2026-03-31")
+    add("--since", metavar="TIME", help='such as "2026-03-31 14:00", or 8h for so long ago')
+    add("--till", metavar="NAME", help="as `history --summary` lists them")
+    add("--state", type=Path, metavar="DIR", help="the folder of the record (default: mote-state)")
     parser.set_defaults(run=_run)
 
 
@@ -32,10 +38,18 @@ def _run(arguments: Namespace) -> None:
 
     names = [*arguments.classes, *[OTHER] * arguments.other]
     undoing = arguments.undo or arguments.change is not None
-    if [undoing, bool(names), bool(arguments.photo)].count(True) != 1:
+    if [undoing, bool(names), bool(arguments.photo), arguments.feedback].count(True) != 1:
         raise MoteError(
-            "give either the classes to forget, --photo, or --undo. See `mote-edge forget --help`."
+            "give either the classes to forget, --photo, --feedback or --undo. See `mote-edge forget --help`."
         )
+    chosen = {
+        name: text for name in ("day", "since", "till") if (text := getattr(arguments, name)) is not None
+    }
+    if arguments.feedback:
+        _forget_feedback(arguments, chosen)
+        return
+    if chosen or arguments.state:
+        raise MoteError(f"--{next(iter(chosen), 'state')} does nothing without --feedback.")
     with Device(arguments.bundle) as device:
         if undoing:
             print(f"took back: {editing.undo(device, arguments.change)}")
@@ -47,3 +61,22 @@ def _run(arguments: Namespace) -> None:
         print(
             f"{some(staying)}: only what was taught here is gone. Forget it again to hide the bundle's too."
         )
+
+
+def _forget_feedback(arguments: Namespace, given: dict[str, str]) -> None:
+    from mote_edge.runtime.device.device import Device
+    from mote_edge.runtime.device.feedback import Learner
+    from mote_edge.runtime.stream.record import database
+    from mote_edge.runtime.stream.record.queries import Query, feedback_to_take_back
+
+    chosen, what = feedback_to_take_back(given)
+    state = arguments.state or database.DEFAULT_STATE
+    with Device(arguments.bundle) as device:
+        if arguments.state or (state / database.FILE).exists():
+            with database.opened(state) as connection, database.transaction(connection, "IMMEDIATE"):
+                answers = Query(connection, chosen).withdraw_feedback()
+            noted = f"took that of {count(answers, 'answer')} off the record"
+        else:
+            noted = f"there is no record in {state} to take it off"
+        examples = Learner(lambda: device.store).take_back(device, chosen.holds, what)
+    print(f"forgot {count(examples, 'example')} from {what}; {noted}")

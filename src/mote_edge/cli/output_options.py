@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mote_edge.cli.options import SWITCH, number, whole_number
+from mote_edge.cli.options import SWITCH, number, share, whole_number
 from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _NEEDS = {
     **dict.fromkeys(("http-host", "http-cert", "teach"), ("http",)),
     "http-cert-key": ("http-cert",),
     "modbus-allow": ("modbus",),
-    **dict.fromkeys(("preset", "backbone"), ("teach",)),
+    **dict.fromkeys(("preset", "backbone", "for-precision"), ("teach",)),
     **dict.fromkeys(
         ("mqtt-ca", "mqtt-cert", "home-assistant", "home-assistant-remove", "frigate"), ("mqtt",)
     ),
@@ -49,6 +49,7 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
         help="past this, the oldest of them gives way (default: 500)",
     )
 
+    _add_record(parser)
     add = parser.add_argument_group("other programs").add_argument
     served = "a live page, /classify, /trigger and /healthz" if camera else "here (default: 8080)"
     add(
@@ -68,14 +69,14 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
     )
     add("--http-cert", type=Path, metavar="FILE", help="serve HTTPS, with this PEM certificate")
     add("--http-cert-key", type=Path, metavar="FILE", help="its private key, if that is in another file")
-    add("--teach", **SWITCH, help="let whoever has the device's secret teach and correct it on the page")
-    add("--webhook", metavar="URL", help="post each event here, in order, until it is taken")
+    add("--teach", **SWITCH, help="learn from feedback, and let whoever has the secret teach it on the page")
     add(
-        "--state",
-        type=Path,
-        metavar="DIR",
-        help="keep totals, event numbers and unsent events here (default: mote-state with --webhook)",
+        "--for-precision",
+        type=_precision,
+        metavar="X",
+        help="raise the threshold to where feedback shows that so many answers are right, such as 99%%",
     )
+    add("--webhook", metavar="URL", help="post each event here, in order, until it is taken")
     add("--mqtt", metavar="URL", help="publish to mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS")
     add("--mqtt-ca", type=Path, metavar="FILE", help="the authority that signed the broker's certificate")
     add("--mqtt-cert", type=Path, metavar="FILE", help="this device's certificate and key")
@@ -107,6 +108,27 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
     add("--frigate-ca", type=Path, metavar="FILE", help="Frigate's own certificate, for https://")
 
 
+def _add_record(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the record, which `mote-edge history` reads").add_argument
+    add("--state", type=Path, metavar="DIR", help="keep it here, with the totals (default: mote-state)")
+    add(
+        "--record",
+        action=BooleanOptionalAction,
+        help="keep it on the disk (default: for cameras and serve, and with --state or --webhook)",
+    )
+    add(
+        "--record-days", type=number(0.001, 36_500), metavar="DAYS", help="delete older entries (default: 30)"
+    )
+    add(
+        "--record-quota",
+        type=number(0.1, 10**7),
+        metavar="MB",
+        help="past this, the oldest pictures give way; at most as much is written in a day (default: 500)",
+    )
+    add("--record-pictures", action=BooleanOptionalAction, help="write pictures too (default: yes)")
+    add("--name", type=_name, help="the device's name in a fleet; it is remembered")
+
+
 def outputs_from(arguments: Namespace) -> OutputSettings:
     """Read the flags of `add_outputs`, and name any flag that would do nothing."""
     from mote_edge.outputs import OutputSettings
@@ -116,10 +138,15 @@ def outputs_from(arguments: Namespace) -> OutputSettings:
         if flag in given and given.isdisjoint(needs):
             others = " or ".join(f"--{other}" for other in needs)
             raise MoteError(f"--{flag} does nothing without {others}. Give that too, or leave it out.")
+    if {"for-precision", "find"} <= given:
+        raise MoteError("--for-precision is for whole pictures. With --find, give a --threshold.")
+    if arguments.record is False and (kept := sorted(given & {"state", "webhook"})):
+        raise MoteError(f"--{kept[0]} needs the record on the disk. Leave out either it or --no-record.")
     names = (each.name for each in fields(OutputSettings))
-    return OutputSettings(
+    settings = OutputSettings(
         **{name: getattr(arguments, name) for name in names if name.replace("_", "-") in given}
     )
+    return replace(settings, record_pictures=arguments.record_pictures is not False)
 
 
 def _is_given(value: object) -> bool:
@@ -138,6 +165,18 @@ def _host(text: str) -> str:
     if not (name := re.fullmatch(r"(?:https?://)?([\w.-]+)(?::\d+)?/?", text.strip(), re.ASCII)):
         raise ArgumentTypeError(f'"{text}" is not one host\'s name, such as till1.local')
     return name[1]
+
+
+def _precision(text: str) -> float:
+    if not 0.5 <= (precision := share(text)) <= 0.999:
+        raise ArgumentTypeError(f'"{text[:40]}" is not from 50% to 99.9%')
+    return precision
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name := text.strip()):
+        raise ArgumentTypeError(f'"{text[:80]}" is not up to 64 letters, digits, spaces, dots, - and _')
+    return name
 
 
 def _network(text: str) -> IPv4Network | IPv6Network:

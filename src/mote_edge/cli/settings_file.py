@@ -85,7 +85,8 @@ def _as_typed(flag: str, value: object, parser: ArgumentParser, *, spread: bool)
     """Spell a setting as words, and try them."""
     if isinstance(value, bool):
         parser.parse_args([flag])
-        return [flag] * value
+        opposite = f"--no-{flag[2:]}"
+        return [flag] if value else [opposite] * (f"| {opposite}]" in " ".join(parser.format_usage().split()))
     values = value if isinstance(value, list) else [value]
     if any(isinstance(each, bool) or not isinstance(each, str | int | float) for each in values):
         raise ValueError("it must be text in quotes, or a number")

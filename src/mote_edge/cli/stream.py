@@ -119,9 +119,10 @@ def run_service(
     settings: StreamSettings,
     triggers: TriggerSettings,
 ) -> None:
-    from mote_edge.outputs import DEFAULT_STATE, open_outputs
+    from mote_edge.outputs import open_outputs
     from mote_edge.runtime.device.watching import Watcher
     from mote_edge.runtime.stream.loop import Stream
+    from mote_edge.runtime.stream.record.database import DEFAULT_STATE
     from mote_edge.runtime.stream.shared import Shared
     from mote_edge.runtime.stream.sources.feeds import Feeds
 
@@ -131,7 +132,9 @@ def run_service(
         feeds = stack.enter_context(closing(Feeds(sources)))
         if settings.trigger_only and not all(feed.source.live for feed in feeds.all):
             raise MoteError("--trigger-only is for cameras: a file would be over before anyone asked.")
-        if settings.counting and feeds.live:  # a camera's totals outlive a restart
+        if arguments.record is None:
+            wanted = replace(wanted, record=feeds.live or not sources)
+        if wanted.record and settings.counting:  # totals that a restart would lose are worse than an error
             wanted = replace(wanted, state=wanted.state or DEFAULT_STATE)
         shared = Shared(feeds.all, triggers)
         if wanted.teach and not arguments.trust:  # which would refuse a bundle that was made here
@@ -155,9 +158,9 @@ def run_service(
 
 
 def _remove_device(wanted: OutputSettings) -> None:
-    from mote_edge.outputs import DEFAULT_STATE
     from mote_edge.runtime.integrations.broker import Broker
     from mote_edge.runtime.integrations.home_assistant import remove_device
+    from mote_edge.runtime.stream.record.database import DEFAULT_STATE
 
     state = wanted.state or DEFAULT_STATE
     with closing(

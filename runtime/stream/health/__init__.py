@@ -1,0 +1,1 @@
+"""Noticing that a device is unwell: its cameras, its classes, its store and its answers."""

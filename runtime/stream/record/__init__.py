@@ -1,0 +1,1 @@
+"""The record of every event and answer, in SQLite, and what can be asked of it."""
