@@ -8,7 +8,7 @@ import { count, make, quoted } from "./dom.js";
 
 const LONGEST_S = 6 * 3600;
 
-async function download(path, name) {
+export async function download(path, name) {
   tell("Preparing the file…", { seconds: 0 });
   const blob = await (await request(path, { seconds: LONGEST_S })).blob().catch(() => {
     throw new Error("The download broke off. Try again.");

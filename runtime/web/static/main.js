@@ -4,15 +4,20 @@ import { holdsSecret, lock, unlock, unlocked } from "./api.js";
 import "./cameras.js";
 import "./classes.js";
 import { $, setText } from "./dom.js";
+import { showEntries } from "./entries.js";
 import "./examples.js";
+import { showHistory } from "./history.js";
+import "./problems.js";
 import { showReview } from "./review.js";
 import { follow, onStatus, status } from "./status.js";
 
-const login = $("#login"), LOCKED = ["teach", "review", "classes", "pictures"];
+const login = $("#login"), LOCKED = ["teach", "review", "classes", "pictures"], RECORD = { history: showHistory, entries: showEntries };
+let shown = null; // the address for which the record was last asked
 
 function tabFor(asked) {
   const guarded = LOCKED.includes(asked);
   if (status.locked) return "login";
+  if (Object.hasOwn(RECORD, asked) && status.device) return asked;
   if (!status.teach) return "live";
   if (unlocked()) return guarded ? asked : "live";
   return guarded || asked === "login" ? "login" : "live";
@@ -20,7 +25,8 @@ function tabFor(asked) {
 
 function showTab() {
   const [asked] = location.hash.slice(1).split("?"), tab = tabFor(asked);
-  $("nav").hidden = !status.teach;
+  $("nav").hidden = !status.device;
+  for (const link of document.querySelectorAll("nav .teaching")) link.hidden = !status.teach;
   $("#lock").hidden = status.locked || !(status.teach || status.closed);
   $("#looking").hidden = !status.closed || status.locked || status.may_change;
   setText($("#lock"), holdsSecret() ? "Lock" : "Unlock");
@@ -29,8 +35,12 @@ function showTab() {
   $("#store").hidden = !status.store_fault;
   $("#store button").hidden = !(status.teach && unlocked());
   setText($("#store .cause"), status.store_fault ?? "");
-  const current = (tab === "login" ? asked : tab).replace("pictures", "classes");
+  const current = (tab === "login" ? asked : tab).replace("pictures", "classes").replace("entries", "history");
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
+  const address = tab in RECORD ? `${location.hash} ${unlocked()}` : null;
+  if (address && address !== shown) RECORD[tab]();
+  if (tab === "history") $("#entries .back").href = location.hash;
+  shown = address;
   if (tab === document.body.dataset.tab) return;
   document.body.dataset.tab = tab;
   scrollTo(0, 0);

@@ -14,10 +14,15 @@ const left = new Set();
 let cards = [], asked = 0;
 let mayGuess = false; // only the operator's own change may give a card other buttons
 
+function claimOf({ label, answer, new: isNew }) {
+  if (isNew) return `Sold as ${quoted(label)}, which is not a class yet.`;
+  return `Sold as ${quoted(label)}, but ${answer && answer !== label ? `it saw ${quoted(answer)}` : "among sales that look like another class"}.`;
+}
+
 class Card {
   #outcome = null; // what was done here: { text, undo }
 
-  constructor({ pictures, guesses }) {
+  constructor({ pictures, guesses, feedback }) {
     const button = (selector, text, work) => make(selector, { onclick: action(work) }, text);
     const sources = [...new Set(pictures.map(each => each.source))].join(", ");
     this.ids = pictures.map(each => each.id);
@@ -27,6 +32,7 @@ class Card {
         make("div", {}, make("h3"), make("p.hint", {}, `${sources}, last at ${clock(Math.max(...pictures.map(each => each.time)))}`)),
         button("button.undo", "Undo", () => this.#undo()),
       ),
+      feedback && make("p.doubt", {}, claimOf(feedback)),
       make("div.thumbs", {}, ...this.ids.map(id => choice(id, left, () => this.show()))),
       this.ids.length > FIRST_PICTURES && button("button.all.quiet", `Show all ${this.ids.length}`, () => this.element.classList.add("whole")),
       make("div.picker", {},
