@@ -49,7 +49,16 @@ def serving(options: argparse.Namespace, *flags: str, camera: bool = True) -> It
         if camera:
             url = stack.enter_context(closing(PacedCamera(None, options.fps))).url
             flags = (*flags, "--source", url, "--frozen-after", "0", "--events-only")
-        common = ("--bundle", options.bundle, "--threads", options.threads, "--http", 0)
+        common = (
+            "--bundle",
+            options.bundle,
+            "--threads",
+            options.threads,
+            "--http",
+            0,
+            "--state",
+            stack.enter_context(tempfile.TemporaryDirectory()),
+        )
         stream = Running(*common, *flags, command="stream" if camera else "serve")
         stack.callback(stream.stop)
         eventually(lambda: get(f"{stream.page}healthz")[0] == 200)
