@@ -143,3 +143,31 @@ def test_a_taught_class_keeps_its_id_through_a_model(device, other, releases, tm
             "oil": 2
         }
         assert (after["milk"].bundle_photos, after["milk"].taught_photos) == (6, 0)
+
+
+@pytest.mark.parametrize("command", [("backup",), ("export", "taught")])
+def test_out_writes_over_its_own_kind_of_file_and_no_other(cli, device, tmp_path, command):
+    folder = shelf(tmp_path / "photos", 1, milk="blue")
+    shutil.make_archive(folder / "all", "zip", folder / "milk")
+    before = contents(folder)
+    for name in before:
+        cli(*command, "--out", folder / name, "--bundle", device).refused("would be lost")
+    assert contents(folder) == before
+    for _ in range(2):
+        must(*command, "--out", tmp_path / "file", "--bundle", device)
+
+
+def test_restore_names_a_wrong_file_or_folder_and_keeps_the_choice_of_no_pictures(
+    cli, device, other, tmp_path
+):
+    folder = shelf(tmp_path / "photos", 1, tea="cyan")
+    must("backup", "--out", file := tmp_path / "backup", "--bundle", device)
+    must("export", "taught", "--out", tmp_path / "taught", "--bundle", device)
+    cli("restore", folder / "tea" / "0.png", "--bundle", other).refused("is not a backup")
+    cli("restore", tmp_path / "taught", "--bundle", other).refused("is a taught file")
+    cli("restore", file, "--bundle", folder).refused("holds photos")
+    must("teach", "--no-keep-pictures", "--bundle", other)
+    must("restore", file, "--bundle", other)
+    assert same(answers(other), answers(device))
+    must("teach", folder, "--bundle", other)
+    assert not pictures_in(other)

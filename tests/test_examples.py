@@ -7,8 +7,10 @@ import pytest
 
 from mote_edge import MoteError
 from mote_edge.runtime.classes import changes
+from mote_edge.runtime.data.duplicates import photo_hash
 from mote_edge.runtime.data.teaching_photos import Photo
 from mote_edge.runtime.device.device import Device
+from mote_edge.runtime.device.editing import examples_in
 from mote_edge.runtime.device.listing import example_states
 from mote_edge.runtime.device.teacher import move, teach
 from mote_edge.runtime.heads.find import head as find_head
@@ -209,3 +211,55 @@ def test_totals_follow_a_renamed_class():
     totals.rename({"milk": "cream"})
     record = totals.record("belt")
     assert (record["counts"], record["directions"]) == ({"cream": 4, "jam": 1}, {"left": {"cream": 2}})
+
+
+@pytest.mark.parametrize(
+    ("undone", "later", "left"),
+    [
+        ("move", "forget photo", None),
+        ("move", "teach jam", "jam"),
+        ("forget photo", "teach jam", "jam"),
+        ("forget kiwi", "teach jam", "jam"),
+        ("move", "forget milk", "kiwi"),
+    ],
+)
+def test_undoing_an_earlier_change_leaves_a_photo_where_a_later_one_put_it(device, undone, later, left):
+    def holders():
+        with Device(device) as now:
+            return [
+                owner.name for owner, each in examples_in(now.catalogue) if each.photo == photo_hash(slip)
+            ]
+
+    slip = product("red", 777)
+    with opened(device) as classifier:
+        steps = {
+            "move": lambda: classifier.teach("milk", slip),
+            "teach jam": lambda: classifier.teach("jam", slip),
+            "forget photo": lambda: classifier.forget_photos(slip),
+            "forget kiwi": lambda: classifier.forget("kiwi"),
+            "forget milk": lambda: classifier.forget("milk"),
+        }
+        classifier.teach("kiwi", [*photos("green", 2), slip])
+        steps[undone]()
+        steps[later]()
+    must("forget", "--change", 2, "--bundle", device)
+    assert holders() == [left] * bool(left)
+    must("forget", "--undo", "--bundle", device)
+    assert holders() == ["kiwi"]
+
+
+@pytest.mark.parametrize("remedy", [("forget", "--photo"), ("teach", "--class", "pepper")])
+def test_teaching_a_folder_again_brings_no_slip_back(cli, device, tmp_path, remedy):
+    folders = shelf(tmp_path / "photos", 5, kiwi="green", pepper="red")
+    slip = write_photo(folders / "kiwi" / "slip.png", product("red", 777))
+    must("teach", folders, "--bundle", device)
+    must(*remedy, slip, "--bundle", device)
+    mended = answers(device)
+    assert f"left out {slip}, as it was taken back from kiwi" in cli("teach", folders, "--bundle", device).out
+    assert same(answers(device), mended)
+    another = write_photo(folders / "kiwi" / "another.png", product("red", 778))
+    assert f"check {another}" in cli("teach", folders, "--bundle", device).out
+    must("teach", "--class", "kiwi", slip, "--bundle", device)
+    assert states(device)["kiwi"].taught_photos == 7
+    cli("forget", slip, "--bundle", device).refused("--photo")
+    cli("teach", folders / "kiwi", "--bundle", device).refused("--class")

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 from pymodbus.client import ModbusTcpClient
 
@@ -95,6 +96,15 @@ def test_one_correction_decides_for_its_like_and_spares_the_rest(device, given):
     assert labels_of(found(CROWD)) == sorted(name for name, *_ in CROWD)
     must("teach", "--other", photo_of("rust", "later.png", 2), *FLAGS)
     assert named(PAIR) == ["green", None]
+
+
+def test_a_correction_takes_the_found_box_where_the_guess_is_only_a_part(device, monkeypatch):
+    def corner(pictures, *_):
+        return np.array([[90.0, 60, 95, 65]] * len(pictures))
+
+    monkeypatch.setattr("mote_edge.runtime.heads.find.learning.guess_boxes", corner)
+    must("teach", "--class", "blue", photo_of("rust"), *FLAGS)
+    assert named(PAIR) == ["green", "blue"]
 
 
 def test_only_feedback_reaches_finding_unasked(device):

@@ -10,19 +10,18 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 from mote_edge.runtime.classes.catalogue import KnownClass
-from mote_edge.runtime.classes.examples import Box, Example, Taught, digest
+from mote_edge.runtime.classes.examples import MOST_EXAMPLES, Box, Example, Taught, digest, same_place
 from mote_edge.runtime.classes.spaces import Space
 from mote_edge.runtime.classes.store import ExampleStore, read_taught, write_summary
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.files import PARTIAL, locked
 from mote_edge.runtime.system.types import Arrays, Json
 
-MOST_EXAMPLES = 100_000
 MOST_UNDOS = 100
 _AT_ONCE = 32
 """Examples in one transaction. Its journal must fit the room that is reserved for a full disk."""
@@ -75,6 +74,15 @@ class Draft:
         if self.id is not None or anew:
             self._store.database.write(work, frees=True)
             self.id = None
+
+    def taken_back(self, class_ids: Collection[int]) -> set[str]:
+        """Give the keys of the single examples that recent changes took away from some classes."""
+        rows = self._store.database.rows(
+            """SELECT class, photo || box FROM removals
+            JOIN examples ON examples.id = example JOIN lessons ON lessons.id = examples.lesson
+            JOIN changes ON changes.id = removals.change AND state = 'done'"""
+        )
+        return {key for class_id, key in rows if class_id in class_ids}
 
     def add_class(self, class_id: int, name: str, in_bundle: KnownClass | None) -> None:
         row = (class_id, name, in_bundle.name, in_bundle.id) if in_bundle else (class_id, name, None, None)
@@ -195,6 +203,7 @@ def undo(store: ExampleStore, change: int, check: Callable[[Taught], object]) ->
     """Take back a change, inside `changing`. `check` may refuse the state that this leads to."""
 
     def work(connection: sqlite3.Connection) -> None:
+        _hand_on_removals(connection, change)
         connection.execute("UPDATE changes SET state = 'undone' WHERE id = ?", (change,))
         check(read_taught(connection))
         new_version(connection)
@@ -245,6 +254,25 @@ def _insert_examples(
     )
     connection.executemany("INSERT INTO examples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     connection.execute("UPDATE lessons SET size = size + ? WHERE id = ?", (len(examples), lesson))
+
+
+def _hand_on_removals(connection: sqlite3.Connection, change: int) -> None:
+    """Keep away what a change removed, where a later one has taught or removed the same thing."""
+    pairs = connection.execute(
+        """SELECT later.change, old.lesson, old.id, old.box, new.box FROM removals
+        JOIN examples old ON old.lesson = removals.lesson AND old.id = coalesce(removals.example, old.id)
+        JOIN examples new ON new.photo = old.photo AND new.id != old.id
+        JOIN (
+            SELECT examples.id, lessons.change FROM lessons JOIN examples ON lesson = lessons.id
+            WHERE lessons.change > :change
+            UNION SELECT example, change FROM removals WHERE change > :change
+        ) later ON later.id = new.id
+        JOIN changes ON changes.id = later.change AND state = 'done'
+        WHERE removals.change = :change""",
+        {"change": change},
+    ).fetchall()
+    rows = {row[:3] for row in pairs if same_place(*row[3:])}
+    connection.executemany("INSERT INTO removals VALUES (?, ?, ?)", rows)
 
 
 def _give_up_removals(store: ExampleStore) -> None:

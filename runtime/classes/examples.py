@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
+from mote_edge.runtime.data.boxes import overlaps
+
+MOST_EXAMPLES = 100_000
+"""On one device."""
 LABEL, FIND = "label", "find"
 """The names of two heads."""
 OTHER = "\0other"
@@ -112,6 +119,13 @@ class Taught:
 
 def digest(parts: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+
+
+def same_place(first: str, second: str) -> bool:
+    """Tell whether two examples of one photo show the same thing. Each is given by its `box`."""
+    if not (first and second):
+        return first == second
+    return bool(overlaps(np.array([json.loads(first)]), np.array([json.loads(second)])).item() >= 0.5)
 
 
 def in_words(name: str) -> str:

@@ -44,6 +44,8 @@ class Photo(NamedTuple):
     """Which boxes hold the class. The others hold things too, and so are not background."""
     hash: str | None = None
     """The hash of the original's pixels, if this is a smaller copy."""
+    found: Floats | None = None
+    """If it corrects finding: the boxes that the device had found in it."""
 
     @property
     def own_boxes(self) -> Floats:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from mote_edge.runtime.classes.changes import new_version
+from mote_edge.runtime.classes.changes import keep_pictures, new_version
 from mote_edge.runtime.classes.database import (
     FILE,
     TAUGHT_FOLDER,
@@ -17,12 +17,15 @@ from mote_edge.runtime.classes.database import (
 )
 from mote_edge.runtime.classes.repair import DAMAGED_COPY
 from mote_edge.runtime.classes.store import ExampleStore
+from mote_edge.runtime.data.images import PHOTO_SUFFIXES
 from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.opening import open_store, taught_folder
 from mote_edge.runtime.device.sharing import temporary_file
 from mote_edge.runtime.package.bundle import Bundle, refuse_as_output
 from mote_edge.runtime.package.install import install
+from mote_edge.runtime.package.manifest import MANIFEST
 from mote_edge.runtime.package.packing import pack_update
+from mote_edge.runtime.package.taught_file import is_taught_file
 from mote_edge.runtime.package.update import BACKUP_MEMBER, Update
 from mote_edge.runtime.system.errors import DamagedError, MoteError
 from mote_edge.runtime.system.files import locked, replacing
@@ -54,8 +57,19 @@ def restore(
     """
     if not path.is_file():
         raise MoteError(f"there is no file {path}. Give one that `mote-edge backup` has made.")
+    if is_taught_file(path):
+        raise MoteError(
+            f"{path} is a taught file, and not a backup. Add its classes with `mote-edge install`."
+        )
     with path.open("rb") as file:
-        update = None if file.read(len(_SQLITE)) == _SQLITE else Update.open(path)
+        start = file.read(len(_SQLITE))
+    if start != _SQLITE and not start.startswith(b"PK"):
+        raise MoteError(f"{path} is not a backup, or is damaged. Give one that `mote-edge backup` has made.")
+    update = None if start == _SQLITE else Update.open(path)
+    if not (folder / MANIFEST).exists() and any(
+        e.suffix.lower() in PHOTO_SUFFIXES for e in folder.glob("*/*")
+    ):
+        raise MoteError(f"{folder} holds photos, and no bundle. Give --bundle another folder.")
     if update and BACKUP_MEMBER not in update.extras:
         raise MoteError(f"{path} is an update, and not a backup. Apply it with `mote-edge install`.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -66,6 +80,9 @@ def restore(
         else:
             shutil.copyfile(path, place / FILE)
         _check(place, path)
+        if not _keeps_pictures(taught_folder(folder)):  # that choice is this device's
+            with closing((store := ExampleStore(place)).database):
+                keep_pictures(store, False)
         if trial:
             trial(install([update], device, trust).bundle if update else Bundle.open(folder), device)
         taught = taught_folder(folder)
@@ -84,6 +101,13 @@ def _check(place: Path, path: Path) -> None:
                 store.database.write(new_version, frees=True)
                 return
         raise MoteError(f"{path} is damaged, so nothing was changed. Copy it again, or take another backup.")
+
+
+def _keeps_pictures(taught: Path) -> bool:
+    if (taught / FILE).is_file():
+        with suppress(CorruptError), closing((store := ExampleStore(taught)).database):
+            return store.read().keeps_pictures
+    return True
 
 
 def _replace_store(taught: Path, new: Path) -> Path | None:

@@ -131,7 +131,7 @@ def undo(device: Device, change: int | None = None) -> str:
     with device.changing() as (draft, _):
         chosen = [each for each in draft.before.changes if change in (None, each.id)]
         if not chosen and change is not None:
-            raise MoteError(f"change {change} has been undone already, or is too old for that.")
+            raise MoteError(f"change {change} is undone already, too old, or not there. See `info --bundle`.")
         if not chosen:
             raise MoteError(f"nothing was taught or forgotten in {device.folder} that can be undone.")
         changes.undo(device.store, chosen[-1].id, check)

@@ -15,6 +15,7 @@ from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.odd_examples import OddExample, odd_examples
 from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.find.head import only_names
 from mote_edge.runtime.heads.label.accuracy import Tally
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.confusions import likely_confusions
@@ -45,6 +46,8 @@ class Outcome:
     """Known photos that count again, now that their pictures were given."""
     moved: list[str] = field(default_factory=list)
     """For each example that has given way to a new one, its class."""
+    taken_back: list[tuple[str, str]] = field(default_factory=list)
+    """The origin and the class of each photo that was left out, because it had been taken from that class."""
     marked: list[str] = field(default_factory=list)
     """Known classes that are now background."""
     renamed: dict[str, str] = field(default_factory=dict)
@@ -94,14 +97,23 @@ def make_report(device: Device, outcome: Outcome) -> Report:
     new = [(owner, lesson) for owner, lesson in _lessons(learned.catalogue) if lesson.id in outcome.lessons]
     photos = Counter(outcome.restored) + Counter({owner.name: lesson.photos(LABEL) for owner, lesson in new})
     others, taught = photos.pop(OTHER, 0), list(photos)
-    found = [owner.name for owner, lesson in new if FIND in lesson.heads and not owner.known.background]
-    found = [name for name in found if name != OTHER]
+    found = [
+        owner.name
+        for owner, lesson in new
+        if FIND in lesson.heads and not (owner.known.background or owner.name == OTHER)
+        if not only_names(owner, lesson)
+    ]
     lines = [f"learned {some(taught)} from {count(photos.total(), 'photo')}"] * bool(taught)
     lines += [f"learned {count(others, 'photo')} of other things, which are now unknown"] * bool(others)
     lines += [f"{name} is now background" for name in outcome.marked]
     lines = lines or ["learned nothing new"] * (not (found or outcome.moved))
     if repeated := outcome.repeated - sum(outcome.restored.values()):
         lines.append(f"left out {count(repeated, 'photo')} that had been taught already")
+    lines += [
+        f"left out {origin or 'a photo'}, as it was taken back from {in_words(name)}. "
+        "To teach it, give it alone"
+        for origin, name in sorted(outcome.taken_back)[:_MOST_LINES]
+    ]
     lines += [
         f"took {count(n, 'photo')} away from {in_words(name)}" for name, n in Counter(outcome.moved).items()
     ]
@@ -126,7 +138,9 @@ def make_report(device: Device, outcome: Outcome) -> Report:
     odd = [
         each
         for owner in {
-            owner.name: owner for owner, lesson in new if not _is_correction(owner, lesson)
+            owner.name: owner
+            for owner, lesson in new
+            if outcome.repeated or not _is_correction(owner, lesson)
         }.values()
         for each in odd_examples(device, learned, owner)
         if each.doubt and each.example.lesson in outcome.lessons

@@ -40,6 +40,8 @@ def examples_of(photo: Photo, preprocessing: Preprocessing, find: bool, tiles: i
         "tiles": tiles,
         "things": None if photo.boxes is None else np.round(photo.boxes / sides, 4).tolist(),
     }
+    if photo.found is not None:
+        details["found"] = np.round(photo.found / sides, 4).tolist()
     if not len(boxes := photo.own_boxes):
         whole = NewExample(key, None, [FIND, LABEL], photo.origin, details)
         return [Pictured(whole, {"": _kept(picture, side), **scene})]

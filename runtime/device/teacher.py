@@ -7,15 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
-
-import numpy as np
+from typing import cast
 
 from mote_edge.runtime.classes.changes import Draft, NewExample
 from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
-from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER, Example, in_words
+from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER, Example, in_words, same_place
 from mote_edge.runtime.classes.store import SCENE
-from mote_edge.runtime.data.boxes import overlaps
 from mote_edge.runtime.data.duplicates import Signature, same_view, signature
 from mote_edge.runtime.data.images import kept_picture
 from mote_edge.runtime.data.names import check_new_name, class_name
@@ -24,6 +22,8 @@ from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.editing import examples_in, refuse_alike_name, with_twins
 from mote_edge.runtime.device.judging import Outcome, make_report
 from mote_edge.runtime.device.new_examples import Pictured, examples_of
+from mote_edge.runtime.heads.find.head import FindHead
+from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.others import MOST_OTHERS
 from mote_edge.runtime.heads.label.report import Report
 from mote_edge.runtime.system.errors import MoteError
@@ -33,8 +33,6 @@ from mote_edge.runtime.system.wording import count, some
 Check = Callable[[Catalogue, Catalogue], None]
 """It is shown the classes before and after a change, and may raise in order to refuse that."""
 
-_SAME_THING = 0.5
-"""Two boxes in one picture hold the same thing if they overlap by this much."""
 _PICTURES_AT_ONCE = 32
 _RECENT_CORRECTIONS = 20
 
@@ -145,7 +143,12 @@ class _Teacher:
     def examples(self, name: str, photos: Iterator[Photo]) -> Iterator[Pictured]:
         first, how = list(islice(photos, FEWEST_FOR_A_CLUSTER)), self.how
         find = self.corrects_finding(name, len(first)) if how.find is None else how.find
+        finding = None
+        if find and how.find is None:
+            finding = cast(FindHead, self._device.head(FIND)).answerer(self._before, Choices())
         for photo in chain(first, photos):
+            if finding and finding.finder and photo.boxes is None:
+                photo = photo._replace(found=finding.find(photo.picture).boxes)
             yield from examples_of(photo, self._device.bundle.preprocessing, find, how.tiles)
 
     def corrects_finding(self, name: str, photos: int) -> bool:
@@ -166,7 +169,7 @@ class _Teacher:
         new: dict[str, NewExample] = {}
         signatures: dict[str, Signature] = {}
         pictures: dict[tuple[str, str], bytes] = {}
-        outcome, earlier = self.outcome, len(self._given)
+        outcome, earlier, repeated = self.outcome, len(self._given), self.outcome.repeated
         unusable = self._unusable(owner)
         for example, parts in given:
             self._given.append(example)
@@ -188,6 +191,8 @@ class _Teacher:
             what = "other things" if name == OTHER else f'"{name}"'
             raise MoteError(f"there is no readable photo of {what}. Give some, or leave it out.")
         self._draft.add_pictures(pictures)
+        if owner and outcome.repeated > repeated:  # a folder is given again, and may still hold a slip
+            self._leave_out_taken_back(owner, new)
         if restored := unusable - self._unusable(owner):
             outcome.restored[name] = restored
         marked = background and not (owner and owner.known.background)
@@ -203,6 +208,11 @@ class _Teacher:
             elif new:
                 lesson = draft.add_lesson(ids[0], name, list(new.values()), feedback=self.how.feedback)
                 outcome.lessons[lesson] = name, signatures
+
+    def _leave_out_taken_back(self, owner: DeviceClass, new: dict[str, NewExample]) -> None:
+        for key in self._draft.taken_back({each.class_id for each in owner.lessons}) & new.keys():
+            self.outcome.taken_back.append((new.pop(key).origin, owner.name))
+            self._given.remove(next(each for each in reversed(self._given) if each.photo + each.part == key))
 
     def _unusable(self, owner: DeviceClass | None) -> int:
         head = self._device.label_head
@@ -246,7 +256,7 @@ class _Teacher:
             each.id: (owner, each)
             for example in self._given
             for owner, each in (*self._by_photo[example.photo], *self._shot_again(example))
-            if each.id not in self._staying and _same_place(example, each)
+            if each.id not in self._staying and same_place(example.part, each.box)
         }
         return list(found.values())
 
@@ -272,9 +282,3 @@ class _Teacher:
             for pair, old in zip(recent, pictures, strict=True)
             if old is not None and same_view(picture, old)
         ]
-
-
-def _same_place(new: NewExample, old: Example) -> bool:
-    if not (new.box and old.box):
-        return not (new.box or old.box)
-    return bool(overlaps(np.array([new.box]), np.array([json.loads(old.box)])).item() >= _SAME_THING)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -146,3 +147,14 @@ def refuse_other_folder(folder: Path) -> None:
 def refuse_as_output(path: Path, example: str) -> None:
     if path.is_dir() or path.name == MANIFEST or BUNDLE_FILE.fullmatch(path.name) or path.name == FILE:
         raise MoteError(f"{path} is a folder or a bundle's own file. Give --out a name such as {example}.")
+    if path.is_file() and path.stat().st_size and not _is_package(path, Path(example).suffix):
+        raise MoteError(
+            f"{path} is another kind of file, which would be lost. Give --out a name such as {example}."
+        )
+
+
+def _is_package(path: Path, suffix: str) -> bool:
+    """Tell whether a file is named as one of our packages, or has an update's or a taught file's index."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return not {"update.json", "index.npy"}.isdisjoint(archive.namelist())
+    return path.suffix == suffix

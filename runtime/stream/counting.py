@@ -15,13 +15,12 @@ from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.stream.tracking.items import Item, Line
-from mote_edge.runtime.stream.tracking.tracker import FASTEST
+from mote_edge.runtime.stream.tracking.tracker import FASTEST, PATIENCE_S
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Json
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_S = 3.0
 _PICTURE_SIDE = 160
 _REMINDER_S = 600.0
 
@@ -52,7 +51,7 @@ class ItemCounter:
         """Say whether a frame may be skipped: the picture is still, and all that had left is counted."""
         if not still:
             self._moved_at = frame.clock
-        return frame.clock - self._moved_at > _PATIENCE_S + 1
+        return frame.clock - self._moved_at > PATIENCE_S + 1
 
     def see(self, finding: Finding, frame: Frame) -> list[Item]:
         """Give the items that count now."""
@@ -64,9 +63,7 @@ class ItemCounter:
             return []
         if self._following and (frame.file is None or self._counting.line):
             if self._follower is None:
-                self._follower = Follower(
-                    finding.finder, line=self._counting.line, pictures=True, patience=_PATIENCE_S
-                )
+                self._follower = Follower(finding.finder, line=self._counting.line, pictures=True)
             elif finding is not before:
                 self._follower.use(finding.finder)
             with ONE_BLAS_THREAD:

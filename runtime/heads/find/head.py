@@ -79,7 +79,7 @@ class FindHead(Head):
     def variant(self, owner: DeviceClass, lesson: Lesson) -> str:
         if owner.known.background:
             return "as background"
-        return "by name alone" if _only_names(owner, lesson) else "as things"
+        return "by name alone" if only_names(owner, lesson) else "as things"
 
     def learn(self, owner: DeviceClass, lesson: Lesson, examples: Sequence[Example]) -> Arrays | None:
         by_photo = [list(group) for _, group in groupby(examples, lambda each: each.photo)]
@@ -93,9 +93,7 @@ class FindHead(Head):
             if photos := list(filter(None, map(self._photo, drawn))):
                 statistics |= box_statistics(boxed(photos), passes, tiles)
         elif photos := list(filter(None, map(self._photo, spread(by_photo, MOST_PICTURES)))):
-            statistics = object_statistics(
-                boxed(photos), passes, tiles, locate=not _only_names(owner, lesson)
-            )
+            statistics = object_statistics(boxed(photos), passes, tiles, locate=not only_names(owner, lesson))
         else:
             return None
         self.advance(len(examples))
@@ -148,14 +146,13 @@ class FindHead(Head):
         """Put together the examples that are boxes in one photo."""
         if (picture := kept_picture(self.host.store.jpeg(examples[0].photo, SCENE))) is None:
             return None
-        if (things := json.loads(examples[0].details)["things"]) is None:
-            return Photo(picture)
+        details, sides = json.loads(examples[0].details), picture.shape[1::-1] * 2
+        if (things := details["things"]) is None:
+            return Photo(picture, found=np.reshape(details.get("found", ()), (-1, 4)) * sides)
         own = np.reshape([json.loads(each.box) for each in examples if each.box], (-1, 4))
         things = np.reshape(things, (-1, 4))
         boxes = np.vstack([own, things[overlaps(things, own).max(axis=1, initial=0) < 0.99]])
-        return Photo(
-            picture, "", boxes * (picture.shape[1::-1] * 2), [at < len(own) for at in range(len(boxes))]
-        )
+        return Photo(picture, "", boxes * sides, [at < len(own) for at in range(len(boxes))])
 
     def _empty_scene(self) -> list[Picture]:
         store = self.host.store
@@ -168,7 +165,7 @@ class FindHead(Head):
         return list(islice((each for each in pictures if each is not None), EMPTY_PICTURES))
 
 
-def _only_names(owner: DeviceClass, lesson: Lesson) -> bool:
+def only_names(owner: DeviceClass, lesson: Lesson) -> bool:
     """A correction with no box may be of a frame with other things in it, which are not background."""
     if lesson.photos(FIND) >= FEWEST_FOR_A_CLUSTER or any(each.box for each in lesson.examples):
         return False

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mote_edge.runtime.data.boxes import Boxed
+from mote_edge.runtime.data.boxes import Boxed, overlaps
 from mote_edge.runtime.data.images import as_jpeg
 from mote_edge.runtime.data.sheets import contact_sheet, thumbnail
 from mote_edge.runtime.data.teaching_photos import Photo, spread
 from mote_edge.runtime.heads.find.guessing import guess_boxes
 from mote_edge.runtime.heads.find.passes import Passes
-from mote_edge.runtime.system.types import Picture
+from mote_edge.runtime.system.types import Floats, Picture
 from mote_edge.runtime.system.wording import count
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,17 @@ def with_boxes(
     alone = [each.picture for each in photos if each.boxes is None]
     if empty is None:
         return scenes + [Boxed(picture, np.empty((0, 4)), np.empty(0, bool)) for picture in alone]
-    for picture, box in zip(alone, guess_boxes(alone, passes, empty[:EMPTY_PICTURES]), strict=True):
+    found = (each.found for each in photos if each.boxes is None)
+    for picture, guess, boxes in zip(
+        alone, guess_boxes(alone, passes, empty[:EMPTY_PICTURES]), found, strict=True
+    ):
+        box = guess if boxes is None else _likeliest(boxes, guess)
         scenes.append(Boxed(picture, box[None], np.ones(1, bool)))
         guesses.append(thumbnail(picture, box, name))
     return scenes
+
+
+def _likeliest(found: Floats, guess: Floats) -> Floats:
+    """A correction is about a thing that was found. Take its box, as a guess may be only a part of it."""
+    fits = overlaps(guess[None], found)[0]
+    return np.asarray(found[fits.argmax()]) if fits.any() or len(found) == 1 else guess

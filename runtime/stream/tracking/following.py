@@ -13,7 +13,7 @@ from mote_edge.runtime.heads.find.passes import Described
 from mote_edge.runtime.stream.tracking.items import Item, Line
 from mote_edge.runtime.stream.tracking.motion import at_edge, in_view
 from mote_edge.runtime.stream.tracking.swaps import Looks, Newcomer
-from mote_edge.runtime.stream.tracking.tracker import Track, Tracker
+from mote_edge.runtime.stream.tracking.tracker import PATIENCE_S, Track, Tracker
 from mote_edge.runtime.system.types import Floats, Picture
 
 _SURE = 0.9
@@ -58,7 +58,7 @@ class Follower:
         *,
         line: Line | None = None,
         pictures: bool = False,
-        patience: float = 3.0,
+        patience: float = PATIENCE_S,
         first_id: int = 1,
     ) -> None:
         self._finder, self._line, self._pictures = finder, line, pictures

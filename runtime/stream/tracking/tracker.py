@@ -18,6 +18,8 @@ from mote_edge.runtime.stream.tracking.looks import difference, is_bare, thumbna
 from mote_edge.runtime.stream.tracking.motion import EDGE, Belt, Frames, at_edge, in_view, movement
 from mote_edge.runtime.system.types import Floats, Picture
 
+PATIENCE_S = 3.0
+"""How long a hidden thing is remembered."""
 FASTEST = 1.5
 """Of their own lengths, how far things may move between frames and still be counted."""
 _START = 0.45
@@ -98,7 +100,7 @@ class Track:
 
 
 class Tracker:
-    def __init__(self, patience: float = 3.0, first_id: int = 1) -> None:
+    def __init__(self, patience: float = PATIENCE_S, first_id: int = 1) -> None:
         """A thing that is hidden in mid-frame for `patience` seconds has left."""
         self.tracks: list[Track] = []
         self.step = 0.0

@@ -54,6 +54,10 @@ def _run(arguments: Namespace) -> None:
         if undoing:
             print(f"took back: {editing.undo(device, arguments.change)}")
             return
+        if files := [
+            name for name in arguments.classes if not device.catalogue.get(name) and Path(name).is_file()
+        ]:
+            raise MoteError(f"{files[0]} is a file, and not a class. To take a photo back, give --photo.")
         staying = editing.forget(device, names) if names else []
         what = some(list(map(in_words, names))) or editing.forget_photos(device, hashes_in(arguments.photo))
     print(f"forgot {what}; `mote-edge forget --undo` takes this back")

@@ -9,7 +9,7 @@ import shlex
 import tempfile
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from itertools import chain
@@ -139,7 +139,9 @@ def _run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps({key: value for key, value in asdict(report).items() if key[0] != "_"}))
     else:
-        command = _stream_command(arguments, find=bool(boxed or arguments.find))
+        command = _stream_command(
+            arguments, find=any(each.is_known_to(FIND) for each in device.catalogue.classes)
+        )
         print(report, next_step(command, "--bundle", arguments.bundle), sep="\n")
 
 
@@ -205,6 +207,10 @@ def _files(arguments: Namespace) -> ClassFolders:
             raise MoteError("give one folder of class folders, or --class NAME with photos or a --source.")
         if paths[0].is_file() and paths[0].suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
             raise MoteError(f"say what {paths[0]} shows, with --class NAME.")
+        if paths[0].is_dir() and _holds_only_photos(paths[0], PHOTO_SUFFIXES):
+            raise MoteError(
+                f"{paths[0]} has photos, but no class folders. If they are one class, give --class NAME."
+            )
         classes: ClassFolders = {}
         for name, files in find_classes(paths[0]).items():
             classes.setdefault(class_name(name), []).extend(files)
@@ -224,6 +230,10 @@ def _files(arguments: Namespace) -> ClassFolders:
     if empty := [in_words(name) for name, files in classes.items() if not files]:
         raise MoteError(f"there is no photo of {some(empty)}. Give each class some, or leave it out.")
     return classes
+
+
+def _holds_only_photos(folder: Path, suffixes: Collection[str]) -> bool:
+    return any(folder.iterdir()) and all(each.suffix.lower() in suffixes for each in folder.iterdir())
 
 
 def _captured(arguments: Namespace, folder: Path) -> list[Path]:
