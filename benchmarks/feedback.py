@@ -38,10 +38,13 @@ from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.feedback import sales_in
 from mote_edge.runtime.device.teacher import teach
 from mote_edge.runtime.encoder.encoder import Encoder
+from mote_edge.runtime.heads.label.confidence import THRESHOLD
 from mote_edge.runtime.system.hardware import processor, usable_cores
 
 Sale = tuple[Path, str]
 """A photo, and the key that is pressed for it."""
+Shown = tuple[dict, str]
+"""An answer, and the true class."""
 PLAIN_RUN = Encoder._run
 JOBS = ("learn", "thief", "delay", "endurance")
 
@@ -142,9 +145,8 @@ class Till(Client):
         while self.metric("mote_feedback_queued"):
             time.sleep(0.05)
 
-    def accuracy(self, tests: Sequence[Sale]) -> float:
-        """An unknown answer is wrong."""
-        return 100 * statistics.mean(self.show(photo)["label"] == name for photo, name in tests)
+    def show_all(self, photos: Sequence[Sale]) -> list[Shown]:
+        return [(self.show(photo), name) for photo, name in photos]
 
 
 def test_photos(dataset: Path) -> list[Sale]:
@@ -161,44 +163,51 @@ def test_photos(dataset: Path) -> list[Sale]:
 
 
 def learn(shop: Shop, tests: Sequence[Sale]) -> dict[str, float]:
+    """--for-precision changes neither what is learned nor the best class, so one run gives both figures."""
     figures, truth = {}, dict(shop.stock)
     with shop.serving() as till:
-        figures["before"] = till.accuracy(tests)
+        figures["before"] = accuracy(till.show_all(tests))
     for wrong in (0, 0.1):
-        keys, sales = f"with {wrong:.0%} wrong keys", shop.sales(800, wrong)
-        with shop.serving() as till:
-            answers = till.sell(sales)
-            figures[f"after, {keys}"] = till.accuracy(tests)
-            told = till.ask("/history/summary")["accuracy"]["first"]
-        figures |= {
-            f"  {name}, {keys}": number for name, number in _learned(till, answers, sales, truth).items()
-        }
-        right = (
-            each["top"][0]["label"] == truth[photo] for each, (photo, _) in zip(answers, sales, strict=True)
-        )
-        figures[f"sales right at first, {keys}: true"] = 100 * statistics.mean(right)
-        figures |= {f"  reported {name}, {keys}": 100 * told[name] for name in ("share", "low", "high")}
-        if wrong:
-            shop.learned = till.bundle
+        sales = shop.sales(800, wrong)
         with shop.serving("--for-precision", "99%") as till:
-            till.sell(sales)
+            answers = till.sell(sales)
             time.sleep(3)  # for the threshold
-            figures[f"threshold for 99%, {keys}"] = till.metric("mote_threshold")
-            for name, later in {"next sales": shop.sales(800, 0, 800), "test photos": tests}.items():
-                given = [label == true for photo, true in later if (label := till.show(photo)["label"])]
-                figures[f"  {name}, {keys}: answered"] = 100 * len(given) / len(later)
-                figures[f"  {name}, {keys}: right"] = 100 * statistics.mean(given or [float("nan")])
+            summary = till.ask("/history/summary")
+            later = {
+                "test photos": till.show_all(tests),
+                "next sales": till.show_all(shop.sales(400, 0, 800)),
+            }
+        shown = [(each, truth[photo]) for each, (photo, _) in zip(answers, sales, strict=True)]
+        told = summary["accuracy"]["first"]
+        found = {
+            "after": accuracy(later["test photos"]),
+            **_learned(till.bundle, shown),
+            "sales right at first": 100 * statistics.mean(e["top"][0]["label"] == true for e, true in shown),
+            **{f"  reported {name}": 100 * told[name] for name in ("share", "low", "high")},
+            "threshold for 99%": summary["precision"]["threshold"],
+            "  supported": summary["precision"]["state"] == "supported",
+        }
+        for name, each in later.items():
+            given = [answer["label"] == true for answer, true in each if answer["label"]]
+            found[f"  {name} answered"] = 100 * len(given) / len(each)
+            found[f"  {name} right"] = 100 * statistics.mean(given or [float("nan")])
+        figures |= {f"{wrong:.0%} wrong keys: {name}": value for name, value in found.items()}
+    shop.learned = till.bundle
     return figures
 
 
-def _learned(
-    till: Till, answers: Sequence[dict], sales: Sequence[Sale], truth: dict[Path, str]
-) -> dict[str, int]:
-    shown = {each["id"]: truth[photo] for each, (photo, _) in zip(answers, sales, strict=True)}
-    with Device(till.bundle) as device:
+def accuracy(shown: Sequence[Shown]) -> float:
+    """An answer that is unknown at the default threshold is wrong."""
+    right = (each["top"][0]["label"] == true and each["confidence"] >= THRESHOLD for each, true in shown)
+    return 100 * statistics.mean(right)
+
+
+def _learned(bundle: Path, sales: Sequence[Shown]) -> dict[str, int]:
+    truth = {each["id"]: true for each, true in sales}
+    with Device(bundle) as device:
         classes = device.catalogue.classes
-        wrong = [shown[json.loads(e.details)["sale"]] != its.name for its in classes for e in sales_in(its)]
-    return {"classes": len(classes), "examples from sales": len(wrong), "wrong ones among them": sum(wrong)}
+        wrong = [truth[json.loads(e.details)["sale"]] != its.name for its in classes for e in sales_in(its)]
+    return {"classes": len(classes), "examples from sales": len(wrong), "  wrong ones": sum(wrong)}
 
 
 def thief(shop: Shop, tests: Sequence[Sale]) -> dict[str, float]:
@@ -259,7 +268,7 @@ def endurance(shop: Shop, tests: Sequence[Sale]) -> dict[str, float]:
             figures[f"after {sales:,} sales: MB"] = till.metric("process_resident_memory_bytes") / 1e6
             figures[f"after {sales:,} sales: examples"] = till.metric("mote_feedback_examples")
             devices[sales], done = shutil.copytree(till.bundle, till.bundle.with_name(str(sales))), sales
-        figures["accuracy at the end"] = till.accuracy(tests)
+        figures["accuracy at the end"] = accuracy(till.show_all(tests))
     with ExitStack() as stack:
         stack.callback(setattr, Encoder, "_run", Encoder._run)
         Encoder._run = PLAIN_RUN
@@ -311,8 +320,8 @@ if __name__ == "__main__":
     parser.add_argument("jobs", nargs="*", help=", ".join(JOBS))
     parser.add_argument("--draws", type=int, nargs="+", default=range(3), help="their seeds")
     parser.add_argument("--keep", type=Path)
-    parser.add_argument("--at-once", type=int, default=10, help="sales between two waits for the learning")
-    parser.add_argument("--products", type=int, default=12, help="for thief")
+    parser.add_argument("--at-once", type=int, default=20, help="sales between two waits for the learning")
+    parser.add_argument("--products", type=int, default=4, help="for thief, in each draw")
     parser.add_argument("--sales", type=int, default=100_000, help="for endurance")
     with tempfile.TemporaryDirectory() as scratch:
         main(parser.parse_args(namespace=argparse.Namespace(scratch=Path(scratch))))

@@ -257,6 +257,13 @@ def test_feedback_after_a_restart_and_over_mqtt(shop, broker, listen):
         assert eventually(lambda: sales_in(*owner.pipeline.catalogue.classes))[0].origin == "one"
 
 
+def test_with_too_little_feedback_the_surest_answers_are_still_given(shop):
+    """Six photos cannot give a confidence of 95%."""
+    with teaching(shop, for_precision=0.95) as owner:
+        answer = Till(owner.stream).show(product("red", 1))
+    assert (answer["label"], answer["confidence"] < 0.95) == ("apple", True)
+
+
 def test_the_threshold_follows_the_feedback_and_says_when_there_is_too_little(shop, monkeypatch, cli):
     monkeypatch.setattr(checkup, "EVERY_S", 0)
     monkeypatch.setattr(Learner, "learn", lambda *_: None)
@@ -266,7 +273,7 @@ def test_the_threshold_follows_the_feedback_and_says_when_there_is_too_little(sh
     ]
     with opened(shop) as classifier:
         doubtful, answer = next(
-            (e, a) for e in blends if (a := classifier.classify(e)).label and a.confidence < 0.9
+            (e, a) for e in blends if (a := classifier.classify(e)).label and a.confidence < 0.7
         )
     for first in (True, False):
         with teaching(shop, state=Path("state"), for_precision=0.9) as owner:

@@ -13,6 +13,7 @@ from mote_edge.runtime.classes.catalogue import KnownClass
 from mote_edge.runtime.classes.store import ExampleStore
 from mote_edge.runtime.device.pipeline import Pipeline
 from mote_edge.runtime.heads.label.decider import Candidate, Prediction
+from mote_edge.runtime.stream.record.accuracy import Threshold
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event
 from mote_edge.runtime.system.types import Picture
@@ -59,8 +60,8 @@ class SharedModel:
     def __init__(self) -> None:
         self.serving: Serving | None = None
         """Set while the stream runs."""
-        self.threshold = 0.0
-        """With --for-precision: a label with less confidence than this is not given."""
+        self.threshold = Threshold(0, "supported", 0)
+        """That of --for-precision."""
         self._queue: deque[object] = deque()
         self._changed = threading.Condition()
         self._since = 0.0
@@ -133,7 +134,11 @@ class SharedModel:
         return serving.pipeline.decider.is_sure(confidence, top) if (serving := self.serving) else False
 
     def held_to_threshold(self, answer: Prediction) -> Prediction:
-        if answer.state == "known" and answer.confidence < self.threshold:
+        """One that feedback does not support is a chance, which a class's ceiling lowers like any other."""
+        least, state, _ = self.threshold
+        if answer.label and state != "supported" and (serving := self.serving):
+            least = serving.pipeline.decider.capped(least, answer.label)
+        if answer.label and answer.confidence < least:
             return replace(answer, state="unknown", label=None, class_id=None, task=None)
         return answer
 

@@ -102,13 +102,10 @@ class Checkup(Output):
                     self._shared.problems.note(problem, cause, camera)
 
     def _hold_to(self, precision: float, threshold: Threshold) -> None:
-        self._shared.model.threshold = threshold.value
+        self._shared.model.threshold = threshold
         kept = {"target": precision, "threshold": threshold.value, "state": threshold.state}
         self._record.keep("precision", {**kept, "feedback": threshold.feedback})
-        wanted, meanwhile = (
-            f"{100 * precision:g}%",
-            f"Until then, answers under {100 * precision:g}% sure are unknown.",
-        )
+        wanted, meanwhile = f"{100 * precision:g}%", "Until then, all but the surest answers are unknown."
         causes = {
             "too_little": f"there is too little feedback to tell which threshold gives {wanted} precision. "
             f"It takes at least {needed_for(precision)} right answers. {meanwhile}",
