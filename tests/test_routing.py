@@ -74,8 +74,22 @@ def asked(monkeypatch):
 def test_only_tasks_that_gain_get_an_expert_and_the_report_says_which(root):
     assert [each.expert for each in ModelFolder(root / "model").info().tasks] == [False, True, True]
     said = (root / "reports.txt").read_text()
-    assert "easy needs no expert: among its own classes, 12 of 12 held-out photos are right" in said
+    assert "easy needs no expert: among its own classes, 12 of 12 held-out photos and 48 of 48 turned" in said
     assert "reds has an expert: " in said
+
+
+def test_an_expert_is_tried_where_all_held_out_photos_are_right_but_their_hard_views_are_not(
+    backbone, tmp_path
+):
+    for seed in range(60):
+        photo = marked("red", "none", seed)[:, :32]
+        if seed % 2:
+            photo[:, 25:] = COLOURS["blue"]  # a shift takes this out of the picture
+        write_photo(tmp_path / "photos" / str(seed % 2) / f"{seed}.png", photo)
+    model = ModelFolder(tmp_path / "model", backbone=backbone, epochs=1, framing="centre")
+    said = str(model.add(tmp_path / "photos"))
+    assert "12 of 12 held-out photos and" in said
+    assert "views are right without it" in said
 
 
 def test_an_expert_that_gains_nothing_is_thrown_away(backbone, tmp_path, monkeypatch):

@@ -69,6 +69,14 @@ class Extractor:
             advance(len(pixels))
         return np.concatenate(found).reshape(len(photos), views, -1)
 
+    def of_views(self, views: Sequence[View]) -> Features:
+        """Run the frozen passes on views, which are not remembered."""
+        return Features.of(join_arrays(list(self._run_frozen(views, lambda _: None))))
+
+    def views_under_expert(self, views: Sequence[View], adapter: Adapters) -> Floats:
+        """Give [views, 1, width]."""
+        return np.stack(list(self._run_experts(views, self.experts(adapter), lambda _: None)))
+
     def experts(self, adapters: Adapters) -> Experts:
         return Experts(adapters, self._settings.placement).to(self.network.table.device)
 
@@ -82,7 +90,7 @@ class Extractor:
         """Run every pass. With no adapters, the class token stands in for an expert."""
         found = {photo: self._frozen[photo] for photo in photos if photo in self._frozen}
         new = [photo for photo in photos if photo not in found]
-        found.update(zip(new, self._run_frozen(new, advance), strict=True))
+        found.update(zip(new, self._run_frozen([View(photo.path) for photo in new], advance), strict=True))
         self._frozen |= {photo: found[photo] for photo in remember if photo in found}
         outputs = join_arrays([found[photo] for photo in photos])
         if adapters:
@@ -94,9 +102,9 @@ class Extractor:
             )
         return Features.of(outputs)
 
-    def _run_frozen(self, photos: list[Photo], advance: Advance) -> Iterator[Arrays]:
-        """Give each photo's outputs of the full pass, and of any small one."""
-        for pixels in self.loader.batches([View(photo.path) for photo in photos]):
+    def _run_frozen(self, views: Sequence[View], advance: Advance) -> Iterator[Arrays]:
+        """Give each view's outputs of the full pass, and of any small one."""
+        for pixels in self.loader.batches(views):
             outputs = {
                 name: part for name, part in self.network.features(pixels).arrays().items() if part.size
             }
@@ -119,7 +127,9 @@ class Extractor:
             if places := tuple(place for place, key in enumerate(keys) if key not in met):
                 lacking.setdefault(places, []).append(photo)
         for places, group in lacking.items():
-            vectors = self._run_experts(group, self.experts(adapters.part(list(places))), advance)
+            vectors = self._run_experts(
+                [View(photo.path) for photo in group], self.experts(adapters.part(list(places))), advance
+            )
             for photo, rows in zip(group, vectors, strict=True):
                 found[photo].update(zip((keys[place] for place in places), rows, strict=True))
         for photo in found.keys() & remember:  # TUNA's earlier universal adapters are dropped here
@@ -127,8 +137,8 @@ class Extractor:
         return np.array([[found[photo][key] for key in keys] for photo in photos])
 
     @torch.no_grad()
-    def _run_experts(self, photos: list[Photo], experts: Experts, advance: Advance) -> Iterator[Floats]:
+    def _run_experts(self, views: Sequence[View], experts: Experts, advance: Advance) -> Iterator[Floats]:
         network, loader = self.of_experts
-        for pixels in loader.batches([View(photo.path) for photo in photos]):
+        for pixels in loader.batches(views):
             advance(len(pixels) * (self.passes(len(experts.down)) - 1))
             yield from network(pixels, experts).cpu().numpy()

@@ -1,4 +1,8 @@
-"""Routed experts: a task gets a full one only where its held-out photos show a gain."""
+"""Routed experts: a task gets a full one only where its held-out photos show a gain.
+
+Photos from one sitting are much alike, and all look right where other scenes would not. So the held-out ones
+are also judged in hard views: turned, and shifted off the centre.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +19,16 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
 from mote_edge.runtime.classes.statistics import Statistics
-from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.data.teaching_photos import spread
+from mote_edge.runtime.encoder.features import Features, join_features
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.progress import progress
-from mote_edge.runtime.system.types import Integers
+from mote_edge.runtime.system.types import Integers, Mask
 from mote_edge.runtime.system.wording import count
 from mote_edge.train.data.checking import ClassPhotos
 from mote_edge.train.data.held_out import Split
+from mote_edge.train.data.loading import View
 from mote_edge.train.fit.adapter import photos_drawn
 from mote_edge.train.fitter import Fitter
 from mote_edge.train.rows import summarise_class
@@ -34,14 +40,18 @@ _VIEWS_AN_EPOCH = 200
 _LEAST_PHOTOS = 8
 """Of each class in an epoch, however many classes there are."""
 _FEWEST_MISTAKES = 2
-_LEAST_ERROR = 0.05
+_LEAST_ERROR, _LEAST_HARD_ERROR = 0.05, 0.08
+_HARD_VIEWS = (0, 1, 3, 5)
+"""Of the views that teaching takes."""
+_MOST_IN_HARD_VIEWS = 24
+"""Photos."""
 
 
 class _Score(NamedTuple):
-    """How well held-out photos are told apart, among their own task's classes."""
+    """How well held-out photos and their hard views are told apart, among their own task's classes."""
 
-    right: int
-    photos: int
+    right: Mask
+    hard: Mask
     log_loss: float
 
     @classmethod
@@ -51,6 +61,7 @@ class _Score(NamedTuple):
         rows: Statistics,
         features: Features,
         labels: Integers,
+        hard: Mask,
         *,
         expert: bool,
     ) -> _Score:
@@ -58,15 +69,21 @@ class _Score(NamedTuple):
         stats = ClassStatistics.of([Task(0, "", tuple(classes), "own" if expert else None, ())], rows)
         scores = rule.scorer(stats)(features).scores
         chances = rule.confidence(stats).shares(scores)[np.arange(len(labels)), labels]
-        return cls(int((scores.argmax(axis=1) == labels).sum()), len(labels), -np.log(chances + 1e-3).mean())
+        return cls(scores.argmax(axis=1) == labels, hard, -np.log(chances + 1e-3).mean())
 
     @property
     def leaves_room(self) -> bool:
-        return self.photos - self.right >= max(_FEWEST_MISTAKES, _LEAST_ERROR * self.photos)
+        parts = (self.right[~self.hard], _LEAST_ERROR), (self.right[self.hard], _LEAST_HARD_ERROR)
+        return any((~right).sum() >= max(_FEWEST_MISTAKES, least * len(right)) for right, least in parts)
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """The right photos, and the right hard views."""
+        return int(self.right[~self.hard].sum()), int(self.right[self.hard].sum())
 
     def beats(self, other: _Score) -> bool:
-        """One more right photo could be chance, so the true classes' chances must rise too."""
-        return self.right > other.right and self.log_loss < other.log_loss
+        """One more right answer could be chance, so the true classes' chances must rise too."""
+        return sum(self.counts) > sum(other.counts) and self.log_loss < other.log_loss
 
 
 def try_expert(
@@ -77,7 +94,7 @@ def try_expert(
     split: Split,
     rows: Rows,
 ) -> tuple[Adapters | None, Rows, str]:
-    """Train an expert if enough held-out photos are wrong, and keep it if it puts some right.
+    """Train an expert if enough held-out photos or hard views are wrong, and keep it if it puts some right.
 
     Gives the expert or None, the task's statistics, and a sentence for the report.
     """
@@ -85,25 +102,31 @@ def try_expert(
         return None, rows, "has prototypes alone: there are too few photos to tell whether an expert helps"
     held_out = [split.held_out.get(each.name, []) for each in known]
     photos, labels = list(chain(*held_out)), np.arange(len(known)).repeat(list(map(len, held_out)))
-    frozen = fitter.extractor.features(photos, None, lambda _: None)
-    before = _Score.of(known, rows[1], frozen, labels, expert=False)
-    measured = f"among its own classes, {before.right} of {count(before.photos, 'held-out photo')} are right"
+    extractor, chosen = fitter.extractor, spread(range(len(photos)), _MOST_IN_HARD_VIEWS)
+    views = [View(photos[at].path, further=view, even_if_small=True) for at in chosen for view in _HARD_VIEWS]
+    labels = np.r_[labels, labels[chosen].repeat(len(_HARD_VIEWS))]
+    hard = np.arange(len(labels)) >= len(photos)
+    frozen = join_features([extractor.features(photos, None, lambda _: None), extractor.of_views(views)])
+    before = _Score.of(known, rows[1], frozen, labels, hard, expert=False)
+    measured = (
+        f"among its own classes, {before.counts[0]} of {count(len(photos), 'held-out photo')} "
+        f"and {before.counts[1]} of {len(views)} turned or shifted views are right"
+    )
     if not before.leaves_room:
         return None, rows, f"needs no expert: {measured}"
     recipe, training = _expert_recipe(recipe, split.training.values()), split.training
     with progress("training an expert", fitter.work(recipe, training)) as advance:
-        adapter, _ = fitter.fit(
-            recipe, training, training, advance, fitter.extractor.of_experts, from_means=True
-        )
-    extract = partial(fitter.extractor.under_expert, adapter=adapter, remember=photos)
+        adapter, _ = fitter.fit(recipe, training, training, advance, extractor.of_experts, from_means=True)
+    extract = partial(extractor.under_expert, adapter=adapter, remember=photos)
     summaries = (
         summarise_class(each.id, classes[each.name], extract, recipe, aside)
         for each, aside in zip(known, held_out, strict=True)
     )
     own = map(Statistics.join, zip(*summaries, strict=True))
     whole, spared = (replace(old, expert=new.expert) for old, new in zip(rows, own, strict=True))
-    after = _Score.of(known, spared, frozen._replace(experts=extract(photos).experts), labels, expert=True)
-    measured += f" without it, and {after.right} with it"
+    adapted = np.concatenate([extract(photos).experts, extractor.views_under_expert(views, adapter)])
+    after = _Score.of(known, spared, frozen._replace(experts=adapted), labels, hard, expert=True)
+    measured += f" without it, and {after.counts[0]} and {after.counts[1]} with it"
     if after.beats(before):
         return adapter, (whole, spared), f"has an expert: {measured}"
     return None, rows, f"has prototypes alone, as an expert gained too little: {measured}"

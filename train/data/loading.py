@@ -35,6 +35,8 @@ class View:
     augmentation: Augmentation = field(default_factory=Augmentation)
     further: int | None = None
     """In place of a seed: one of the views that teaching takes."""
+    even_if_small: bool = False
+    """Take that view also of a photo that is no larger than the backbone's input."""
 
 
 class Loader:
@@ -83,7 +85,7 @@ class Loader:
         if view.further is not None:
             picture = self.to_augment(view.path, 1)
             # A closer look at a photo that is enlarged already shows nothing new.
-            large = min(picture.shape[:2]) > size
+            large = view.even_if_small or min(picture.shape[:2]) > size
             return self.preprocessing(further_view(picture, view.further) if large else picture)
         if kept := self._cache.get((view.path, self.preprocessing)):
             return np.frombuffer(kept, np.uint8).reshape(size, size, 3)
