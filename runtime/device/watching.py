@@ -1,6 +1,5 @@
 """Serving a bundle folder, and changing to each intact bundle that arrives in it, between two frames."""
 
-import ctypes
 import gc
 import math
 import queue
@@ -28,6 +27,7 @@ from mote_edge.runtime.package.manifest import MANIFEST, consistently, manifest_
 from mote_edge.runtime.package.signing import Trust
 from mote_edge.runtime.system.errors import DamagedError, MoteError
 from mote_edge.runtime.system.events import Event, event
+from mote_edge.runtime.system.memory import return_free_memory
 
 LOOK_EVERY_S = 0.25
 LOOK_AT_STORE_EVERY_S = 0.1
@@ -64,7 +64,7 @@ class Watcher:
             self._kept = EngineCache().bundle_folder(folder)
             listing = _list(folder)
             self.pipeline, settled = self._start()
-            _return_free_memory()
+            _free_old_model()
             jobs.append(partial(self._watch, listing if settled else None))
         else:
             self.pipeline = consistently(
@@ -102,7 +102,7 @@ class Watcher:
         with self._updating, self._following:  # or the old bundle would set about learning the new store
             replaced = restore(backup, self._folder, self.trust, trial)
             self._change_to(self._open(self._folder))
-        _return_free_memory()
+        _free_old_model()
         return replaced
 
     def close(self) -> None:
@@ -155,7 +155,7 @@ class Watcher:
                     elif _list(self._folder) == listing and not self._closed.is_set():
                         self._reject(error, self.pipeline)
                         retry_at, patience = time.monotonic() + patience, 2 * patience
-                _return_free_memory()
+                _free_old_model()
 
     def _follow_store(self) -> None:
         """Apart from the bundle's thread, since a correction cannot wait for an engine to be built."""
@@ -301,8 +301,6 @@ def _list(folder: Path) -> _Listing:
         return []
 
 
-def _return_free_memory() -> None:
-    """glibc would keep the old model's pages for itself, in the arena of the thread that loaded it."""
+def _free_old_model() -> None:
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    return_free_memory()

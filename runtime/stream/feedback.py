@@ -17,6 +17,7 @@ from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import event
+from mote_edge.runtime.system.memory import return_free_memory
 from mote_edge.runtime.system.types import Json
 
 FIELDS = ("id", "label", "till")
@@ -128,6 +129,7 @@ class Feedback(Output):
                 with self._changed:
                     batch = [self._queue.popleft() for _ in range(min(len(self._queue), _AT_ONCE))]
                 self._learn(batch)
+            return_free_memory()
             self._busy = False
 
     def _learn(self, batch: list[tuple[Entry, bytes, Claim]]) -> None:
