@@ -2,7 +2,8 @@
 PYTHON ?= python3
 
 # Tests start many processes, which would each compile the package again if no bytecode were kept.
-PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv/bin/python -m pytest --numprocesses 2 --dist worksteal
+# Many tests wait for a server or a browser, so three at once keep two cores busy.
+PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv/bin/python -m pytest --numprocesses 3 --dist worksteal
 # About a minute's worth, from every part: no browser, no real backbone, and few processes.
 QUICK = answers asking backends backup bit_depths box_files class_lists confidence decisions eval experts formats \
 	graph install labelling_tools merging messy_folders object_scores regions settings_file signing smoothing \

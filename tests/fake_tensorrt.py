@@ -138,10 +138,13 @@ def make_tensorrt(gpu, version="10.3.0"):
                 return None
             engine = held(ICudaEngine())
             engine._plan, graph = plan, plan["graph"]
+            plainly = onnxruntime.SessionOptions()  # which starts several times as soon
+            plainly.intra_op_num_threads = 1
+            plainly.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             engine._session = onnxruntime.InferenceSession(
                 graph if isinstance(graph, str) else bytes.fromhex(graph["whole"]),
+                plainly,
                 providers=["CPUExecutionProvider"],
-                disabled_optimizers=["GatherSliceToSplitFusion"],
             )
             return engine
 

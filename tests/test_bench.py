@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from mote_edge.bench import timing
 from mote_edge.bench.turns import in_turns
 from mote_edge.runtime.data.images import read_image
 from mote_edge.runtime.device.pipeline import Pipeline
@@ -15,7 +16,14 @@ def _no_second_process(monkeypatch):
     monkeypatch.setattr("mote_edge.bench.timing.measure_start_up", lambda _: None)
 
 
-def test_a_line_for_each_bundle_and_backend(cli, bundles):
+def test_a_line_for_each_bundle_and_backend(cli, bundles, monkeypatch):
+    measured, measure = [], timing.measure_start_up
+
+    def only_the_first(*given):
+        measured.append(measured[0] if measured else measure(*given))
+        return measured[0]
+
+    monkeypatch.setattr(timing, "measure_start_up", only_the_first)
     folders = ("--bundle", bundles(tasks=1), "--bundle", bundles(precision="int8"))
     flags = ("--backend", "onnxruntime", "openvino", "--frames", 5, "--threads", 1, "--batch", 3, 1)
     records = cli("bench", *folders, *flags, "--json").records

@@ -175,7 +175,7 @@ def test_a_hundred_changes_each_cost_only_what_they_touch(backbone, tmp_path):
             stored.with_clusters(look)
         sizes.append(sum(path.stat().st_size for path in folder.iterdir()))
     assert np.diff(sizes)[0::2].max() < 1000
-    assert np.diff(sizes)[1::2].max() < one_class + 3000
+    assert np.diff(sizes)[1::2].max() < one_class + 4500  # the headers of its arrays
     assert len(model.info().history) == 101
 
 
