@@ -28,7 +28,7 @@ import onnxruntime
 
 from mote_edge.export.graph import Graph
 from mote_edge.export.object_graphs import CloseGraph, DenseGraph
-from mote_edge.export.transformer import INPUT
+from mote_edge.export.pass_graph import INPUT
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes

@@ -15,13 +15,14 @@ from onnx import helper
 
 from mote_edge.export.bank import Bank
 from mote_edge.export.builder import WeightsFile
+from mote_edge.export.cnn_graphs import CnnGraph
 from mote_edge.export.graph import Branch, Graph
 from mote_edge.export.layers import INT8_FROM_FP32
 from mote_edge.export.object_graphs import CloseGraph, DenseGraph
+from mote_edge.export.pass_graph import INPUT, PassGraph
 from mote_edge.export.probes import probe_pixels
 from mote_edge.export.reference import in_numpy
 from mote_edge.export.small_graphs import ExpertGraph, SmallGraph
-from mote_edge.export.transformer import INPUT, Transformer
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings
@@ -38,7 +39,11 @@ _LEAST_INT8_WIDTH = 192
 
 class _Pass(NamedTuple):
     backbone: Backbone
-    graph: Callable[[Backbone, str, WeightsFile], Transformer]
+    graph: Callable[[Backbone, str, WeightsFile], PassGraph]
+
+    @property
+    def is_cnn(self) -> bool:
+        return isinstance(self.graph, type) and issubclass(self.graph, CnnGraph)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,11 @@ class Passes:
         if self.precision == "auto" and self.backbone.width >= _LEAST_INT8_WIDTH:
             precisions["int8"] = INT8_FROM_FP32
         graphs = {
-            name: {key: each.graph(each.backbone, own, file) for key, own in precisions.items()}
+            name: {
+                key: each.graph(each.backbone, own, file)
+                for key, own in precisions.items()
+                if key == "function" or not each.is_cnn
+            }
             for name, each in passes.items()
         }
         weights_file = staging.add("backbone", ".data", file.content)
@@ -126,11 +135,11 @@ class Passes:
         inputs: Arrays = {INPUT: probe_pixels(each.backbone.preprocessing.size)}
         if self.adapters and name == "experts":
             inputs[EXPERT_INPUT] = np.array([0, self.adapters.experts - 1], np.int32)
-        if self.torch:
+        if self.torch and not each.is_cnn:
             outputs = self._in_torch(name, each.backbone, inputs)
         else:
             outputs = in_numpy(each.graph(each.backbone, "fp32", WeightsFile()), inputs[INPUT])
-        if name in ("dense", "close"):  # which give every token
+        if name not in ("full", "small", "experts"):  # the others give every token
             outputs = {key: part.astype(np.float16) for key, part in outputs.items()}
         return {
             "inputs": staging.add_arrays("probe-inputs", inputs),

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.lib.stride_tricks import sliding_window_view
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from mote_edge.export.builder import OPSET
 from mote_edge.export.graph import Graph
+from mote_edge.export.pass_graph import INPUT, PassGraph
 from mote_edge.export.probes import probe_pixels
-from mote_edge.export.transformer import INPUT, Transformer
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Pixels
@@ -27,11 +28,25 @@ class Erf(OpRun):
         return (np.copysign(1 - series * np.exp(-x * x), x),)
 
 
-def in_numpy(graph: Transformer, pixels: Pixels) -> Arrays:
+class Conv(OpRun):
+    """Square convolutions, plain or depthwise. ONNX's own takes seconds for the depthwise ones."""
+
+    def _run(self, x: Floats, weight: Floats, bias: Floats, **settings: Any) -> tuple[Floats]:
+        pad, stride = (settings["pads"] or [0])[0], settings["strides"][0]
+        padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+        windows = sliding_window_view(padded, weight.shape[2:], axis=(2, 3))[:, :, ::stride, ::stride]
+        if settings["group"] > 1:
+            sums = np.einsum("ncyxij,cij->ncyx", windows, weight[:, 0])
+        else:
+            sums = np.einsum("ncyxij,ocij->noyx", windows, weight, optimize=True)
+        return (sums + bias[:, None, None],)
+
+
+def in_numpy(graph: PassGraph, pixels: Pixels) -> Arrays:
     """Run a graph node by node. Given it whole, the evaluator would hold every value in memory."""
     whole = graph.finish("weights").graph
     constants = {tensor.name: _array(tensor, graph.backbone_weights) for tensor in whole.initializer}
-    steps = [ReferenceEvaluator(node, opsets={"": OPSET}, new_ops=[Erf]) for node in whole.node]
+    steps = [ReferenceEvaluator(node, opsets={"": OPSET}, new_ops=[Erf, Conv]) for node in whole.node]
     last_use = {name: at for at, node in enumerate(whole.node) for name in node.input}
     results = []
     for image in pixels:

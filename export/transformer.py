@@ -4,65 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-import onnx
-from onnx import TensorProto, helper
-
 from mote_edge.export.bank import Bank
-from mote_edge.export.builder import GraphBuilder, WeightsFile
+from mote_edge.export.builder import WeightsFile
 from mote_edge.export.colours import colour_row
 from mote_edge.export.layers import INT8, Layers
+from mote_edge.export.pass_graph import PassGraph
 from mote_edge.models.backbone.adapters import SCALE
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.weights import Affine
 
-INPUT = "pixels"
 
-
-class Transformer:
+class Transformer(PassGraph):
     """Writes the backbone's layers. Each pass is a subclass that puts them together."""
 
     def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
-        """Graphs that are given the same `weights` share them."""
-        self.weights = weights or WeightsFile()
-        self._g, self._backbone = GraphBuilder(self.weights), backbone
-        self._width, self.precision = backbone.width, precision
+        super().__init__(backbone.preprocessing.size, precision, weights)
+        self._backbone, self._width = backbone, backbone.width
         # Rounding in the first block does the most harm, so int8 starts after it.
         first = "fp32" if precision in INT8 else precision
         self._layers = self._exact = Layers(self._g, first, backbone.weights.norm_eps)
-        shape: list[str | int] = ["batch", backbone.preprocessing.size, backbone.preprocessing.size, 3]
-        self._inputs = [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shape)]
-        self._outputs: list[onnx.ValueInfoProto] = []
-        self._pixels = self._g.op("Cast", INPUT, to=TensorProto.FLOAT)
-
-    @property
-    def output_names(self) -> list[str]:
-        return [output.name for output in self._outputs]
-
-    @property
-    def backbone_weights(self) -> memoryview:
-        """The content of the backbone's file, which is the same for any experts."""
-        return memoryview(self.weights.content)
-
-    def finish(self, weights_file: str) -> onnx.ModelProto:
-        return self._g.finish(self._inputs, self._outputs, weights_file)
-
-    def _output(self, name: str, value: str, *rows: int, width: int | None = None) -> None:
-        self._g.op("Identity", value, name=name)
-        self._outputs.append(
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *rows, width or self._width])
-        )
 
     def _embed(self) -> str:
         g, layers, backbone, weights = self._g, self._layers, self._backbone, self._backbone.weights
-        mean, std, patch = (
-            np.array(backbone.spec.mean),
-            np.array(backbone.spec.std),
-            [backbone.spec.patch] * 2,
-        )
-        x = g.op("Transpose", self._pixels, perm=[0, 3, 1, 2])
-        x = g.op("Sub", x, g.constant((255 * mean).reshape(1, 3, 1, 1), np.float32))
-        x = g.op("Mul", x, g.constant((1 / (255 * std)).reshape(1, 3, 1, 1), np.float32))
+        x, patch = self._normalised(backbone.spec.mean, backbone.spec.std), [backbone.spec.patch] * 2
         x = g.op(
             "Conv",
             layers.from_float32(x),

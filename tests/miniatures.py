@@ -1,17 +1,19 @@
 """Miniature backbones, photos and videos."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import timm
 import torch
 
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.checkpoints import CNN_FILE, find_backbone, find_cnn
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.backbone.reading import PLAIN
 from mote_edge.runtime.integrations.video import open_video
@@ -41,6 +43,34 @@ def save_backbone(folder, seed=0, **changes):
     pretrained = {"input_size": [3, SIZE, SIZE], "mean": [0.4, 0.5, 0.6], "std": [0.2, 0.25, 0.3]}
     config = {"architecture": "vit_tiny_patch16_224", "model_args": arguments, "pretrained_cfg": pretrained}
     (folder / "config.json").write_text(json.dumps(config))
+    return save_cnn(folder)
+
+
+def save_cnn(folder):
+    """Put a random MobileNetV3 beside a backbone, with one narrow block in each stage."""
+    random, state = np.random.default_rng(0), {}
+
+    def convolution(name, outputs, inputs, kernel=1, norm=None):
+        weight = random.normal(0, (2 / inputs) ** 0.5 / kernel, (outputs, inputs, kernel, kernel))
+        state.update({f"{name}.weight": weight, f"{norm or name}.bias": random.normal(0, 0.1, outputs)})
+        if norm:
+            parts = {"weight": 1.0, "running_mean": 0.0, "running_var": 1.0}
+            state.update({f"{norm}.{part}": np.full(outputs, value) for part, value in parts.items()})
+
+    convolution("conv_stem", 8, 3, 3, "bn1")
+    convolution("blocks.0.0.conv_dw", 8, 1, 3, "blocks.0.0.bn1")
+    convolution("blocks.0.0.conv_pw", 8, 8, 1, "blocks.0.0.bn2")
+    for stage, (inputs, outputs) in enumerate(pairwise((8, 12, 16, 16, 16, 24)), 1):
+        block = f"blocks.{stage}.0."
+        convolution(block + "conv_pw", 16, inputs, 1, block + "bn1")
+        convolution(block + "conv_dw", 16, 1, 3, block + "bn2")
+        convolution(block + "conv_pwl", outputs, 16, 1, block + "bn3")
+    convolution("blocks.5.0.se.conv_reduce", 8, 16)
+    convolution("blocks.5.0.se.conv_expand", 16, 8)
+    convolution("blocks.6.0.conv", 32, 24, 1, "blocks.6.0.bn1")
+    safetensors.numpy.save_file(
+        {key: each.astype(np.float32) for key, each in state.items()}, folder / CNN_FILE
+    )
     return folder
 
 
@@ -52,11 +82,12 @@ def save_dinov2(folder):
     torch.manual_seed(0)
     config = transformers.Dinov2Config(initializer_range=0.1, image_size=SIZE, **shape)
     transformers.Dinov2Model(config).save_pretrained(folder)
-    return folder
+    return save_cnn(folder)
 
 
 def load_backbone(name, size=SIZE, reading=PLAIN):
-    return Backbone(*find_backbone(str(name)), size, reading)
+    spec, weights = find_backbone(str(name))
+    return Backbone(spec, weights, size, reading, find_cnn(spec, weights) if reading.centre_means else None)
 
 
 def timm_tokens(folder, pixels):

@@ -120,7 +120,7 @@ class Trainer:
         if self._new_weights is None:
             backbone = model.load_backbone(self._options.backbone)
         else:
-            backbone = Backbone(model.backbone, self._new_weights, model.size, model.recipe.reading)
+            backbone = model.backbone_from(self._new_weights)
         loader = Loader(backbone.preprocessing, self.compute)
         return Extractor(Network(backbone).to(self.compute.device), loader, self._recipe.adapters)
 

@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from mote_edge.models.backbone import transformers_layout
 from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.cnn import Cnn
 from mote_edge.models.backbone.reading import (
     LEAST_FINE_SIDE,
     PLAIN,
@@ -37,7 +38,14 @@ LARGEST_SIZE = 1024
 class Backbone:
     """A checkpoint's weights, and which tokens go through each block, for one size of picture."""
 
-    def __init__(self, spec: BackboneSpec, file: Path, size: int, reading: Reading = PLAIN) -> None:
+    def __init__(
+        self,
+        spec: BackboneSpec,
+        file: Path,
+        size: int,
+        reading: Reading = PLAIN,
+        cnn_file: Path | None = None,
+    ) -> None:
         if not 0 < size <= LARGEST_SIZE:
             raise MoteError(f"--size {size} is outside 1 to {LARGEST_SIZE}. Try --size {spec.default_size}.")
         if size != (nearest := spec.nearest_size(size)):
@@ -47,6 +55,8 @@ class Backbone:
         self.spec, self.file, self.reading = spec, file, reading
         self.preprocessing = Preprocessing(size, spec.crop_fraction, spec.mean, spec.std, reading.framing)
         self.weights = _load(spec, file, size, reading)
+        self.cnn_file, self.cnn = cnn_file, Cnn.read(cnn_file) if cnn_file else None
+        """The small network that goes with the ViT, if there is one."""
         self.shared: Adapters | None = None
         """One adapter on every token, which all experts build on."""
         self.tokens, self.width = map(int, self.weights.table.shape)
@@ -67,6 +77,12 @@ class Backbone:
     def plain(self, side: int) -> Backbone:
         """Give the same backbone on another grid, with no thinning and no shared adapter."""
         return Backbone(self.spec, self.file, side * self.spec.patch)
+
+    def for_cnn(self, size: int) -> Backbone:
+        """Give this backbone with another size of picture, for a pass that reads only its CNN."""
+        other = copy.copy(self)
+        other.preprocessing = replace(self.preprocessing, size=size)
+        return other
 
     @property
     def has_small_pass(self) -> bool:

@@ -1,6 +1,7 @@
 """Finding a backbone's weights and architecture: by name, on the hub, or on disk."""
 
 import json
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,13 @@ from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, NAMED, WEIGHT_FILES
 from mote_edge.runtime.package.manifest import sha256_of
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Json
+
+log = logging.getLogger(__name__)
+
+CNN_FILE = "cnn.safetensors"
+CNN_REPOSITORY = "timm/mobilenetv3_large_100.ra_in1k"
+CNN_REVISION = "96f46a1c52932f27492dff66c72378eb99b443a7"
+CNN_SHA256 = "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85"
 
 
 def find_backbone(name: str, downloads: Path | None = None) -> tuple[BackboneSpec, Path]:
@@ -38,6 +46,25 @@ def fetch_weights(spec: BackboneSpec, downloads: Path | None = None) -> Path:
             "Delete that file, so that it is fetched again."
         )
     return weights
+
+
+def find_cnn(spec: BackboneSpec, weights: Path, downloads: Path | None = None) -> Path | None:
+    """Give the small CNN's weights, from where the backbone's came: the hub, or the same folder."""
+    if (beside := weights.with_name(CNN_FILE)).is_file():
+        return beside
+    if spec.repository:
+        with suppress(MoteError):
+            found = _download(CNN_REPOSITORY, WEIGHT_FILES[0], CNN_REVISION, downloads)
+            if sha256_of(found) == CNN_SHA256:
+                return found
+    log.warning(
+        "there is no small CNN, so frames take longer and nothing can be inspected. Fetch %s of "
+        "huggingface.co/%s, save it as %s in the backbone's folder, and give that as --backbone",
+        WEIGHT_FILES[0],
+        CNN_REPOSITORY,
+        CNN_FILE,
+    )
+    return None
 
 
 def local_weights(path: Path) -> Path:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.backbone.checkpoints import fetch_weights, find_backbone, local_weights
+from mote_edge.models.backbone.checkpoints import fetch_weights, find_backbone, find_cnn, local_weights
 from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import Recipe
@@ -66,6 +66,8 @@ class Model:
     next_class_id: int = 0
     backbone_file: str | None = None
     """The folder's own copy of weights that the hub does not hold."""
+    cnn_file: str | None = None
+    """The same for the small CNN."""
     head: Json | None = None
     """TUNA's aligned head: its `file`, and the `sources` that it was derived from, a hash for each task."""
     history: tuple[Change, ...] = ()
@@ -105,6 +107,7 @@ class Model:
                 next_task_id=manifest["next_task_id"],
                 next_class_id=manifest["next_class_id"],
                 backbone_file=manifest["backbone_file"],
+                cnn_file=manifest["cnn_file"],
                 head=manifest["head"],
                 history=tuple(map(Change.from_json, manifest["history"])),
                 files=manifest["files"],
@@ -136,7 +139,14 @@ class Model:
         else:
             weights = fetch_weights(self.backbone)
         shared = self.shared_adapter and self._adapter(self.shared_adapter)
-        return Backbone(self.backbone, weights, self.size, self.recipe.reading).sharing(shared or None)
+        return self.backbone_from(weights).sharing(shared or None)
+
+    def backbone_from(self, weights: Path) -> Backbone:
+        """Load a file of the backbone's weights as this model reads it, with no shared adapter."""
+        cnn = self.folder / self.cnn_file if self.cnn_file else None
+        if self.recipe.reading.centre_means:  # the papers' recipes have no use for it
+            cnn = cnn or find_cnn(self.backbone, weights)
+        return Backbone(self.backbone, weights, self.size, self.recipe.reading, cnn)
 
     @property
     def shared_adapter(self) -> str | None:
@@ -203,6 +213,9 @@ class Model:
             if backbone_file is None and self.backbone.repository is None:
                 suffix = Path(self.backbone.filename).suffix
                 backbone_file = staging.add("backbone", suffix, backbone.file.read_bytes())
+            cnn_file = self.cnn_file
+            if cnn_file is None and backbone.cnn_file and self.backbone.repository is None:
+                cnn_file = staging.add("backbone", ".safetensors", backbone.cnn_file.read_bytes())
             own, shared = (
                 _stage_adapter(staging, adapter),
                 self.shared_adapter or _stage_adapter(staging, backbone.shared),
@@ -216,6 +229,7 @@ class Model:
                     [self.next_class_id, *(e.id + 1 for e in classes if e.id < FIRST_LOCAL_ID)]
                 ),
                 backbone_file=backbone_file,
+                cnn_file=cnn_file,
             ).commit(staging)
 
     def with_clusters(
@@ -257,7 +271,7 @@ class Model:
     def commit(self, staging: Staging) -> Model:
         """Make this state the folder's, and delete files that it does not need. Call it inside `writing`."""
         model = replace(self, head=self._staged_head(staging))
-        needed = {model.backbone_file, model.head["file"] if model.head else None}
+        needed = {model.backbone_file, model.cnn_file, model.head["file"] if model.head else None}
         for task in model.remembered:
             needed.update((task.adapter, task.shared_adapter, *task.statistics, *head_files([task])))
         content = {key: value for key, value in asdict(model).items() if key not in ("folder", "files")}

@@ -42,7 +42,7 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
         raise MoteError(f"{folder} is a file. Give --bundle the name of a folder.")
     from mote_edge.export.writer import start_bundle
     from mote_edge.models.backbone.backbone import Backbone
-    from mote_edge.models.backbone.checkpoints import find_backbone
+    from mote_edge.models.backbone.checkpoints import find_backbone, find_cnn
 
     log.info("there is no bundle in %s yet, so one is made", folder)
     recipe = settings.applied_to(RECIPES["default"])
@@ -50,7 +50,8 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
     with tempfile.TemporaryDirectory() as downloads:
         spec, weights = find_backbone(backbone or settings.backbone, Path(downloads))
         size = spec.nearest_size(settings.size) if preset else spec.default_size
-        start_bundle(folder, Backbone(spec, weights, size, recipe.reading), recipe, settings.precision)
+        cnn = find_cnn(spec, weights, Path(downloads))
+        start_bundle(folder, Backbone(spec, weights, size, recipe.reading, cnn), recipe, settings.precision)
 
 
 def ensure_bundle_for(folder: Path, file: TaughtFile, backbone: str | None = None) -> None:

@@ -110,7 +110,7 @@ def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Mo
     preset = next(fitting, PRESETS["accurate"])
     recipe = preset.applied_to(RECIPES["default"]).changed(framing=preprocessing.framing)
     model = Model(folder, spec, preprocessing.size, recipe, precision=preset.precision)
-    return model, Backbone(spec, weights, model.size, model.recipe.reading)
+    return model, model.backbone_from(weights)
 
 
 def _merged(

@@ -65,7 +65,7 @@ def present_model(stored: Json) -> Json:
     """Give a model's manifest as the present version has it."""
     if stored["version"] == VERSION:
         return stored
-    model = {"head": None, "history": [], "precision": "fp32", **stored}
+    model = {"head": None, "history": [], "precision": "fp32", "cnn_file": None, **stored}
     # Token experts are gone. Their tasks keep their prototypes, as tasks that never had an expert do.
     dropped = {"adapter": None} if model["recipe"]["experts"] == "token" else {}
 
