@@ -18,6 +18,10 @@ class Preset(NamedTuple):
         changed = recipe.changed(corners=self.corners, further_views=self.further_views)
         return changed if recipe.adapters.routed else recipe
 
+    def is_larger_than(self, backbone: str) -> bool:
+        """Say whether a model or bundle that has this backbone lacks what the preset is for."""
+        return backbone == DEFAULT_BACKBONE != self.backbone
+
     def precision_for(self, recipe: Recipe) -> str:
         """Recipes with full experts are for comparisons, so their exports stay in fp32."""
         return "fp32" if self.precision == "auto" and not recipe.adapters.routed else self.precision
@@ -27,6 +31,7 @@ PRESETS = {
     "fast": Preset(DEFAULT_BACKBONE, 98, "int8", corners=False, further_views=3),
     "balanced": Preset(DEFAULT_BACKBONE, 140, "int8"),
     "accurate": Preset(DEFAULT_BACKBONE, 224, "auto"),
+    "large": Preset("dinov2-base", 224, "auto"),
 }
 
 

@@ -18,7 +18,6 @@ from hypothesis import settings
 from mote_edge import MoteError
 from mote_edge import cli as command_line
 from mote_edge.cli import main
-from mote_edge.models.backbone import timm_layout
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.runtime.encoder.backends import race
 from mote_edge.runtime.stream.health import cameras
@@ -131,19 +130,11 @@ def _same_backend_everywhere(request):
 @pytest.fixture(scope="session", autouse=True)
 def _spare_repeated_work():
     """Savings that change no result. A test's child processes make none of them, so all still runs there."""
-    built, build = {}, timm_layout.timm_weights
-
-    def built_once(spec, state, size):
-        if (key := (repr(spec), size)) not in built:
-            built[key] = build(spec, state, size)
-        return built[key]
-
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", os.fstat)  # no test can tell whether a file has reached the disk
         # Other tests have the other cores, and threads that wait for one spin.
         patch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
         cv2.setNumThreads(1)
-        patch.setattr(timm_layout, "timm_weights", built_once)
         patch.setattr(command_line, "_parser", cache(command_line._parser))
         yield
 

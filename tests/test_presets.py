@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -76,3 +78,13 @@ def test_an_update_to_another_precision_says_why_it_is_large(cli, precision):
 def test_the_help_says_what_each_preset_is(cli):
     said = " ".join(cli("train", "add", "--help").out.split())
     assert all(f"{name} is {each.size} px in {each.precision}" in said for name, each in PRESETS.items())
+
+
+def test_large_is_refused_where_the_small_backbone_is_there_already(cli, tmp_path, backbone, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(backbone, "dinov2-small-copy/dinov2-small")
+    photos = write_classes(tmp_path / "a", ["red"])
+    start = "--backbone", "dinov2-small-copy/dinov2-small", "--size", "224", "--export", "mote-bundle"
+    must("train", "add", photos, *start)
+    cli("export", "build", "--preset", "large").refused("dinov2-base", "started on dinov2-small")
+    cli("teach", photos, "--preset", "large").refused("dinov2-base", "has dinov2-small")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from mote_edge.models.backbone import transformers_layout
+from mote_edge.models.backbone import timm_layout, transformers_layout
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.cnn import Cnn
 from mote_edge.models.backbone.reading import (
@@ -133,9 +133,11 @@ def _load(spec: BackboneSpec, file: Path, size: int, reading: Reading) -> Weight
             return transformers_layout.transformers_weights(
                 spec, state, size, smooth=reading.smooth_positions
             )
-        from mote_edge.models.backbone.timm_layout import timm_weights
+        if timm_layout.matches(spec, state):
+            return timm_layout.timm_weights(spec, state, size)
+        from mote_edge.models.backbone.timm_network import built_weights
 
-        return timm_weights(spec, state, size)
+        return built_weights(spec, state, size)
     except (MoteError, ImportError):
         raise
     except Exception as error:  # safetensors, pickle and torch each fail in their own way
@@ -149,6 +151,6 @@ def _read_state(file: Path) -> dict[str, Floats]:
             return {
                 name: np.asarray(each, np.float32) for name, each in safetensors.numpy.load_file(file).items()
             }
-    from mote_edge.models.backbone.timm_layout import read_state
+    from mote_edge.models.backbone.timm_network import read_state
 
     return read_state(file)

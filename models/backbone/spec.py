@@ -64,6 +64,18 @@ NAMED = {
             revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
         ),
         BackboneSpec(
+            name="dinov2-base",
+            sha256="d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+            architecture="vit_base_patch14_dinov2",
+            arguments={},
+            mean=(0.485, 0.456, 0.406),
+            std=(0.229, 0.224, 0.225),
+            crop_fraction=0.875,
+            default_size=224,
+            repository="facebook/dinov2-base",
+            revision="f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        ),
+        BackboneSpec(
             name="vit-base-in21k",
             sha256="fd4e1169c7aa6c2dbfa8a6448be13b35abc0ee256190857c90009d12c094619b",
             architecture="vit_base_patch16_224",

@@ -1,66 +1,58 @@
-"""Reading any plain ViT that timm can build and load. It needs torch."""
+"""Reading the usual ViT, DeiT, DINOv2 and CLIP checkpoints of timm, without torch."""
 
-from pathlib import Path
-from typing import Any
+import math
+import re
 
-import timm
-import torch
-from timm.layers import Attention, LayerNorm, Mlp, PatchEmbed
-from timm.models import load_state_dict
-from timm.models.vision_transformer import Block, VisionTransformer, checkpoint_filter_fn
-from torch import nn
+import numpy as np
 
-from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, BackboneSpec
-from mote_edge.models.backbone.weights import Activation, Weights
-from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.types import Floats
+from mote_edge.models.backbone.positions import resampled
+from mote_edge.models.backbone.spec import BackboneSpec
+from mote_edge.models.backbone.weights import Weights
+from mote_edge.runtime.system.types import Floats, Json
 
-_ACTIVATIONS: dict[str, Activation] = {"GELU": "gelu", "GELUTanh": "gelu-tanh", "QuickGELU": "quick-gelu"}
+_ARCHITECTURES = re.compile(
+    r"(vit|deit3?)_(tiny|small|medium|base|large|huge)_patch\d+_((clip_(quickgelu_)?)?\d+|(reg4_)?dinov2)"
+)
+"""Weights do not show all that a network does, such as rotating its queries. These do nothing of the kind."""
+_ARGUMENTS = {"img_size", "patch_size", "embed_dim", "depth", "num_heads", "mlp_ratio", "init_values"}
+_ARGUMENTS |= {"in_chans", "num_classes", "global_pool"}
+_NAMES = re.compile(
+    r"(cls|reg)_token|pos_embed|(patch_embed\.proj|norm_pre|norm|fc_norm|head)\.(weight|bias)"
+    r"|blocks\.\d+\.((norm[12]|attn\.(qkv|proj)|mlp\.fc[12])\.(weight|bias)|ls[12]\.gamma)"
+)
+_HEAD_WIDTH, _MOST_HEADS = 64, 16
 
 
-def read_state(path: Path) -> dict[str, Floats]:
-    return {name: tensor.float().numpy() for name, tensor in load_state_dict(str(path)).items()}
+def matches(spec: BackboneSpec, state: dict[str, Floats]) -> bool:
+    known = _ARCHITECTURES.fullmatch(spec.architecture) and spec.arguments.keys() <= _ARGUMENTS
+    if not (known and all(map(_NAMES.fullmatch, state))):
+        return False
+    return bool(state["patch_embed.proj.weight"].shape[-1] == spec.patch)
 
 
-@torch.no_grad()
 def timm_weights(spec: BackboneSpec, state: dict[str, Floats], size: int) -> Weights:
-    vit = _create(spec, size)
-    given = checkpoint_filter_fn(
-        {key: torch.from_numpy(each) for key, each in state.items()}, vit, adapt_layer_scale=True
-    )
-    vit.load_state_dict({key: tensor for key, tensor in given.items() if not key.startswith("head.")})
-    table = vit._pos_embed(torch.zeros(1, vit.patch_embed.num_patches, vit.embed_dim))[0].numpy()
-    block, arrays = vit.blocks[0], {name: tensor.numpy() for name, tensor in vit.state_dict().items()}
-    tanh = getattr(block.mlp.act, "approximate", None) == "tanh"
-    activation = _ACTIVATIONS["GELUTanh" if tanh else type(block.mlp.act).__name__]
-    return Weights.of(arrays, table, block.attn.num_heads, spec.norm_eps or block.norm1.eps, activation)
+    prefix = np.concatenate([state[name][0] for name in ("cls_token", "reg_token") if name in state])
+    places, width = state["pos_embed"][0], prefix.shape[1]
+    if math.isqrt(len(places)) ** 2 != len(places):  # the class token and any registers have positions too
+        prefix, places = prefix + places[: len(prefix)], places[len(prefix) :]
+    table = np.concatenate([prefix, resampled(places, size // spec.patch, antialias=True)])
+    heads = spec.arguments.get("num_heads", min(_MOST_HEADS, width // _HEAD_WIDTH))
+    eps = spec.norm_eps or (1e-5 if "clip" in spec.architecture else 1e-6)
+    return Weights.of(state, table, heads, eps, "quick-gelu" if "quickgelu" in spec.architecture else "gelu")
 
 
-def _create(spec: BackboneSpec, size: int) -> Any:
-    arguments = {**spec.arguments, "img_size": size, "num_classes": 0, "dynamic_img_size": False}
-    if spec.architecture.startswith("vit_"):
-        arguments["weight_init"] = "skip"  # drawing weights only to replace them takes half a second
-    try:
-        vit = timm.create_model(spec.architecture, pretrained=False, **arguments)
-    except (RuntimeError, TypeError, AssertionError) as error:
-        raise MoteError(f"timm cannot build the backbone {spec.name} at {size} px: {error}") from error
-    if fault := _unsupported(vit):
-        raise MoteError(f"the backbone {spec.name} {fault}. Use a plain ViT, such as {DEFAULT_BACKBONE}.")
-    return vit.eval()
-
-
-def _unsupported(vit: Any) -> str | None:
-    """Name what the experts or the graph cannot follow in a model, if anything."""
-    if type(vit) is not VisionTransformer or type(vit.patch_embed) is not PatchEmbed:
-        return "is not a plain VisionTransformer"
-    if vit.cls_token is None:
-        return "has no class token"
-    block: Any = vit.blocks[0]
-    if type(block) is not Block or type(block.attn) is not Attention or type(block.mlp) is not Mlp:
-        return "has another kind of block than attention and a two-layer MLP"
-    if type(block.norm1) not in (LayerNorm, nn.LayerNorm):
-        return "does not use LayerNorm"
-    extras = [getattr(block.attn, name, None) for name in ("k_norm", "norm", "gate")] + [block.mlp.norm]
-    if not all(extra is None or isinstance(extra, nn.Identity) for extra in extras):
-        return "has norms or gates inside its attention or MLP"
-    return None if type(block.mlp.act).__name__ in _ACTIVATIONS else "does not use GELU"
+def describe(config: Json) -> Json:
+    """Translate a config.json into the fields of a `BackboneSpec`."""
+    architecture = config["architecture"]
+    if not re.match("(test_|flexi)?vit|deit|eva_large", architecture):
+        raise ValueError(f"it is a {architecture}")
+    pretrained, arguments = config["pretrained_cfg"], config.get("model_args", {})
+    size = int(np.max(arguments.get("img_size", pretrained["input_size"][-1])))
+    return {
+        "architecture": architecture,
+        "arguments": arguments,
+        "mean": tuple(pretrained["mean"]),
+        "std": tuple(pretrained["std"]),
+        "crop_fraction": min(1.0, pretrained.get("crop_pct", 0.875)),
+        "default_size": min(size, 224) if "dinov2" in architecture else size,
+    }

@@ -1,20 +1,18 @@
 """Reading the ViT and DINOv2 checkpoints of `transformers`, without torch."""
 
 import json
-import math
 import re
 from pathlib import Path
 
-import cv2
 import numpy as np
-from PIL import Image
 
+from mote_edge.models.backbone.positions import resampled
 from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.backbone.weights import Weights
 from mote_edge.runtime.system.types import Floats, Json
 
 _RENAMES = (
-    (r"^(vit|dinov2)\.", ""),
+    (r"^(vit|dinov2|dinov2_with_registers)\.", ""),
     (r"^embeddings\.cls_token", "cls_token"),
     (r"^embeddings\.position_embeddings", "pos_embed"),
     (r"^embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
@@ -42,25 +40,14 @@ def matches(state: dict[str, Floats]) -> bool:
 def transformers_weights(spec: BackboneSpec, state: dict[str, Floats], size: int, *, smooth: bool) -> Weights:
     """With `smooth`, positions are averaged down from those of the backbone's own size."""
     state = _with_timm_names(state)
-    (first, *places), side = state["pos_embed"][0], size // spec.patch
-    grid = np.reshape(places, (math.isqrt(len(places)), -1, len(first)))
-    # These weights were trained with no antialiasing from the stored grid.
-    grid = _resampled(grid, max(size, spec.default_size * smooth) // spec.patch, antialias=False)
-    grid = _resampled(grid, side, antialias=True).reshape(side * side, -1)
-    table = np.concatenate([state["cls_token"][0] + first, grid])
-    heads = spec.arguments.get("num_heads", len(first) // 64)
+    places, registers = state["pos_embed"][0], state.get("embeddings.register_tokens", ())
+    prefix = np.concatenate([state["cls_token"][0] + places[0], *registers])
+    # Only the models that have registers were trained with antialiasing from the stored grid.
+    trained = max(size, spec.default_size * smooth) // spec.patch
+    grid = resampled(places[1:], trained, antialias=len(prefix) > 1)
+    table = np.concatenate([prefix, resampled(grid, size // spec.patch, antialias=True)])
+    heads = spec.arguments.get("num_heads", table.shape[1] // 64)
     return Weights.of(state, table, heads, spec.norm_eps or 1e-6, "gelu")
-
-
-def _resampled(grid: Floats, side: int, *, antialias: bool) -> Floats:
-    """Resize [rows, rows, width] as torch's bicubic does: Pillow's if antialiased, else OpenCV's."""
-    identity, shape = np.eye(len(grid), dtype=np.float32), (len(grid), side)
-    if antialias:
-        taps = np.asarray(Image.fromarray(identity).resize(shape, Image.Resampling.BICUBIC))
-    else:
-        taps = cv2.resize(identity, shape, interpolation=cv2.INTER_CUBIC)
-    resized: Floats = np.einsum("ay,bx,yxw->abw", taps, taps, grid, optimize=True)
-    return resized
 
 
 def _with_timm_names(state: dict[str, Floats]) -> dict[str, Floats]:
@@ -79,12 +66,15 @@ def _with_timm_names(state: dict[str, Floats]) -> dict[str, Floats]:
 
 def describe(config: Json, preprocessor_file: Path) -> Json:
     """Translate a config.json into the fields of a `BackboneSpec`."""
-    preprocessor = dict(_NORMALISATION[config["model_type"]])
+    family = str(config["model_type"]).removesuffix("_with_registers")
+    if family not in _NORMALISATION:
+        raise ValueError(f"it is a {family}")
+    preprocessor = dict(_NORMALISATION[family])
     if preprocessor_file.is_file():
         preprocessor.update(json.loads(preprocessor_file.read_bytes()))
     if config["hidden_act"] != "gelu" or config.get("use_swiglu_ffn"):
-        raise ValueError("its MLP does not use GELU")
-    dinov2 = config["model_type"] == "dinov2"
+        raise ValueError("its MLP is gated, or does not use GELU")
+    dinov2 = family == "dinov2"
     return {
         "architecture": "vit_base_patch16_224",
         "arguments": {

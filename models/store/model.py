@@ -115,13 +115,18 @@ class Model:
             )
 
     def with_preset(self, name: str) -> Model:
-        """Take a preset's precision. Its size must be the model's, since that cannot change."""
+        """Take a preset's precision. Its size and backbone must be the model's, since those cannot change."""
         preset = preset_named(name)
         if self.size != (size := self.backbone.nearest_size(preset.size)):
             raise MoteError(
                 f"--preset {name} is for {size} px, and the model in {self.folder} was started at "
                 f"{self.size}. Leave --preset out and export with --precision {preset.precision}, or start "
                 f"another --model with `train add --preset {name}`."
+            )
+        if preset.is_larger_than(self.backbone.name):
+            raise MoteError(
+                f"--preset {name} is for {preset.backbone}, and the model in {self.folder} was started on "
+                f"{self.backbone.name}. Leave --preset out, or start another --model."
             )
         return replace(self, precision=preset.precision_for(self.recipe))
 

@@ -32,6 +32,11 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
     settings = preset_named(preset or "accurate")
     if (folder / MANIFEST).exists():
         bundle = Bundle.described(folder, read_manifest_alone(folder, BUNDLE))
+        if preset and settings.is_larger_than(present := bundle.manifest["backbone"]["name"]):
+            raise MoteError(
+                f"--preset {preset} is for {settings.backbone}, and the bundle in {folder} has {present}. "
+                "Leave --preset out, or give another --bundle."
+            )
         if preset and abs(bundle.preprocessing.size - settings.size) > _ROUNDING:
             raise MoteError(
                 f"--preset {preset} is for {settings.size} px, and the bundle in {folder} has "

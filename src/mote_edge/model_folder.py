@@ -41,7 +41,7 @@ class ModelFolder:
         seed: int = 1993,
         device: str = "auto",
         micro_batch: int | None = None,
-        preset: Literal["fast", "balanced", "accurate"] | None = None,
+        preset: Literal["fast", "balanced", "accurate", "large"] | None = None,
         framing: Literal["centre", "whole"] | None = None,
         mirror: Literal["auto", "yes", "no"] | None = None,
     ) -> None:

@@ -42,7 +42,7 @@ def add_training(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--backbone",
         metavar="NAME",
-        help="dinov2-small (default), vit-base-in21k, a timm ViT's name, or a checkpoint's path",
+        help="dinov2-small (default), dinov2-base, vit-base-in21k, a ViT's name on huggingface.co, or a path",
     )
     parser.add_argument("--size", type=whole_number(1, 1024), metavar="PX", help="input size (default: 224)")
     add_compute(parser)
@@ -53,7 +53,10 @@ def add_training(parser: ArgumentParser) -> None:
 
 def add_preset(parser: ArgumentParser, does: str) -> None:
     presets = "fast is 98 px in int8, balanced is 140 px in int8, accurate is 224 px in auto"
-    parser.add_argument("--preset", choices=("fast", "balanced", "accurate"), help=f"{does} ({presets})")
+    presets += ", large is 224 px in auto on dinov2-base"
+    parser.add_argument(
+        "--preset", choices=("fast", "balanced", "accurate", "large"), help=f"{does} ({presets})"
+    )
 
 
 def add_compute(parser: ArgumentParser) -> None:

@@ -52,7 +52,7 @@ def add_service(parser: ArgumentParser) -> None:
     add_trust(parser)
     made = "of a bundle that --teach has to make"
     add_preset(parser, made)
-    parser.add_argument("--backbone", metavar="PATH", help=f"{made}, where it cannot be downloaded")
+    parser.add_argument("--backbone", metavar="NAME", help=f"{made}: a ViT's hub name, or a path")
     add_runtime(parser)
 
 

@@ -87,7 +87,7 @@ def configure(parser: ArgumentParser) -> None:
     add_teaching_to_find(parser)
     add_bundle(parser)
     add_preset(parser, "of a bundle that has to be made")
-    add("--backbone", metavar="PATH", help="of a bundle that has to be made, where it cannot be downloaded")
+    add("--backbone", metavar="NAME", help="of a bundle that has to be made: a ViT's hub name, or a path")
     add("--framing", **RECIPE_FLAGS["framing"])
     add_backend(parser)
     add_json(parser)
