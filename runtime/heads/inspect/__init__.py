@@ -1,0 +1,1 @@
+"""Checking a part against the good ones of its product."""

@@ -1,0 +1,74 @@
+"""Checking parts that have been recognised, each against its own product."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mote_edge.runtime.data.boxes import cut_out
+from mote_edge.runtime.heads.find.found import Found, Objects
+from mote_edge.runtime.heads.inspect.bank import score_of
+from mote_edge.runtime.heads.inspect.inspection import Inspection, Reason
+from mote_edge.runtime.heads.inspect.product import Product, defects_in
+from mote_edge.runtime.heads.inspect.surface import Surface
+from mote_edge.runtime.heads.label.decider import Prediction
+from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
+from mote_edge.runtime.system.types import Picture
+
+_MOST_READY = 16
+"""Products whose banks stay in memory."""
+
+
+class Inspector:
+    """For any thread."""
+
+    def __init__(self, products: Mapping[tuple[str, bool], Product], surface: Surface) -> None:
+        """`products` are by name, and by whether their photos are of things in boxes."""
+        self.products, self._surface = products, surface
+        self._ready: deque[Product] = deque()
+        self._lock = threading.Lock()
+
+    def product(self, name: str, *, thing: bool = False) -> Product | None:
+        if product := self.products.get((name, thing)):
+            with self._lock:
+                if product not in self._ready:
+                    self._ready.append(product)
+                if len(self._ready) > _MOST_READY:
+                    self._ready.popleft().rest()
+        return product
+
+    def check(self, picture: Picture, answer: Prediction | Found, expected: str | None = None) -> Inspection:
+        """Only a known product passes and, if one is `expected`, only that. A `Found`'s picture is its box.
+
+        An unknown part is still compared with its nearest class, as a bad defect may be why it is unknown.
+        """
+        height, width = picture.shape[:2]
+        reason: Reason | None = None
+        if answer.state != "known":
+            reason = "empty" if answer.state == "empty" else "unknown"
+        elif expected not in (None, answer.label):
+            reason = "wrong_product"
+        result = Inspection(answer.label, reason or "no_good_parts", (0, 0, width, height))
+        name = expected or answer.label or next((each.label for each in answer.top), "")
+        if reason == "empty" or not (product := self.product(name, thing=isinstance(answer, Found))):
+            return result
+        with ONE_BLAS_THREAD:
+            distances, threshold = product.distances(self._surface, picture), round(product.threshold.value, 4)
+        sound = (score := round(score_of(distances), 4)) <= threshold  # which a NaN is not
+        return replace(
+            result,
+            reason=reason or (None if sound else "defect"),
+            product=name,
+            score=score,
+            threshold=threshold,
+            defects=() if sound else defects_in(distances, threshold, (width, height)),
+            heat=distances / threshold,
+        )
+
+    def check_things(self, picture: Picture, objects: Objects, expected: str | None = None) -> Objects:
+        return Objects(
+            replace(each, inspection=self.check(cut_out(picture, each.box), each, expected).at(each.box))
+            for each in objects
+        )

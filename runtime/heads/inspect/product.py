@@ -1,0 +1,62 @@
+"""One product's good parts, ready to check a picture against."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from mote_edge.runtime.heads.inspect.bank import Bank, score_of
+from mote_edge.runtime.heads.inspect.inspection import WARM, Defect
+from mote_edge.runtime.heads.inspect.learning import bank_of
+from mote_edge.runtime.heads.inspect.summaries import ODDEST, Kept
+from mote_edge.runtime.heads.inspect.surface import Surface, fitted
+from mote_edge.runtime.heads.inspect.threshold import Threshold
+from mote_edge.runtime.system.types import Floats, Picture
+
+MOST_DEFECTS = 10
+
+
+class Product:
+    """It depends on no other product. Its photos are all whole pictures, or all things in boxes."""
+
+    def __init__(self, kept: Kept) -> None:
+        """`kept` has at least one good photo. Those that were read in fewer tiles than the rest are left out."""
+        self.tiles = int(kept.photos["tiles"][~kept.photos["defect"]].max())
+        kept = kept.only(kept.photos["tiles"] == self.tiles)
+        self.good, self.defects = kept.only(~kept.photos["defect"]), kept.only(kept.photos["defect"])
+        self._bank: Bank | None = None
+
+    @property
+    def bank(self) -> Bank:
+        self._bank = bank = self._bank or bank_of(self.good.by_photo())
+        return bank
+
+    def rest(self) -> None:
+        """Free the bank, which takes four times the memory of the summary."""
+        self._bank = None
+
+    @cached_property
+    def threshold(self) -> Threshold:
+        bank, photos = self.bank, self.good.by_photo()
+        good = [score_of(bank.distances(each[:ODDEST], np.inf, at)) for at, each in enumerate(photos)]
+        defects = [score_of(bank.distances(each, np.inf)) for each in self.defects.by_photo()]
+        return Threshold(np.array(good[: len(good) * (len(good) > 1)]), np.array(defects), self.good.sensitivity[1])
+
+    def distances(self, surface: Surface, picture: Picture) -> Floats:
+        """Give a grid over the picture. Those far below the threshold may be too high."""
+        grid = surface.tokens(fitted(picture, self.tiles))
+        distances = self.bank.distances(grid.reshape(-1, grid.shape[-1]), WARM * self.threshold.value)
+        return distances.reshape(grid.shape[:2])
+
+
+def defects_in(distances: Floats, threshold: float, size: tuple[int, int]) -> tuple[Defect, ...]:
+    """Box the worse half of each patch that is above the threshold, in a picture of some width and height."""
+    count, patches = cv2.connectedComponents((distances > threshold).astype(np.uint8))
+    scale, found = np.tile(np.divide(size, distances.shape[::-1]), 2), []
+    for own in (np.where(patches == number, distances, 0) for number in range(1, count)):
+        rows, columns = np.nonzero(own >= (own.max() + threshold) / 2)
+        box = scale * (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+        found.append(Defect(tuple(box.tolist()), round(float(own.max()), 4)))
+    return tuple(sorted(found, key=lambda each: -each.score)[:MOST_DEFECTS])
