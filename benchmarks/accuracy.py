@@ -25,7 +25,7 @@ def main(images: Path, *bundles: Path) -> None:
             answers, alone = [], []
             for picture in map(read_image, truth):
                 pixels = pipeline.resize([picture])
-                answers += pipeline.stages.answers([picture], pixels)
+                answers += pipeline.stages.answers([picture])
                 alone.append(pipeline.decide(pipeline.encoder.full(pixels))[0].top[0].label)
         labels = np.array([each.prediction.top[0].label for each in answers])
         confidences = np.array([each.prediction.top[0].confidence for each in answers])

@@ -33,19 +33,17 @@ class Remembering:
 
     def __init__(self, runners: Encoder) -> None:
         self._runners, self._seen = runners, {}
-        self.has_small, self.experts = runners.has_small, runners.experts
+        self.has_small, self.experts, self.resized = runners.has_small, runners.experts, runners.resized
         self.full, self.small = partial(self._once, "full"), partial(self._once, "small")
 
     def _once(self, name: str, pixels: np.ndarray) -> object:
-        if (key := (name, hash(pixels.tobytes()))) not in self._seen:
+        if (key := (name, hash(pixels[0].tobytes()))) not in self._seen:
             self._seen[key] = getattr(self._runners, name)(pixels)
         return self._seen[key]
 
 
 def predict(stages: Stages, pictures: Iterable[np.ndarray]) -> list[Prediction]:
-    return [
-        stages.answers([each], stages.bundle.preprocessing(each)[None])[0].prediction for each in pictures
-    ]
+    return [stages.answers([each])[0].prediction for each in pictures]
 
 
 def foreign_pictures(path: Path, skipped: list[str]) -> Iterable[np.ndarray]:

@@ -45,7 +45,7 @@ def draw(settings: Namespace, seed: int, teach: Lessons, test: Lessons, folder: 
     with closing(Pipeline(folder / "bundle", Setup(threads=settings.threads))) as pipeline:
         for truth, picture in ((name, each) for name in test for each in test[name]):
             pixels = pipeline.resize([picture])
-            ((prediction, stage),) = pipeline.stages.answers([picture], pixels)
+            ((prediction, stage),) = pipeline.stages.answers([picture])
             (alone,) = pipeline.decide(pipeline.encoder.full(pixels))
             results.append([*(each.top[0].label == truth for each in (prediction, alone)), stage == "expert"])
     print(f"draw {seed}:", figures := np.mean(results, axis=0).round(3).tolist(), flush=True)

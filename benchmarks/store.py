@@ -43,7 +43,7 @@ class MadeUp:
     def full(self, pixels: Pixels) -> Arrays:
         return {name: self._moved(part) for name, part in self._full.items()}
 
-    def small(self, pixels: Pixels) -> Floats:
+    def small(self, pictures: Sequence[Picture]) -> Floats:
         return self._moved(self._small)
 
     def close(self) -> None: ...

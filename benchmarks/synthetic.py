@@ -19,6 +19,8 @@ from mote_edge.runtime.classes.statistics import Moments, Statistics
 from mote_edge.runtime.package.staging import writing
 from mote_edge.train.fit.adapter import untrained_adapter
 
+SMALL_WIDTH = 1714
+
 
 def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: str = "routed") -> Model:
     """Every task has an expert, "routed" or "full", and the model has a shared adapter."""
@@ -42,14 +44,10 @@ def make_model(folder: Path, task_sizes: Sequence[int], size: int = 224, kind: s
         for task, classes in enumerate(task_sizes):
             ids = model.next_class_id + np.arange(classes)
             statistics = Statistics(ids, np.full(classes, 30), *(moments(classes, *each) for each in shapes))
-            if backbone.has_small_pass:
-                halved = (
-                    (0, width),
-                    (recipe.rows.directions // 2, 5 * width),
-                    (0, 0),
+            if backbone.for_small_pass():
+                statistics = replace(
+                    statistics, small=moments(classes, recipe.rows.directions // 2, SMALL_WIDTH)
                 )
-                small = Statistics(ids, statistics.counts, *(moments(classes, *each) for each in halved))
-                statistics = replace(statistics, small=small)
             known = [KnownClass(number, f"class {number}") for number in ids.tolist()]
             model = model.with_task(f"task {task}", known, adapter(), statistics, backbone)
     return model

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mote_edge.export.builder import WeightsFile
+from mote_edge.export.colours import colour_row
 from mote_edge.export.layers import Layers
 from mote_edge.export.pass_graph import PassGraph
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.backbone.cnn import MEAN, STD, Convolution, InvertedResidual
+from mote_edge.models.backbone.cnn import MEAN, SMALL_SPREAD, SMALL_STAGES, STD, Convolution, InvertedResidual
+from mote_edge.models.backbone.reading import centre_weights
 from mote_edge.models.backbone.weights import Affine
 
 _CHANNEL_BLOCK = 16
@@ -91,6 +93,21 @@ class CnnGraph(PassGraph):
         if convolution.activation == "hard-swish":
             return g.op("Mul", x, g.op("HardSigmoid", x, **_HARD_SIGMOID))
         return g.op("Relu", x) if convolution.activation else x
+
+
+class SmallGraph(CnnGraph):
+    """The small pass. It gives one vector: some maps' centre means, and then the colours."""
+
+    def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
+        super().__init__(backbone, precision, weights)
+        assert backbone.colours is not None
+        g, maps, parts = self._g, self._maps(*SMALL_STAGES), []
+        for each in maps:
+            centred = g.constant(centre_weights(each.side, SMALL_SPREAD)[:, None], np.float32)
+            mean = g.op("MatMul", g.reshape(each.value, -1, each.channels, each.side**2), centred)
+            parts.append(self._unit(g.reshape(mean, -1, 1, each.channels)))
+        joined = g.op("Concat", *parts, colour_row(g, self._pixels, backbone.colours), axis=2)
+        self._output("small", joined, 1, width=sum(each.channels for each in maps) + backbone.colours.width)
 
 
 def _padded(layer: Affine) -> Affine:

@@ -15,14 +15,14 @@ from onnx import helper
 
 from mote_edge.export.bank import Bank
 from mote_edge.export.builder import WeightsFile
-from mote_edge.export.cnn_graphs import CnnGraph
+from mote_edge.export.cnn_graphs import CnnGraph, SmallGraph
+from mote_edge.export.expert_graph import ExpertGraph
 from mote_edge.export.graph import Branch, Graph
 from mote_edge.export.layers import INT8_FROM_FP32
 from mote_edge.export.object_graphs import CloseGraph, DenseGraph
 from mote_edge.export.pass_graph import INPUT, PassGraph
 from mote_edge.export.probes import probe_pixels
 from mote_edge.export.reference import in_numpy
-from mote_edge.export.small_graphs import ExpertGraph, SmallGraph
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings
@@ -55,7 +55,6 @@ class Passes:
     """Where it is "auto", fp32, with an int8 form of each pass for CPUs."""
     settings: ExpertSettings
     adapters: Adapters | None = None
-    cascade: bool = True
     torch: bool = True
     """Whether the probes' outputs come from PyTorch. A device has only ONNX's own evaluator."""
 
@@ -113,8 +112,8 @@ class Passes:
             "dense": _Pass(backbone.plain(DENSE_SIDE), DenseGraph),
             "close": _Pass(backbone.plain(CLOSE_SIDE), CloseGraph),
         }
-        if self.cascade and backbone.has_small_pass:
-            passes["small"] = _Pass(backbone.small(), SmallGraph)
+        if small := backbone.for_small_pass():
+            passes["small"] = _Pass(small, SmallGraph)
         if routed and branch:
             passes["experts"] = _Pass(backbone.for_routed_experts(), partial(ExpertGraph, branch=branch))
         return passes
@@ -152,8 +151,6 @@ class Passes:
         network, pixels, settings = Network(backbone), inputs[INPUT], self.settings
         if name in ("dense", "close"):
             return network.dense(pixels) if name == "dense" else network.close(pixels)
-        if name == "small":
-            return {"small": network.summary(pixels)}
         if self.adapters and name == "experts":
             experts = Experts(self.adapters.part(inputs[EXPERT_INPUT].tolist()), settings.placement)
             return {"experts": network.features(pixels, experts).experts.diagonal().T[:, None]}

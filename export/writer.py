@@ -22,7 +22,6 @@ from mote_edge.runtime.classes.row_files import write_rows
 from mote_edge.runtime.encoder.backends.onnx_runtime import CPU, OnnxRuntimeRunner
 from mote_edge.runtime.encoder.backends.runner import RunnerOptions
 from mote_edge.runtime.encoder.backends.self_test import self_test
-from mote_edge.runtime.heads.label.cascade import MOST_CASCADED_CLASSES
 from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.package.bundle import BUNDLE, Bundle, prune, refuse_other_folder
 from mote_edge.runtime.package.manifest import MANIFEST
@@ -121,16 +120,14 @@ def _stage(
     """Add all of a bundle's files, and give its manifest's entries."""
     recipe, classes = model.recipe, len(classes_of(tasks))
     adapters = model.adapters(tasks, universal=recipe.rule.method.universal)
-    cascade = classes <= MOST_CASCADED_CLASSES
-    passes = Passes(model.load_backbone(backbone), precision, recipe.adapters, adapters, cascade)
+    passes = Passes(model.load_backbone(backbone), precision, recipe.adapters, adapters)
     content = passes.stage(staging, earlier)
     slices = iter(content["adapters"]["slices"] if adapters else ())
     # In a large catalogue, rows shrink and files hold more. They do so in steps, which few updates cross.
     shrunk = 2 ** min(3, max(0, math.ceil(math.log2(classes / _CLASSES_IN_FULL))))
     entries = []
     for task in tasks:
-        rows = model.statistics([task])
-        rows = replace(rows, training={}, small=rows.small if cascade else None)
+        rows = replace(model.statistics([task]), training={})
         rows = rows.with_directions(max(1, recipe.rows.directions // shrunk))
         written = write_rows(task, rows, staging.add_arrays, CLASSES_A_FILE * shrunk)
         written = _with_summaries(staging, model, written)

@@ -1,7 +1,9 @@
 """Named trades of accuracy for speed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from mote_edge.models.backbone.reading import Reading
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.recipe import Recipe
 from mote_edge.runtime.system.errors import MoteError
@@ -13,9 +15,16 @@ class Preset(NamedTuple):
     precision: str
     corners: bool = True
     further_views: int = 0
+    small_size: int = Reading.small_size
+    eager: bool = False
 
     def applied_to(self, recipe: Recipe) -> Recipe:
-        changed = recipe.changed(corners=self.corners, further_views=self.further_views)
+        changed = recipe.changed(
+            corners=self.corners,
+            further_views=self.further_views,
+            small_size=self.small_size,
+            rule=replace(recipe.rule, eager=self.eager),
+        )
         return changed if recipe.adapters.routed else recipe
 
     def is_larger_than(self, backbone: str) -> bool:
@@ -28,7 +37,7 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset(DEFAULT_BACKBONE, 98, "int8", corners=False, further_views=3),
+    "fast": Preset(DEFAULT_BACKBONE, 98, "int8", corners=False, further_views=3, small_size=128, eager=True),
     "balanced": Preset(DEFAULT_BACKBONE, 140, "int8"),
     "accurate": Preset(DEFAULT_BACKBONE, 224, "auto"),
     "large": Preset("dinov2-base", 224, "auto"),

@@ -52,7 +52,7 @@ def pipeline(bundle, tmp_path_factory):
     """Every picture takes its full pass: a test has one engine to hold up, and one decider to change."""
     folder = shutil.copytree(bundle, tmp_path_factory.mktemp("pipeline") / "bundle")  # as it may be taught
     with closing(Pipeline(folder, Setup("onnxruntime", 1))) as pipeline:
-        pipeline.decider.small = None
+        pipeline.decider.exit = None
         yield pipeline
 
 

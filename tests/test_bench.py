@@ -6,7 +6,7 @@ import pytest
 from mote_edge.bench import timing
 from mote_edge.bench.turns import in_turns
 from mote_edge.runtime.data.images import read_image
-from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.encoder.encoder import Encoder
 from mote_edge.runtime.system import hardware
 from tests.conftest import process, without
 
@@ -97,9 +97,9 @@ def test_jobs_take_turns_and_a_slow_ones_are_spread_out():
 
 @pytest.mark.usefixtures("_no_second_process")
 def test_real_photos_are_timed_one_after_another(cli, bundle, dataset, tmp_path, monkeypatch):
-    seen, resize = set(), Pipeline.resize
+    seen, resize = set(), Encoder.resized
     monkeypatch.setattr(
-        Pipeline, "resize", lambda self, given: seen.add(given[0].tobytes()) or resize(self, given)
+        Encoder, "resized", lambda self, *given: seen.add(given[0].tobytes()) or resize(self, *given)
     )
     (result,) = cli(
         "bench", "--bundle", bundle, "--images", dataset / "test", "--frames", 6, "--json"

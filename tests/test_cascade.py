@@ -1,4 +1,4 @@
-"""The small pass before the full one, on a miniature whose grid is fine enough to halve."""
+"""The small pass before the full one, on a miniature that is wide enough for int8."""
 
 import json
 import shutil
@@ -9,9 +9,20 @@ import cv2
 import numpy as np
 import onnx
 import pytest
+import safetensors.torch
+import timm
+import torch
 
 from mote_edge import Classifier, ModelFolder
+from mote_edge.export.cnn_graphs import SmallGraph
+from mote_edge.export.probes import probe_pixels
+from mote_edge.export.reference import in_numpy
+from mote_edge.models.backbone.checkpoints import CNN_FILE
+from mote_edge.models.backbone.cnn import MEAN, STD
+from mote_edge.models.backbone.cnn_network import small_pass
+from mote_edge.models.backbone.reading import Reading
 from mote_edge.models.store.model import Model
+from mote_edge.runtime.classes.statistics import Moments
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.encoder.backends import self_test as self_tests
 from mote_edge.runtime.encoder.backends.choice import open_runner
@@ -19,12 +30,22 @@ from mote_edge.runtime.encoder.backends.runner import RunnerOptions
 from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
 from mote_edge.runtime.encoder.encoder import Encoder
-from mote_edge.runtime.heads.label import rules
+from mote_edge.runtime.encoder.features import unit
+from mote_edge.runtime.heads.label import cascade
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.integrations.video import open_video
 from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import must, process, without
-from tests.miniatures import manifest, picture, save_backbone, write_classes, write_photo
+from tests.miniatures import (
+    load_backbone,
+    manifest,
+    picture,
+    save_backbone,
+    save_cnn,
+    write_classes,
+    write_photo,
+    write_video,
+)
 
 TAUGHT = ("red", "green", "blue")
 
@@ -40,14 +61,9 @@ def root(tmp_path_factory):
     return root
 
 
-@pytest.fixture(autouse=True)
-def as_among_many_classes(monkeypatch):
-    monkeypatch.setattr(rules, "MOST_FEW_CLASSES", 0)
-
-
 @pytest.fixture
 def never_sure(monkeypatch):
-    monkeypatch.setattr("mote_edge.runtime.device.stages.settles", lambda *_: False)
+    monkeypatch.setattr(cascade, "_LEAST_NEARNESS", (9, 9))
 
 
 @pytest.fixture
@@ -59,7 +75,7 @@ def full_passes(monkeypatch):
 
 def answers(folder, pictures, **choices):
     with closing(Pipeline(folder, Setup(threads=1, choices=Choices(**choices)))) as pipeline:
-        return pipeline.stages.answers(pictures, pipeline.resize(pictures))
+        return pipeline.stages.answers(pictures)
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +95,47 @@ def test_only_an_unsure_picture_takes_the_full_pass(root, between, full_passes):
     assert found[1].prediction.confidence == pytest.approx(alone.confidence, abs=1e-3)
 
 
-def test_among_few_classes_only_the_full_pass_gives_a_label(root, monkeypatch):
-    monkeypatch.setattr(rules, "MOST_FEW_CLASSES", len(TAUGHT))
-    (found,) = answers(root / "auto", [picture("red", 60)])
+def test_the_cnn_is_timms_in_the_graph_and_in_training(tmp_path):
+    torch.manual_seed(0)
+    theirs, pixels = timm.create_model("mobilenetv3_large_100"), probe_pixels(64)
+    images = ((torch.from_numpy(pixels) / 255 - torch.tensor(MEAN)) / torch.tensor(STD)).permute(0, 3, 1, 2)
+    for _ in range(20):  # which gives the batch norms their statistics
+        theirs(images)
+    folder = save_backbone(tmp_path / "vit")
+    safetensors.torch.save_file(theirs.state_dict(), folder / CNN_FILE)
+    small = load_backbone(folder, reading=Reading(small_size=64)).for_small_pass()
+    ours = in_numpy(SmallGraph(small, "fp32"), pixels)["small"]
+    last = theirs.eval().forward_features(images).mean(dim=(2, 3)).detach().numpy()
+    assert ours[:, 0, -small.colours.width - 960 : -small.colours.width] == pytest.approx(
+        unit(last), abs=1e-4
+    )
+    assert small_pass(small, torch.from_numpy(pixels), torch.device("cpu")) == pytest.approx(ours, abs=1e-4)
+
+
+def test_a_backbone_folder_without_the_cnn_gives_a_bundle_that_takes_the_full_pass(root, cli, tmp_path):
+    folder = save_backbone(tmp_path / "vit")
+    flags = "teach", root / "photos", "--backbone", folder, "--bundle", tmp_path / "bundle"
+    (folder / CNN_FILE).write_text("not weights")
+    cli(*flags).refused(CNN_FILE, "MobileNetV3")
+    (folder / CNN_FILE).unlink()
+    assert "there is no small CNN" in cli(*flags).err
+    (found,) = answers(tmp_path / "bundle", [picture("red", 60)])
     assert (found.prediction.label, found.stage) == ("red", "full")
+
+    must(
+        "teach",
+        root / "photos/red",
+        "--class",
+        "red",
+        "--backbone",
+        save_cnn(folder),
+        "--bundle",
+        tmp_path / "new",
+    )
+    shutil.rmtree(tmp_path / "new/.taught")
+    shutil.copytree(tmp_path / "bundle/.taught", tmp_path / "new/.taught")
+    (found,) = answers(tmp_path / "new", [picture("green", 60)])  # from the pictures that were kept
+    assert (found.prediction.label, found.stage) == ("green", "small")
 
 
 def test_the_threshold_changes_no_stage_and_no_confidence(root):
@@ -102,7 +155,7 @@ def test_all_passes_are_one_valid_onnx_file_over_one_copy_of_the_weights(root):
     onnx.checker.check_model(graph)
     assert [each.name for each in onnx.load(graph).graph.input] == ["pixels"]
     weights = next((root / "auto").glob("backbone-*")).stat().st_size
-    assert weights < 1.15 * (root / "backbone" / "model.safetensors").stat().st_size
+    assert weights < 1.15 * sum(each.stat().st_size for each in (root / "backbone").iterdir())
 
 
 @pytest.mark.parametrize(("folder", "precision"), [("auto", "int8"), ("fp32", "fp32")])
@@ -116,6 +169,7 @@ def test_bench_counts_the_stages_of_real_photos(root, cli):
     flags = "--frames", 4, "--batch", 1, "--images", root / "photos", "--json"
     (timing,) = cli("bench", "--bundle", root / "auto", *flags).records
     assert timing["stage_shares"]["small"] == 1
+    assert timing["mean_ms_by_stage"] == {"small": timing["latency_ms"]["mean"]}
 
 
 def test_int8_made_at_loading_is_that_of_an_int8_bundle(root, between, tmp_path):
@@ -178,10 +232,11 @@ def test_a_correction_and_a_picture_of_other_things_overrule_a_sure_small_pass(r
     assert (found.stage, found.prediction.confidence < 0.5) == ("full", True)
 
 
-def test_one_class_without_small_rows_turns_the_cascade_off(root, tmp_path):
+@pytest.mark.parametrize("width", [None, 10])
+def test_one_class_without_rows_of_this_small_pass_turns_the_cascade_off(root, tmp_path, width):
     model = Model.open(shutil.copytree(root / "model", tmp_path / "model"))
     rows = model.statistics(model.tasks)
-    model.with_clusters(replace(rows.rows(slice(1)), small=None))
+    model.with_clusters(replace(rows.rows(slice(1)), small=width and Moments.of_class(np.eye(width), 8)))
     ModelFolder(model.folder).export(tmp_path / "bundle")
     (found,) = answers(tmp_path / "bundle", [picture("red", 60)])
     assert (found.prediction.label, found.stage) == ("red", "full")
@@ -199,3 +254,23 @@ def test_a_stream_repeats_the_full_pass_only_when_the_picture_changes(root, cli,
     frames = [each for each in map(json.loads, result.out.splitlines()) if "event" not in each]
     assert (len(frames), len(full_passes)) == (12, 2)
     assert np.abs(full_passes[0].astype(int) - full_passes[1]).max() > 100
+
+
+def stream_events(cli, root, folder, *flags):
+    write_video(folder / "clip.avi", ["red"] * 12 + ["blue"] * 12)
+    result = cli("stream", "--source", folder / "clip.avi", "--bundle", root / "auto", "--json", *flags)
+    return [each["label"] for each in result.records if each.get("event") == "label_changed"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--skip-still",)])
+def test_the_full_pass_confirms_each_event_once(root, cli, tmp_path, full_passes, monkeypatch, flags):
+    monkeypatch.setattr(cascade, "_LEAST_NEARNESS", (0, 0))  # the video has lost the photos' grain
+    assert stream_events(cli, root, tmp_path, *flags) == ["red", "blue"]
+    assert len(full_passes) == 2
+
+
+def test_no_event_comes_of_a_sure_small_pass_that_the_full_one_overrules(root, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(cascade, "_LEAST_NEARNESS", (0, 0))
+    small = Encoder.small
+    monkeypatch.setattr(Encoder, "small", lambda self, pictures: small(self, [picture("green", 60)]))
+    assert stream_events(cli, root, tmp_path) == ["red", "blue"]

@@ -52,7 +52,7 @@ def test_sources_share_a_batch_and_keep_their_own_answers(bundle, tmp_path, monk
     }
     batches, output = [], Collected()
     with closing(Pipeline(bundle)) as pipeline, closing(Feeds(list(map(SourceSettings, colours)))) as feeds:
-        run, pipeline.decider.small = pipeline.runner.run, None
+        run, pipeline.decider.exit = pipeline.runner.run, None
 
         def slowly(pixels):
             batches.append(len(pixels))
@@ -71,7 +71,13 @@ def test_the_gate_spares_the_engine_and_changes_no_event(cli, bundle, tmp_path):
     flags = ("--source", video, "--bundle", bundle, "--steady", 0.25)
     records = cli("stream", *flags, "--json", "--skip-still").records
     frames = [each for each in records if "event" not in each]
-    assert [each["frame"] for each in frames if not each.get("still")] == [0, 20, 25]
+    assert [each["frame"] for each in frames if not each.get("still")] == [
+        0,
+        3,
+        20,
+        25,
+        27,
+    ]  # events are confirmed
     assert [each["label"] for each in frames] == ["red"] * 25 + ["blue"] * 5
     assert [(each["frame"], each["label"]) for each in records if "event" in each] == [
         (3, "red"),
@@ -109,7 +115,7 @@ def test_a_change_of_bundle_passes_the_gate_and_is_no_change_of_label(bundles, t
         with closing(Feeds([SourceSettings(str(video))])) as feeds:
             Stream(feeds, Swapping(), [output], StreamSettings(still_levels=8)).run()
     assert [each.bundle for each in output.frames] == [old.bundle.id] * 6 + [new.bundle.id] * 6
-    assert [each.frame.index for each in output.frames if not each.still] == [0, 6]
+    assert [each.frame.index for each in output.frames if not each.still] == [0, 3, 6]
     assert [each["event"] for each in output.events] == ["label_changed", "model_updated"]
 
 

@@ -9,10 +9,10 @@ import torch
 
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.cnn_network import small_pass
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import ExpertSettings
-from mote_edge.runtime.data.resizing import scaled_down
-from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.encoder.features import Features, end_to_end
 from mote_edge.runtime.encoder.handedness import handedness
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.errors import MoteError
@@ -36,10 +36,10 @@ class Extractor:
         """Each remembered photo's feature under each adapter, by the adapter's hash."""
 
     @cached_property
-    def small(self) -> tuple[Network, Loader]:
-        """The network and the loader of the small pass or, with no cascade, of the full one."""
+    def of_shared_adapter(self) -> tuple[Network, Loader]:
+        """The network that the shared adapter is trained in, and its loader."""
         backbone = self.network.backbone
-        return self._of(backbone.small()) if backbone.has_small_pass else (self.network, self.loader)
+        return self._of(backbone.halved()) if backbone.fits_halved else (self.network, self.loader)
 
     @cached_property
     def of_experts(self) -> tuple[Network, Loader]:
@@ -61,13 +61,12 @@ class Extractor:
         vectors = self._expert_features(photos, adapter, lambda _: None, remember)
         return Features(vectors, vectors[:, 0], vectors)
 
-    def further_descriptors(self, photos: Sequence[Photo], views: int, advance: Advance) -> Floats:
-        """Give [photos, views, width]."""
-        asked, found = [View(photo.path, further=place) for photo in photos for place in range(views)], []
-        for pixels in self.loader.batches(asked):
-            found.append(self.network.features(pixels).descriptor)
-            advance(len(pixels))
-        return np.concatenate(found).reshape(len(photos), views, -1)
+    def further_descriptors(self, photos: Sequence[Photo], views: int, advance: Advance) -> list[Floats]:
+        """Give [photos, views, width] for the full pass, and for any small one."""
+        asked = [View(photo.path, further=place) for photo in photos for place in range(views)]
+        features = Features.of(join_arrays(list(self._run_frozen(asked, advance))))
+        both = [features.descriptor, *(() if features.small is None else [end_to_end(features.small)])]
+        return [each.reshape(len(photos), views, -1) for each in both]
 
     def of_views(self, views: Sequence[View]) -> Features:
         """Run the frozen passes on views, which are not remembered."""
@@ -104,13 +103,14 @@ class Extractor:
 
     def _run_frozen(self, views: Sequence[View], advance: Advance) -> Iterator[Arrays]:
         """Give each view's outputs of the full pass, and of any small one."""
+        small = self.network.backbone.for_small_pass()
+        small_pixels = self.loader.like(small.preprocessing, quick=True).batches(views) if small else iter(())
         for pixels in self.loader.batches(views):
             outputs = {
                 name: part for name, part in self.network.features(pixels).arrays().items() if part.size
             }
-            if self.network.backbone.has_small_pass:
-                small, loader = self.small
-                outputs["small"] = small.summary(scaled_down(pixels.numpy(), loader.preprocessing.size))
+            if small:
+                outputs["small"] = small_pass(small, next(small_pixels), self.network.table.device)
             if "centre_means" in outputs:  # the papers' recipes have no use for it
                 outputs["handedness"] = handedness(pixels.numpy())
             advance(len(pixels))

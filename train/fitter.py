@@ -34,10 +34,10 @@ class Fitter:
     seed: int
 
     def work(self, recipe: Recipe, classes: ClassPhotos) -> float:
-        """Estimate what `fit` will report as done. With a cascade, adapters train at half the size."""
+        """Estimate what `fit` will report as done."""
         backbone = self.extractor.network.backbone
         work = fitting_work(recipe, photos_drawn(recipe, classes.values()))
-        return work / 4 if backbone.has_small_pass else work
+        return work / 4 if backbone.fits_halved else work
 
     def fit(
         self,

@@ -15,8 +15,8 @@ from mote_edge.runtime.heads.label.fusion import merging_weights
 from mote_edge.runtime.system.types import Floats
 from mote_edge.train.data.checking import Photo
 
-Further = Callable[[Sequence[Photo]], Floats]
-"""From photos to the [photos, views, width] descriptors of their further views."""
+Further = Callable[[Sequence[Photo]], Sequence[Floats]]
+"""From photos to the [photos, views, width] descriptors of their further views, for each pass."""
 
 
 def summarise_class(
@@ -33,23 +33,22 @@ def summarise_class(
     whole, spared = [], []
     for start in range(0, len(photos), step):
         part = photos[start : start + step]
-        features, views = extract(part), further(part) if further else None
+        features, views = extract(part), further(part) if further else ()
         whole.append(summarise(class_id, features, recipe, head_row, views))
         kept = np.array([photo not in aside for photo in part])
         if kept.all():
             spared.append(whole[-1])
         elif kept.any():
-            views = None if views is None else views[kept]
+            views = [each[kept] for each in views]
             spared.append(summarise(class_id, some_images(features, kept), recipe, head_row, views))
     return pool(Statistics.join(whole)), pool(Statistics.join(spared))
 
 
 def summarise(
-    class_id: int, features: Features, recipe: Recipe, head_row: Floats | None, views: Floats | None = None
+    class_id: int, features: Features, recipe: Recipe, head_row: Floats | None, views: Sequence[Floats] = ()
 ) -> Statistics:
     """Summarise features that come from one expert. `head_row` is the class's row as trained, if it was."""
-    further = None if views is None else np.concatenate(views)
-    statistics = Statistics.of_class(class_id, features, recipe.rows.directions, further)
+    statistics = Statistics.of_class(class_id, features, recipe.rows.directions, *map(np.concatenate, views))
     if recipe.rows.alignment_epochs is None:
         return statistics
     row = unit(statistics.expert.means[0]) if head_row is None else head_row

@@ -208,7 +208,7 @@ class Trainer:
         held_out = split.held_out if measured else {}
         if sharing:
             shared, _ = self._fitter.fit(
-                sharing, classes, split.training, advance, self.extractor.small, from_means=True
+                sharing, classes, split.training, advance, self.extractor.of_shared_adapter, from_means=True
             )
             network = Network(self.backbone.sharing(shared)).to(self.compute.device)
             self.extractor = Extractor(network, self.extractor.loader, self._recipe.adapters)

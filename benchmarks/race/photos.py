@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from benchmarks.race.entrant import Entrant
-from benchmarks.race.fine_tuning import SIZE, fine_tuned, normalised
+from benchmarks.race.fine_tuning import CNNS, SIZE, fine_tuned, normalised
 from benchmarks.race.peers import LOOP, PLAIN, papers_loop, plain_graph, session, traced
 from matplotlib.figure import Figure
 
@@ -32,14 +32,14 @@ Label = Callable[[np.ndarray], tuple[str, str]]
 
 
 def of_bundle(pipeline: Pipeline, picture: np.ndarray) -> tuple[str, str]:
-    ((prediction, stage),) = pipeline.stages.answers([picture], pipeline.resize([picture]))
+    ((prediction, stage),) = pipeline.stages.answers([picture])
     return prediction.top[0].label, stage
 
 
-def cnn(scratch: Path, settings: Namespace) -> Label:
+def cnn(weights: str, scratch: Path, settings: Namespace) -> Label:
     classes = find_classes(settings.data / "train")
-    file = settings.out / f"resnet18-{settings.data.name}-{settings.epochs}.pt"
-    network, names = fine_tuned(list(classes.values()), settings.epochs, file), list(classes)
+    file = settings.out / f"{weights}-{settings.data.name}-{settings.epochs}.pt"
+    network, names = fine_tuned(weights, list(classes.values()), settings.epochs, file), list(classes)
     config, running = network.pretrained_cfg, session(traced(network, scratch / "cnn.onnx"), settings.threads)
 
     def label(picture: np.ndarray) -> tuple[str, str]:
@@ -66,9 +66,9 @@ def main(scratch: Path, settings: Namespace) -> None:
         labellers.append(
             (folder.name, pipeline.runner.precision, pipeline.backend, partial(of_bundle, pipeline))
         )
-    if settings.epochs:
-        name = f"ResNet-18, fine-tuned for {settings.epochs} epochs"
-        labellers.append((name, "fp32", "onnxruntime", cnn(scratch, settings)))
+    for network, weights in CNNS.items() if settings.epochs else ():
+        name = f"{network}, fine-tuned for {settings.epochs} epochs"
+        labellers.append((name, "fp32", "onnxruntime", cnn(weights, scratch, settings)))
     labelling = [on_photos(*each, pictures) for each in labellers]
     plain, images = session(plain_graph(scratch), settings.threads), np.ones((1, 3, SIZE, SIZE), np.float32)
     entrants = [
@@ -102,7 +102,7 @@ def summary(entrants: list[Entrant]) -> str:
                 "" if each.accuracy is None else f"{each.accuracy:.1%}",
                 f"{each.mean:.1f}",
                 f"{percentiles(each.milliseconds)['p99']:.1f}",
-                f"{each.mean / plain:.2f}",
+                f"{each.mean / plain:.3f}",
                 ", ".join(f"{stage} {times / len(each.results):.0%}" for stage, times in stages.items()),
             ]
         )
@@ -130,7 +130,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="with train/ and test/")
     parser.add_argument("bundles", type=Path, nargs="*", help="trained on that data")
-    parser.add_argument("--epochs", type=int, default=10, help="of the CNN; 0 leaves it out")
+    parser.add_argument("--epochs", type=int, default=10, help="of the CNNs; 0 leaves them out")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("mote-bench"))
     with tempfile.TemporaryDirectory() as folder:

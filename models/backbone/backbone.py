@@ -33,6 +33,7 @@ from mote_edge.runtime.system.types import Floats
 WIDE_BLOCKS = 4
 """The wide feature reads the class token after each of this many last blocks."""
 LARGEST_SIZE = 1024
+_SMALL_COLOURS = 19 * 19 + 1
 
 
 class Backbone:
@@ -84,11 +85,20 @@ class Backbone:
         other.preprocessing = replace(self.preprocessing, size=size)
         return other
 
+    def for_small_pass(self) -> Backbone | None:
+        """Give what the cascade's first stage reads, if there is one."""
+        if not (self.reading.cascade and self.reading.centre_means and self.cnn):
+            return None
+        other = self.for_cnn(self.reading.small_size)
+        other.colours = ColourBins(self.reading.small_size, _SMALL_COLOURS)
+        return other
+
     @property
-    def has_small_pass(self) -> bool:
+    def fits_halved(self) -> bool:
+        """Whether the shared adapter is trained on pictures of half the size."""
         return self.reading.cascade and self.reading.centre_means and self.side >= LEAST_FINE_SIDE
 
-    def small(self) -> Backbone:
+    def halved(self) -> Backbone:
         """Give this backbone at half its size, or itself if its grid is too coarse to halve."""
         if self.side < LEAST_FINE_SIDE:
             return self
@@ -96,8 +106,8 @@ class Backbone:
         return Backbone(self.spec, self.file, self.side // 2 * self.spec.patch, reading).sharing(self.shared)
 
     def for_routed_experts(self) -> Backbone:
-        """Give the small backbone on the whole picture, as what tells classes apart may lie at its edge."""
-        other = copy.copy(self.small())
+        """Give the halved backbone on the whole picture, as what tells classes apart may lie at its edge."""
+        other = copy.copy(self.halved())
         other.reading, other.thinning = replace(other.reading, framing="whole", corners=True), None
         other.preprocessing = replace(other.preprocessing, framing="whole")
         return other

@@ -15,6 +15,8 @@ from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+SMALL_STAGES, SMALL_SPREAD = (2, 3, 4, 5, 6), 0.25
+"""The small pass gives a mean of each of these maps, weighted toward the centre by a Gaussian this wide."""
 _STRIDES = (1, 2, 2, 2, 1, 2)
 """Of the first block of each stage."""
 _RELU_STAGES = 3

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -88,11 +87,6 @@ class Network(nn.Module):
         parts = [last, self._mean(block, entering, centred=False), adapted]
         parts += [torch.stack(centres, dim=1)] if centres else []
         return Features(*(part.float().cpu().numpy() for part in parts))
-
-    def summary(self, pixels: Pixels | Tensor) -> Floats:
-        """Compute what the small pass computes."""
-        features = self.features(pixels)
-        return np.concatenate([features.class_tokens[:, -1:], np.asarray(features.centre_means)], axis=1)
 
     @torch.no_grad()
     def dense(self, pixels: Pixels) -> Arrays:

@@ -39,7 +39,9 @@ class Reading:
     """In later blocks, keep only a chequerboard of the image tokens away from the centre."""
     framing: Framing = "centre"
     cascade: bool = True
-    """Also describe the picture at half its size, which answers where it is sure."""
+    """Also describe the picture with the small CNN, which answers where it is sure."""
+    small_size: int = 160
+    """The side of the picture that it sees."""
     colours: bool = True
     """A histogram of the colours takes the place of the first centre mean."""
     corners: bool = True

@@ -1,7 +1,6 @@
 """A class has up to eight clusters of similar photos, each a row of statistics with its own prototype."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -57,7 +56,7 @@ def pool(clusters: Statistics) -> Statistics:
         descriptor=_pool_moments(clusters.descriptor, shares),
         expert=_pool_moments(clusters.expert, shares),
         training=_pool_alignment(clusters, shares) if clusters.training else {},
-        small=clusters.small and pool(replace(clusters.small, counts=clusters.counts)),
+        small=clusters.small and _pool_moments(clusters.small, shares),
         handedness=clusters.handedness and _pool_moments(clusters.handedness, shares),
     )
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.encoder.features import Features, end_to_end
 from mote_edge.runtime.system.arrays import join_arrays
 from mote_edge.runtime.system.types import Arrays, Floats, Integers, Mask
 
@@ -66,8 +66,8 @@ class Statistics:
     """Under the expert of the class's own task."""
     training: Arrays = field(default_factory=dict)
     """More rows, which only training reads. A bundle has none."""
-    small: Statistics | None = None
-    """The same clusters in the small pass. Rows that are joined keep it only if all have it."""
+    small: Moments | None = None
+    """Of the small pass's descriptor. Rows that are joined keep it only if all have it, of one width."""
     handedness: Moments | None = None
     """It is zero in rows that were stored without it."""
 
@@ -88,13 +88,10 @@ class Statistics:
         descriptors = features.descriptor if views is None else np.concatenate([features.descriptor, views])
         small, hands = None, features.handedness
         if features.small is not None:
-            seen = Features.of_small_pass(features.small)
-            # The full pass's view of each photo counts as one more of the small pass's.
-            both = np.concatenate(
-                [seen.descriptor, *(() if small_views is None else [small_views]), descriptors]
+            seen = np.concatenate(
+                [end_to_end(features.small), *(() if small_views is None else [small_views])]
             )
-            fewer = directions // _FEWER_WHEN_SMALL
-            small = replace(cls.of_class(class_id, seen, 0), descriptor=Moments.of_class(both, fewer))
+            small = Moments.of_class(seen, directions // _FEWER_WHEN_SMALL)
         return cls(
             class_ids=np.array([class_id], np.int64),
             counts=np.array([len(features.experts)], np.int64),
@@ -111,19 +108,15 @@ class Statistics:
             return Moments(*(arrays[f"{kind}.{part}"] for part in Moments._fields))
 
         class_token, descriptor, expert = map(moments, _KINDS[:3])
-        hands = moments("handedness") if "handedness.means" in arrays else None
-        training, small = (
-            {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-            for prefix in (_TRAINING, _SMALL)
+        hands, small = (moments(kind) if f"{kind}.means" in arrays else None for kind in _KINDS[3:])
+        training = {key.removeprefix(_TRAINING): arrays[key] for key in arrays if key.startswith(_TRAINING)}
+        return cls(
+            arrays["class_ids"], arrays["counts"], class_token, descriptor, expert, training, small, hands
         )
-        clusters = {key: arrays[key] for key in ("class_ids", "counts")}
-        nested = cls.from_arrays(small | clusters) if small else None
-        ids, counts = clusters.values()
-        return cls(ids, counts, class_token, descriptor, expert, training, nested, hands)
 
     @classmethod
     def join(cls, parts: Sequence[Statistics]) -> Statistics:
-        if not all(part.small for part in parts):
+        if len({part.small and part.small.directions.shape[2] for part in parts}) > 1:
             parts = [replace(part, small=None) for part in parts]
         if hands := next((part.handedness for part in parts if part.handedness), None):
             parts = [replace(e, handedness=e.handedness or hands.zeros(len(e.counts))) for e in parts]
@@ -134,35 +127,36 @@ class Statistics:
 
     def with_directions(self, count: int) -> Statistics:
         """Add each row's directions up into fewer, with random signs. Many rows keep their covariance."""
-        have = self.descriptor.directions.shape[1]
-        if count >= have:
+        if count >= self.descriptor.directions.shape[1]:
             return self
         seeds = self.descriptor.variances.astype(np.float32).view(np.uint32).astype(np.uint64) * 0x9E3779B1
-        signs = (seeds[:, None] >> np.arange(16, 16 + have, dtype=np.uint64) & 1).astype(np.float32) * 2 - 1
-        mixing = signs[:, None] * (np.arange(have) % count == np.arange(count)[:, None])
 
-        def mixed(moments: Moments) -> Moments:
+        def mixed(moments: Moments, count: int) -> Moments:
+            if not moments.directions.size:
+                return moments
+            places = np.arange(moments.directions.shape[1], dtype=np.uint64)
+            signs = (seeds[:, None] >> places + np.uint64(16) & 1).astype(np.float32) * 2 - 1
+            mixing = signs[:, None] * (places % count == np.arange(count)[:, None])
             return moments._replace(
                 directions=(mixing @ moments.directions.astype(np.float32)).astype(np.float16)
             )
 
-        expert = mixed(self.expert) if self.expert.directions.size else self.expert
-        small = self.small and self.small.with_directions(max(1, count // _FEWER_WHEN_SMALL))
-        return replace(self, descriptor=mixed(self.descriptor), expert=expert, small=small)
+        small = self.small and mixed(self.small, max(1, count // _FEWER_WHEN_SMALL))
+        return replace(
+            self, descriptor=mixed(self.descriptor, count), expert=mixed(self.expert, count), small=small
+        )
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"class_ids": self.class_ids, "counts": self.counts}
-        every = self.class_token, self.descriptor, self.expert, self.handedness
+        every = self.class_token, self.descriptor, self.expert, self.handedness, self.small
         for kind, moments in zip(_KINDS, every, strict=True):
             if moments:
                 arrays.update({f"{kind}.{part}": array for part, array in moments._asdict().items()})
-        small = self.small.to_arrays() if self.small else {}
-        arrays |= {_SMALL + key: array for key, array in small.items() if key not in ("class_ids", "counts")}
         return arrays | {_TRAINING + key: array for key, array in self.training.items()}
 
 
-_KINDS = ("class_token", "wide", "expert", "handedness")
+_KINDS = ("class_token", "wide", "expert", "handedness", "small.wide")
 """The kinds of feature, as stored."""
-_TRAINING, _SMALL = "training.", "small."
+_TRAINING = "training."
 _FEWER_WHEN_SMALL = 2
 """The small pass's rows have this many times fewer directions."""

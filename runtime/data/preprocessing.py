@@ -20,8 +20,8 @@ class Preprocessing:
     std: tuple[float, ...]
     framing: Framing = "centre"
 
-    def __call__(self, picture: Picture) -> Pixels:
+    def __call__(self, picture: Picture, *, quick: bool = False) -> Pixels:
         from mote_edge.runtime.data.resizing import Whole, resize_and_crop  # `info` runs without OpenCV
 
         framed = picture.view(Whole) if self.framing == "whole" else picture
-        return resize_and_crop(framed, self.size, self.crop_fraction)
+        return resize_and_crop(framed, self.size, self.crop_fraction, quick=quick)

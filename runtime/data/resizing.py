@@ -35,14 +35,20 @@ def squash(picture: Picture, side: int) -> Picture:
     return cv2.resize(shrunk, (side, side), interpolation=cv2.INTER_CUBIC)
 
 
-def resize_and_crop(picture: Picture, size: int, crop_fraction: float) -> Pixels:
-    """Cut the centre square, `crop_fraction` of the short side, and scale it to `size`. Squash a `Whole`."""
-    if isinstance(picture, Whole):
-        return resize(squash(_halved(picture, size), size), size)
-    height, width = picture.shape[:2]
-    side = max(1, round(min(height, width) * crop_fraction))
-    top, left = (height - side) // 2, (width - side) // 2
-    return resize(_halved(picture[top : top + side, left : left + side], size), size)
+def resize_and_crop(picture: Picture, size: int, crop_fraction: float, *, quick: bool = False) -> Pixels:
+    """Cut the centre square, `crop_fraction` of the short side, and scale it to `size`. Squash a `Whole`.
+
+    `quick` interpolates to twice the size and halves that, which is a little softer.
+    """
+    if not (whole := isinstance(picture, Whole)):
+        height, width = picture.shape[:2]
+        side = max(1, round(min(height, width) * crop_fraction))
+        top, left = (height - side) // 2, (width - side) // 2
+        picture = picture[top : top + side, left : left + side]
+    picture = _halved(picture, size)
+    if quick and size < min(picture.shape[:2]) and max(picture.shape[:2]) <= 4 * size:
+        return resize(cv2.resize(picture, (2 * size, 2 * size), interpolation=cv2.INTER_LINEAR), size)
+    return resize(squash(picture, size) if whole else picture, size)
 
 
 def _halved(picture: Picture, size: int) -> Picture:
@@ -61,8 +67,3 @@ def resize(picture: Picture, size: int) -> Pixels:
     method = cv2.INTER_AREA if max(picture.shape[:2]) > size else cv2.INTER_CUBIC
     square = cv2.resize(picture, (size, size), interpolation=method)
     return np.asarray(cv2.cvtColor(square, cv2.COLOR_BGR2RGB), np.uint8)
-
-
-def scaled_down(pixels: Pixels, size: int) -> Pixels:
-    """Scale a batch of a backbone's inputs."""
-    return np.stack([cv2.resize(each, (size, size), interpolation=cv2.INTER_AREA) for each in pixels])

@@ -129,4 +129,4 @@ class Pipeline(Device):
         return Stages(self.bundle, self.encoder, self.decider)
 
     def classify(self, picture: Picture) -> Prediction:
-        return self.stages.answers([picture], self.resize([picture]))[0].prediction
+        return self.stages.answers([picture])[0].prediction

@@ -8,24 +8,34 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mote_edge.runtime.encoder.encoder import Encoder
-from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.encoder.features import Features, end_to_end
 from mote_edge.runtime.encoder.handedness import handedness
-from mote_edge.runtime.heads.label.cascade import mixed, settles
+from mote_edge.runtime.heads.label.cascade import mixed
 from mote_edge.runtime.heads.label.decider import Decider, Prediction
+from mote_edge.runtime.heads.label.grey import are_grey
 from mote_edge.runtime.heads.label.routing import Ask
-from mote_edge.runtime.heads.label.rules import Scored
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.system.types import Floats, Integers, Picture, Pixels
 
 Stage = Literal["small", "reused", "full", "expert"]
-Earlier = Callable[[int], Prediction | None]
-"""From a picture's place in its batch to the full pass's earlier answer, if that still holds."""
 
 
 class Answer(NamedTuple):
     prediction: Prediction
     stage: Stage
     """The last that the picture took."""
+
+
+class Shortcuts:
+    """Says which passes a picture may go without. A stream knows more than this default."""
+
+    def trusts(self, small: Prediction) -> bool:
+        """Say whether a sure answer of the small pass is enough."""
+        return True
+
+    def earlier(self, pixels: Pixels) -> Prediction | None:
+        """Give the full pass's earlier answer, if that still holds."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -35,37 +45,31 @@ class Stages:
     decider: Decider
 
     def answers(
-        self,
-        pictures: Sequence[Picture],
-        pixels: Pixels,
-        earlier: Earlier | None = None,
-        *,
-        worst: bool = False,
+        self, pictures: Sequence[Picture], shortcuts: Sequence[Shortcuts] = (), *, worst: bool = False
     ) -> list[Answer]:
-        """`pixels` are the pictures resized. With `worst`, each takes every stage that a picture can."""
-        decider, small = self.decider, self.decider.small
-        if not (small and self.encoder.has_small):
-            return self._in_full(pictures, pixels, lambda scored: scored, worst)
-        features = Features.of_small_pass(self.encoder.small(pixels))
-        scored, found = small.score(features), dict[int, Answer]()
-        for place, first in enumerate(small.answers(features, scored)):
-            open_ended = worst or decider.needs_handedness(scored.scores[place])
-            if not open_ended and settles(first, small, decider):
-                found[place] = Answer(first, "small")
-            elif reused := earlier and earlier(place):
+        """`shortcuts` has one for each picture. With `worst`, each takes every stage that a picture can."""
+        shortcuts, found, guess = shortcuts or [Shortcuts()] * len(pictures), dict[int, Answer](), None
+        if self.decider.exit and self.encoder.has_small:
+            guess, sure = self.decider.guess(end_to_end(self.encoder.small(pictures)))
+            for place, first in sure.items():
+                if not worst and shortcuts[place].trusts(first):
+                    found[place] = Answer(first, "small")
+        pixels = {at: self.encoder.resized(each) for at, each in enumerate(pictures) if at not in found}
+        for place, each in pixels.items() if guess else ():  # so that some pass looks at every picture
+            if reused := shortcuts[place].earlier(each):
                 found[place] = Answer(reused, "reused")
-        if unsure := [place for place in range(len(pixels)) if place not in found]:
+        if unsure := [place for place in pixels if place not in found]:
             later = self._in_full(
                 [pictures[at] for at in unsure],
-                pixels[unsure],
-                partial(mixed, scored, unsure, decider),
+                np.stack([pixels[at] for at in unsure]),
+                guess and partial(mixed, guess, unsure),
                 worst,
             )
             found.update(zip(unsure, later, strict=True))
-        return [found[place] for place in range(len(pixels))]
+        return [found[place] for place in range(len(pictures))]
 
     def _in_full(
-        self, pictures: Sequence[Picture], pixels: Pixels, with_small: Callable[[Scored], Scored], worst: bool
+        self, pictures: Sequence[Picture], pixels: Pixels, mix: Callable[[Floats], Floats] | None, worst: bool
     ) -> list[Answer]:
         bundle, decider = self.bundle, self.decider
         features = Features.of(self.encoder.full(pixels), 1 + bundle.rule.method.universal)
@@ -82,7 +86,10 @@ class Stages:
             asked.update(images.tolist())
             return ask(images, experts)
 
-        scored = with_small(decider.score(features))
+        scored = decider.score(features)
+        if mix:  # the small pass cannot leave a grey picture's colours out
+            grey = are_grey(features.descriptor, features.class_token.shape[1])[:, None]
+            scored = scored._replace(scores=np.where(grey, scored.scores, mix(scored.scores)))
         scored = decider.by_handedness(scored, lambda place: handedness(pixels[[place]])[0])
         predictions = decider.answers(features, decider.routed(scored, noting, always=worst))
         return [Answer(each, "expert" if at in asked else "full") for at, each in enumerate(predictions)]

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from mote_edge.runtime.data.preprocessing import Preprocessing
-from mote_edge.runtime.data.resizing import scaled_down
 from mote_edge.runtime.encoder.backends.choice import open_runner
 from mote_edge.runtime.encoder.backends.runner import BackendError, Runner, RunnerOptions
 from mote_edge.runtime.encoder.graph import BundleGraph
@@ -27,6 +26,7 @@ class Encoder:
         self._running = threading.Lock()
         self.busy_s = 0.0
         """The time spent in the engines so far."""
+        self.resizing_s, self._preprocessing = 0.0, bundle.preprocessing
         self._options, self._starting, self._opened = options, threading.Lock(), ExitStack()
         self._others: dict[str, tuple[Runner, Preprocessing]] = {}
         self.backend, self.main = open_runner(bundle, backend, options)
@@ -60,10 +60,16 @@ class Encoder:
     def full(self, pixels: Pixels) -> Arrays:
         return self._run(self.main, pixels)
 
-    def small(self, pixels: Pixels) -> Floats:
-        """It takes the full pass's pixels."""
+    def resized(self, picture: Picture, preprocessing: Preprocessing | None = None) -> Pixels:
+        """Give the full pass's pixels, or another's."""
+        start = time.perf_counter()
+        pixels = (preprocessing or self._preprocessing)(picture, quick=preprocessing is not None)
+        self.resizing_s += time.perf_counter() - start
+        return pixels
+
+    def small(self, pictures: Sequence[Picture]) -> Floats:
         runner, preprocessing = self._others["small"]
-        return self._run(runner, scaled_down(pixels, preprocessing.size))["small"]
+        return self._run(runner, np.stack([self.resized(each, preprocessing) for each in pictures]))["small"]
 
     def experts(self, pictures: Sequence[Picture], experts: Integers) -> Floats:
         """Give [images, width]: each whole picture under the expert that comes with it."""

@@ -26,7 +26,7 @@ class Features(NamedTuple):
     They are of the image tokens. In the default recipe, the first is a histogram of the colours.
     """
     small: Floats | None = None
-    """[images, 1 + depths, width]: the small pass's class token and centre means, where that was run."""
+    """[images, vectors, width]: what the small pass gives, where that was run."""
     handedness: Floats | None = None
     """[images, 124]: of photos that are learned. It comes from their pixels, and not from the graph."""
 
@@ -49,14 +49,14 @@ class Features(NamedTuple):
     @property
     def wide(self) -> Floats:
         """[images, (blocks + 1) * width]: all frozen vectors, each of unit length, end to end."""
-        return _end_to_end(self.class_tokens, self.patch_mean[:, None])
+        return end_to_end(self.class_tokens, self.patch_mean[:, None])
 
     @property
     def descriptor(self) -> Floats:
         """What is whitened: the class token and the centre means or, without those, the wide feature."""
         if self.centre_means is None:
             return self.wide
-        return _end_to_end(self.class_tokens[:, -1:], self.centre_means)
+        return end_to_end(self.class_tokens[:, -1:], self.centre_means)
 
     def of_experts(self, images: Integers, experts: Integers) -> Floats:
         """Give [pairs, width]: each image under the expert that comes with it."""
@@ -66,7 +66,8 @@ class Features(NamedTuple):
         return {name: part for name, part in self._asdict().items() if part is not None}
 
 
-def _end_to_end(*parts: Floats) -> Floats:
+def end_to_end(*parts: Floats) -> Floats:
+    """Join [images, vectors, width] arrays into one row for each image, with every vector of unit length."""
     return unit(np.concatenate(parts, axis=1)).reshape(len(parts[0]), -1)
 
 

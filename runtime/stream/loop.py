@@ -20,10 +20,11 @@ from mote_edge.runtime.stream.output import (
     answer_fields,
 )
 from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.shortcuts import ViewShortcuts
 from mote_edge.runtime.stream.smoothing import Smoother
 from mote_edge.runtime.stream.sources.feeds import Feed, Feeds
 from mote_edge.runtime.stream.sources.source import Frame
-from mote_edge.runtime.stream.stillness import LastFullPass, StillGate
+from mote_edge.runtime.stream.stillness import StillGate
 from mote_edge.runtime.stream.triggers import Trigger
 from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.system.events import Event, event
@@ -58,7 +59,7 @@ class _ViewState:
         self.smoother = Smoother(0 if settings.trigger_only else settings.steady)
         self.gate = None if settings.still_levels is None else StillGate(settings.still_levels)
         self.last: Prediction | None = None
-        self.full_pass = LastFullPass()
+        self.shortcuts = ViewShortcuts(self.smoother)
         self.steady_from = self.clock = 0.0
 
 
@@ -190,31 +191,20 @@ class Stream:
         """Run one batch. Gives the bundle's id, and the views that the engine saw."""
         with self._shared.model.turn() as serving:
             pipeline = serving.pipeline
-            bundle = pipeline.bundle.id
-            pixels = pipeline.resize([job.picture for job in jobs])
-            moved = []
-            for place, job in enumerate(jobs):
-                gate = self._states[job.view].gate
-                if (
-                    not (gate and gate.is_still(pixels[place], job.frame.clock, pipeline.version))
-                    or job.asked
-                ):
-                    moved.append(place)
-            seen = [jobs[place] for place in moved]
-
-            def earlier(at: int) -> Prediction | None:
-                last = self._states[seen[at].view].full_pass
-                held = last.answer_for(pixels[moved[at]], seen[at].frame.clock, pipeline.version)
-                return None if seen[at].asked else held
-
+            bundle, version, seen = pipeline.bundle.id, pipeline.version, []
+            for job in jobs:
+                state, clock = self._states[job.view], job.frame.clock
+                shortcuts = state.shortcuts.at(clock, version, asked=job.asked)
+                still = state.gate and state.gate.is_still(pipeline.resize([job.picture])[0], clock, version)
+                if not still or job.asked or shortcuts.needs_confirming:
+                    seen.append(job)
+            states = [self._states[job.view] for job in seen]
             pictures = [job.picture for job in seen]
-            answers = pipeline.stages.answers(pictures, pixels[moved], earlier) if moved else []
-        for job, (prediction, stage) in zip(seen, answers, strict=True):
-            state = self._states[job.view]
-            state.last = self._shared.model.held_to_threshold(prediction)
-            if stage in ("full", "expert"):
-                state.full_pass.answer = prediction
-        return bundle, {jobs[place].view for place in moved}
+            answers = pipeline.stages.answers(pictures, [state.shortcuts for state in states]) if seen else []
+        for state, answer in zip(states, answers, strict=True):
+            state.last = self._shared.model.held_to_threshold(answer.prediction)
+            state.shortcuts.note(answer)
+        return bundle, {job.view for job in seen}
 
     def _find(self, jobs: Sequence[_Job]) -> tuple[str, set[View]]:
         """As `_infer`, with the graphs for objects in place of the main one."""

@@ -3,13 +3,10 @@
 import cv2
 import numpy as np
 
-from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.system.types import Picture, Pixels
 
 _CELLS = 16
 _LONGEST_S = 2.0
-_SAME_PICTURE = 6.0
-"""Levels, of 255."""
 
 
 class StillGate:
@@ -32,18 +29,6 @@ class StillGate:
                     return True
         self._seen = pixels.copy(), cells, clock, bundle
         return False
-
-
-class LastFullPass:
-    """Its answer holds for as long as the picture that it saw does, though the small pass stays unsure."""
-
-    def __init__(self) -> None:
-        self._gate = StillGate(_SAME_PICTURE)
-        self.answer: Prediction | None = None
-
-    def answer_for(self, pixels: Pixels, clock: float, bundle: str) -> Prediction | None:
-        """If there is none, the full pass must see this picture."""
-        return self.answer if self._gate.is_still(pixels, clock, bundle) else None
 
 
 def _cells(pixels: Picture) -> Picture:

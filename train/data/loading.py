@@ -44,11 +44,12 @@ class Loader:
 
     def __init__(self, preprocessing: Preprocessing, compute: Compute) -> None:
         self.preprocessing, self._compute, self._cache = preprocessing, compute, DiskCache()
+        self._quick = False
 
-    def like(self, preprocessing: Preprocessing) -> "Loader":
+    def like(self, preprocessing: Preprocessing, *, quick: bool = False) -> "Loader":
         """Give one for another size or framing, which shares the photos that were decoded so far."""
         other = copy.copy(self)
-        other.preprocessing = preprocessing
+        other.preprocessing, other._quick = preprocessing, quick
         return other
 
     def batches(self, views: Sequence[View]) -> Iterator[Tensor]:
@@ -86,7 +87,9 @@ class Loader:
             picture = self.to_augment(view.path, 1)
             # A closer look at a photo that is enlarged already shows nothing new.
             large = view.even_if_small or min(picture.shape[:2]) > size
-            return self.preprocessing(further_view(picture, view.further) if large else picture)
+            return self.preprocessing(
+                further_view(picture, view.further) if large else picture, quick=self._quick
+            )
         if kept := self._cache.get((view.path, self.preprocessing)):
             return np.frombuffer(kept, np.uint8).reshape(size, size, 3)
         return self._crop_and_keep(view.path, read_image(view.path))
@@ -110,7 +113,7 @@ class Loader:
 
     def _crop_and_keep(self, path: Path, picture: Picture) -> Pixels:
         """Give exactly what the device makes of a photo."""
-        pixels = self.preprocessing(picture)
+        pixels = self.preprocessing(picture, quick=self._quick)
         if _is_large(picture, self._reduced_side()):
             self._cache.put((path, self.preprocessing), pixels.tobytes())
         return pixels

@@ -34,7 +34,6 @@ class ClassStatistics:
     _classes: tuple[KnownClass, ...] = ()
     _scatters: dict[str, Scatter] = field(default_factory=dict, compare=False, repr=False)
     _small_scatters: dict[str, Scatter] = field(default_factory=dict, compare=False, repr=False)
-    of_small_pass: bool = False
 
     @classmethod
     def of(cls, tasks: Sequence[Task], statistics: Statistics, head: Floats | None = None) -> ClassStatistics:
@@ -52,17 +51,13 @@ class ClassStatistics:
     @property
     def small(self) -> ClassStatistics | None:
         """The same classes as the small pass sees them, if all have rows for it."""
-        if self.statistics.small is None:
+        if self.clusters.small is None or self.statistics.small is None:
             return None
-        owner, clusters = np.full_like(self.owner, -1), self.clusters.small
-        return ClassStatistics(
-            self.statistics.small,
-            owner,
-            None,
-            clusters,
-            self._classes,
-            self._small_scatters,
-            of_small_pass=True,
+        return replace(
+            self,
+            statistics=replace(self.statistics, descriptor=self.statistics.small),
+            _clusters=replace(self.clusters, descriptor=self.clusters.small),
+            _scatters=self._small_scatters,
         )
 
     def scatter(self, kind: Literal["descriptor", "expert"], weights: Integers | Floats) -> Scatter:

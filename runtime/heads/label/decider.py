@@ -11,6 +11,7 @@ import numpy as np
 
 from mote_edge.runtime.classes.catalogue import Task, classes_of, with_experts
 from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.label.cascade import Exit, Guess
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.confidence import THRESHOLD, Ceilings, Confidence, Uncalibrated
@@ -53,7 +54,7 @@ class Prediction:
 
 
 class Decider:
-    small: Decider | None = None
+    exit: Exit | None = None
     """For the small pass, where that comes first."""
 
     def __init__(
@@ -69,8 +70,6 @@ class Decider:
         self.classes = classes_of(tasks)
         self.in_range = choices.in_range([known for known, _ in self.classes])
         self.experts = [task.name for task in with_experts(tasks)]
-        self.classes_with_experts = {known.name for known, _ in classes_of(with_experts(tasks))}
-        self.background = set(compress(stats.labels, stats.background))
         self._background = stats.background & self.in_range
         self._confidence: Confidence
         self.reads_all_experts = bool(choices.rule) or (rule.method.reads_experts and not rule.method.routed)
@@ -83,7 +82,6 @@ class Decider:
         self.threshold = self._confidence.threshold if choices.threshold is None else float(choices.threshold)
         if others and choices.threshold is None:  # a paper's rule, which rejects nothing, would ignore them
             self.threshold = THRESHOLD
-        self.has_few = rule.has_few(stats)
         self._ceilings = Ceilings(stats) if rule.is_cautious and not choices.rule else None
         self._columns = {label: column for column, label in enumerate(stats.labels)}
         self._twins = stats.twins if rule.method.calibrated and not choices.rule else None
@@ -107,9 +105,21 @@ class Decider:
         """Say whether an answer is about as sure as its class's photos allow. With no rival, none is."""
         return len(top) > 1 and confidence >= self.capped(SURE, top[0].label)
 
-    def needs_handedness(self, scores: Floats) -> bool:
-        """Say whether the best of one picture's classes has a mirror twin."""
-        return bool(self._twins and self._twins.of(int(scores.argmax())))
+    def guess(self, descriptors: Floats) -> tuple[Guess, dict[int, Prediction]]:
+        """Score the small pass's descriptors, and give the answers that stand, by their places."""
+        assert self.exit is not None
+        with ONE_BLAS_THREAD:
+            guess = self.exit(descriptors)
+        best = guess.scores.argmax(axis=1).tolist()
+        places = [
+            place
+            for place in np.flatnonzero(guess.stands & self.in_range[best]).tolist()
+            if not (self._twins and self._twins.of(best[place]))
+        ]
+        familiarity = np.broadcast_to(guess.familiarity[:, None], guess.scores.shape)
+        kept = np.zeros((len(places), 0), bool)
+        answers = self._predictions(guess.scores[places], guess.shares[places], familiarity[places], kept)
+        return guess, dict(zip(places, answers, strict=True))
 
     def by_handedness(self, scored: Scored, handedness: Callable[[int], Floats]) -> Scored:
         """Choose between mirror twins. `handedness` gives a picture's, by its place."""
@@ -134,6 +144,11 @@ class Decider:
             given = (np.arange(len(self.classes)) == columns[:, None]) * chances[:, None]
             shares = given + (1 - chances[:, None]) * shares
             scores, familiarity = np.where(given, np.inf, scores), np.where(given, 1, familiarity)
+        return self._predictions(scores, shares, familiarity, kept)
+
+    def _predictions(
+        self, scores: Floats, shares: Floats, familiarity: Floats, kept: Mask
+    ) -> list[Prediction]:
         if not self.in_range.all():
             shares = shares * np.where(self.in_range, 1, _OUT_OF_RANGE)
             shares /= shares.sum(axis=-1, keepdims=True)

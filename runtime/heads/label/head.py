@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from mote_edge.runtime.encoder import handedness
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.encoder.graph import BundleGraph
 from mote_edge.runtime.heads.head import Head, Host
-from mote_edge.runtime.heads.label.cascade import MOST_CASCADED_CLASSES
+from mote_edge.runtime.heads.label.cascade import Exit, has_spread
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.corrections import Corrections
@@ -32,11 +33,12 @@ from mote_edge.runtime.heads.label.summaries import (
     row_of,
     sample_descriptors,
     samples,
+    small_samples,
     summarise,
 )
 from mote_edge.runtime.heads.label.views import further_views, views_each
 from mote_edge.runtime.system.arrays import join_arrays
-from mote_edge.runtime.system.types import Arrays, Floats, Picture
+from mote_edge.runtime.system.types import Arrays, Floats, Integers, Picture
 
 MOST_CORRECTIONS = 2000
 """Only the newest decide outright. Older ones still count toward their class's prototypes."""
@@ -90,7 +92,7 @@ class LabelHead(Head):
         return self.host.store.with_features(lesson, self.space.key) | self.host.store.pictured(lesson)
 
     def variant(self, owner: DeviceClass, lesson: Lesson) -> str:
-        return f"with {self.views(owner, lesson)} views"
+        return f"with {self.views(owner, lesson)} views and {self._small_width} small features"
 
     def views(self, owner: DeviceClass, lesson: Lesson, fewer: int = 0) -> int:
         """Give the number of further views of each photo. A correction of a well-known class has none."""
@@ -116,7 +118,7 @@ class LabelHead(Head):
         # A lesson with one photo fewer has more views. With those at hand, a removal needs no encoder.
         wanted = self.views(owner, lesson, fewer=1)
         found = store.features(lesson, self.space.key, examples)
-        lacking = [each for each in examples if each.id not in found or len(found[each.id]["views"]) < needed]
+        lacking = [each for each in examples if not self._is_complete(found.get(each.id), needed)]
         for start in range(0, len(lacking), _SAVED_AT_ONCE):
             made = {}
             for each in lacking[start : start + _SAVED_AT_ONCE]:
@@ -127,6 +129,11 @@ class LabelHead(Head):
                 store.keep_features(lesson, self.space, made)
             found |= made
         return {each.id: found[each.id] for each in examples if each.id in found}
+
+    def _is_complete(self, features: Arrays | None, views: int) -> bool:
+        if features is None or len(features["views"]) < views:
+            return False
+        return self._small_width in (None, np.size(features.get("small", ())))
 
     def learned(self, catalogue: Catalogue, instead: Mapping[int, Arrays] | None = None) -> Learned:
         """Pool each class's lessons. `instead` has other summaries for some lessons, by id."""
@@ -156,28 +163,39 @@ class LabelHead(Head):
         return self.decider(self._present, choices, cascade=True)
 
     def decider(self, learned: Learned, choices: Choices, *, cascade: bool = False) -> Decider:
-        """With `cascade`, it has one for the small pass too, where the rule and the statistics allow."""
-        if learned.stats is None:
+        """With `cascade`, it lets the small pass answer, where the rule and the statistics allow."""
+        if (stats := learned.stats) is None:
             return NoClasses()
-        decider, small = self._decider(learned, learned.stats, choices, small=False), learned.stats.small
-        summaries = [each[1] for each in learned.corrections] + [each[1] for each in learned.others]
-        fits = self.host.rule.method.routed and all("sample.small" in each for each in summaries)
-        if cascade and small and fits and not choices.rule and len(learned.classes) <= MOST_CASCADED_CLASSES:
-            decider.small = self._decider(learned, small, choices, small=True)
-        return decider
-
-    def _decider(self, learned: Learned, stats: ClassStatistics, choices: Choices, *, small: bool) -> Decider:
         corrections = others = None
+        views = [sample_descriptors(summary) for _, summary, _ in learned.corrections]
+        columns = np.repeat([column for *_, column in learned.corrections], list(map(len, views))).astype(int)
         if learned.corrections:
-            views = [sample_descriptors(summary, small=small) for _, summary, _ in learned.corrections]
-            columns = np.repeat([column for *_, column in learned.corrections], list(map(len, views)))
             corrections = Corrections(stats, np.concatenate(views), columns)
         if learned.others:
-            others = Others(
-                stats, np.concatenate([sample_descriptors(e, small=small) for _, e in learned.others])
-            )
+            others = Others(stats, np.concatenate([sample_descriptors(each) for _, each in learned.others]))
         tasks = learned.catalogue.tasks(learned.classes)
-        return Decider(tasks, stats, self.host.rule, choices, corrections, others)
+        decider = Decider(tasks, stats, self.host.rule, choices, corrections, others)
+        if cascade and self.host.rule.method.routed and not choices.rule and (small := stats.small):
+            decider.exit = self._exit(learned, small, columns)
+        return decider
+
+    def _exit(self, learned: Learned, stats: ClassStatistics, columns: Integers) -> Exit | None:
+        """There is none unless all that was learned came through this bundle's small pass."""
+        marked = [small_samples(each) for _, each, _ in learned.corrections]
+        marked += [small_samples(each) for _, each in learned.others]
+        marked.append(stats.clusters.descriptor.means[:0])
+        if any(each.shape[1] != self._small_width for each in marked) or not has_spread(stats):
+            return None
+        descriptors = np.concatenate(marked)
+        columns = np.pad(columns, (0, len(descriptors) - len(columns)), constant_values=-1)
+        return Exit(stats, descriptors, columns, eager=self.host.rule.eager)
+
+    @cached_property
+    def _small_width(self) -> int | None:
+        bundle = self.host.bundle
+        if "small" not in bundle.passes:
+            return None
+        return int(bundle.arrays(bundle.for_pass("small").probe_files[1])["small"][0].size)
 
     def _statistics(
         self,
@@ -224,7 +242,7 @@ class LabelHead(Head):
         for view in (picture, *further_views(picture, views)):
             pixels = bundle.preprocessing(view)[None]
             outputs.append(
-                encoder.full(pixels) | ({"small": encoder.small(pixels)} if encoder.has_small else {})
+                encoder.full(pixels) | ({"small": encoder.small([view])} if encoder.has_small else {})
             )
         hand = handedness.handedness(bundle.preprocessing(picture)[None])
         features = Features.of(join_arrays(outputs) | {"handedness": hand})

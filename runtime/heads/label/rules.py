@@ -54,6 +54,8 @@ class Rule:
     cautious: bool = True
     """With the five measures: cap confidence by the number of photos, be stricter among few classes, and
     ignore a grey picture's colours."""
+    eager: bool = False
+    """Among many classes, let the small pass answer nearly always, for speed."""
     confidence_scale: float = 30.0
     """Of the softmax over the scores, where there is no rejection."""
     gamma: float | None = None
@@ -88,8 +90,8 @@ class Rule:
         return self.cautious and self.method.calibrated and self.rejection == "five measures"
 
     def has_few(self, stats: ClassStatistics) -> bool:
-        """Say whether a catalogue is so small that a picture needs `FewClasses` and the full pass."""
-        return self.is_cautious and len(stats.owner) <= MOST_FEW_CLASSES and not stats.of_small_pass
+        """Say whether a catalogue is so small that a picture needs `FewClasses`."""
+        return self.is_cautious and len(stats.owner) <= MOST_FEW_CLASSES
 
     def scorer(self, stats: ClassStatistics) -> Scorer:
         """Derive what the rule needs from the classes' statistics. It takes features with every expert's."""

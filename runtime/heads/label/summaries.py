@@ -12,7 +12,7 @@ import numpy as np
 from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.data.preprocessing import Preprocessing
-from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.encoder.features import Features, end_to_end
 from mote_edge.runtime.system.types import Arrays, Floats
 
 DIRECTIONS = 16
@@ -37,7 +37,7 @@ def example_features(features: Features, expert: Floats) -> Arrays:
     if features.centre_means is not None:  # the descriptor then reads no earlier class token
         arrays["class_tokens"] = arrays["class_tokens"][:, -1:]
     if features.small is not None:
-        arrays["small_views"] = Features.of_small_pass(features.small).descriptor[1:]
+        arrays["small_views"] = end_to_end(features.small)[1:]
     return {name: part.astype(np.float16) for name, part in arrays.items()}
 
 
@@ -79,9 +79,14 @@ def sample_features(summary: Arrays) -> Features:
     return Features.of({key.removeprefix(SAMPLE): summary[key].astype(np.float32) for key in sampled})
 
 
-def sample_descriptors(summary: Arrays, *, small: bool = False) -> Floats:
-    features = sample_features(summary)
-    return (Features.of_small_pass(np.asarray(features.small)) if small else features).descriptor
+def sample_descriptors(summary: Arrays) -> Floats:
+    return sample_features(summary).descriptor
+
+
+def small_samples(summary: Arrays) -> Floats:
+    """Give the small pass's descriptors, which have no width if it was not run."""
+    small = sample_features(summary).small
+    return np.zeros((0, 0)) if small is None else end_to_end(small)
 
 
 def _is_padded(key: str) -> bool:
@@ -89,6 +94,7 @@ def _is_padded(key: str) -> bool:
 
 
 def _joined(examples: Sequence[Arrays], names: Sequence[str], rows: int | None) -> Arrays:
-    """Join the first `rows` of each of the arrays that all the examples have."""
-    shared = (name for name in names if all(name in each for each in examples))
+    """Join the first `rows` of each of the arrays that all the examples have, in one shape."""
+    present = (name for name in names if all(name in each for each in examples))
+    shared = (name for name in present if len({each[name].shape[1:] for each in examples}) == 1)
     return {name: np.concatenate([e[name][:rows] for e in examples]).astype(np.float32) for name in shared}

@@ -39,6 +39,7 @@ class WhitenedPrototypes:
         shrinkage: float,
         *,
         balanced: bool = True,
+        ridge: bool = True,
     ) -> None:
         self._stats, self._balanced = stats, balanced
         if balanced:
@@ -49,6 +50,8 @@ class WhitenedPrototypes:
         if balanced:
             # The mean of few photos is longer by their noise, which lowers every cosine to it.
             self._gains = np.sqrt(1 + _PROTOTYPE_NOISE / distinct_photos(stats.clusters))
+        self._unmix: Callable[[Floats], Floats] = np.asarray
+        if balanced and ridge:
             # Ridge regression on the prototypes: what classes share counts less, where whitening misses it.
             firsts = np.unique(stats.class_of_cluster, return_index=True)[1]
             rows = self.prototypes if len(firsts) == len(self.prototypes) else self.prototypes[firsts]

@@ -65,6 +65,10 @@ class Whitening:
     def __call__(self, features: Floats) -> Floats:
         return self._solve(features - self._centre)
 
+    def differences(self, differences: Floats) -> Floats:
+        """Whiten differences between features, which have no centre."""
+        return self._solve(differences.copy())
+
 
 class InverseRoot:
     """The inverse of a positive definite matrix's Cholesky factor.

@@ -24,6 +24,7 @@ _RULE: Json = {
     "balanced": True,
     "rejection": "five measures",
     "cautious": False,
+    "eager": False,
     "gamma": None,
 }
 _ROUTED_WEIGHT = 0.5
@@ -56,6 +57,8 @@ _RECIPE: Json = {
     "turn": 0.0,
     "mirror": "yes",
     "further_views": 0,
+    # Since version 5
+    "small_size": 160,
 }
 """What a model did before its recipe had each setting."""
 _ROUTED_TRAINING: Json = {"experts": "routed", "held_out": True, "least_photos": 3, "most_photos": 200}

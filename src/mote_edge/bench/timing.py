@@ -48,6 +48,8 @@ class Timing:
     """Each stage's median. Decoding comes before the latency."""
     stage_shares: dict[str, float]
     """The shares of the frames that ended at the small pass, at the full one, and at an expert."""
+    mean_ms_by_stage: dict[str, float]
+    """The mean latency of those frames."""
     fps: float
     fps_by_batch: dict[int, float]
     start_up_ms: float | None
@@ -118,10 +120,11 @@ def timed(job: Callable[[], _T]) -> tuple[_T, float]:
 
 
 def time_frames(pipeline: Pipeline, pictures: Sequence[Picture], *, worst: bool = True) -> FrameTime:
-    (pixels, resize), before = timed(lambda: pipeline.resize(pictures)), pipeline.encoder.busy_s
-    answers, rest = timed(lambda: pipeline.stages.answers(pictures, pixels, worst=worst))
-    engine = 1000 * (pipeline.encoder.busy_s - before)
-    return FrameTime(resize, engine, rest - engine, answers[0].stage)
+    encoder = pipeline.encoder
+    before = np.array([encoder.resizing_s, encoder.busy_s])
+    answers, total = timed(lambda: pipeline.stages.answers(pictures, worst=worst))
+    resize, engine = (1000 * ([encoder.resizing_s, encoder.busy_s] - before)).tolist()
+    return FrameTime(resize, engine, total - resize - engine, answers[0].stage)
 
 
 def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
@@ -160,6 +163,10 @@ def _summarise(
         latency_ms=percentiles([each.total for each in times]),
         stages_ms={stage: round(value, 3) for stage, value in stages.items()},
         stage_shares={stage: round(taken[stage] / len(times), 4) for stage in ("small", "full", "expert")},
+        mean_ms_by_stage={
+            stage: round(sum(each.total for each in times if each.last_stage == stage) / frames, 3)
+            for stage, frames in taken.items()
+        },
         fps=_rate(times, 1),
         fps_by_batch=rates,
         start_up_ms=start_up.milliseconds if start_up else None,

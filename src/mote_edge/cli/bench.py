@@ -127,6 +127,10 @@ def _column(timing: Timing) -> dict[str, str]:
             for name, value in timing.stages_ms.items()
         },
         **{f"frames that end at: {name}": f"{share:.0%}" for name, share in timing.stage_shares.items()},
+        **{
+            f"their mean time: {name}": f"{timing.mean_ms_by_stage[name]:.1f} ms" if share else "-"
+            for name, share in timing.stage_shares.items()
+        },
         **{f"frames a second, batch {size}": f"{rate:.1f}" for size, rate in timing.fps_by_batch.items()},
     }
     if timing.start_up_ms is not None:

@@ -1,6 +1,5 @@
-"""The passes on a small picture: the cascade's first stage, and the experts to which a picture is routed."""
+"""The pass of the experts to which a picture is routed."""
 
-import numpy as np
 from onnx import TensorProto, helper
 
 from mote_edge.export.builder import WeightsFile
@@ -8,22 +7,6 @@ from mote_edge.export.graph import Branch
 from mote_edge.export.transformer import Transformer
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
-
-
-class SmallGraph(Transformer):
-    """The small pass. It gives the descriptor's parts: the class token, and then the centre means."""
-
-    def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
-        super().__init__(backbone, precision, weights)
-        g, entering = self._g, self._entering(backbone.depth - 1)
-        class_token, _ = self._plain_block(entering[-1], backbone.depth - 1, 1)
-        centred = g.constant(backbone.patch_weights(0, centred=True)[None, None], np.float32)
-        summary = [
-            self._exact.norm_in_float32(class_token, backbone.weights.last_norm),
-            *self._colours(),
-            *(g.op("MatMul", centred, self._patches(entering[index])) for index in backbone.centre_blocks),
-        ]
-        self._output("small", g.op("Concat", *summary, axis=1), len(summary))
 
 
 class ExpertGraph(Transformer):

@@ -1,0 +1,44 @@
+"""The small pass in PyTorch, for training."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.cnn import MEAN, SMALL_SPREAD, SMALL_STAGES, STD, Convolution
+from mote_edge.models.backbone.reading import centre_weights
+from mote_edge.runtime.encoder.features import unit
+from mote_edge.runtime.system.types import Floats
+
+
+@torch.no_grad()
+def small_pass(backbone: Backbone, pixels: Tensor, device: torch.device) -> Floats:
+    """Compute what `SmallGraph` computes. `backbone` is from `Backbone.for_small_pass`."""
+    assert backbone.cnn is not None
+    assert backbone.colours is not None
+    mean, std = (torch.tensor(each, device=device) * 255 for each in (MEAN, STD))
+    x, maps = _convolve(((pixels.to(device) - mean) / std).permute(0, 3, 1, 2), backbone.cnn.stem), []
+    for stage in backbone.cnn.stages:
+        for block in stage:
+            h = _convolve(_convolve(x, block.expand) if block.expand else x, block.depthwise)
+            if block.excite:
+                reduced = _convolve(h.mean(dim=(2, 3), keepdim=True), Convolution(block.excite[0], "relu"))
+                h = h * functional.hardsigmoid(_convolve(reduced, Convolution(block.excite[1])))
+            x = _convolve(h, block.project) + (x if block.residual else 0)
+        maps.append(x)
+    maps.append(_convolve(x, backbone.cnn.last))
+    means = (
+        unit(maps[stage].flatten(2).cpu().numpy() @ centre_weights(maps[stage].shape[2], SMALL_SPREAD))
+        for stage in SMALL_STAGES
+    )
+    return np.concatenate([*means, backbone.colours(pixels.numpy())], axis=1)[:, None]
+
+
+def _convolve(x: Tensor, convolution: Convolution) -> Tensor:
+    weight, bias = (torch.tensor(part, device=x.device) for part in convolution.layer)
+    groups = len(bias) if convolution.depthwise else 1
+    x = functional.conv2d(x, weight, bias, convolution.stride, weight.shape[2] // 2, groups=groups)
+    if convolution.activation == "hard-swish":
+        return functional.hardswish(x)
+    return x.relu() if convolution.activation else x
