@@ -13,10 +13,7 @@ from mote_edge.export.pass_graph import PassGraph
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.cnn import MEAN, SMALL_SPREAD, SMALL_STAGES, STD, Convolution, InvertedResidual
 from mote_edge.models.backbone.reading import centre_weights
-from mote_edge.models.backbone.weights import Affine
 
-_CHANNEL_BLOCK = 16
-"""ONNX Runtime's fast convolutions need whole blocks of channels, so ours are padded with zeros."""
 _HARD_SIGMOID: dict[str, Any] = {"alpha": 1 / 6, "beta": 0.5}
 
 
@@ -28,7 +25,7 @@ class FeatureMap(NamedTuple):
 
 
 class CnnGraph(PassGraph):
-    """It has no int8 form: in an int8 bundle it is fp32."""
+    """In an int8 bundle it is fp32: rounded, it was slower, and its features were 30% off."""
 
     def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
         """`backbone` has the pass's size: see `Backbone.for_cnn`."""
@@ -52,7 +49,7 @@ class CnnGraph(PassGraph):
         if max(stages) == len(cnn.stages):
             found[max(stages)] = self._convolve(x, cnn.last), len(cnn.last.layer.bias), side
         return [
-            FeatureMap(self._layers.to_float32(self._g.slice(value, 1, 0, channels)), channels, side)
+            FeatureMap(self._layers.to_float32(value), channels, side)
             for value, channels, side in (found[index] for index in stages)
         ]
 
@@ -79,7 +76,7 @@ class CnnGraph(PassGraph):
         return g.op("Add", h, x) if block.residual else h
 
     def _convolve(self, x: str, convolution: Convolution) -> str:
-        g, layer = self._g, _padded(convolution.layer)
+        g, layer = self._g, convolution.layer
         kernel = layer.weight.shape[-1]
         x = g.op(
             "Conv",
@@ -108,10 +105,3 @@ class SmallGraph(CnnGraph):
             parts.append(self._unit(g.reshape(mean, -1, 1, each.channels)))
         joined = g.op("Concat", *parts, colour_row(g, self._pixels, backbone.colours), axis=2)
         self._output("small", joined, 1, width=sum(each.channels for each in maps) + backbone.colours.width)
-
-
-def _padded(layer: Affine) -> Affine:
-    """The picture's three channels, and a depthwise kernel's one, stay as they are."""
-    outputs, inputs = (-count % _CHANNEL_BLOCK for count in layer.weight.shape[:2])
-    padding = [(0, outputs), (0, inputs if layer.weight.shape[1] > 3 else 0), (0, 0), (0, 0)]
-    return Affine(np.pad(layer.weight, padding), np.pad(layer.bias, (0, outputs)))

@@ -16,7 +16,9 @@ class SurfaceGraph(CnnGraph):
         side, parts = maps[-1].side, []
         for value, channels, own_side in maps:
             step = [own_side // side] * 2
-            on_grid = g.op("AveragePool", value, kernel_shape=step, strides=step) if own_side > side else value
+            on_grid = (
+                g.op("AveragePool", value, kernel_shape=step, strides=step) if own_side > side else value
+            )
             smooth = g.op("AveragePool", on_grid, kernel_shape=[3, 3], pads=[1] * 4)
             parts.append(self._unit(self._tokens(FeatureMap(smooth, channels, side))))
         self._output("tokens", g.op("Concat", *parts, axis=2), side**2, width=sum(e.channels for e in maps))

@@ -55,7 +55,10 @@ class Inspector:
         if reason == "empty" or not (product := self.product(name, thing=isinstance(answer, Found))):
             return result
         with ONE_BLAS_THREAD:
-            distances, threshold = product.distances(self._surface, picture), round(product.threshold.value, 4)
+            distances, threshold = (
+                product.distances(self._surface, picture),
+                round(product.threshold.value, 4),
+            )
         sound = (score := round(score_of(distances), 4)) <= threshold  # which a NaN is not
         return replace(
             result,

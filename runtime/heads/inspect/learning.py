@@ -63,7 +63,9 @@ class Learner:
     def _lies_at_any_angle(self, pictures: Sequence[Picture], upright: Sequence[Floats], bank: Bank) -> bool:
         """It does if a photo is as like the others when it is turned as when it is not."""
         ratios = []
-        for photo, degrees in zip(spread(range(len(pictures)), len(_TRIED_TURNS)), _TRIED_TURNS, strict=False):
+        for photo, degrees in zip(
+            spread(range(len(pictures)), len(_TRIED_TURNS)), _TRIED_TURNS, strict=False
+        ):
             views = upright[photo].astype(np.float32), self._tokens(turned(pictures[photo], degrees))
             before, after = (score_of(bank.distances(each, np.inf, photo)) for each in views)
             ratios.append(after / max(before, 1e-6))

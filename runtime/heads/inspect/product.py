@@ -42,7 +42,9 @@ class Product:
         bank, photos = self.bank, self.good.by_photo()
         good = [score_of(bank.distances(each[:ODDEST], np.inf, at)) for at, each in enumerate(photos)]
         defects = [score_of(bank.distances(each, np.inf)) for each in self.defects.by_photo()]
-        return Threshold(np.array(good[: len(good) * (len(good) > 1)]), np.array(defects), self.good.sensitivity[1])
+        return Threshold(
+            np.array(good[: len(good) * (len(good) > 1)]), np.array(defects), self.good.sensitivity[1]
+        )
 
     def distances(self, surface: Surface, picture: Picture) -> Floats:
         """Give a grid over the picture. Those far below the threshold may be too high."""

@@ -31,7 +31,9 @@ def fitted(picture: Picture, tiles: int) -> Picture:
     scale = (SIDE + _STEP * (tiles * lengths - 1)) / long
     while scale <= 0.25 and min(picture.shape[:2]) > 1:  # OpenCV averages 2 x 2 pixels far faster
         height, width = (side // 2 for side in picture.shape[:2])
-        picture = cv2.resize(picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        picture = cv2.resize(
+            picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
+        )
         scale *= long / max(height, width)
         long = max(height, width)
     size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
@@ -41,7 +43,9 @@ def fitted(picture: Picture, tiles: int) -> Picture:
 def turned(picture: Picture, degrees: float) -> Picture:
     height, width = picture.shape[:2]
     turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
-    return cv2.warpAffine(picture, turn, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(
+        picture, turn, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,9 @@ class Surface:
         """Give [rows, columns, width] for a `fitted` picture."""
         shape, side = picture.shape[:2], SIDE // STRIDE
         rows, columns = (max(1, math.ceil((each - SIDE) / _STEP) + 1) for each in shape)
-        below, beside = (SIDE + _STEP * (n - 1) - each for n, each in zip((rows, columns), shape, strict=True))
+        below, beside = (
+            SIDE + _STEP * (n - 1) - each for n, each in zip((rows, columns), shape, strict=True)
+        )
         canvas = cv2.copyMakeBorder(
             cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), 0, below, 0, beside, cv2.BORDER_CONSTANT, value=_GREY
         )
