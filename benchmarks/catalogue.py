@@ -50,5 +50,5 @@ if __name__ == "__main__":
             small = small_pass_ms(exported.bundle.folder)
         print(
             f"{classes} classes, {exported.bytes / 1e6:.0f} MB: first label {start:.1f} s, "
-            f"{memory:.0f} MB, {frame:.1f} ms the slowest frame, {small:.1f} ms one that ends at the small pass"
+            f"{memory:.0f} MB, {frame:.1f} ms the slowest frame, {small:.1f} ms the small pass alone"
         )
