@@ -1,7 +1,8 @@
-"""A whole device in one file: its bundle and its store of examples, without the secrets."""
+"""A whole device in one file: its bundle, its store of examples and its settings, without the secrets."""
 
 import logging
 import shutil
+import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -26,17 +27,18 @@ from mote_edge.runtime.package.install import install
 from mote_edge.runtime.package.manifest import MANIFEST
 from mote_edge.runtime.package.packing import pack_update
 from mote_edge.runtime.package.taught_file import is_taught_file
-from mote_edge.runtime.package.update import BACKUP_MEMBER, Update
+from mote_edge.runtime.package.update import BACKUP_MEMBER, SETTINGS_MEMBER, Update
 from mote_edge.runtime.system.errors import DamagedError, MoteError
 from mote_edge.runtime.system.files import locked, replacing
 
 log = logging.getLogger(__name__)
 
 REPLACED_COPY = "before-restore.copy"
+_LONGEST_SETTINGS = 1 << 20
 _SQLITE = b"SQLite format 3\0"
 
 
-def backup(device: Device, out: Path) -> None:
+def backup(device: Device, out: Path, settings: str | None = None) -> None:
     """It is safe while the device runs or is being taught."""
     refuse_as_output(out, "till-1.backup")
     if device.store.fault:
@@ -44,7 +46,23 @@ def backup(device: Device, out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     with temporary_file(out.parent) as copy:
         device.store.database.copy_to(copy)
-        pack_update(None, device.folder, out, {BACKUP_MEMBER: copy})
+        extras = {BACKUP_MEMBER: copy}
+        if settings is not None:
+            extras[SETTINGS_MEMBER] = copy.with_name(SETTINGS_MEMBER)
+            extras[SETTINGS_MEMBER].write_text(settings, encoding="utf-8", errors="backslashreplace")
+        pack_update(None, device.folder, out, extras)
+
+
+def settings_in(path: Path) -> str | None:
+    """Give the text of a backup's settings, if it has any."""
+    if not zipfile.is_zipfile(path) or is_taught_file(path):
+        return None
+    if SETTINGS_MEMBER not in (update := Update.open(path)).extras:
+        return None
+    with temporary_file() as copy:
+        update.extract(SETTINGS_MEMBER, copy)
+        with copy.open(encoding="utf-8", errors="replace") as file:
+            return file.read(_LONGEST_SETTINGS)
 
 
 def restore(

@@ -44,7 +44,7 @@ class Pipeline(Device):
     ) -> None:
         """`like` has the same graph, and shares its encoder: close only one of the two."""
         self._shared_encoder = like and like.encoder
-        self._finding_lock, self._changes = threading.RLock(), 0
+        self._finding_lock, self.changes = threading.RLock(), 0
         try:
             super().__init__(bundle, setup, folder=folder)
         except BaseException:
@@ -76,12 +76,12 @@ class Pipeline(Device):
         choices = replace(self.setup.choices, strict=False)
         with ONE_BLAS_THREAD:  # the frames need the other cores
             self.decider = self.label_head.answerer(catalogue, choices)
-        self._changes += 1
+        self.changes += 1
         with self._finding_lock:
             tiles = choices.tiles  # the stream's own is made here, so that no frame waits for it
             self._findings = {tiles: self._new_finding(catalogue, tiles)} if self.finds else {}
             super()._take(catalogue)
-        self._changes += 1
+        self.changes += 1
 
     @property
     def classes(self) -> list[tuple[KnownClass, Task]]:
@@ -94,7 +94,7 @@ class Pipeline(Device):
     @property
     def version(self) -> str:
         """It changes whenever the same picture may get another answer."""
-        return f"{self.bundle.id} {self.catalogue.taught.version} {self._changes}"
+        return f"{self.bundle.id} {self.catalogue.taught.version} {self.changes}"
 
     @property
     def finds(self) -> bool:

@@ -18,10 +18,12 @@ import numpy as np
 from mote_edge.runtime.classes.database import WAY_BACK
 from mote_edge.runtime.device.backup import restore
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
+from mote_edge.runtime.device.sharing import install
 from mote_edge.runtime.device.trial import try_apart
 from mote_edge.runtime.encoder.backends.cache import EngineCache
 from mote_edge.runtime.encoder.backends.choice import may_use_gpu
 from mote_edge.runtime.package.bundle import BUNDLE_FILE, Bundle
+from mote_edge.runtime.package.install import rollback
 from mote_edge.runtime.package.keeping import keeping
 from mote_edge.runtime.package.manifest import MANIFEST, consistently, manifest_bytes
 from mote_edge.runtime.package.signing import Trust
@@ -56,7 +58,7 @@ class Watcher:
         self._setup = setup or Setup()
         self.trust, self._keys = trust, Trust(trust) if trust else None
         self._watches, self._updating, self._following = watch, threading.Lock(), threading.Lock()
-        self._news: queue.SimpleQueue[tuple[Event, Pipeline | None]] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[tuple[Event | None, Pipeline | None]] = queue.SimpleQueue()
         self._closed, self._swapped = threading.Event(), threading.Event()
         self._reported: object = None
         jobs: list[Callable[[], None]] = [self._follow_store] if watch or follow_store else []
@@ -81,7 +83,7 @@ class Watcher:
         events = []
         while not self._news.empty():
             happened, successor = self._news.get()
-            events.append({**happened, "time": time.time()})
+            events += [{**happened, "time": time.time()}] if happened else []
             if successor:
                 retired, self.pipeline = self.pipeline, successor
                 _retire(retired, successor)
@@ -104,6 +106,33 @@ class Watcher:
             self._change_to(self._open(self._folder))
         _free_old_model()
         return replaced
+
+    def choose(self, setup: Setup) -> None:
+        """Go on with another job or other choices, on the same engine. Like `restore`, it waits."""
+        with self._updating, self._following:
+            if setup != self._setup:
+                serving = self.pipeline
+                successor = Pipeline(serving.bundle, setup, serving, self._folder)
+                successor.changes, self._setup = serving.changes + 1, setup
+                self._hand_over(None, successor)
+
+    def install(self, update: Path) -> None:
+        """Install an update and change to it, or keep the present bundle if this setup cannot run it."""
+        with self._updating, self._following:
+            done = install([update], self._folder, self.trust)
+            try:
+                self._update()
+            except Exception:
+                if done.previous != done.bundle.id:
+                    rollback(self._folder, self.trust)
+                raise
+        _free_old_model()
+
+    def roll_back(self) -> None:
+        with self._updating, self._following:
+            rollback(self._folder, self.trust)
+            self._update()
+        _free_old_model()
 
     def close(self) -> None:
         self._closed.set()
@@ -215,6 +244,9 @@ class Watcher:
         )
         if names := successor.to_teach_again:
             happened["teach_again"] = names
+        self._hand_over(happened, successor)
+
+    def _hand_over(self, happened: Event | None, successor: Pipeline) -> None:
         self._swapped.clear()
         self._news.put((happened, successor))
         while not (self._swapped.wait(LOOK_EVERY_S) or self._closed.is_set()):

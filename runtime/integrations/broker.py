@@ -12,14 +12,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from mote_edge.runtime.integrations.lines import ROOM
-from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.output import Link
+from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _MISSING_EXTENSION = (85, 86, 89, 92)
 """OpenSSL's codes for a certificate without a key identifier, critical constraints or a key usage."""
 
 
-class Broker(Output):
+class Broker(Link):
     """The connection. It publishes `online` and `offline` to `TOPIC/status`, unless it is a `visitor`."""
 
     def __init__(
@@ -44,9 +45,9 @@ class Broker(Output):
         state: Path,
         visitor: bool = False,
     ) -> None:
-        secure, host, port, topic = _parse(url)
+        secure, host, port, topic = parse_broker(url)
         self.topic = topic or f"mote-edge/{_lasting_name(state)}"
-        self.name, self._visitor = url, visitor
+        self.name, self._visitor = hide_passwords(url), visitor
         self.connections = 0
         """How many there have been. After a new one, retained messages must be sent again."""
         self._away: str | None = None
@@ -59,7 +60,11 @@ class Broker(Output):
             client.tls_set_context(_tls(ca, certificate))
         elif ca or certificate:
             raise MoteError("--mqtt-ca and --mqtt-cert are for TLS. Begin --mqtt with mqtts://.")
-        if username := os.environ.get(USERNAME):
+        self._login = f"{USERNAME} and {PASSWORD}"
+        if (login := _split(url)).username:
+            self._login = "the user and the password"
+            client.username_pw_set(unquote(login.username), login.password and unquote(login.password))
+        elif username := os.environ.get(USERNAME):
             client.username_pw_set(username, os.environ.get(PASSWORD))
         if not visitor:
             client.will_set(f"{self.topic}/status", "offline", qos=1, retain=True)
@@ -95,6 +100,16 @@ class Broker(Output):
                 return message.is_published()
         return False
 
+    def state(self) -> tuple[bool, str]:
+        if self.client.is_connected():
+            return True, f"connected. It publishes under {self.topic}/."
+        return False, self._away or "connecting."
+
+    def test(self) -> str:
+        if not (self.client.is_connected() and self.deliver(f"{self.topic}/test", "test", retain=False)):
+            raise MoteError(self._away or "the broker did not confirm the message.")
+        return f"the broker has taken a message on {self.topic}/test."
+
     def poll(self) -> str | None:
         return self._away
 
@@ -113,7 +128,7 @@ class Broker(Output):
         self, client: Client, _data: Any, _flags: Any, reason: ReasonCode, _properties: Any
     ) -> None:
         if reason.is_failure:
-            self._away = f"the broker refused: {reason}. Check {USERNAME} and {PASSWORD}."
+            self._away = f"the broker refused: {reason}. Check {self._login}."
         else:
             with self._subscribing:
                 for topic in self._subscriptions:
@@ -144,13 +159,21 @@ def _send_at_once(_client: Client, _data: Any, connection: Any) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def _parse(url: str) -> tuple[bool, str, int, str]:
-    if "@" in url:
-        raise MoteError(f"--mqtt takes no user or password. Set {USERNAME} and {PASSWORD} instead.")
+def _split(url: str) -> SplitResult:
+    return urlsplit(url if "://" in url else f"mqtt://{url}")
+
+
+def parse_broker(url: str) -> tuple[bool, str, int, str]:
+    """Give whether an address asks for TLS, and its host, port and topic."""
     with suppress(ValueError):
-        parts = urlsplit(url if "://" in url else f"mqtt://{url}")
+        parts = _split(url)
         topic = unquote(parts.path).strip("/")
-        if parts.scheme in _PORTS and parts.hostname and not set("+#?") & set(url + topic):
+        if (
+            parts.scheme in _PORTS
+            and parts.hostname
+            and not set("+#?") & set(url + topic)
+            and "@" not in topic
+        ):
             parts.hostname.encode("idna")
             return parts.scheme == "mqtts", parts.hostname, parts.port or _PORTS[parts.scheme], topic
     raise MoteError("--mqtt must be mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS, with no +, # or ?.")

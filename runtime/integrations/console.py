@@ -4,7 +4,7 @@ import logging
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mote_edge.runtime.heads.find.found import Found
 from mote_edge.runtime.heads.label.decider import Prediction
@@ -43,14 +43,18 @@ def _describe_event(happened: Event) -> str:
 class LiveLine(Output):
     """One line that a terminal redraws. Events, photos, and frames that go to a pipe get a line each."""
 
-    def __init__(self, sources: Sequence[str], *, events_only: bool, live: bool) -> None:
+    def __init__(self, sources: Callable[[], Sequence[str]], *, events_only: bool, live: bool) -> None:
         file = LineFile(None)
         self.name, self._events_only = file.name, events_only
         self._relay = Relay(file.write, ROOM if live else None, file.close)
-        self._rates = {source: Rate() for source in sources}
-        self._answers = dict.fromkeys(sources, "waiting")
+        self._sources = sources
+        self.follow_views()
         self._terminal = sys.stdout.isatty()
         self._drawn = False
+
+    def follow_views(self) -> None:
+        self._rates = {source: Rate() for source in self._sources()}
+        self._answers = dict.fromkeys(self._sources(), "waiting")
 
     def write(self, labelled: Labelled) -> None:
         if self._events_only or not labelled.first:

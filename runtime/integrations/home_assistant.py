@@ -31,11 +31,14 @@ class HomeAssistant(Output):
         self._announced: object = None
         self._known: Json = {}
         """The components that Home Assistant may have, from the retained message and our own."""
-        self._views = {(view.feed.name, view.region): view for view in shared.views}
+        self.follow_views()
         self._unsent: dict[View, str] = {}
         shared.record.takes_pictures = True
         broker.subscribe(self._config, self._retained)
         broker.subscribe(f"{prefix}/status", self._birth)
+
+    def follow_views(self) -> None:
+        self._views = {(view.feed.name, view.region): view for view in self._shared.views}
 
     def announce(self, happened: Event) -> None:
         shows = happened["event"] in ("trigger_answered", "item") or (
@@ -56,6 +59,7 @@ class HomeAssistant(Output):
             self._births,
             labels[: MOST_CLASS_SENSORS + 1],
             self._shared.totals.counting,
+            self._shared.views,
         )
         if occasion != self._announced:
             self._announced = occasion

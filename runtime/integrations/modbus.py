@@ -7,15 +7,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any
+from weakref import WeakSet
 
+from pyModbusTCP.client import ModbusClient
 from pyModbusTCP.constants import EXP_DATA_ADDRESS, EXP_NONE, EXP_SLAVE_DEVICE_BUSY
 from pyModbusTCP.server import DataBank, DataHandler, ModbusServer
 
-from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.output import Link
 from mote_edge.runtime.stream.resetting import reset_totals
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.views import View
@@ -51,7 +54,7 @@ class _Lane:
     reset: int = 0
 
 
-class Modbus(Output):
+class Modbus(Link):
     """The protocol has no password, so only this machine and the `allowed` addresses may connect."""
 
     name = "modbus"
@@ -59,7 +62,11 @@ class Modbus(Output):
     def __init__(
         self, host: str, port: int, allowed: Sequence[IPv4Network | IPv6Network], shared: Shared
     ) -> None:
-        self._allowed = allowed
+        self._address, self._allowed = (host, port), allowed
+        self._peer: tuple[str, float] | None = None
+        """Who last connected, and when."""
+        self._testing = False
+        self._connections: WeakSet[socket.socket] = WeakSet()
         self._refused: deque[str] = deque(maxlen=256)
         self._registers = _Registers(shared)
         self._beaten = 0.0
@@ -73,6 +80,29 @@ class Modbus(Output):
             time.sleep(0.001)
         log.info("Modbus TCP: %s port %d", host, port)
 
+    def state(self) -> tuple[bool, str]:
+        last = "Nothing has connected yet."
+        if self._peer:
+            last = f"{self._peer[0]} connected at {time.strftime('%H:%M', time.localtime(self._peer[1]))}."
+        refused = f" It has refused {self._refused[-1]}, which is not allowed." if self._refused else ""
+        return True, f"listening on port {self._address[1]}. {last}{refused}"
+
+    def test(self) -> str:
+        host, port = self._address
+        self._testing = True
+        try:
+            own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+            with closing(ModbusClient(own, port, timeout=5)) as client:
+                words = client.read_input_registers(0, 2)
+        finally:
+            self._testing = False
+        if words is None:
+            raise MoteError("it has no registers to read until there is a camera.")
+        return f"it answers: register 0, the heartbeat, is {words[0]}, and register 1, ready, is {words[1]}."
+
+    def follow_views(self) -> None:
+        self._registers.follow_views()
+
     def poll(self) -> None:
         if time.monotonic() - self._beaten >= _BEAT_S:
             self._beaten = time.monotonic()
@@ -80,10 +110,15 @@ class Modbus(Output):
 
     def close(self) -> None:
         self._server.stop()
+        for connection in list(self._connections):  # or a PLC would go on reading its last answer
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
-    def _admits(self, peer: str, own: str) -> bool:
+    def _admits(self, connection: socket.socket, peer: str) -> bool:
         address = ip_address(peer.removeprefix("::ffff:"))
-        if peer == own or any(address in network for network in self._allowed):
+        if peer == connection.getsockname()[0] or any(address in network for network in self._allowed):
+            self._connections.add(connection)
+            self._peer = self._peer if self._testing else (str(address), time.time())
             return True
         if peer not in self._refused:
             self._refused.append(peer)
@@ -94,7 +129,7 @@ class Modbus(Output):
 class _Connection(ModbusServer.ModbusService):  # type: ignore[misc]
     _places = threading.BoundedSemaphore(MOST_CONNECTIONS)
 
-    def __init__(self, admits: Callable[[str, str], bool], *arguments: Any) -> None:
+    def __init__(self, admits: Callable[[socket.socket, str], bool], *arguments: Any) -> None:
         self._admits = admits
         super().__init__(*arguments)
 
@@ -103,9 +138,7 @@ class _Connection(ModbusServer.ModbusService):  # type: ignore[misc]
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
         if idle := getattr(socket, "TCP_KEEPIDLE", None):  # macOS lacks it
             self.request.setsockopt(socket.IPPROTO_TCP, idle, 30)
-        if self._admits(self.client_address[0], self.request.getsockname()[0]) and self._places.acquire(
-            blocking=False
-        ):
+        if self._admits(self.request, self.client_address[0]) and self._places.acquire(blocking=False):
             try:
                 super().handle()
             finally:
@@ -119,6 +152,13 @@ class _Registers(DataHandler):  # type: ignore[misc]
         super().__init__(DataBank(virtual_mode=True))
         self._shared, self._lanes = shared, [_Lane(view) for view in shared.views]
         self._lock = threading.RLock()
+
+    def follow_views(self) -> None:
+        with self._lock:
+            lanes = {lane.view.name: lane for lane in self._lanes}
+            self._lanes = [lanes.get(view.name) or _Lane(view) for view in self._shared.views]
+            for lane, view in zip(self._lanes, self._shared.views, strict=True):
+                lane.view = view
 
     def beat(self) -> None:
         for lane in self._lanes:

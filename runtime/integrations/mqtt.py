@@ -58,6 +58,13 @@ class Mqtt(Output):
         if happened["event"] == "trigger_answered":
             self._answered[happened["source"], happened.get("region")] = happened["sequence"]
 
+    def follow_views(self) -> None:
+        """Take what the broker retains of a view that is gone out of it."""
+        names = {view.name for view in self._shared.views}
+        for topic in [each for each in self._retained if each.partition("/")[2] not in names]:
+            del self._retained[topic]
+            self._client.publish(f"{self._topic}/{topic}", qos=1, retain=True)
+
     def poll(self) -> str | None:
         if self._client.is_connected():
             for view, board in self._shared.boards.items():

@@ -7,10 +7,11 @@ import threading
 
 from mote_edge.runtime.integrations.backoff import next_pause
 from mote_edge.runtime.integrations.http_client import HttpClient, RequestError
-from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.output import Link
 from mote_edge.runtime.stream.record.writer import Writer
 from mote_edge.runtime.system.errors import MoteError
-from mote_edge.runtime.system.events import Event
+from mote_edge.runtime.system.events import Event, event
+from mote_edge.runtime.system.wording import count
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _TRIES = 3
 _CLOSING_S = 3.0
 
 
-class Webhook(Output):
+class Webhook(Link):
     def __init__(self, client: HttpClient, writer: Writer) -> None:
         self._client, self._writer, self._outbox = client, writer, writer.outbox
         self.name = f"webhook at {self._client.host}"  # the path is often the secret
@@ -30,7 +31,9 @@ class Webhook(Output):
                 raise MoteError(f"{TOKEN} must be one line of ASCII.")
             self._client.headers["Authorization"] = f"Bearer {token}"
         self._fault: str | None = None
+        self._delivered = False
         self._closed = threading.Event()
+        writer.serve_webhook(True)
         self._thread = threading.Thread(target=self._work, name="webhook", daemon=True)
         self._thread.start()
 
@@ -39,6 +42,18 @@ class Webhook(Output):
             self._outbox.unsent.append((happened["sequence"], json.dumps(happened)))
             self._outbox.changed.notify()
         self._writer.wake()
+
+    def state(self) -> tuple[bool, str]:
+        waiting = f"{count(len(self._outbox.unsent), 'event')} to be delivered."
+        if self._fault:
+            return False, f"{self._fault}. {waiting}"
+        return True, "it took the last event." if self._delivered else "nothing has been sent yet."
+
+    def test(self) -> str:
+        status, fault = self._post(json.dumps(event("test")))
+        if fault:
+            raise MoteError(f"{fault}.")
+        return f"it took a test event, and answered with status {status}."
 
     def poll(self) -> str | None:
         return self._fault
@@ -69,7 +84,7 @@ class Webhook(Output):
                 if self._closed.wait(pause := next_pause(pause)):
                     return
                 continue
-            self._fault, pause, refusals = None, 0.0, 0
+            self._fault, self._delivered, pause, refusals = None, not fault, 0.0, 0
             with outbox.changed:
                 if outbox.unsent and outbox.unsent[0][0] == sequence:  # unless newer ones pushed it out
                     outbox.unsent.popleft()

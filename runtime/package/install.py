@@ -82,6 +82,14 @@ def rollback(folder: Path, trust: Sequence[Path] = ()) -> Installed:
     return Installed(Bundle.described(folder, earlier.manifest), current.id if current else None)
 
 
+def previous_id(folder: Path, present: Bundle) -> str | None:
+    """Give the id of the bundle that `rollback` would return to, without checking its files."""
+    place = folder / PREVIOUS / present.manifest["id"]
+    with suppress(MoteError, OSError):
+        return Bundle.described(place, read_manifest_alone(place, BUNDLE)).id
+    return None
+
+
 def _current(folder: Path) -> tuple[Bundle | None, MoteError | None]:
     try:
         return Bundle.open(folder), None

@@ -25,7 +25,7 @@ UPDATE = Format(
     if_damaged="Copy it again, or make it anew with `mote-edge export update`.",
 )
 INDEX = "update.json"
-EXTRAS = TAUGHT_MEMBER, BACKUP_MEMBER = "classes.taught", "examples.sqlite"
+EXTRAS = TAUGHT_MEMBER, BACKUP_MEMBER, SETTINGS_MEMBER = "classes.taught", "examples.sqlite", "settings.toml"
 """The bundle's taught classes may go along. With its whole store of examples, the file is a backup."""
 LARGEST_BUNDLE = 16 * 10**9
 

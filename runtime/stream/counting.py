@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import logging
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,8 @@ class Counting:
     """In shares of the frame, or of its region."""
     pictures: bool = False
     """Whether an item's event holds its best picture."""
+    way: str | None = None
+    """Count only what crosses the line in this direction, and each thing once."""
 
 
 class ItemCounter:
@@ -38,11 +41,13 @@ class ItemCounter:
 
     def __init__(self, counting: Counting, *, following: bool) -> None:
         """Without `following`, each frame is a scene of its own, all of whose things count."""
-        self._counting, self._following = counting, following
+        self.counting, self._following = counting, following
         self._finding: Finding | None = None
         self._follower: Follower | None = None
         self._moved_at = -np.inf
         self._counted = 0
+        self._crossed: deque[int] = deque(maxlen=1000)
+        """The tracks that have been counted at a line with one direction."""
         self._warned_at = -np.inf
         self.objects = Objects()
         """In pixels of the whole frame."""
@@ -60,10 +65,11 @@ class ItemCounter:
             if before is None or before.finder:
                 log.warning("%s", NOTHING_TO_FIND)
             self.objects, self._follower = Objects(), None
+            self._crossed.clear()
             return []
-        if self._following and (frame.file is None or self._counting.line):
+        if self._following and (frame.file is None or self.counting.line):
             if self._follower is None:
-                self._follower = Follower(finding.finder, line=self._counting.line, pictures=True)
+                self._follower = Follower(finding.finder, line=self.counting.line, pictures=True)
             elif finding is not before:
                 self._follower.use(finding.finder)
             with ONE_BLAS_THREAD:
@@ -82,7 +88,14 @@ class ItemCounter:
         self.objects = Objects(
             replace(e, box=tuple((corner + e.box).tolist())) for e in finding.chosen(objects)
         )
-        return finding.chosen(items)
+        return self._one_way(finding.chosen(items))
+
+    def _one_way(self, items: list[Item]) -> list[Item]:
+        if not (self.counting.way and self._follower):
+            return items
+        going = {e.id: e for e in items if e.direction == self.counting.way and e.id not in self._crossed}
+        self._crossed.extend(going)
+        return list(going.values())
 
     def too_slow(self, frame: Frame) -> str | None:
         """Say in words that frames come too seldom for the belt, if they do: once, and again now and then."""
@@ -96,13 +109,14 @@ class ItemCounter:
 
     def finish(self) -> list[Item]:
         """Count what is still in view when a video ends."""
-        return self._finding.chosen(self._follower.finish()) if self._finding and self._follower else []
+        left = self._finding.chosen(self._follower.finish()) if self._finding and self._follower else []
+        return self._one_way(left)
 
     def fields(self, item: Item) -> Json:
         """Give the fields of an item's event."""
         fields = {name: getattr(item, name) for name in ("label", "state", "class_id", "confidence", "task")}
         fields |= {"track": item.id, "lasted": item.seconds, "direction": item.direction}
-        if self._counting.pictures and item.picture is not None:
+        if self.counting.pictures and item.picture is not None:
             jpeg = as_jpeg(shrink(item.picture, _PICTURE_SIDE).view(Whole))
             fields["picture"] = base64.b64encode(jpeg).decode()
         return fields

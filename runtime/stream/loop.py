@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from datetime import time as time_of_day
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
 
 from mote_edge.runtime.data.resizing import Whole
 from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.label.decider import Candidate, Prediction
 from mote_edge.runtime.stream.health.cameras import Cameras
-from mote_edge.runtime.stream.model import Serving, Unchanging
+from mote_edge.runtime.stream.model import NotReadyError, Serving, Unchanging
 from mote_edge.runtime.stream.output import (
     Labelled,
     Output,
@@ -19,14 +22,16 @@ from mote_edge.runtime.stream.output import (
     StreamEndedError,
     answer_fields,
 )
+from mote_edge.runtime.stream.resetting import ShiftClock
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.shortcuts import ViewShortcuts
 from mote_edge.runtime.stream.smoothing import Smoother
 from mote_edge.runtime.stream.sources.feeds import Feed, Feeds
+from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.stillness import StillGate
 from mote_edge.runtime.stream.triggers import Trigger
-from mote_edge.runtime.stream.views import View
+from mote_edge.runtime.stream.views import View, predecessors
 from mote_edge.runtime.system.events import Event, event
 from mote_edge.runtime.system.types import Picture
 
@@ -50,6 +55,9 @@ class StreamSettings:
     """Label only the frames that a trigger asks for. Each answer is then steady at once, and is counted."""
     counting: Counting | None = None
     """Find objects, and count those rather than steady answers."""
+    counting_in: Mapping[str, Counting] = field(default_factory=dict)
+    """In its place, for the views that have a line of their own."""
+    shift_ends: Sequence[time_of_day] = ()
 
 
 class _ViewState:
@@ -77,47 +85,102 @@ class Stream:
         self,
         feeds: Feeds,
         serving: Serving,
-        outputs: Sequence[Output],
+        outputs: Iterable[Output],
         settings: StreamSettings,
         shared: Shared | None = None,
     ) -> None:
         self.frames = 0
         self._feeds, self._serving, self._outputs, self._settings = feeds, serving, outputs, settings
         self._shared = shared or Shared(feeds.all)
-        self._states = {view: _ViewState(settings) for view in self._shared.views}
-        self._views = {feed.name: [view for view in self._states if view.feed is feed] for feed in feeds.all}
+        self._states: dict[View, _ViewState] = {}
         self._cameras = Cameras(self._shared.problems, self._shared.record, self._shared.accepted)
         self._failing: set[Output] = set()
         self._counters: dict[View, ItemCounter] = {}
         self._items: dict[View, list[Item]] = {}
         """Those that count in the frame being labelled."""
         self._last: dict[View, Labelled] = {}
+        self._jobs: SimpleQueue[tuple[Callable[[], object], Future[None]]] = SimpleQueue()
+        self._stopped: Future[None] = Future()
+        self._arrange(settings, {})
+
+    def between_frames(self, job: Callable[[], object]) -> None:
+        """From another thread: have the loop do something quick, and wait until it has."""
+        self._jobs.put((job, done := Future[None]()))
+        wait([done, self._stopped], return_when=FIRST_COMPLETED)
+        if not done.done():
+            raise NotReadyError("the stream has stopped.")
+
+    def change(self, feeds: list[Feed], sources: Sequence[SourceSettings], settings: StreamSettings) -> None:
+        """Go on with other sources and settings, `between_frames`. A view that stays notices nothing."""
+        shared, earlier = self._shared, self._shared.views
+        names = {name for view in earlier for name in (view.name, view.feed.name)}
+        rois = {view: view.roi or view.feed.settings.roi for view in earlier}
+        self._cameras.save()
+        self._feeds.change(feeds, sources)
+        self._cameras.keep_only(feeds)
+        shared.change_views(feeds)
+        same_job = bool(settings.counting) == bool(self._settings.counting)
+        before = predecessors(shared.views, earlier) if same_job else {}
+        for view in earlier:
+            if view not in before.values():
+                shared.totals.end(view.name)
+        for view, old in before.items():
+            if view.name != old.name:
+                shared.totals.move(old.name, view.name)
+            if view.place != old.place or (not view.roi and view.feed.settings.roi != rois[old]):
+                self._counters.pop(old, None)  # its tracks lie elsewhere now
+        names -= {name for view in shared.views for name in (view.name, view.feed.name)}
+        for each in shared.problems.present:
+            if each["source"] in names:
+                shared.problems.note(each["problem"], None, each["source"])
+        self._arrange(settings, before)
+        for output in self._outputs:
+            output.follow_views()
+
+    def _arrange(self, settings: StreamSettings, before: Mapping[View, View]) -> None:
+        """Give each view its state: that of the view `before` it, as far as the settings allow."""
+        views, old = self._shared.views, self._settings
+        if any(getattr(settings, e) != getattr(old, e) for e in ("steady", "still_levels", "trigger_only")):
+            before = {}
+        self._settings, self._shifts = settings, ShiftClock(self._shared, settings.shift_ends)
+        self._views = {feed.name: [view for view in views if view.feed is feed] for feed in self._feeds.all}
+        self._states = {e: self._states[before[e]] if e in before else _ViewState(settings) for e in views}
+        counters, self._counters = self._counters, {}
         if settings.counting:
             from mote_edge.runtime.stream.counting import ItemCounter
 
-            for view in self._states:
-                self._counters[view] = ItemCounter(settings.counting, following=not settings.trigger_only)
-        for view in self._states:
+            for view in views:
+                counting = settings.counting_in.get(view.name, settings.counting)
+                counter = counters.get(before[view]) if view in before else None
+                if counter is None or counter.counting != counting:
+                    counter = ItemCounter(counting, following=not settings.trigger_only)
+                self._counters[view] = counter
+        self._last = {view: last for view, last in self._last.items() if view in self._counters}
+        for view in views:
             self._shared.totals.begin(view.name, finds=bool(settings.counting))
 
     def run(self) -> None:
         """Label frames until the sources end, there have been enough, or an output asks for the end."""
         self._shared.model.serving = self._serving
         try:
-            while not (self._feeds.all and self._feeds.ended) and self.frames != self._settings.max_frames:
+            while not self._feeds.ended and self.frames != self._settings.max_frames:
                 self._step()
             self._finish([view for view in self._last if not view.feed.source.live])
         except StreamEndedError:
             return
         finally:
+            self._stopped.set_result(None)
             self._cameras.save()
             self._shared.triggers.close()
             self._shared.model.release()
 
     def _step(self) -> None:
         shared, most = self._shared, self._settings.max_frames
-        if not self._feeds.all:
-            time.sleep(_TICK_S)
+        while not self._jobs.empty():
+            job, done = self._jobs.get()
+            job()
+            done.set_result(None)
+        self._shifts.poll()
         ended = [view for view in self._last if view.feed.ended]  # asked first: its last frame may wait
         events, frames = self._feeds.take(_TICK_S)
         with shared.model.turn() as serving:
@@ -251,7 +314,7 @@ class Stream:
         view, frame, state = job.view, job.frame, self._states[job.view]
         before, state.clock = state.smoother.steady, frame.clock
         changed = state.smoother.update(answer, frame.clock)
-        steady, counting = state.smoother.steady, self._settings.counting
+        steady, counting = state.smoother.steady, self._counters[view].counting if self._counters else None
         labelled = Labelled(
             view.feed.name,
             frame,
@@ -323,6 +386,9 @@ class Stream:
             output.announce(numbered)
 
     def _check_outputs(self) -> None:
+        for output in self._failing.difference(self._outputs):  # it has been turned off
+            self._failing.remove(output)
+            self._announce(event("output_restored", output=output.name))
         for output in self._outputs:
             fault = output.poll()
             if fault and output not in self._failing:

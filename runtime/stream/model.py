@@ -37,6 +37,12 @@ class Serving(Protocol):
     def restore(self, backup: Path) -> Path | None:
         """Become a backup's device, from another thread. Gives the file of what was taught before."""
 
+    def install(self, update: Path) -> None:
+        """Change to an update's bundle, from another thread."""
+
+    def roll_back(self) -> None:
+        """Change to the bundle before the last update, from another thread."""
+
 
 @dataclass(frozen=True)
 class Unchanging:
@@ -48,6 +54,12 @@ class Unchanging:
 
     def restore(self, backup: Path) -> Path | None:
         raise MoteError("this stream cannot change its bundle. Stop it, and run `mote-edge restore`.")
+
+    def install(self, update: Path) -> None:
+        self.roll_back()
+
+    def roll_back(self) -> None:
+        raise MoteError("this stream cannot change its bundle. Stop it, and run `mote-edge install`.")
 
 
 class NotReadyError(MoteError):

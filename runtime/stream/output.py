@@ -1,5 +1,6 @@
 """What every output is given."""
 
+from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -104,9 +105,24 @@ class Output:
     def announce(self, happened: Event) -> None:
         """Take an event."""
 
+    def follow_views(self) -> None:
+        """Take note that sources or regions have been added, removed or renamed."""
+
     def poll(self) -> str | None:
         """Say what is wrong, if anything. Called between frames, and while there are none."""
         return None
 
     def close(self) -> None:
         """Finish, within seconds."""
+
+
+class Link(Output, ABC):
+    """An output to another program, which the page shows and can test."""
+
+    @abstractmethod
+    def state(self) -> tuple[bool, str]:
+        """Say whether it works, and how it is, in words. From any thread."""
+
+    @abstractmethod
+    def test(self) -> str:
+        """Try it now, and say what happened, or raise `MoteError`. It may wait for the network."""

@@ -15,7 +15,7 @@ from mote_edge.runtime.stream.record.record import Record
 from mote_edge.runtime.stream.sources.feeds import Feed
 from mote_edge.runtime.stream.totals import Totals
 from mote_edge.runtime.stream.triggers import Triggers, TriggerSettings
-from mote_edge.runtime.stream.views import views_of
+from mote_edge.runtime.stream.views import View, views_of
 from mote_edge.runtime.system.events import Event
 from mote_edge.runtime.system.types import Picture
 
@@ -31,10 +31,16 @@ class Reported(NamedTuple):
     top: Sequence[Candidate] = ()
 
 
+class _Boards(dict[View, Board]):
+    def __missing__(self, view: View) -> Board:
+        """Another thread may still ask about a view that has just been removed."""
+        return Board(view)
+
+
 class Shared:
     def __init__(self, feeds: Sequence[Feed], triggers: TriggerSettings | None = None) -> None:
         self.views = views_of(feeds)
-        self.boards = {view: Board(view) for view in self.views}
+        self.boards = _Boards({view: Board(view) for view in self.views})
         self.model = SharedModel()
         self.record = Record(is_sure=self.model.is_sure)
         """One in memory, unless another is put here before the first output opens."""
@@ -50,6 +56,12 @@ class Shared:
     @property
     def totals(self) -> Totals:
         return self.record.totals
+
+    def change_views(self, feeds: Sequence[Feed]) -> None:
+        """For the loop's thread. `views` and `boards` are replaced whole, so readers need no lock."""
+        views = views_of(feeds, self.views)
+        self.boards = _Boards({view: self.boards[view] for view in views})
+        self.views = self.triggers.views = views
 
     def follow(self, pipeline: Pipeline) -> None:
         """Note the device's problems, its classes' names, and whether it keeps pictures."""

@@ -68,6 +68,22 @@ class Totals:
             elif finds and not self.shifts[view].finds:
                 self._save(self._put(replace(self.shifts[view], finds=True)))
 
+    def end(self, view: str) -> None:
+        """End the shift of a view that is gone, or that gets another job."""
+        with self._lock:
+            self._save(replace(self.shifts[view], end=time.time()))
+            self.counting -= {view}
+            self.shifts = {name: shift for name, shift in self.shifts.items() if name != view}
+
+    def move(self, view: str, to: str) -> None:
+        """Go on with a view's shift under its new name."""
+        if to in self.shifts:  # an earlier run's
+            self.end(to)
+        with self._lock:
+            self._save(self._put(replace(self.shifts[view], view=to)))
+            self.counting -= {view}
+            self.shifts = {name: shift for name, shift in self.shifts.items() if name != view}
+
     def add(self, view: str, label: str | None, direction: str | None = None) -> int:
         """Count one thing, and give the id of its shift."""
         key = label or "", direction or ""
@@ -80,13 +96,13 @@ class Totals:
         with self._lock:
             self.shifts = {view: shift.renamed(names) for view, shift in self.shifts.items()}
 
-    def reset(self, view: str) -> Json:
-        """End a view's shift and start the next. Gives the totals that end."""
+    def reset(self, view: str, at: float | None = None) -> Json:
+        """End a view's shift and start the next, now or `at` an earlier time. Gives the totals that end."""
         with self._lock:
             ended = self.record(view)
             if shift := self.shifts.get(view):
-                self._save(replace(shift, end=time.time()))
-                self._start(view, shift.finds)
+                self._save(replace(shift, end=at or time.time()))
+                self._start(view, shift.finds, at)
         return ended
 
     @contextmanager
@@ -109,9 +125,9 @@ class Totals:
             lines += [f"  {way}: {_listed(counts)}" for way, counts in sorted(record["directions"].items())]
         return lines
 
-    def _start(self, view: str, finds: bool) -> None:
+    def _start(self, view: str, finds: bool, at: float | None = None) -> None:
         self._last_id += 1
-        self._save(self._put(Shift(self._last_id, view, time.time(), finds=finds)))
+        self._save(self._put(Shift(self._last_id, view, at or time.time(), finds=finds)))
 
     def _put(self, shift: Shift) -> Shift:
         self.shifts = {**self.shifts, shift.view: shift}

@@ -59,7 +59,7 @@ class Triggers:
         settings: TriggerSettings,
         report: Callable[[Event], None],
     ) -> None:
-        self._views, self._model, self._settings, self._report = views, model, settings, report
+        self.views, self._model, self.settings, self._report = views, model, settings, report
         self._waiting: list[Trigger] = []
         self._changed = threading.Condition()
         self._closed = False
@@ -89,7 +89,8 @@ class Triggers:
         """Give a source's triggers that a frame may now answer: their delay and its lag are over."""
         now = time.monotonic() - feed.lag
         with self._changed:
-            return [each for each in self._waiting if each.views[0].feed is feed and each.start <= now]
+            begun = (each for each in self._waiting if each.views[0].feed is feed and each.start <= now)
+            return [each for each in begun if all(view in self.views for view in each.views)]
 
     def claim(self, trigger: Trigger) -> bool:
         """Say whether it still waits. If so, the caller must now reply to it."""
@@ -113,9 +114,9 @@ class Triggers:
         if type(request) not in (str, int) or len(str(request)) > LONGEST_ID:
             raise MoteError(f"request must be a whole number, or text of up to {LONGEST_ID} characters.")
         source, region = (str(given[name]) if name in given else None for name in ("source", "region"))
-        start = time.monotonic() + _seconds("delay", given.get("delay", self._settings.delay))
-        timeout = _seconds("timeout", given.get("timeout", self._settings.timeout))
-        views = choose(self._views, source, region)
+        start = time.monotonic() + _seconds("delay", given.get("delay", self.settings.delay))
+        timeout = _seconds("timeout", given.get("timeout", self.settings.timeout))
+        views = choose(self.views, source, region)
         return Trigger(request, views, start, start + min(views[0].feed.lag, _LONGEST_LAG_S) + timeout)
 
     def _expire(self) -> None:

@@ -13,7 +13,7 @@ _MODULES = {
     "report": ("jinja2",),
     "sign": ("cryptography",),
     "mqtt": ("paho",),
-    "http": ("aiohttp", "prometheus_client"),
+    "http": ("aiohttp", "prometheus_client", "segno"),
     "modbus": ("pyModbusTCP",),
     "webhook": ("httpx2",),
 }

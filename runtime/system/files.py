@@ -11,11 +11,11 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
     """Give a temporary path to write to. It takes the place of `path` if the block ends well."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
     try:
-        partial.touch()  # with the umask's permissions: SQLite would never let a group write
+        partial.touch(mode)  # less the umask: SQLite would never let a group write
         yield partial
         sync(partial)
         partial.replace(path)

@@ -11,7 +11,13 @@ from mote_edge.runtime.web.bodies import read_body
 
 _T = TypeVar("_T")
 _LARGEST = 64 << 10
-_KINDS = {str: "a text", bool: "true or false", int: "a whole number", list: "a list of ids"}
+_KINDS = {
+    str: "a text",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list of ids",
+    dict: "an object",
+}
 
 
 async def read_json(request: web.Request) -> object:

@@ -81,7 +81,7 @@ class Guard:
         self._require(access, route.needs if route else Access.KEY)
         if route is None:
             raise request.match_info.http_exception or web.HTTPNotFound
-        request[CALLER] = Caller(access, self._secrets.closed)
+        request[CALLER] = Caller(access, self._secrets.is_closed_to(request.remote))
         if request.method == "POST":
             self._count_post(request, route)
         return await (
@@ -105,7 +105,7 @@ class Guard:
 
     async def _access(self, request: web.Request, route: Route | None) -> Access:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        access = self._secrets.access(token if scheme.lower() == "bearer" else "")
+        access = self._secrets.access(token if scheme.lower() == "bearer" else "", request.remote)
         if (
             route
             and route.key_field

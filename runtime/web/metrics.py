@@ -18,6 +18,7 @@ from mote_edge.runtime.stream.output import Labelled, Output, SentPicture, as_ut
 from mote_edge.runtime.stream.record.queries import Filter, Query
 from mote_edge.runtime.stream.record.summary import score_of
 from mote_edge.runtime.stream.shared import Shared
+from mote_edge.runtime.stream.sources.feeds import Feed
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.events import Event
 from mote_edge.runtime.system.types import Json
@@ -31,7 +32,7 @@ class Metrics(Output):
 
     def __init__(self, shared: Shared, queued: Callable[[], int] = int) -> None:
         """`queued` counts the feedback that is still to be learned from."""
-        boards = shared.boards.values()
+        self._shared = shared
         prometheus.disable_created_metrics()
         registry = self._registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
@@ -50,18 +51,22 @@ class Metrics(Output):
         self._age = histogram("frame_age_seconds", "From reading a frame to its label")
         self._failing = gauge("output_failing", "1 while an output fails", ["output"])
         gauge("feedback_queued", "Sales that are still to be learned from").set_function(queued)
-        up = gauge("source_up", "1 while a source's frames are being labelled", ["source"])
-        self._feeds = {as_utf_8(board.feed.name): board.feed for board in boards}
-        self._counted = dict.fromkeys(self._feeds, 0)
-        for board in boards:
-            source = as_utf_8(board.feed.name)
-            up.labels(source).set_function(partial(_is_up, board))
-            self._dropped.labels(source)
-        for view in shared.views:  # so that a share of unknown ones is 0, and not absent
-            self._frames.labels(as_utf_8(view.feed.name), "unknown", view.region or "")
+        self._up = gauge("source_up", "1 while a source's frames are being labelled", ["source"])
+        self._counted: dict[Feed, int] = {}
+        self.follow_views()
         self._posted.labels("upload", "unknown")
         for kind in _FAULTS:  # an alert on an increase misses the first of a series that starts at 1
             self._events.labels(kind)
+
+    def follow_views(self) -> None:
+        self._feeds = {as_utf_8(view.feed.name): view.feed for view in self._shared.views}
+        self._counted = {feed: self._counted.get(feed, 0) for feed in self._feeds.values()}
+        self._up.clear()
+        for view, board in self._shared.boards.items():
+            source = as_utf_8(view.feed.name)
+            self._up.labels(source).set_function(partial(_is_up, board))
+            self._dropped.labels(source)
+            self._frames.labels(source, "unknown", view.region or "")  # so that its share is 0, not absent
 
     def write(self, labelled: Labelled) -> None:
         source = as_utf_8(labelled.source)
@@ -73,9 +78,9 @@ class Metrics(Output):
         else:
             self._inference.observe(labelled.seconds)
         self._age.observe(max(0, time.time() - labelled.frame.time))
-        dropped = self._feeds[source].dropped
-        self._dropped.labels(source).inc(dropped - self._counted[source])
-        self._counted[source] = dropped
+        dropped = (feed := self._feeds[source]).dropped
+        self._dropped.labels(source).inc(dropped - self._counted[feed])
+        self._counted[feed] = dropped
 
     def announce(self, happened: Event) -> None:
         kind = happened["event"]

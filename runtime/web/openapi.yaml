@@ -843,8 +843,9 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Changed"
-                required: [bundle, classes, replaced]
+                required: [bundle, classes, replaced, notes]
                 properties:
+                  notes: { type: array, items: { type: string }, description: "Settings that were left out, and passwords to give again" }
                   bundle: { type: string }
                   classes: { type: integer }
                   replaced: { type: [string, "null"], description: The file on the device that has what it was taught before }
@@ -871,6 +872,84 @@ paths:
                 $ref: "#/components/schemas/Changed"
                 required: [installed]
                 properties: { installed: *labels }
+        4XX: *error
+        5XX: *error
+  /teach/update:
+    post:
+      summary: Install an update, of up to 16 GiB, and change to its bundle
+      description: One that is damaged, that this stream cannot run, or that is not signed for `--trust` is refused.
+      requestBody: *body
+      responses: &bundle
+        "200":
+          description: The stream answers with that bundle
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [bundle, previous, classes]
+                properties: { bundle: { type: string }, previous: { type: string }, classes: { type: integer } }
+        4XX: *error
+        5XX: *error
+  /teach/rollback:
+    post:
+      summary: Return to the bundle before the last update
+      responses: *bundle
+  /teach/settings:
+    get:
+      summary: The settings that can be changed as it runs, and the state of what they set up
+      responses: &settings
+        "200":
+          description: Passwords are given as `***`, and so is a webhook's path
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, file, settings, fixed, flags, usb, threshold, classes, links, device]
+                properties:
+                  version: { type: string, description: It changes with the settings }
+                  file: { type: string }
+                  settings: { type: object, description: "Those that are set, by their keys in the settings file" }
+                  fixed: { type: array, items: { type: string }, description: The keys that typed flags decide }
+                  flags: { type: object, description: "Each key that can be set, with its `help`" }
+                  usb: { type: array, items: { type: object, required: [name, address] } }
+                  threshold: { type: number, description: The one in use }
+                  classes: { type: array, items: { type: object, required: [label, offered] } }
+                  links: { type: object, additionalProperties: { type: object, required: [ok, state] } }
+                  device: { type: object, required: [name, version, bundle, previous, backbone, backend, precision, clock] }
+        4XX: *error
+        5XX: *error
+    post:
+      summary: Change some settings, at once and in the settings file, or else none of them
+      description: >-
+        A source must be a camera. An address that is sent back as it was given keeps its password.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [settings]
+              properties:
+                settings: { type: object, description: Null unsets a key }
+                version: { type: string, description: "With it, the reply is 409 if another change came first" }
+      responses: *settings
+  /teach/settings/test:
+    post:
+      summary: Publish to TOPIC/test, post a `test` event to the webhook, or read two Modbus registers
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { type: object, required: [link], properties: { link: { enum: [mqtt, webhook, modbus] } } }
+      responses:
+        "200":
+          description: How it went
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ok, result]
+                properties: { ok: { type: boolean }, result: { type: string } }
         4XX: *error
         5XX: *error
 components:

@@ -5,6 +5,7 @@ import time
 from http import HTTPStatus
 from importlib import resources
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cv2
 from aiohttp import web
@@ -15,6 +16,7 @@ from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.views import View
 from mote_edge.runtime.web.routes import CALLER, Access, RefusedError, Reply, Route
+from mote_edge.runtime.web.settings import Site
 from mote_edge.runtime.web.status import views_asked
 
 _LONGEST_SIDE = 800
@@ -33,12 +35,12 @@ _POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form
 
 
 class Page:
-    def __init__(self, shared: Shared, *, teach: bool = False) -> None:
-        self._shared, self._teach = shared, teach
+    def __init__(self, shared: Shared, site: Site | None = None, *, teach: bool = False) -> None:
+        self._shared, self._site, self._teach = shared, site, teach
         files = resources.files(__package__).joinpath("static").iterdir()
         self._files = {each.name: each.read_bytes() for each in files if _suffix(each.name) in _TYPES}
         self._next_refresh = 0.0
-        self._pictures: dict[View, tuple[bytes, float]] = {}
+        self._pictures: WeakKeyDictionary[View, tuple[bytes, float]] = WeakKeyDictionary()
         self._drawing = asyncio.Lock()
 
     def routes(self) -> list[Route]:
@@ -88,6 +90,7 @@ class Page:
             "may_change": caller.access is Access.SECRET,
             "teach": self._teach and (caller.access is Access.SECRET or not caller.closed),
             "version": pipeline and pipeline.version,
+            "settings": self._site and self._site.version,
             "sequence": self._shared.record.sequence,
         }
 

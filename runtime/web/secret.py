@@ -27,15 +27,16 @@ _SHORTEST = 12
 
 
 class Secrets:
-    """Each comes from its variable, or else from a file that is made on first use. No output shows either.
+    """Each comes from its variable, or else from a file that is made on first use. No log shows either.
 
     The server is closed beyond loopback, and wherever a variable is set, as for a proxy in front of it.
     """
 
-    def __init__(self, bundle: Path, *, loopback: bool, teach: bool) -> None:
+    def __init__(self, bundle: Path, *, loopback: bool, teach: bool, local: bool = False) -> None:
+        """With `local`, a server that is open to the network treats this machine as one on loopback would."""
         given = {access: text for access, name in _VARIABLES.items() if (text := os.environ.get(name))}
         self._tokens = {access: _checked(text, _VARIABLES[access]) for access, text in given.items()}
-        self.closed = bool(given) or not loopback
+        self.closed, self._local = bool(given) or not loopback, local and not given
         self._strangers = Access.ANYONE if self.closed else Access.KEY if teach else Access.SECRET
         for access in _VARIABLES:
             if access > self._strangers and access not in given:
@@ -43,11 +44,20 @@ class Secrets:
         if len(set(self._tokens.values())) < len(self._tokens):
             raise MoteError("the key is the same as the secret, so it could change things. Give it another.")
 
-    def access(self, token: str) -> Access:
+    @property
+    def secret(self) -> str | None:
+        """For the QR code alone."""
+        return token.decode() if (token := self._tokens.get(Access.SECRET)) else None
+
+    def is_closed_to(self, peer: str | None) -> bool:
+        """Tell whether the caller at an address needs the key even to look."""
+        return self.closed and not (self._local and peer == "127.0.0.1")
+
+    def access(self, token: str, peer: str | None = None) -> Access:
         """Say how much a caller may do who shows this text, which may be empty or wrong."""
         shown = _plain(token)
         matches = [access for access, right in self._tokens.items() if hmac.compare_digest(shown, right)]
-        return max([self._strangers, *matches])
+        return max([self._strangers, Access.ANYONE if self.is_closed_to(peer) else Access.KEY, *matches])
 
     def _read(self, bundle: Path, access: Access, *, needed: bool) -> None:
         """Where the file cannot be used, a server that has the other of the two does without this one."""

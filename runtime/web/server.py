@@ -19,6 +19,7 @@ from aiohttp.typedefs import Handler
 from mote_edge.runtime.stream.output import Output
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.web.guard import Guard, machine_names
+from mote_edge.runtime.web.invitation import network_address, show_code
 from mote_edge.runtime.web.routes import Route
 from mote_edge.runtime.web.secret import Secrets
 
@@ -40,6 +41,8 @@ class ServerSettings:
     bundle: Path = Path()
     """Its folder holds the secret and the key."""
     teach: bool = False
+    local: bool = False
+    """This machine needs no key, though others do."""
 
 
 class WebServer(Output):
@@ -53,7 +56,7 @@ class WebServer(Output):
             listener = unless_started.enter_context(_listen(settings.host, settings.port))
             bound, self.port = listener.getsockname()[:2]
             loopback = ipaddress.ip_address(bound).is_loopback
-            secrets = Secrets(settings.bundle, loopback=loopback, teach=settings.teach)
+            secrets = Secrets(settings.bundle, loopback=loopback, teach=settings.teach, local=settings.local)
             unless_started.pop_all()
         own = {settings.host} if loopback else {settings.host, *machine_names()}
         guard = Guard(secrets, own, settings.names, teach=settings.teach)
@@ -89,8 +92,16 @@ class WebServer(Output):
             log.info(
                 "whoever can read this network's traffic sees the secret and the key. --http-cert hides them"
             )
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        log.info("live page: %s://%s:%d/", "https" if self._tls else "http", host, self.port)
+        log.info("live page: %s", self._address("127.0.0.1" if settings.local else settings.host))
+        everywhere = ipaddress.ip_address(bound).is_unspecified
+        if host := bound == "0.0.0.0" and network_address():
+            log.info("on other devices, open %s", self._address(host))
+        host = host or (not (loopback or everywhere) and settings.host)
+        if host and settings.teach and secrets.secret:
+            show_code(self._address(host), secrets.secret)
+
+    def _address(self, host: str) -> str:
+        return f"{'https' if self._tls else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}/"
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._closed.set)

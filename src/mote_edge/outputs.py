@@ -5,11 +5,14 @@ from __future__ import annotations
 import errno
 import logging
 import os
+import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from ipaddress import IPv4Network, IPv6Network
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,18 +24,23 @@ from mote_edge.runtime.integrations.video import AnnotatedVideo
 from mote_edge.runtime.integrations.window import Windows
 from mote_edge.runtime.stream.health.checkup import Checkup
 from mote_edge.runtime.stream.model import SharedModel
-from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.output import Link, Output
 from mote_edge.runtime.stream.record.database import DEFAULT_STATE
 from mote_edge.runtime.stream.record.record import Record
 from mote_edge.runtime.stream.record.writer import RecordSettings
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.feeds import Feeds
+from mote_edge.runtime.stream.sources.passwords import HIDDEN, lacks_password
 from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
     from mote_edge.runtime.stream.feedback import Feedback
+    from mote_edge.runtime.web.settings import Site
 
 log = logging.getLogger(__name__)
+
+LINKS = {"webhook": ("webhook",), "modbus": ("modbus", "modbus_allow"), "mqtt": ("mqtt", "home_assistant")}
+"""The links to other programs, each with the settings that may change while the stream runs."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,8 @@ class OutputSettings:
     save_unknown: Path | None = None
     save_quota: float = 500
     http: tuple[str, int] | None = None
+    http_local: bool = False
+    """This machine may look and ask with no key, though the server is open to the network."""
     http_host: Sequence[str] = ()
     http_cert: Path | None = None
     http_cert_key: Path | None = None
@@ -76,27 +86,87 @@ class OutputSettings:
     for_precision: float | None = None
 
 
+class Outputs:
+    """Those that are open. The links to other programs can be changed while the stream runs."""
+
+    def __init__(self, settings: OutputSettings, shared: Shared) -> None:
+        self.feedback: Feedback | None = None
+        self.lasting: list[Output] = []
+        self._shared, self._settings = shared, dict.fromkeys(LINKS, settings)
+        self._links: dict[str, list[Output]] = {}
+        """Replaced whole, as the loop reads it meanwhile."""
+
+    def __iter__(self) -> Iterator[Output]:
+        return chain(self.lasting, *self._links.values())
+
+    def link(self, kind: str) -> Link | None:
+        return next((each for each in self._links.get(kind, ()) if isinstance(each, Link)), None)
+
+    def relink(self, settings: OutputSettings, between_frames: Callable[[Callable[[], None]], None]) -> None:
+        """Open each link whose settings differ anew. A wrong address is refused before any is closed."""
+        changed = [
+            kind
+            for kind, flags in LINKS.items()
+            if kind not in self._links
+            or any(getattr(settings, flag) != getattr(self._settings[kind], flag) for flag in flags)
+        ]
+        _check_links(settings)
+        if settings.modbus and settings.modbus[1] != (self._settings["modbus"].modbus or ("", 0))[1]:
+            _require_free(*settings.modbus)
+        for kind in changed:
+            old = self._links.get(kind, [])
+            if kind != "webhook":  # which goes on queueing the events for its successor
+                between_frames(partial(self._put, kind, []))
+            for output in reversed(old):
+                output.close()
+            self._settings[kind] = settings
+            with ExitStack() as on_failure:
+                feedback = self.feedback if settings.teach else None
+                opened = _link(kind, settings, self._shared, feedback)
+                new = [on_failure.enter_context(closing(output)) for output in opened]
+                between_frames(partial(self._put, kind, new))
+                on_failure.pop_all()
+
+    def close_links(self) -> None:
+        for output in reversed(list(chain(*self._links.values()))):
+            output.close()
+
+    def _put(self, kind: str, outputs: list[Output]) -> None:
+        self._links = {**self._links, kind: outputs}
+
+
 @contextmanager
-def open_outputs(settings: OutputSettings, feeds: Feeds, shared: Shared) -> Iterator[list[Output]]:
+def open_outputs(
+    settings: OutputSettings, feeds: Feeds, shared: Shared, site: Site | None = None
+) -> Iterator[Outputs]:
     """Open each output that the settings ask for, and close them in the reverse order."""
+    _check_links(settings)  # a wrong address leaves no folder behind
+    outputs = Outputs(settings, shared)
     with ExitStack() as stack:
-        outputs = [stack.enter_context(closing(output)) for output in _every(settings, feeds, shared)]
+        for output in _lasting(settings, feeds, shared, outputs, site):
+            outputs.lasting.append(stack.enter_context(closing(output)))
+        stack.callback(outputs.close_links)
+        outputs.relink(settings, lambda job: job())
         stack.callback(shared.triggers.close)  # while their callers can still be told
         yield outputs
 
 
-def _every(settings: OutputSettings, feeds: Feeds, shared: Shared) -> Iterator[Output]:
+def _lasting(
+    settings: OutputSettings, feeds: Feeds, shared: Shared, outputs: Outputs, site: Site | None
+) -> Iterator[Output]:
     yield from _local(settings, feeds)
-    yield from _saved(settings, shared)
+    shared.record = _record(settings, shared.model)
+    yield shared.record
     if feeds.live or not feeds.all or settings.for_precision:  # a file's events owe nothing to the clock
         yield Checkup(shared, settings.for_precision)
-    feedback = None
     if settings.http:
         from mote_edge.runtime.stream.feedback import Feedback
 
-        yield (feedback := Feedback(shared))
-        yield from _http(settings, settings.http, shared, feedback)
-    yield from _network(settings, shared, feedback if settings.teach else None)
+        outputs.feedback = Feedback(shared)
+        yield outputs.feedback
+        yield from _http(settings, settings.http, shared, outputs.feedback, site)
+    if os.environ.get(SOCKET):
+        yield Systemd(shared)
 
 
 def _local(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
@@ -107,7 +177,7 @@ def _local(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
     if settings.json:
         yield Lines(None, events_only=events_only, live=live)
     else:
-        yield LiveLine(sources, events_only=events_only, live=live)
+        yield LiveLine(lambda: [feed.name for feed in feeds.all], events_only=events_only, live=live)
     if settings.json or not sys.stdout.isatty():
         yield Warnings(live=live)
     if settings.window:
@@ -120,19 +190,6 @@ def _local(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
         yield AnnotatedVideo(path, source, live=live)
     if settings.save_unknown:
         yield UnknownFrames(settings.save_unknown, round(settings.save_quota * 10**6), live=live)
-
-
-def _saved(settings: OutputSettings, shared: Shared) -> Iterator[Output]:
-    if settings.webhook:
-        from mote_edge.runtime.integrations.http_client import HttpClient
-
-        client = HttpClient("--webhook", settings.webhook)  # a wrong address leaves no folder behind
-    shared.record = _record(settings, shared.model)
-    yield shared.record
-    if settings.webhook:
-        from mote_edge.runtime.integrations.webhook import Webhook
-
-        yield Webhook(client, shared.record.writer)
 
 
 def _record(settings: OutputSettings, model: SharedModel) -> Record:
@@ -161,7 +218,7 @@ def _record(settings: OutputSettings, model: SharedModel) -> Record:
 
 
 def _http(
-    settings: OutputSettings, address: tuple[str, int], shared: Shared, feedback: Feedback
+    settings: OutputSettings, address: tuple[str, int], shared: Shared, feedback: Feedback, site: Site | None
 ) -> Iterator[Output]:
     from mote_edge.runtime.stream.teaching.review import Review
     from mote_edge.runtime.web.asking import Asking
@@ -172,6 +229,7 @@ def _http(
     from mote_edge.runtime.web.page import Page
     from mote_edge.runtime.web.pictures import Pictures
     from mote_edge.runtime.web.server import ServerSettings, WebServer
+    from mote_edge.runtime.web.settings import settings_routes
     from mote_edge.runtime.web.status import status_routes
     from mote_edge.runtime.web.teaching import Teaching
     from mote_edge.runtime.web.transfers import Transfers
@@ -181,7 +239,7 @@ def _http(
     yield (review := Review(shared.model, feedback.learner, on=settings.teach))
     yield (pictures := Pictures(shared, review))
     yield (changer := Changer(shared.model))
-    page = Page(shared, teach=settings.teach)
+    page = Page(shared, site, teach=settings.teach)
     routes = [
         *status_routes(shared, metrics),
         *asking.routes(),
@@ -189,30 +247,54 @@ def _http(
         *Teaching(shared.model, changer, pictures, feedback).routes(),
         *History(shared, pictures).routes(),
         *feedback_routes(shared, feedback, changer),
-        *Transfers(shared.model, changer, pictures).routes(),
+        *Transfers(shared.model, changer, pictures, site).routes(),
+        *settings_routes(shared, changer, site),
         *page.routes(),
     ]
     tls = settings.http_cert, settings.http_cert_key
-    yield WebServer(
-        ServerSettings(*address, settings.http_host, *tls, settings.bundle, settings.teach), routes
-    )
+    server = ServerSettings(*address, settings.http_host, *tls, settings.bundle, settings.teach)
+    yield WebServer(replace(server, local=settings.http_local), routes)
 
 
-def _network(settings: OutputSettings, shared: Shared, feedback: Feedback | None) -> Iterator[Output]:
-    if settings.modbus:
+def _check_links(settings: OutputSettings) -> None:
+    if settings.webhook:
+        from mote_edge.runtime.integrations.http_client import HttpClient
+
+        HttpClient("--webhook", settings.webhook)
+    if settings.mqtt:
+        from mote_edge.runtime.integrations.broker import parse_broker
+
+        parse_broker(settings.mqtt)
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (")[0]
+        raise MoteError(f"cannot serve Modbus on {host}:{port}: {cause}. Give it another port.") from error
+
+
+def _link(kind: str, settings: OutputSettings, shared: Shared, feedback: Feedback | None) -> Iterator[Output]:
+    """One whose password a backup has left out stays closed."""
+    if kind == "webhook" and settings.webhook and not settings.webhook.endswith(HIDDEN):
+        from mote_edge.runtime.integrations.http_client import HttpClient
+        from mote_edge.runtime.integrations.webhook import Webhook
+
+        if not shared.record.settings.folder:
+            raise MoteError("a webhook needs the record on the disk, and this run keeps it in memory alone.")
+        yield Webhook(HttpClient("--webhook", settings.webhook), shared.record.writer)
+    if kind == "modbus" and settings.modbus:
         from mote_edge.runtime.integrations.modbus import Modbus
 
         yield Modbus(*settings.modbus, settings.modbus_allow, shared)
-    if settings.mqtt:
+    if kind == "mqtt" and settings.mqtt and not lacks_password(settings.mqtt):
         from mote_edge.runtime.integrations.broker import Broker
         from mote_edge.runtime.integrations.home_assistant import HomeAssistant
         from mote_edge.runtime.integrations.mqtt import Mqtt
 
-        yield (
-            broker := Broker(
-                settings.mqtt, settings.mqtt_ca, settings.mqtt_cert, state=settings.state or DEFAULT_STATE
-            )
-        )
+        state = settings.state or DEFAULT_STATE
+        yield (broker := Broker(settings.mqtt, settings.mqtt_ca, settings.mqtt_cert, state=state))
         yield Mqtt(broker, shared, feedback, events_only=settings.events_only)
         if settings.home_assistant:
             yield HomeAssistant(broker, shared, settings.home_assistant_prefix)
@@ -221,8 +303,6 @@ def _network(settings: OutputSettings, shared: Shared, feedback: Feedback | None
 
             topic, kinds = settings.frigate_topic, settings.frigate_objects
             yield Frigate(settings.frigate, settings.frigate_ca, topic, kinds, broker, shared)
-    if os.environ.get(SOCKET):
-        yield Systemd(shared)
 
 
 def _video_files(path: Path | None, sources: list[str]) -> dict[str, Path]:

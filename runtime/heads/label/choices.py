@@ -50,6 +50,9 @@ class Choices:
         excluded = self._listed(self.exclude, classes, "--except")
         if self.only is not None and not any(map(str.strip, self.only)):
             raise MoteError("--only is empty, and would leave none of the classes. List at least one.")
+        if self.only is None and not self.strict and excluded.all():  # the others have been forgotten
+            log.warning("--except lists every class that is left, so it is not applied")
+            return allowed
         if not (allowed & ~excluded).any():
             raise MoteError("--only and --except leave none of the bundle's classes. Leave at least one.")
         in_range: Mask = (allowed | background) & ~excluded

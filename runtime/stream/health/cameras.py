@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Collection
 
 from mote_edge.runtime.stream.health.camera import CAUSES, EVERY_S, CameraWatch
 from mote_edge.runtime.stream.health.problems import CAMERA_PROBLEMS, Problems
@@ -40,6 +41,11 @@ class Cameras:
         if frame.clock >= self._saves_at[feed]:
             self._saves_at[feed] = frame.clock + _SAVE_EVERY_S
             self.save()
+
+    def keep_only(self, feeds: Collection[Feed]) -> None:
+        for kept in (self._watches, self._looks_at, self._saves_at):
+            for feed in set(kept) - set(feeds):
+                del kept[feed]
 
     def save(self) -> None:
         for feed, watch in self._watches.items():

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
@@ -151,6 +151,12 @@ class Writer:
             with self._using:
                 yield self._connection
 
+    def serve_webhook(self, wanted: bool) -> None:
+        """Change `RecordSettings.webhook`. It waits for a write that is under way."""
+        with self._using, database.explained_record(self.file or Path()):
+            self.settings = replace(self.settings, webhook=wanted)
+            self._connection.execute(f"PRAGMA synchronous = {'FULL' if wanted else 'NORMAL'}")
+
     def close(self) -> None:
         self._closed.set()
         self._hurry.set()
@@ -167,7 +173,7 @@ class Writer:
                 for suffix in ("", "-wal", "-shm"):
                     old.with_name(OLD_FILE + suffix).unlink(missing_ok=True)
             connection = self._connection = database.connect(self.file)
-            connection.execute(f"PRAGMA synchronous = {'FULL' if self.settings.webhook else 'NORMAL'}")
+            self.serve_webhook(self.settings.webhook)
             unsent = list(map(tuple, connection.execute("SELECT * FROM unsent ORDER BY sequence")))
             self.outbox.unsent.extend(unsent)
             self.outbox.saved = unsent[-1][0] if unsent else 0

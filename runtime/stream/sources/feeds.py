@@ -5,10 +5,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from mote_edge.runtime.stream.sources.opening import open_source
+from mote_edge.runtime.stream.sources.region import Regions, Roi
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.sources.source import Fault, Frame, Source
 from mote_edge.runtime.system.errors import MoteError
@@ -42,25 +43,60 @@ class Feed:
     """When a live source that has given nothing more counts as lost."""
     fitted: bool = False
     """Whether its region of interest has ever fitted a frame."""
+    thread: threading.Thread | None = None
+    removed: bool = False
+
+    def reads(self, settings: SourceSettings) -> bool:
+        """Tell whether its connection serves these settings, which may have other regions and names."""
+        return replace(settings, roi=self.settings.roi, name=self.settings.name) == self.settings
 
 
 class Feeds:
     """Holds one frame a source. A live source replaces it with a newer one; a file waits its turn."""
 
-    def __init__(self, sources: Sequence[SourceSettings]) -> None:
-        if len(sources) > MOST_SOURCES:
-            raise MoteError(f"one stream reads at most {MOST_SOURCES} sources. Start another for the rest.")
+    def __init__(self, sources: Sequence[SourceSettings], *, patient: bool = False) -> None:
+        """If `patient`, no camera's fault or end stops the stream, whose page can put it right."""
         self.all: list[Feed] = []
-        for number, settings in enumerate(sources, 1):
-            source = open_source(settings, alone=len(sources) == 1)
-            name = settings.name or source.name
-            if any(feed.name == name for feed in self.all):
-                name += f" #{number}"
-            self.all.append(Feed(name, source, settings))
+        self._patient = patient
         self._changed = threading.Condition()
         self._stop = threading.Event()
-        self._threads: list[threading.Thread] = []
         self._error: Exception | None = None
+        with self.opening(sources) as feeds:
+            self.change(feeds, sources)
+
+    @contextmanager
+    def opening(self, sources: Sequence[SourceSettings]) -> Iterator[list[Feed]]:
+        """Give a feed for each source, for `change`. If the block fails, the new ones are closed again."""
+        if len(sources) > MOST_SOURCES:
+            raise MoteError(f"one stream reads at most {MOST_SOURCES} sources. Start another for the rest.")
+        feeds: list[Feed] = []
+        with ExitStack() as on_failure:
+            for settings in sources:
+                fitting = [each for each in self.all if each not in feeds and each.reads(settings)]
+                feed = min(fitting, key=lambda each: each.settings.name != settings.name, default=None)
+                if feed is None:
+                    source = open_source(settings, alone=len(sources) == 1 and not self._patient)
+                    on_failure.callback(source.close)
+                    feed = Feed("", source, settings)
+                feeds.append(feed)
+            yield feeds
+            on_failure.pop_all()
+
+    def change(self, feeds: list[Feed], sources: Sequence[SourceSettings]) -> None:
+        """Read these from now on. A feed that stays keeps its connection. It does not wait."""
+        with self._changed:
+            for feed in self.all:
+                feed.removed = feed not in feeds
+                if feed.removed and feed.thread is None:
+                    feed.source.close()
+            for place, (feed, settings) in enumerate(zip(feeds, sources, strict=True)):
+                if settings.roi != feed.settings.roi:
+                    feed.frame = None
+                name = settings.name or feed.source.name
+                taken = any(each.name == name for each in feeds[:place])
+                feed.name, feed.settings = name + f" #{place + 1}" * taken, settings
+            self.all = feeds
+            self._changed.notify_all()
 
     @property
     def live(self) -> bool:
@@ -69,12 +105,15 @@ class Feeds:
     @property
     def ended(self) -> bool:
         with self._changed:
-            return self._error is None and all(feed.ended for feed in self.all) and not self._waiting()
+            lasts = not self.all or (self._patient and self.live)
+            over = all(feed.ended for feed in self.all) and not self._waiting()
+            return over and not lasts and self._error is None
 
     def take(self, patience: float) -> tuple[list[Event], list[tuple[Feed, Frame]]]:
         """Wait for anything new, starting to read if need be. A source's events came before its frame."""
-        if not self._threads:
-            self._start()
+        for feed in self.all:
+            if feed.thread is None:
+                self._start(feed)
         events: list[Event] = []
         frames: list[tuple[Feed, Frame]] = []
         with self._changed:
@@ -107,30 +146,31 @@ class Feeds:
             self._stop.set()
             self._changed.notify_all()
         start = time.monotonic()
-        for feed, thread in zip(self.all, self._threads, strict=False):
-            thread.join(start + feed.settings.timeout + _GRACE_S - time.monotonic())
-        for feed in self.all[len(self._threads) :]:
-            feed.source.close()
+        for feed in self.all:
+            if feed.thread:
+                feed.thread.join(start + feed.settings.timeout + _GRACE_S - time.monotonic())
+            else:
+                feed.source.close()
 
     def _waiting(self) -> bool:
         return any(feed.frame is not None or feed.events for feed in self.all)
 
-    def _start(self) -> None:
-        for feed in self.all:
-            if feed.source.live:  # time to open, and then for the first frame
-                feed.deadline = time.monotonic() + 2 * feed.settings.timeout + _GRACE_S
-            thread = threading.Thread(target=self._read, args=(feed,), name="source", daemon=True)
-            thread.start()
-            self._threads.append(thread)
+    def _start(self, feed: Feed) -> None:
+        if feed.source.live:  # time to open, and then for the first frame
+            feed.deadline = time.monotonic() + 2 * feed.settings.timeout + _GRACE_S
+        thread = threading.Thread(target=self._read, args=(feed,), name="source", daemon=True)
+        thread.start()
+        feed.thread = thread
 
     def _read(self, feed: Feed) -> None:
         pause, tried, error = RETRY_S[0], time.monotonic(), None
         try:
             with closing(feed.source), closing(feed.source.frames()) as items:
                 for item in items:
-                    placed = self._place_roi(feed, item) if isinstance(item, Frame) else item
+                    roi = feed.settings.roi
+                    placed = self._place_roi(feed, item, roi) if isinstance(item, Frame) else item
                     if isinstance(placed, Frame):
-                        self._offer(feed, placed)
+                        self._offer(feed, placed, roi)
                         # One that fails again at once has not recovered.
                         if time.monotonic() - tried > RETRY_S[1]:
                             pause = RETRY_S[0]
@@ -139,35 +179,35 @@ class Feeds:
                     if isinstance(item, Fault):
                         self._stop.wait(pause)
                         pause, tried = min(2 * pause, RETRY_S[1]), time.monotonic()
-                    if self._stop.is_set():
+                    if self._stop.is_set() or feed.removed:
                         break
         except Exception as raised:  # for `take` to raise
             error = raised
         with self._changed:
             feed.ended, feed.deadline = True, float("inf")
-            self._error = self._error or error
+            self._error = self._error or (None if feed.removed else error)
             self._changed.notify_all()
 
-    def _place_roi(self, feed: Feed, frame: Frame) -> Frame | Fault:
-        if feed.settings.roi is None:
+    def _place_roi(self, feed: Feed, frame: Frame, roi: Roi | Regions | None) -> Frame | Fault:
+        if roi is None:
             return frame
         try:
-            box = feed.settings.roi.box(frame.picture)
+            box = roi.box(frame.picture)
         except MoteError as error:
-            if feed.source.live and (feed.fitted or len(self.all) > 1):  # no reason to end a service
+            if feed.source.live and (feed.fitted or len(self.all) > 1 or self._patient):  # a service goes on
                 return Fault("resized", str(error))
             raise MoteError(f"{frame.file or feed.name}: {error}") from error
         feed.fitted = True
         return replace(frame, roi=box)
 
-    def _offer(self, feed: Feed, frame: Frame) -> None:
+    def _offer(self, feed: Feed, frame: Frame, roi: Roi | Regions | None) -> None:
         with self._changed:
             if frame.fps is None:
                 feed.deadline = time.monotonic() + feed.settings.timeout + _GRACE_S
             else:
                 feed.deadline = float("inf")
-                self._changed.wait_for(lambda: feed.frame is None or self._stop.is_set())
-            if self._stop.is_set():
+                self._changed.wait_for(lambda: feed.frame is None or self._stop.is_set() or feed.removed)
+            if self._stop.is_set() or roi != feed.settings.roi:  # its regions have changed meanwhile
                 return
             if feed.lost:
                 feed.lost = False

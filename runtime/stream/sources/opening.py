@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +11,10 @@ from mote_edge.runtime.data.archives import ZIP_SUFFIXES
 from mote_edge.runtime.data.images import PHOTO_SUFFIXES
 from mote_edge.runtime.stream.sources.captures import Camera, GStreamerPipeline, NetworkStream
 from mote_edge.runtime.stream.sources.live import Connection, LiveSource
-from mote_edge.runtime.stream.sources.passwords import hide_passwords
+from mote_edge.runtime.stream.sources.passwords import hide_passwords, lacks_password
 from mote_edge.runtime.stream.sources.photos import PhotoSource
 from mote_edge.runtime.stream.sources.settings import CameraMode, SourceSettings
-from mote_edge.runtime.stream.sources.source import Source
+from mote_edge.runtime.stream.sources.source import Fault, Source
 from mote_edge.runtime.stream.sources.tunnel import TLS_PORTS, Tunnel
 from mote_edge.runtime.stream.sources.video import VideoSource, opencv_takes
 from mote_edge.runtime.stream.sources.web_camera import WebCamera, names_a_picture
@@ -52,13 +53,29 @@ def open_source(settings: SourceSettings, *, alone: bool = True) -> Source:
     if scheme := re.match(r"(\w+)://", address):
         if scheme[1].lower() not in _SCHEMES:
             raise MoteError(f"{scheme[0]} is not a kind of stream. {_KINDS}")
-        return _network_source(settings, scheme[1].lower())
+        return _Locked(address) if lacks_password(address) else _network_source(settings, scheme[1].lower())
     if "!" in hide_passwords(address):
         return LiveSource(settings, GStreamerPipeline(settings))
     raise MoteError(
         f'cannot open the source "{hide_passwords(address)}": there is no such file, folder or device. '
         + _KINDS
     )
+
+
+class _Locked:
+    """A camera whose password is not known. It is not tried, as many lock an account after wrong ones."""
+
+    live = True
+
+    def __init__(self, address: str) -> None:
+        self.name = address
+
+    def frames(self) -> Generator[Fault]:
+        while True:
+            yield Fault("unreachable", "its password is missing, as no backup holds one. Give it again.")
+
+    def close(self) -> None:
+        """It has opened nothing."""
 
 
 def _network_source(settings: SourceSettings, scheme: str) -> LiveSource:

@@ -2,6 +2,8 @@
 
 import re
 
+HIDDEN = "***"
+
 # Up to the last @, as people do not escape an @, a / or a space in a password.
 _BEFORE_HOST = re.compile(r"(?:\w:/+|^)[^:\s]*:(?!//)(.*)@", re.DOTALL)
 # Some cameras take it in the path or the query, and GStreamer's elements as a property.
@@ -20,6 +22,11 @@ def hide_passwords(text: str) -> str:
         for place in range(*match.span(1))
     }
     return "".join(
-        character if place not in hidden else "" if place - 1 in hidden else "***"
+        character if place not in hidden else "" if place - 1 in hidden else HIDDEN
         for place, character in enumerate(text)
     )
+
+
+def lacks_password(address: str) -> bool:
+    """Tell whether an address has *** where its password belongs, as one from a backup does."""
+    return HIDDEN in address and hide_passwords(address) == address

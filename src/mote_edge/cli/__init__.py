@@ -8,10 +8,8 @@ import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
-from typing import Any, NoReturn
 
-from mote_edge.cli.options import UsageError
-from mote_edge.runtime.stream.sources.passwords import hide_passwords
+from mote_edge.cli.options import Parser, UsageError
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.extras import missing_extra
 from mote_edge.runtime.system.interrupts import stopping_on_signals
@@ -28,7 +26,7 @@ _COMMANDS = {
     "export": "turn a model into a bundle, and a bundle into an update or an engine",
     "install": "apply updates or taught files to a device, or roll its bundle back",
     "stream": "label a camera, a video or a folder of photos",
-    "serve": "label the pictures that other programs send, with no camera",
+    "serve": "label the pictures that programs send; with --teach, set up a whole site on the page",
     "history": "list or sum up what a stream has answered, and how well",
     "classify": "label photos",
     "eval": "measure accuracy on class folders",
@@ -83,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     from importlib import metadata  # slow imports wait until `main` can answer Ctrl-C
 
-    parser = _Parser(
+    parser = Parser(
         prog="mote-edge", description="Teach an edge camera new classes without forgetting the old."
     )
     parser.add_argument("--version", action="version", version=f"mote-edge {metadata.version('mote-edge')}")
@@ -103,15 +101,6 @@ def _interrupted(error: BaseException | None) -> bool:
 def _fail(message: object, status: int = 1) -> int:
     print(printable(f"error: {message}"), file=sys.stderr)
     return status
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        # A shortened flag would stop working as soon as another flag began the same way.
-        super().__init__(allow_abbrev=False, **settings)
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(hide_passwords(message), self.prog)
 
 
 class _Messages(logging.Handler):

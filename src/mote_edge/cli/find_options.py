@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -43,8 +45,10 @@ def add_finding(parser: ArgumentParser, *, counting: bool = False) -> None:
     if counting:
         add(
             "--line",
-            metavar="X0,Y0,X1,Y1",
-            help="count what crosses this line, in shares of the frame; by default, what leaves",
+            action="append",
+            metavar="[VIEW=]X0,Y0,X1,Y1[,WAY]",
+            help="count what crosses this line, in shares of the frame; by default, what leaves. With left, "
+            "right, up or down, only what goes that way. Repeat it for each source or region, by its name",
         )
         add("--item-pictures", **SWITCH, help="put each item's best picture in its event")
 
@@ -58,10 +62,21 @@ def finding_setup(arguments: Namespace) -> Setup:
     return replace(setup, choices=replace(setup.choices, tiles=arguments.tiles), find=arguments.find)
 
 
-def counting_from(arguments: Namespace) -> Counting | None:
+def counting_from(arguments: Namespace, views: Sequence[str]) -> tuple[Counting | None, dict[str, Counting]]:
+    """Give how things are counted, and how in each of the `views` that has a line of its own."""
     if not arguments.find:
-        return None
+        return None, {}
     from mote_edge.runtime.stream.counting import Counting
     from mote_edge.runtime.stream.tracking.items import Line
 
-    return Counting(None if arguments.line is None else Line.parse(arguments.line), arguments.item_pictures)
+    by_view = {"": Counting(None, arguments.item_pictures)}
+    for text in arguments.line or ():
+        view, _, text = (each.strip() for each in text.rpartition("="))
+        ends, way, *_ = *re.split(r"[\s,]+(left|right|up|down)$", text), None
+        line = Line.parse(str(ends))
+        if way not in (None, *(ways := (line.direction(1), line.direction(-1)))):
+            raise MoteError(f"things cross the line {ends} going {' or '.join(ways)}, and not {way}.")
+        if view and views and view not in views:
+            raise MoteError(f'--line names "{view[:40]}", which is not among {", ".join(views)}.')
+        by_view[view] = Counting(line, arguments.item_pictures, way)
+    return by_view.pop(""), by_view

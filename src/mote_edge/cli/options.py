@@ -8,8 +8,9 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
@@ -27,6 +28,15 @@ class UsageError(Exception):
     def __init__(self, message: str, command: str) -> None:
         super().__init__(message)
         self.command = command
+
+
+class Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # A shortened flag would stop working as soon as another flag began the same way.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(hide_passwords(message), self.prog)
 
 
 def number(least: float, most: float) -> Callable[[str], float]:
@@ -127,17 +137,18 @@ def setup_from(arguments: Namespace) -> Setup:
     from mote_edge.runtime.device.pipeline import Setup
     from mote_edge.runtime.heads.label.choices import Choices
 
+    on_the_page = getattr(arguments, "teach", False) and not {"only", "except"} & arguments.typed
     choices = Choices(
         threshold=arguments.threshold,
-        only=None if arguments.only is None else [_listed(text) for text in arguments.only],
-        exclude=[_listed(text) for text in arguments.exclude or ()],
-        # An update may take a listed class away or bring it, and the stream must start again after either.
-        strict=not getattr(arguments, "watch", False),
+        only=None if arguments.only is None else [listed_classes(text) for text in arguments.only],
+        exclude=[listed_classes(text) for text in arguments.exclude or ()],
+        # An update or the page may take a listed class away, and the stream must start again after that.
+        strict=not (getattr(arguments, "watch", False) or on_the_page),
     )
     return Setup(arguments.backend, arguments.threads, choices)
 
 
-def _listed(text: str) -> str:
+def listed_classes(text: str) -> str:
     """Give the text of the file that a list of classes names, or else the list itself."""
     if not os.path.isfile(text):  # noqa: PTH113 (pathlib raises for a list that is too long to be a name)
         return text

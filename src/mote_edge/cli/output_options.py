@@ -16,6 +16,7 @@ from mote_edge.runtime.system.errors import MoteError
 if TYPE_CHECKING:
     from mote_edge.outputs import OutputSettings
 
+DEFAULT_PORT = 8080
 _ASKERS = ("http", "mqtt", "modbus")
 _NEEDS = {
     "save-quota": ("save-unknown",),
@@ -33,14 +34,13 @@ _NEEDS = {
 """Each flag that does nothing without one of these others."""
 
 
-def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
+def add_outputs(parser: ArgumentParser, *, serving: bool) -> None:
     add = parser.add_argument_group("outputs").add_argument
     add("--jsonl", type=Path, metavar="FILE", help="add JSON Lines to a file")
     add("--csv", type=Path, metavar="FILE", help="add rows to a CSV file")
-    if camera:
-        add("--events-only", **SWITCH, help="write events, and no record for each frame")
-        add("--video", type=Path, metavar="FILE", help="write a video with the labels drawn on it")
-        add("--window", **SWITCH, help="show a window for each source; q stops")
+    add("--events-only", **SWITCH, help="write events, and no record for each frame")
+    add("--video", type=Path, metavar="FILE", help="write a video with the labels drawn on it")
+    add("--window", **SWITCH, help="show a window for each source; q stops")
     add("--save-unknown", type=Path, metavar="DIR", help="keep distinct pictures whose state is unknown")
     add(
         "--save-quota",
@@ -51,11 +51,12 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
 
     _add_record(parser)
     add = parser.add_argument_group("other programs").add_argument
-    served = "a live page, /classify, /trigger and /healthz" if camera else "here (default: 8080)"
+    served = "a live page, /classify, /trigger and /healthz"
+    if serving:
+        served = f"here (default: {DEFAULT_PORT}, which --teach opens to the network)"
     add(
         "--http",
         type=_address(0),
-        default=None if camera else "8080",
         metavar="[HOST:]PORT",
         help=f"serve {served}; on 127.0.0.1 unless HOST is given. Beyond loopback, callers need the key or "
         "the secret: from the bundle's .taught folder, or MOTE_EDGE_HTTP_KEY and MOTE_EDGE_HTTP_SECRET",
@@ -69,7 +70,11 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
     )
     add("--http-cert", type=Path, metavar="FILE", help="serve HTTPS, with this PEM certificate")
     add("--http-cert-key", type=Path, metavar="FILE", help="its private key, if that is in another file")
-    add("--teach", **SWITCH, help="learn from feedback, and let whoever has the secret teach it on the page")
+    add(
+        "--teach",
+        **SWITCH,
+        help="learn from feedback, and let whoever has the secret teach and set it up on the page",
+    )
     add(
         "--for-precision",
         type=_precision,
@@ -80,28 +85,27 @@ def add_outputs(parser: ArgumentParser, *, camera: bool) -> None:
     add("--mqtt", metavar="URL", help="publish to mqtt://HOST[:PORT][/TOPIC], or mqtts:// for TLS")
     add("--mqtt-ca", type=Path, metavar="FILE", help="the authority that signed the broker's certificate")
     add("--mqtt-cert", type=Path, metavar="FILE", help="this device's certificate and key")
-    if camera:
-        add("--home-assistant", **SWITCH, help="appear in Home Assistant, through --mqtt")
-        add("--home-assistant-remove", **SWITCH, help="take the device out of Home Assistant, and stop")
-        add(
-            "--home-assistant-prefix",
-            type=_topic,
-            metavar="TOPIC",
-            help="for discovery (default: homeassistant)",
-        )
-        add(
-            "--modbus",
-            type=_address(1),
-            metavar="[HOST:]PORT",
-            help="serve Modbus TCP; on 127.0.0.1 unless HOST is given",
-        )
-        add(
-            "--modbus-allow",
-            action="append",
-            type=_network,
-            metavar="ADDRESS[/BITS]",
-            help="a PLC or a network that may connect, beside this machine; repeat it for more",
-        )
+    add("--home-assistant", **SWITCH, help="appear in Home Assistant, through --mqtt")
+    add("--home-assistant-remove", **SWITCH, help="take the device out of Home Assistant, and stop")
+    add(
+        "--home-assistant-prefix",
+        type=_topic,
+        metavar="TOPIC",
+        help="for discovery (default: homeassistant)",
+    )
+    add(
+        "--modbus",
+        type=_address(1),
+        metavar="[HOST:]PORT",
+        help="serve Modbus TCP; on 127.0.0.1 unless HOST is given",
+    )
+    add(
+        "--modbus-allow",
+        action="append",
+        type=_network,
+        metavar="ADDRESS[/BITS]",
+        help="a PLC or a network that may connect, beside this machine; repeat it for more",
+    )
     add("--frigate", metavar="URL", help="set sub-labels on the objects that Frigate tells of through --mqtt")
     add("--frigate-objects", action="append", metavar="KINDS", help="only these, such as cat,dog")
     add("--frigate-topic", type=_topic, metavar="TOPIC", help="Frigate's topic_prefix (default: frigate)")
@@ -133,6 +137,13 @@ def outputs_from(arguments: Namespace) -> OutputSettings:
     """Read the flags of `add_outputs`, and name any flag that would do nothing."""
     from mote_edge.outputs import OutputSettings
 
+    if local := arguments.serving and arguments.http is None:  # a phone must reach a device that it sets up
+        arguments.http = "0.0.0.0" if arguments.teach else "127.0.0.1", DEFAULT_PORT
+    if "mqtt" in arguments.typed and "@" in (arguments.mqtt or ""):  # every user can read a command line
+        raise MoteError(
+            "--mqtt takes no user or password. Put the address in the settings file, "
+            "or set MOTE_EDGE_MQTT_USERNAME and MOTE_EDGE_MQTT_PASSWORD."
+        )
     given = {name.replace("_", "-") for name, value in vars(arguments).items() if _is_given(value)}
     for flag, needs in _NEEDS.items():
         if flag in given and given.isdisjoint(needs):
@@ -146,7 +157,7 @@ def outputs_from(arguments: Namespace) -> OutputSettings:
     settings = OutputSettings(
         **{name: getattr(arguments, name) for name in names if name.replace("_", "-") in given}
     )
-    return replace(settings, record_pictures=arguments.record_pictures is not False)
+    return replace(settings, http_local=local, record_pictures=arguments.record_pictures is not False)
 
 
 def _is_given(value: object) -> bool:

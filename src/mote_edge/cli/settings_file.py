@@ -4,8 +4,8 @@ import difflib
 import os
 import re
 import unicodedata
-from argparse import ArgumentParser, Namespace
-from collections.abc import Collection
+from argparse import ArgumentParser, Namespace, _AppendAction
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,40 @@ def apply_settings(
 
     A list repeats its flag, unless that is in `spread`: those take all their values at once.
     """
-    words = arguments.words[len(parser.prog.split()) - 1 :]
+    values = parse_settings(read_text(path), path)
+    vars(arguments).update(vars(with_settings(parser, own_words(parser, arguments), values, path, spread)))
+
+
+def own_words(parser: ArgumentParser, arguments: Namespace) -> list[str]:
+    """Give what was typed after the command's name."""
+    return list(arguments.words[len(parser.prog.split()) - 1 :])
+
+
+def typed_flags(parser: ArgumentParser, words: Sequence[str]) -> dict[str, Any]:
+    """Spell the flags among some words, which have parsed, as a settings file would."""
+    typed: dict[str, Any] = {}
+    for word, following in zip(words, [*words[1:], "--"], strict=False):
+        flag, equals, value = word.partition("=")
+        if action := parser._option_string_actions.get(flag):
+            key, value = flag[2:].removeprefix("no-"), value if equals else following
+            if action.nargs == 0 or (not equals and following.startswith("--")):
+                typed[key] = not flag.startswith("--no-")
+            else:
+                typed[key] = [*typed.get(key, ()), value] if isinstance(action, _AppendAction) else value
+    return typed
+
+
+def with_settings(
+    parser: ArgumentParser,
+    words: list[str],
+    values: Mapping[str, Any],
+    path: object,
+    spread: Collection[str] = (),
+) -> Namespace:
+    """Parse some words, and the `values` that they do not override. An error says that those are `path`'s."""
     typed = {word.partition("=")[0].replace("--no-", "--") for word in words}
     flags = set(re.findall(r"\[--(?!config|no-)([\w-]+)", parser.format_usage()))
-    for key, value in _read(path).items():
+    for key, value in values.items():
         if (name := key.replace("_", "-")) not in flags:
             key = hide_passwords(key[:80])
             guesses = difflib.get_close_matches(key, flags, n=1)
@@ -44,22 +74,40 @@ def apply_settings(
                     "ignored explicit argument.*", "it must be true or false, with no quotes", cause
                 )
                 raise MoteError(f'{path} has a wrong "{key}": {cause[:500]}.') from error
-    vars(arguments).update(vars(parser.parse_args(words)))
+    return parser.parse_args(words)
 
 
-def _read(path: Path) -> dict[str, Any]:
-    import tomli
-
+def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_FILE + 1)
-        if len(text) > LARGEST_FILE:
-            raise MoteError(
-                f"{path} is over {LARGEST_FILE // 1000} kB, which is too large for settings. Check its name."
-            )
-        return tomli.loads(text)
+            return file.read(LARGEST_FILE + 1)
     except UnicodeDecodeError as error:
         raise MoteError(f"{path} is not TOML in UTF-8: {error}. Save it as UTF-8.") from error
+
+
+def edited(text: str, changes: Mapping[str, Any]) -> str:
+    """Set some keys, and take out those that are None. The other lines stay, with their comments."""
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    for key, value in changes.items():
+        spelled = next((each for each in document if each.replace("_", "-") == key), key)
+        if value is None:
+            document.pop(spelled, None)
+        else:
+            document[spelled] = value
+    return document.as_string()
+
+
+def parse_settings(text: str, path: object) -> dict[str, Any]:
+    import tomli
+
+    if len(text) > LARGEST_FILE:
+        raise MoteError(
+            f"{path} is over {LARGEST_FILE // 1000} kB, which is too large for settings. Check its name."
+        )
+    try:
+        return tomli.loads(text)
     except tomli.TOMLDecodeError as error:
         raise MoteError(f"{path} is not TOML: {error}. {_fix_for(error.doc[error.pos :])}") from error
     except RecursionError as error:
@@ -106,6 +154,8 @@ def _as_text(value: object) -> str:
     text = str(value)
     if len(text) > LONGEST_TEXT or "\0" in text:
         raise ValueError(f"a text has at most {LONGEST_TEXT:,} characters, and no \\u0000")
+    if re.search("[\ud800-\udfff]", text):
+        raise ValueError("it is not valid Unicode")
     if text.partition("/")[0] == "~" and home() is None:
         raise ValueError("this user has no home folder for ~ to stand for, so give the whole path")
     return os.path.expanduser(text)  # noqa: PTH111, as a Path would spoil an address

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import logging
+import re
 import sys
 import time
-from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
+from datetime import time as time_of_day
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,32 +17,36 @@ from mote_edge.cli.find_options import add_finding, counting_from, finding_setup
 from mote_edge.cli.options import SWITCH, add_bundle, add_runtime, add_trust, number, whole_number
 from mote_edge.cli.output_options import add_outputs, outputs_from
 from mote_edge.cli.recipe_flags import add_preset
-from mote_edge.cli.settings_file import apply_settings
+from mote_edge.cli.settings_file import own_words, typed_flags
+from mote_edge.cli.site_settings import FILE, SiteSettings
 from mote_edge.cli.source_options import add_sources, sources_from
-from mote_edge.runtime.system.errors import MoteError
 
 if TYPE_CHECKING:
     from mote_edge.outputs import OutputSettings
-    from mote_edge.runtime.stream.loop import StreamSettings
-    from mote_edge.runtime.stream.sources.settings import SourceSettings
-    from mote_edge.runtime.stream.triggers import TriggerSettings
+    from mote_edge.service import Plan
+
+log = logging.getLogger(__name__)
 
 
-def configure(parser: ArgumentParser) -> None:
-    add_service(parser)
+def configure(parser: ArgumentParser, *, serving: bool = False) -> None:
+    """With `serving`, it is `mote-edge serve`, which has other defaults."""
+    _add_service(parser)
     parser.add_argument("--max-frames", type=whole_number(1, 10**12), metavar="N", help="stop after N frames")
     add_sources(parser)
     _add_decisions(parser)
     add_finding(parser, counting=True)
     _add_triggers(parser)
-    add_outputs(parser, camera=True)
-    parser.set_defaults(run=partial(_run, parser))
+    add_outputs(parser, serving=serving)
+    parser.set_defaults(run=partial(_run, parser), serving=serving, events_only=serving)
 
 
-def add_service(parser: ArgumentParser) -> None:
-    """The flags that `serve` has too."""
+def _add_service(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="a TOML file of these flags; those typed here win"
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="a TOML file of these flags; those typed here win. The page saves its set-up there "
+        f"(default, for serve and with --teach: {FILE} in --state)",
     )
     add_bundle(parser)
     parser.add_argument(
@@ -74,6 +79,20 @@ def _add_decisions(parser: ArgumentParser) -> None:
         help="keep the last answer while no part of the picture changes by more than this (%(const)g of 255)",
     )
     add("--no-skip-still", dest="skip_still", action="store_const", const=None, help="look at every frame")
+    add(
+        "--shift-end",
+        type=_time_of_day,
+        action="append",
+        metavar="HH:MM",
+        help="start the totals again at this local time, each day; repeat it for more shifts",
+    )
+
+
+def _time_of_day(text: str) -> time_of_day:
+    with suppress(ValueError):
+        if re.fullmatch(r"\d\d?(:\d\d){1,2}", text):
+            return time_of_day.fromisoformat(text if text[2] == ":" else f"0{text}")
+    raise ArgumentTypeError(f'"{text[:40]}" is not a time from 00:00 to 23:59')
 
 
 def _add_triggers(parser: ArgumentParser) -> None:
@@ -89,72 +108,80 @@ def _add_triggers(parser: ArgumentParser) -> None:
 
 
 def _run(parser: ArgumentParser, arguments: Namespace) -> None:
-    if arguments.config:
-        apply_settings(arguments.config, parser, arguments)
+    site, words = None, own_words(parser, arguments)
+    arguments.typed = set(typed_flags(parser, words))
+    if arguments.config or arguments.serving or arguments.teach:
+        site = site_settings(parser, words, arguments.config, arguments.state)
+        if not arguments.config and site.path.exists():
+            log.info("the settings in %s apply", site.path)
+        arguments = site.arguments
     if arguments.home_assistant_remove:
         _remove_device(outputs_from(arguments))
         return
-    sources = sources_from(arguments)
+    plan = plan_from(arguments)
+
+    from mote_edge.service import open_service
+
+    # Ctrl-C and SIGTERM are how a stream is meant to end.
+    with suppress(KeyboardInterrupt), ExitStack() as afterwards, open_service(plan, site) as service:
+        if site:
+            site.service = service
+        stream, start = service.stream, time.monotonic()
+        with suppress(KeyboardInterrupt):
+            stream.run()
+        seconds, dropped = time.monotonic() - start, sum(feed.dropped for feed in service.feeds.all)
+        if stream.frames and (dropped or not arguments.json):
+            afterwards.callback(_summarise, stream.frames, seconds, dropped)
+        if not arguments.json and (totals := service.shared.totals.in_words()):
+            afterwards.callback(print, *totals, sep="\n", file=sys.stderr)
+
+
+def site_settings(
+    parser: ArgumentParser,
+    words: list[str],
+    config: Path | None,
+    state: Path | None = None,
+    *,
+    needed: bool = True,
+) -> SiteSettings:
+    from mote_edge.runtime.stream.record.database import DEFAULT_STATE
+
+    path = config or (state or DEFAULT_STATE) / FILE
+    return SiteSettings(parser, words, path, plan_from, named=needed and config is not None)
+
+
+def plan_from(arguments: Namespace) -> Plan:
+    optional = arguments.serving or arguments.teach
+    sources = [] if optional and not arguments.source else sources_from(arguments)
 
     from mote_edge.runtime.stream.loop import StreamSettings
     from mote_edge.runtime.stream.triggers import TriggerSettings
+    from mote_edge.runtime.stream.views import view_names
+    from mote_edge.service import Plan
 
-    settings = StreamSettings(
+    counting, counting_in = counting_from(arguments, [name for each in view_names(sources) for name in each])
+    stream = StreamSettings(
         arguments.steady,
         arguments.skip_still,
         arguments.max_frames,
         arguments.trigger_only,
-        counting_from(arguments),
+        counting,
+        counting_in,
+        arguments.shift_end or (),
     )
     triggers = TriggerSettings(
         arguments.trigger_timeout or TriggerSettings.timeout, arguments.trigger_delay or 0
     )
-    run_service(arguments, sources, outputs_from(arguments), settings, triggers)
-
-
-def run_service(
-    arguments: Namespace,
-    sources: Sequence[SourceSettings],
-    wanted: OutputSettings,
-    settings: StreamSettings,
-    triggers: TriggerSettings,
-) -> None:
-    from mote_edge.outputs import open_outputs
-    from mote_edge.runtime.device.watching import Watcher
-    from mote_edge.runtime.stream.loop import Stream
-    from mote_edge.runtime.stream.record.database import DEFAULT_STATE
-    from mote_edge.runtime.stream.shared import Shared
-    from mote_edge.runtime.stream.sources.feeds import Feeds
-
-    setup = finding_setup(arguments)
-    # Ctrl-C and SIGTERM are how a stream is meant to end.
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        feeds = stack.enter_context(closing(Feeds(sources)))
-        if settings.trigger_only and not all(feed.source.live for feed in feeds.all):
-            raise MoteError("--trigger-only is for cameras: a file would be over before anyone asked.")
-        if arguments.record is None:
-            wanted = replace(wanted, record=feeds.live or not sources)
-        if wanted.record and settings.counting:  # totals that a restart would lose are worse than an error
-            wanted = replace(wanted, state=wanted.state or DEFAULT_STATE)
-        shared = Shared(feeds.all, triggers)
-        if wanted.teach and not arguments.trust:  # which would refuse a bundle that was made here
-            from mote_edge.first_bundle import ensure_bundle
-
-            ensure_bundle(arguments.bundle, arguments.preset, arguments.backbone)
-        with open_outputs(wanted, feeds, shared) as outputs:
-            # Last, as an engine can take minutes.
-            serving = Watcher(
-                arguments.bundle, setup, watch=arguments.watch, trust=arguments.trust, follow_store=True
-            )
-            stack.callback(serving.close)
-            stream, start = Stream(feeds, serving, outputs, settings, shared), time.monotonic()
-            with suppress(KeyboardInterrupt):
-                stream.run()
-            seconds, dropped = time.monotonic() - start, sum(feed.dropped for feed in feeds.all)
-            if stream.frames and (dropped or not arguments.json):
-                stack.callback(_summarise, stream.frames, seconds, dropped)
-            if not arguments.json and (totals := shared.totals.in_words()):
-                stack.callback(print, *totals, sep="\n", file=sys.stderr)
+    outputs = outputs_from(arguments)
+    return Plan(
+        sources,
+        stream,
+        triggers,
+        finding_setup(arguments),
+        outputs,
+        **{name: getattr(arguments, name) for name in ("record", "watch", "trust", "preset", "backbone")},
+        patient=arguments.teach and "source" not in arguments.typed,
+    )
 
 
 def _remove_device(wanted: OutputSettings) -> None:
