@@ -44,7 +44,10 @@ def serving(folder, bundle, *flags, http=("--http", 0)):
     words = ["--teach", "--json", "--backend", "onnxruntime", "--threads", 1, "--bundle", folder / "bundle"]
     words = list(map(str, [*words, "--state", folder / "state", *http, *flags]))
     settings, seen = stream.site_settings(parser, words, None, folder / "state"), Collected()
-    with open_service(stream.plan_from(settings.arguments), settings) as service, ThreadPoolExecutor(1) as thread:
+    with (
+        open_service(stream.plan_from(settings.arguments), settings) as service,
+        ThreadPoolExecutor(1) as thread,
+    ):
         settings.service = service
         service.outputs.lasting.append(seen)
         ran = thread.submit(service.stream.run)

@@ -83,7 +83,9 @@ def test_cameras_come_and_go_while_another_keeps_its_connection_and_its_totals(t
         }
         site.change(threshold=1)
         eventually(lambda: json.loads(get(f"{site.stream.page}current")[1])["state"] == "unknown")
-        reply = site.change(threshold=None, source=[till.url], source_name=["scale"], roi=None, except_=["blue"])
+        reply = site.change(
+            threshold=None, source=[till.url], source_name=["scale"], roi=None, except_=["blue"]
+        )
         assert [each["label"] for each in reply["classes"] if not each["offered"]] == ["blue"]
         site.labels("scale", "red")
         figures = get(f"{site.stream.page}metrics")[1].decode()
@@ -98,12 +100,23 @@ def test_cameras_come_and_go_while_another_keeps_its_connection_and_its_totals(t
 
 def test_only_cameras_and_good_values_are_taken_and_a_typed_flag_wins(tmp_path, bundle, silent_port):
     (tmp_path / "state").mkdir()
-    (tmp_path / "state" / "settings.toml").write_text("# aisle 3\nsteady = 2\ntrigger_delay = 1  # to settle\n")
+    (tmp_path / "state" / "settings.toml").write_text(
+        "# aisle 3\nsteady = 2\ntrigger_delay = 1  # to settle\n"
+    )
     Path("red").touch()
     with serving(tmp_path, bundle, "--steady", 0) as site:
         photo = str(tmp_path / "state" / "settings.toml")
         pipeline = "videotestsrc ! fakesink"
-        for source in (photo, f"file://{photo}", f"concat:{photo}", pipeline, "/dev/null", "~", ".", "udp://x"):
+        for source in (
+            photo,
+            f"file://{photo}",
+            f"concat:{photo}",
+            pipeline,
+            "/dev/null",
+            "~",
+            ".",
+            "udp://x",
+        ):
             site.refuses("not a camera", source=[source])
         site.refuses("not a camera", source=["/dev/v4l/by-id/../../null-video-index0"])
         site.refuses("no valid host", source=["rtsp://admin:a#b@127.0.0.1/"])
@@ -113,7 +126,7 @@ def test_only_cameras_and_good_values_are_taken_and_a_typed_flag_wins(tmp_path, 
             site.refuses("name of a class", only=[name])
         site.refuses("from 0 to 1", threshold=7, trigger_delay=3)
         site.refuses("text in quotes", roi=[{"x": 1}])
-        site.refuses("Unicode", source_name=["\ud800"])
+        assert "Unicode" in site("/settings", b'{"settings": {"mqtt": "\\ud800"}}', 400)["error"]
         site.refuses("00:00 to 23:59", shift_end=["24:00"])
         site.refuses("without --find", line=["0,0,1,1"])
         site.refuses("and not up", find=True, line=["0.5,0,0.5,1,up"])
@@ -127,7 +140,10 @@ def test_only_cameras_and_good_values_are_taken_and_a_typed_flag_wins(tmp_path, 
         assert site.file.read_text() == "# aisle 3\nsteady = 2\ntrigger_delay = 0.5  # to settle\n"
         assert stat.S_IMODE(site.file.stat().st_mode) == 0o600
         key = (site.folder / ".taught" / "key").read_text().strip()
-        assert post(f"{site.stream.page}teach/settings", {"settings": {}}, Authorization=f"Bearer {key}")[0] == 403
+        assert (
+            post(f"{site.stream.page}teach/settings", {"settings": {}}, Authorization=f"Bearer {key}")[0]
+            == 403
+        )
 
 
 def test_a_change_that_cannot_be_saved_is_taken_back(tmp_path, bundle, monkeypatch):
@@ -141,11 +157,16 @@ def test_a_change_that_cannot_be_saved_is_taken_back(tmp_path, bundle, monkeypat
         assert (reply["threshold"], reply["links"], reply["settings"]) == (0.3, {}, {})
 
 
-def test_each_link_is_turned_on_tested_and_turned_off(tmp_path, bundle, broker, listen, refusing_port, caplog):
+def test_each_link_is_turned_on_tested_and_turned_off(
+    tmp_path, bundle, broker, listen, refusing_port, caplog
+):
     (tmp_path / "users").touch(0o600)
     subprocess.run([program("mosquitto_passwd"), "-b", tmp_path / "users", "admin", "hunter2#"], check=True)
     mqtt, posted, port = broker("password_file users"), [], free_port()
-    heard, hook = listen(mqtt), Receiver(lambda *request: posted.append(json.loads(request[3])) or (204, b"", {}))
+    heard, hook = (
+        listen(mqtt),
+        Receiver(lambda *request: posted.append(json.loads(request[3])) or (204, b"", {})),
+    )
     guarded = with_login(f"mqtt://127.0.0.1:{mqtt.guarded}/till")
     with closing(hook), slow_camera(showing("red")) as till, serving(tmp_path, bundle) as site:
         site.change(mqtt=guarded.replace("hunter", "x"), webhook=f"http://127.0.0.1:{refusing_port}/a")
@@ -157,12 +178,16 @@ def test_each_link_is_turned_on_tested_and_turned_off(tmp_path, bundle, broker, 
         site.labels("a", "red")
         assert [site("/settings/test", {"link": kind})["ok"] for kind in shown["links"]] == [True] * 3
         eventually(lambda: heard["test"] and heard["current/a"][-1]["label"] == "red")
-        eventually(lambda: {"test", "settings_changed", "label_changed"} <= {each["event"] for each in posted})
+        eventually(
+            lambda: {"test", "settings_changed", "label_changed"} <= {each["event"] for each in posted}
+        )
         with ModbusTcpClient("127.0.0.1", port=port) as plc:
             assert plc.read_input_registers(1).registers == [1]
         assert "127.0.0.1 connected" in site("/settings")["links"]["modbus"]["state"]
 
-        site.change(**{key: shown["settings"][key] for key in ("mqtt", "webhook", "source")}, source_name=["b"])
+        site.change(
+            **{key: shown["settings"][key] for key in ("mqtt", "webhook", "source")}, source_name=["b"]
+        )
         assert (site.saved["mqtt"], site.saved["source"]) == (guarded, [with_login(till.url)])
         eventually(lambda: heard["current/a"][-1] == "" and heard["current/b"])
         site.refuses("password again", source=[shown["settings"]["source"][0] + "2"])
@@ -178,7 +203,9 @@ def test_a_backup_makes_an_empty_device_the_same_but_for_its_passwords(
     tmp_path, bundle, blank, refusing_port
 ):
     def answer(site):
-        reply = post(f"{site.stream.page}classify", cv2.imencode(".png", picture("yellow", 7))[1].tobytes())[1]
+        reply = post(f"{site.stream.page}classify", cv2.imencode(".png", picture("yellow", 7))[1].tobytes())[
+            1
+        ]
         return {name: reply[name] for name in ("label", "confidence", "top")}
 
     with slow_camera(showing("red")) as till:
@@ -194,11 +221,15 @@ def test_a_backup_makes_an_empty_device_the_same_but_for_its_passwords(
         with zipfile.ZipFile(BytesIO(file)) as archive:
             assert not any(b"hunter2" in archive.read(name) for name in archive.namelist())
         with serving(tmp_path / "b", blank) as second:
-            assert [note[:23] for note in second("/restore", file)["notes"]] == ["give the password again"] * 2
+            assert [note[:23] for note in second("/restore", file)["notes"]] == [
+                "give the password again"
+            ] * 2
             restored = second("/settings")
             assert [restored[key] for key in ("settings", "classes")] == [shown["settings"], shown["classes"]]
             assert (answer(second), set(restored["links"])) == (expected, {"modbus"})
-            assert "password is missing" in eventually(lambda: second.stream.seen.of("source_lost"))[0]["cause"]
+            assert (
+                "password is missing" in eventually(lambda: second.stream.seen.of("source_lost"))[0]["cause"]
+            )
             second.change(source=settings["source"])
             second.labels("till", "red")
             assert len(second("/restore", file)["notes"]) == 1  # it keeps the password that it has
@@ -239,7 +270,14 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_settings_or_the_new(tmp_pa
 
     def die_at(step, steps):
         def count(frame, kind, called):
-            if kind == "c_return" and called.__name__ in ("open", "write", "close", "__exit__", "fstat", "replace"):
+            if kind == "c_return" and called.__name__ in (
+                "open",
+                "write",
+                "close",
+                "__exit__",
+                "fstat",
+                "replace",
+            ):
                 steps.append(called)
                 if len(steps) == step:
                     os.kill(os.getpid(), signal.SIGKILL)
@@ -263,7 +301,9 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_settings_or_the_new(tmp_pa
     assert list(tmp_path.iterdir()) == [file]
 
 
-def test_a_shift_that_ended_while_it_was_off_ends_at_the_start_and_a_new_time_does_not_reach_back(monkeypatch):
+def test_a_shift_that_ended_while_it_was_off_ends_at_the_start_and_a_new_time_does_not_reach_back(
+    monkeypatch,
+):
     now, ends = time.time(), [(datetime.now() - timedelta(hours=1)).time()]
     shared = Shared(Feeds([SourceSettings("/dev/unplugged")], patient=True).all)
     with monkeypatch.context() as earlier:
@@ -320,7 +360,7 @@ def test_the_first_start_is_open_to_a_phone_and_only_a_terminal_gets_the_code(
         assert [get(f"{site.stream.page}{path}")[0] for path in ("classes", "teach/settings")] == [200, 401]
     secret = site.secret.replace("-", "")
     assert (f"open http://192.0.2.7:{port}/" in caplog.text, secret in caplog.text) == (True, False)
-    rows = [line[8:-4] for line in capsys.readouterr().err.splitlines() if "█" in line]
+    rows = [line[8:-4] for line in capsys.readouterr().err.splitlines() if line.startswith("\x1b")]
     light = [[each in half for each in row] for row in rows for half in ("█▀", "█▄")]
     code = segno.make_qr(f"http://192.0.2.7:{port}/#secret={secret}").matrix_iter()
     assert light[:-1] == ([[not dark for dark in row] for row in code] if terminal else [])
@@ -328,4 +368,6 @@ def test_the_first_start_is_open_to_a_phone_and_only_a_terminal_gets_the_code(
     secrets = Secrets(site.folder, loopback=False, teach=True, local=True)
     assert [secrets.access("", peer) for peer in ("127.0.0.1", "192.0.2.8")] == [Access.KEY, Access.ANYONE]
     monkeypatch.setenv(KEY, "a key for the proxy")
-    assert Secrets(site.folder, loopback=False, teach=True, local=True).access("", "127.0.0.1") is Access.ANYONE
+    assert (
+        Secrets(site.folder, loopback=False, teach=True, local=True).access("", "127.0.0.1") is Access.ANYONE
+    )
