@@ -9,16 +9,19 @@ python benchmarks/finding.py speed SCENES/chess
 --guess withholds the boxes, or in `untaught` those of None of mine. In `scenes`, a class that is in every
 picture (food's coin) is then not taught or scored.
 --turned turns every picture by an angle of its own, and teaches ten pictures of each class.
+--no-cnn finds as a bundle without the CNN does. --cnn-alone never asks the dense pass.
 --seed draws the order of the pictures, which a device takes from their hashes, and the angles.
 --keep FOLDER reuses the graphs and classes of an earlier run.
 """
 
 import argparse
 import json
+import statistics
 import tempfile
-import time
+import timeit
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -27,45 +30,68 @@ import numpy as np
 import onnxruntime
 
 from mote_edge.export.graph import Graph
-from mote_edge.export.object_graphs import CloseGraph, DenseGraph
+from mote_edge.export.object_graphs import BoxesGraph, CloseGraph, DenseGraph
 from mote_edge.export.pass_graph import INPUT
 from mote_edge.models.backbone.backbone import Backbone
-from mote_edge.models.backbone.checkpoints import find_backbone
+from mote_edge.models.backbone.checkpoints import find_backbone, find_cnn
 from mote_edge.runtime.data.box_folders import Scene, boxed_photos, read_scenes
 from mote_edge.runtime.data.boxes import areas, inside, overlaps
 from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
 from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.find.guessing import guess_boxes
 from mote_edge.runtime.heads.find.naming import Feedback
-from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
+from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, CNN_SIZE, DENSE_SIDE, Passes
 from mote_edge.runtime.heads.find.pasting import compose, cut_out
 from mote_edge.runtime.heads.find.scoring import mark, score
 from mote_edge.runtime.heads.find.statistics import box_statistics, object_statistics, other_statistics
 from mote_edge.runtime.heads.find.summaries import RECIPE, SAMPLES
-from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.system.arrays import join_arrays, pack_arrays, read_arrays
-from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
+
+
+RUNS = Counter()
+"""How many pictures each pass has read."""
 
 
 def runner(options: argparse.Namespace, name: str, precision: str) -> Callable:
     folder = options.keep / precision
-    if not (folder / "close").exists():
+    if not (folder / "boxes").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        backbone = Backbone(*find_backbone("dinov2-small"), 224)
+        spec, weights = find_backbone("dinov2-small")
+        backbone = Backbone(spec, weights, 224, cnn_file=find_cnn(spec, weights))
         plain = Graph(backbone, precision)
-        dense = DenseGraph(backbone.plain(DENSE_SIDE), precision, plain.weights)
-        close = CloseGraph(backbone.plain(CLOSE_SIDE), precision, plain.weights)
+        graphs = {
+            "plain": plain,
+            "dense": DenseGraph(backbone.plain(DENSE_SIDE), precision, plain.weights),
+            "close": CloseGraph(backbone.plain(CLOSE_SIDE), precision, plain.weights),
+            "boxes": BoxesGraph(backbone.for_cnn(CNN_SIZE), precision, plain.weights),
+        }
         (folder / "weights").write_bytes(plain.backbone_weights)
-        for file, graph in (("plain", plain), ("dense", dense), ("close", close)):
+        for file, graph in graphs.items():
             (folder / file).write_bytes(graph.finish("weights").SerializeToString())
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(folder / name, settings, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return lambda pixels: join_arrays(
-        [dict(zip(names, session.run(names, {INPUT: each[None]}), strict=True)) for each in pixels]
-    )
+
+    def run(pixels: np.ndarray) -> dict:
+        RUNS[name] += len(pixels)
+        outputs = (session.run(names, {INPUT: each[None]}) for each in pixels)
+        return join_arrays([dict(zip(names, each, strict=True)) for each in outputs])
+
+    return run
+
+
+def passes_of(options: argparse.Namespace) -> Passes:
+    dense, close, boxes = (runner(options, name, options.precision) for name in ("dense", "close", "boxes"))
+    return Passes(dense, 14 * DENSE_SIDE, close, 14 * CLOSE_SIDE, None if options.no_cnn else boxes)
+
+
+def plain_timer(options: argparse.Namespace) -> Callable[[], float]:
+    """Give what times one plain fp32 pass."""
+    run = partial(runner(options, "plain", "fp32"), np.zeros((1, 224, 224, 3), np.uint8))
+    run()
+    return partial(timeit.timeit, run, number=1)
 
 
 def read(folder: Path) -> list[Scene]:
@@ -73,7 +99,7 @@ def read(folder: Path) -> list[Scene]:
 
 
 def learned(options: argparse.Namespace, passes: Passes, name: str, scenes: list[Scene]) -> dict:
-    flags = (flag for flag in ("validate", "guess", "turned") if getattr(options, flag))
+    flags = (flag for flag in ("validate", "guess", "turned", "no_cnn") if getattr(options, flag))
     kind = "-".join(map(str, (options.data.name, *flags, options.tiles, options.seed, RECIPE)))
     file = options.keep / options.precision / f"{kind}-{name}.npz"
     if not file.exists():
@@ -177,12 +203,21 @@ def scenes(options: argparse.Namespace, passes: Passes) -> dict:
     if options.guess:
         test = [only(scene, {each.name for each in classes}) for scene in test]
     finder = Finder(classes, passes, options.tiles)
+    if options.cnn_alone:
+        finder.locate = partial(finder.locate, doubt=lambda _: False)
+    RUNS.clear()
     answers = [(finder.find(scene.picture), scene) for scene in test]
     figures = score([mark(found, scene.boxes, scene.names) for found, scene in answers])
     states = Counter(state for pair in answers for state in outcomes(*pair))
     f1 = {name: round(each.f1, 2) for name, each in figures.classes.items()}
     found = sum(len(found) for found, _ in answers)
-    return {**figures.overall._asdict(), "found": found, **states, "f1_by_class": f1}
+    return {
+        **figures.overall._asdict(),
+        "found": found,
+        **states,
+        "dense_share": RUNS["dense"] / len(test),
+        "f1_by_class": f1,
+    }
 
 
 def with_strangers(finder: Finder, test: list[Scene]) -> tuple[float, float]:
@@ -229,23 +264,13 @@ def untaught(options: argparse.Namespace, passes: Passes) -> dict:
 
 
 def speed(options: argparse.Namespace, passes: Passes) -> dict:
-    """Time the learning of one class, and a frame with ten or more tracks beside a plain fp32 pass."""
-    teach, plain = read(options.data / "teach"), runner(options, "plain", "fp32")
-    name, group = max(by_class(teach).items(), key=lambda each: len(each[1]))
-    classes, start = taught(options, passes, teach), time.perf_counter()
-    object_statistics([scene.teaching(name) for scene in group], passes)
-    follower = Follower(Finder(classes, passes))
-    result, times = {"seconds_to_add_a_class": time.perf_counter() - start}, []
-    frame = min((s for s in read(options.data / "test") if len(s.names) >= 10), key=lambda s: len(s.names))
-    for index in range(60):
-        start = time.perf_counter()
-        with ONE_BLAS_THREAD:
-            objects, _ = follower.see(frame.picture, index / 10)
-        middle = time.perf_counter()
-        plain(np.zeros((1, 224, 224, 3), np.uint8))
-        times.append((middle - start, time.perf_counter() - middle))
-    ours, theirs = np.median(times[20:], axis=0)
-    return result | {"tracks": len(objects), "frames_a_second": 1 / ours, "plain_passes": ours / theirs}
+    """Time the learning of each of five classes, in turns with a plain fp32 pass. Gives medians."""
+    plain, times = plain_timer(options), []
+    for name, group in sorted(by_class(read(options.data / "teach")).items(), key=lambda e: -len(e[1]))[:5]:
+        learn = partial(object_statistics, [scene.teaching(name) for scene in group], passes)
+        times.append((timeit.timeit(learn, number=1), statistics.median(plain() for _ in range(5))))
+    ours, theirs = np.median(times, axis=0)
+    return {"seconds_to_add_a_class": ours, "plain_ms": 1000 * theirs, "plain_passes": ours / theirs}
 
 
 def main() -> None:
@@ -255,7 +280,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--precision", choices=("fp32", "int8"), default="int8")
     parser.add_argument("--keep", type=Path)
-    for flag in ("--validate", "--guess", "--turned"):
+    for flag in ("--validate", "--guess", "--turned", "--no-cnn", "--cnn-alone"):
         parser.add_argument(flag, action="store_true")
     for flag, default in (
         ("--draws", 6),
@@ -267,8 +292,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         options.keep = options.keep or Path(scratch)
-        dense, close = (runner(options, name, options.precision) for name in ("dense", "close"))
-        print(json.dumps(jobs[options.job](options, Passes(dense, 14 * DENSE_SIDE, close, 14 * CLOSE_SIDE))))
+        print(json.dumps(jobs[options.job](options, passes_of(options))))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Tracking and counting, on videos composed from a scene set's things, and on a video of bottles.
 
 python benchmarks/tracks.py belt SCENES/food [--items 200]
+python benchmarks/tracks.py speed SCENES/food [--items 200] [--rate 25]
 python benchmarks/tracks.py fast SCENES/food [--items 40] [--lengths 74 120] [--paces 0.5 1 1.5] [--alike]
 python benchmarks/tracks.py swaps SCENES/food [--items 100]
 python benchmarks/tracks.py hands SCENES/food [--items 20]
@@ -9,7 +10,8 @@ python benchmarks/tracks.py bottles bottle-detection.mp4
 
 The classes are taught from teach/, and the things are cut from test/ or, with --validate, from teach/.
 Each line gives the medians of --draws videos, and then every draw's figures.
---keep FOLDER reuses the graphs, the classes and the passes' outputs of an earlier run.
+--keep FOLDER reuses the graphs, the classes and the videos of an earlier run.
+--no-cnn finds as a bundle without the CNN does.
 """
 
 import argparse
@@ -18,19 +20,29 @@ import hashlib
 import json
 import pickle
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import cv2
 import numpy as np
-from finding import learned, read, runner, taught, things_of
+from finding import RUNS, learned, passes_of, plain_timer, read, taught, things_of
 
 from mote_edge.runtime.data.box_folders import Scene
+from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
-from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE, Passes
+from mote_edge.runtime.heads.find.passes import Passes
 from mote_edge.runtime.heads.find.pasting import paste
+from mote_edge.runtime.stream.counting import Counting
+from mote_edge.runtime.stream.loop import Stream, StreamSettings, Unchanging
+from mote_edge.runtime.stream.output import Output
+from mote_edge.runtime.stream.sources.feeds import Feeds
+from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.stream.tracking.items import Item, Line
 
@@ -44,30 +56,10 @@ MIDDLE = Line(0.5, 0, 0.5, 1)
 Frames = Iterator[tuple[float, np.ndarray]]
 
 
-class CachedFinder:
-    """A finder that keeps its passes' outputs in a folder, so that a second trial takes seconds."""
-
-    def __init__(self, finder: Finder, folder: Path) -> None:
-        self._finder, self._folder, self.name = finder, folder, finder.name
-        self._picture, self._digest = None, b""
-        folder.mkdir(exist_ok=True)
-
-    def locate(self, picture: np.ndarray, least: float) -> tuple:
-        return self._cached(picture, least, lambda: self._finder.locate(picture, least))
-
-    def describe(self, picture: np.ndarray, boxes: np.ndarray) -> list:
-        def one(box: np.ndarray) -> tuple:
-            return self._cached(picture, box.tolist(), lambda: self._finder.describe(picture, box[None])[0])
-
-        return list(map(one, boxes))
-
-    def _cached(self, picture: np.ndarray, argument: object, compute: Callable) -> tuple:
-        if picture is not self._picture:
-            self._picture, self._digest = picture, hashlib.sha1(picture.tobytes()).digest()
-        file = self._folder / hashlib.sha1(self._digest + repr(argument).encode()).hexdigest()
-        if not file.exists():
-            file.write_bytes(pickle.dumps(compute()))
-        return pickle.loads(file.read_bytes())
+def remembering(run: Callable | None) -> Callable | None:
+    """Keep a pass's last outputs, as two followers see each frame."""
+    recall = functools.lru_cache(8)(lambda data, shape: run(np.frombuffer(data, np.uint8).reshape(shape)))
+    return run and (lambda pixels: recall(pixels.tobytes(), pixels.shape))
 
 
 class Studio:
@@ -75,8 +67,10 @@ class Studio:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        dense, close = (runner(options, name, options.precision) for name in ("dense", "close"))
-        self._passes = Passes(dense, 14 * DENSE_SIDE, close, 14 * CLOSE_SIDE)
+        dense, dense_size, close, close_size, cnn = vars(passes_of(options)).values()
+        self._passes = Passes(
+            remembering(dense), dense_size, remembering(close), close_size, remembering(cnn)
+        )
         self._teaching = argparse.Namespace(
             **vars(options) | {"validate": False, "guess": False, "turned": False, "tiles": 1, "seed": 0}
         )
@@ -92,18 +86,15 @@ class Studio:
     def taught(self, scenes: list[Scene]) -> list[ObjectClass]:
         return taught(self._teaching, self._passes, scenes)
 
-    def finder(
-        self, classes: list[ObjectClass] | None = None, belt: np.ndarray | None = None
-    ) -> CachedFinder:
+    def finder(self, classes: list[ObjectClass] | None = None, belt: np.ndarray | None = None) -> Finder:
         """Give a finder of the set's classes, which has been shown the empty `belt` if there is one."""
-        classes, name = classes or self._classes, "outputs"
+        classes = classes or self._classes
         if belt is not None:
             name = f"belt-{hashlib.sha1(belt.tobytes()).hexdigest()[:8]}"
-            empty = [Scene(np.roll(belt, 100 * turn, axis=1), np.zeros((0, 4)), []) for turn in range(6)]
+            empty = [Scene(each, np.zeros((0, 4)), []) for each in empty_views(belt)]
             arrays = learned(self._teaching, self._passes, name, empty)
             classes = [*classes, ObjectClass(-1, "belt", None, arrays)]
-        folder = self.options.keep / self.options.precision / f"{self.options.data.name}-{name}"
-        return CachedFinder(Finder(classes, self._passes), folder)
+        return Finder(classes, self._passes)
 
     def things(self, random: np.random.Generator) -> list[tuple[np.ndarray, str]]:
         """Give the things of 60 scenes, cut out, with their names."""
@@ -120,6 +111,10 @@ class Studio:
 def rubber(random: np.random.Generator) -> np.ndarray:
     grain = cv2.GaussianBlur(random.normal(95, 25, (HEIGHT, WIDTH, 1)), (0, 0), 1.5)[..., None]
     return (grain * (1, 1.05, 0.95)).astype(np.uint8)
+
+
+def empty_views(belt: np.ndarray) -> list[np.ndarray]:
+    return [np.roll(belt, 100 * turn, axis=1) for turn in range(6)]
 
 
 def noisy(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -150,7 +145,7 @@ def lanes(pick: Callable, number: int, gaps: list[int], random: np.random.Genera
     return placed
 
 
-def count(finder: CachedFinder, frames: Frames, line: Line = MIDDLE) -> tuple[list[Item], list[Item]]:
+def count(finder: Finder, frames: Frames, line: Line = MIDDLE) -> tuple[list[Item], list[Item]]:
     """Give the items that count on leaving, and those that count at a line."""
     followers, items = (Follower(finder), Follower(finder, line=line)), ([], [])
     for seconds, frame in frames:
@@ -171,18 +166,75 @@ def tally(left: list[Item], crossed: list[Item], placed: list[tuple], direction:
     }
 
 
-def belt(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, dict]]:
-    """Things with gaps down to none, at ten frames a second, with a stop of 5 s and two drop-outs of 1 s."""
+def belt_video(studio: Studio, random: np.random.Generator) -> tuple[Frames, np.ndarray, list[tuple]]:
+    """Things with gaps down to none, at --rate frames a second, with a stop of 5 s and two drop-outs of 1 s."""
     things = [(scaled(pixels, 80, 150), name) for pixels, name in studio.things(random)]
-    number = studio.options.items or 200
+    number, rate = studio.options.items or 200, studio.options.rate
     placed = lanes(lambda: things[random.integers(len(things))], number, [0, 0, 10, 30, 90], random)
-    ground, total = rubber(random), (WIDTH - min(x for _, x, *_ in placed)) // STEP + 10
+    step = 10 * STEP // rate
+    ground, total = rubber(random), (WIDTH - min(x for _, x, *_ in placed)) // step + rate
     frames = (
-        (frame / 10, noisy(belt_at(ground, placed, at * STEP), random))
-        for frame, at in enumerate([*range(total // 2), *[total // 2] * 50, *range(total // 2, total)])
-        if not any(0 <= at - start < 10 for start in (total // 4, total * 3 // 4))
+        (frame / rate, noisy(belt_at(ground, placed, at * step), random))
+        for frame, at in enumerate([*range(total // 2), *[total // 2] * 5 * rate, *range(total // 2, total)])
+        if not any(0 <= at - start < rate for start in (total // 4, total * 3 // 4))
     )
-    yield "belt", tally(*count(studio.finder(belt=ground), frames), placed, "right")
+    return frames, ground, placed
+
+
+def belt(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, dict]]:
+    frames, ground, placed = belt_video(studio, random)
+    finder, frames = studio.finder(belt=ground), (each for each in frames if not RUNS.update(frames=1))
+    RUNS.clear()
+    figures = tally(*count(finder, frames), placed, "right")
+    yield "belt", figures | {f"{name}_a_frame": RUNS[name] / RUNS["frames"] for name in ("dense", "close")}
+
+
+class Stopwatch(Output):
+    """Times a stream from frame to frame, and a plain pass after every tenth."""
+
+    name = "stopwatch"
+
+    def __init__(self, plain: Callable[[], float]) -> None:
+        self._plain, self._since = plain, None
+        self.frames, self.plain, self.items = [], [], 0
+
+    def write(self, labelled: object) -> None:
+        self.frames += [time.perf_counter() - self._since] if self._since else []
+        self.plain += [] if len(self.frames) % 10 else [self._plain()]
+        self._since = time.perf_counter()
+
+    def announce(self, happened: dict) -> None:
+        self.items += happened["event"] == "item"
+
+
+def speed(studio: Studio, _: np.random.Generator) -> Iterator[tuple[str, dict]]:
+    """The whole frame of `stream --find`, decoding included, on a file of the first belt.
+
+    The file has no gaps in time, so the belt jumps where the camera dropped out.
+    """
+    options, (frames, ground, placed) = studio.options, belt_video(studio, np.random.default_rng(0))
+    name = f"{options.data.name}-{options.validate}-{len(placed)}"
+    video, bundle = options.keep / f"{name}-{options.rate}.mp4", options.keep / f"{name}-bundle"
+    if not video.exists():
+        writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"mp4v"), options.rate, (WIDTH, HEIGHT))
+        for _, frame in frames:
+            writer.write(frame)
+        writer.release()
+    if not bundle.exists():
+        empty = options.keep / "empty" / "belt"
+        empty.mkdir(parents=True, exist_ok=True)
+        for number, picture in enumerate(empty_views(ground)):
+            cv2.imwrite(str(empty / f"{number}.png"), picture)
+        for given in ([options.data / "teach"], [empty.parent, "--find", "--background", "belt"]):
+            subprocess.run(
+                [sys.executable, "-m", "mote_edge", "teach", *given, "--bundle", bundle], check=True
+            )
+    watch, setup = Stopwatch(plain_timer(options)), Setup(threads=options.threads, find=True)
+    with closing(Pipeline(bundle, setup)) as pipeline, closing(Feeds([SourceSettings(str(video))])) as feeds:
+        Stream(feeds, Unchanging(pipeline), [watch], StreamSettings(counting=Counting())).run()
+    ours, plain = 1000 * statistics.mean(watch.frames), 1000 * statistics.median(watch.plain)
+    figures = {"mean_ms": ours, "slowest_ms": 1000 * max(watch.frames), "plain_ms": plain}
+    yield "speed", figures | {"plain_passes": ours / plain, "things": len(placed), "left": watch.items}
 
 
 def fast(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, dict]]:
@@ -235,7 +287,7 @@ def swaps(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, di
             paste(picture, pixels, *corner)
             shots = [noisy(picture, random) for _ in range(2)]
             video += (empty * 5)[:gap] + (shots * 10)[: random.integers(8, 21)]
-            boxes, strengths, _ = finder.locate(shots[0], 0.25)
+            boxes, strengths, _ = finder.locate(shots[0])
             views = finder.describe(shots[0], boxes[:1])
             names.append(name)
             alone.append(finder.name(boxes[0], strengths[0], views).label if views else None)
@@ -312,7 +364,7 @@ def bottles(studio: Studio, random: np.random.Generator) -> Iterator[tuple[str, 
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (belt, fast, swaps, hands, cut, bottles)}
+    jobs = {job.__name__: job for job in (belt, speed, fast, swaps, hands, cut, bottles)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("data", type=Path)
@@ -320,9 +372,9 @@ def main() -> None:
     parser.add_argument("--keep", type=Path)
     parser.add_argument("--lengths", type=int, nargs="+", default=[74, 120])
     parser.add_argument("--paces", type=float, nargs="+", default=[0.5, 1, 1.5])
-    for flag in ("--validate", "--alike"):
+    for flag in ("--validate", "--alike", "--no-cnn"):
         parser.add_argument(flag, action="store_true")
-    for flag, default in (("--items", None), ("--threads", 2), ("--draws", 5)):
+    for flag, default in (("--items", None), ("--threads", 2), ("--draws", 5), ("--rate", 10)):
         parser.add_argument(flag, type=int, default=default)
     options, results = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as scratch:

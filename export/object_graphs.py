@@ -1,6 +1,7 @@
-"""The two passes that find objects. They are the same for any classes.
+"""The passes that find objects. They are the same for any classes.
 
-The dense one takes a whole frame through the first blocks. The close one takes one thing through all.
+The dense one takes a whole frame through the ViT's first blocks, and "boxes" takes it through the CNN.
+The close one takes one thing through all of the ViT.
 """
 
 from collections.abc import Sequence
@@ -8,9 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from mote_edge.export.builder import WeightsFile
+from mote_edge.export.cnn_graphs import CnnGraph
 from mote_edge.export.transformer import Transformer
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.reading import centre_blocks, dense_blocks, part_blocks
+from mote_edge.runtime.heads.find.passes import CNN_MAPS
+
+
+class BoxesGraph(CnnGraph):
+    def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
+        super().__init__(backbone, precision, weights)
+        for name, each in zip(CNN_MAPS, self._maps(*CNN_MAPS.values()), strict=True):
+            self._output(name, self._unit(self._tokens(each)), each.side**2, width=each.channels)
 
 
 class _TokenGraph(Transformer):

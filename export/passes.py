@@ -19,7 +19,7 @@ from mote_edge.export.cnn_graphs import CnnGraph, SmallGraph
 from mote_edge.export.expert_graph import ExpertGraph
 from mote_edge.export.graph import Branch, Graph
 from mote_edge.export.layers import INT8_FROM_FP32
-from mote_edge.export.object_graphs import CloseGraph, DenseGraph
+from mote_edge.export.object_graphs import BoxesGraph, CloseGraph, DenseGraph
 from mote_edge.export.pass_graph import INPUT, PassGraph
 from mote_edge.export.probes import probe_pixels
 from mote_edge.export.reference import in_numpy
@@ -27,7 +27,7 @@ from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings
 from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
-from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, DENSE_SIDE
+from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, CNN_SIZE, DENSE_SIDE
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.package.staging import Staging
 from mote_edge.runtime.system.types import Arrays, Json
@@ -114,6 +114,8 @@ class Passes:
         }
         if small := backbone.for_small_pass():
             passes["small"] = _Pass(small, SmallGraph)
+        if backbone.cnn:
+            passes["boxes"] = _Pass(backbone.for_cnn(CNN_SIZE), BoxesGraph)
         if routed and branch:
             passes["experts"] = _Pass(backbone.for_routed_experts(), partial(ExpertGraph, branch=branch))
         return passes

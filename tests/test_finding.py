@@ -1,5 +1,6 @@
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -14,24 +15,25 @@ from mote_edge.runtime.encoder.backends.self_test import self_test
 from mote_edge.runtime.encoder.backends.tensorrt.builder import build_engine
 from mote_edge.runtime.encoder.backends.tensorrt.library import wrap
 from mote_edge.runtime.encoder.backends.whole_graph import whole_graph
+from mote_edge.runtime.heads.find.box_regression import CNN, DENSE, Sums
 from mote_edge.runtime.heads.find.finder import Finder, ObjectClass
 from mote_edge.runtime.heads.find.guessing import guess_boxes
 from mote_edge.runtime.heads.find.head import object_passes
 from mote_edge.runtime.heads.find.marks import Marks, joined, remembered
-from mote_edge.runtime.heads.find.passes import Passes
+from mote_edge.runtime.heads.find.passes import CNN_SIZE, Passes
 from mote_edge.runtime.heads.find.pasting import Cutout, compose, cut_out
 from mote_edge.runtime.heads.find.scoring import mark, score
 from mote_edge.runtime.heads.find.sides import fit_sides, side_targets
-from mote_edge.runtime.heads.find.statistics import _turned, add_statistics, object_statistics, sums_of
+from mote_edge.runtime.heads.find.statistics import _turned, add_statistics, object_statistics
 from mote_edge.runtime.heads.find.tiles import tile_boxes
-from mote_edge.runtime.heads.find.views import Thing, lies_at_any_angle, view
+from mote_edge.runtime.heads.find.views import Thing, lies_at_any_angle, quarter_turns, view
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.system.arrays import pack_arrays
 from tests.miniatures import COLOURS
 from tests.test_real_engines import OPS_OF_10_3
 
-GRAPHS = ("dense", "close")
+GRAPHS = ("dense", "close", "boxes")
 TAUGHT = ("red", "green", "blue")
 
 
@@ -42,11 +44,10 @@ def finding(bundles):
 
 @pytest.fixture(scope="module")
 def passes(finding):
-    dense, close = (finding().for_pass(name) for name in GRAPHS)
-    run_dense, run_close = (
-        open_runner(each, "onnxruntime", RunnerOptions())[1].run for each in (dense, close)
-    )
-    return Passes(run_dense, dense.preprocessing.size, run_close, close.preprocessing.size)
+    graphs = object_passes(finding()).values()
+    dense, close, boxes = (open_runner(each, "onnxruntime", RunnerOptions())[1].run for each in graphs)
+    dense_size, close_size, _ = (each.preprocessing.size for each in graphs)
+    return Passes(dense, dense_size, close, close_size, boxes)
 
 
 def discs(things, seed=0, shape=(150, 200), radius=11):
@@ -122,6 +123,49 @@ def test_classes_taught_apart_are_found_together(classes, passes):
     assert not Finder(classes, passes).find(discs([])[0])
 
 
+def counted(passes):
+    """Give passes that list each picture of the dense pass, and that list."""
+    runs = []
+    return replace(passes, dense=lambda pixels: runs.append(pixels) or passes.dense(pixels)), runs
+
+
+def without_cnn(arrays):
+    return {name: each for name, each in arrays.items() if name not in CNN}
+
+
+def test_the_cnn_finds_clear_things_and_the_dense_pass_joins_it_in_doubt(classes, passes):
+    (passes, runs), (picture, truth, _) = counted(passes), discs(CROWD, 9)
+    locate = Finder(classes, passes).locate
+    alone = locate(picture)
+    assert not runs
+    both = locate(picture, lambda _: True)
+    assert len(runs) == 1
+    assert not np.array_equal(alone.boxes, both.boxes)
+    for located in (alone, both):
+        assert overlaps(truth, located.boxes).max(axis=1).min() > 0.5
+    faint = [cv2.addWeighted(picture, share, discs([])[0], 1 - share, 0) for share in (0.2, 0.3, 0.4, 0.5)]
+    doubted = sum(locate(each, lambda _: False).doubtful.any() for each in faint)
+    assert list(map(locate, faint))
+    assert len(runs) - 1 == doubted > 0
+
+
+def test_one_class_without_the_cnns_sums_keeps_all_on_the_dense_pass(classes, passes):
+    picture, *truth = discs(CROWD, 9)
+    older = classes[0]._replace(arrays=without_cnn(classes[0].arrays))
+    mixed, plain = Finder([older, *classes[1:]], passes), Finder(classes, replace(passes, cnn=None))
+    assert mixed.find(picture) == plain.find(picture)
+    assert score([mark(mixed.find(picture), *truth)]).overall.f1 == 1
+    for batches in ((older.arrays, classes[0].arrays), (classes[0].arrays, older.arrays)):
+        assert add_statistics(*batches).keys() == older.arrays.keys()
+
+
+def test_things_that_the_cnn_cannot_see_are_left_to_the_dense_pass(passes):
+    blank = passes.cnn(np.zeros((1, CNN_SIZE, CNN_SIZE, 3), np.uint8))
+    blind = replace(passes, cnn=lambda _: blank)
+    red = ObjectClass(0, "red", None, object_statistics(pictures_of("red"), blind))
+    assert [each.label for each in Finder([red], blind).find(discs([("red", 90, 70)])[0])] == ["red"]
+
+
 def test_a_removed_class_is_unknown_or_unseen(classes, passes):
     found = Finder(classes[:2], passes).find(discs(CROWD, 9)[0])
     assert sorted(each.label for each in found if each.state == "known") == ["green", "red", "red"]
@@ -139,8 +183,9 @@ def test_batches_add_up_and_grow_no_larger(classes, passes):
     first, second = classes[0].arrays, classes[2].arrays
     both = add_statistics(first, second)
     assert len(pack_arrays(both)) == len(pack_arrays(first))
-    for ours, *parts in zip(*map(sums_of, (both, first, second)), strict=True):
-        assert np.abs(ours - sum(parts)).max() < 2e-3 * np.abs(ours).max()
+    for names in (DENSE, CNN):
+        for ours, parts in zip(Sums.stored([both], names), Sums.stored([first, second], names), strict=True):
+            assert np.abs(ours - parts).max() < 2e-3 * np.abs(ours).max()
     found = Finder([ObjectClass(0, "either", None, both), classes[1]], passes).find(discs(CROWD, 9)[0])
     assert sorted(each.label for each in found) == ["either"] * 4 + ["green"]
 
@@ -215,8 +260,7 @@ def test_the_examples_say_whether_a_class_lies_at_any_angle(angles, expected):
         return dict.fromkeys(("summary", "tokens"), small.reshape(len(pixels), 1, -1) - 128)
 
     passes, views = Passes(None, 0, close, 48), [view(each, 48) for each in bars(angles)]
-    descriptors = np.array([each.descriptor for each in passes.describe(views)])
-    assert lies_at_any_angle(views, descriptors, passes) == expected
+    assert lies_at_any_angle(passes.describe(views), passes.describe(quarter_turns(views))) == expected
 
 
 def test_a_turned_view_is_framed_by_the_things_outline():

@@ -6,6 +6,7 @@ import pytest
 from mote_edge import MoteError
 from mote_edge.runtime.data.boxes import areas, inside
 from mote_edge.runtime.heads.find.found import Found
+from mote_edge.runtime.heads.find.locating import Located
 from mote_edge.runtime.stream.tracking.following import Follower
 from mote_edge.runtime.stream.tracking.items import Line
 
@@ -19,17 +20,21 @@ class Script:
 
     def __init__(self, confidence=1.0):
         self.confidence, self.closer_looks = confidence, 0
+        self.strengths, self.doubts, self._kind_in = [0.8], [], {}
 
     def show(self, boxes, kinds):
         self.boxes, self.kinds = np.reshape(boxes, (-1, 4)), np.array(kinds, int)
+        self._kind_in |= {(box * 100).tobytes(): kind for box, kind in zip(self.boxes, kinds, strict=True)}
 
-    def locate(self, picture, least):
-        return self.boxes * 100, np.full(len(self.boxes), 0.8), np.sqrt((np.eye(3)[self.kinds] + 0.5) / 2.5)
+    def locate(self, picture, doubt):
+        appearances = np.sqrt((np.eye(3)[self.kinds] + 0.5) / 2.5)
+        located = Located(self.boxes * 100, np.resize(self.strengths, len(self.boxes)), appearances)
+        self.doubts.append(doubt(located))
+        return located
 
     def describe(self, picture, boxes):
         self.closer_looks += len(boxes)
-        kinds = self.kinds[[np.abs(self.boxes * 100 - box).sum(axis=1).argmin() for box in boxes]]
-        return np.eye(3)[kinds]
+        return np.eye(3)[[self._kind_in[box.tobytes()] for box in boxes]]
 
     def name(self, box, strength, views):
         best = int(np.sum(views, axis=0).argmax())
@@ -83,7 +88,7 @@ def test_a_name_improves_as_views_add_up():
     follower = Follower(script)
     for frame, seems in enumerate([1, 1, 1, 2, 2, 0, 2, 1, 2]):
         script.show([0.1 + 0.04 * frame, 0.4, 0.3 + 0.04 * frame, 0.6], [seems])
-        labels += [each.label for each in follower.see(FRAME, frame / 10)[0]]
+        labels += [each.label for each in follower.see(FRAME, frame / 5)[0]]
     assert ("".join(labels), follower.finish()[0].label) == ("bbccccc", "c")
 
 
@@ -249,8 +254,7 @@ def test_after_a_cut_weak_boxes_on_the_bare_belt_carry_no_track_on(line):
     follower, items = Follower(script, line=line), []
     for frame in range(10):
         follower.see(shown(script, [0.2, 0.4, 0.4, 0.6], [0]), frame / 5)
-    locate = script.locate
-    script.locate = lambda *given: (locate(*given)[0], np.array([0.3]), locate(*given)[2])
+    script.strengths = [0.3]
     for frame in range(20):
         script.show([0.2 + frame / 40, 0.4, 0.4 + frame / 40, 0.6], [1])
         objects, counted = follower.see(np.full_like(FRAME, 170), 2 + frame / 5)
@@ -271,3 +275,44 @@ def test_an_unsure_change_of_name_is_a_swap_only_if_the_colours_change_too(colou
         script.show(script.boxes, [int(later)])
         items += follower.see((picture * light**later).astype(np.uint8), frame / 5)[1]
     assert len(items + follower.finish()) == things
+
+
+def test_a_sure_thing_is_viewed_once_when_it_is_whole():
+    script = Script()
+    follower, boxes = Follower(script), []
+    for frame in range(15):
+        script.show(inside(np.array([[0.04 * frame - 0.16, 0.4, 0.04 * frame + 0.06, 0.6]]), 1, 1), [0])
+        boxes += [each.box for each in follower.see(FRAME, frame / 10)[0]]
+    assert (script.closer_looks, len(boxes)) == (1, 10)
+
+
+def test_a_thing_that_is_gone_before_its_turn_is_named_from_its_last_frame():
+    script = Script()
+    follower = Follower(script)
+    for frame in range(3):
+        script.show([[x, 0.4, x + 0.2, 0.6] for x in (0.1, 0.4, 0.7)], [0, 1, 2])
+        follower.see(FRAME, frame / 10)
+    assert script.closer_looks == 1
+    assert [item.label for item in follower.finish()] == list(LABELS)
+
+
+def test_the_dense_pass_is_asked_about_a_new_weak_box_and_a_lost_thing_once_each():
+    script, thing, mark, entering = Script(), [0.4, 0.4, 0.6, 0.6], [0.1, 0.1, 0.2, 0.2], [0, 0.7, 0.1, 0.9]
+    follower = Follower(script)
+    spells = [([thing], 0.8), ([thing, entering], 0.3), ([thing, mark], 0.3), ([], 0.3)]
+    for frame in range(4 * len(spells)):
+        boxes, script.strengths = spells[frame // 4]
+        script.show(boxes, [0] * len(boxes))
+        follower.see(FRAME, frame / 10)
+    assert np.flatnonzero(script.doubts).tolist() == [8, 12]
+
+
+def test_tracks_outlast_a_change_of_the_pass_that_gives_their_appearance():
+    script = Script()
+    follower, locate = Follower(script), script.locate
+    script.show([0.4, 0.4, 0.6, 0.6], [0])
+    for frame in range(10):
+        if frame == 5:
+            script.locate = lambda *given: locate(*given)._replace(appearances=np.eye(5)[:1])
+        follower.see(FRAME, frame / 10)
+    assert [item.id for item in follower.finish()] == [1]

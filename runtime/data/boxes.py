@@ -25,7 +25,8 @@ def centres(boxes: Floats) -> Floats:
 
 
 def areas(boxes: Floats) -> Floats:
-    return np.asarray(np.maximum(sizes(boxes), 0).prod(axis=-1))
+    extents = np.maximum(sizes(boxes), 0)
+    return np.asarray(extents[..., 0] * extents[..., 1])
 
 
 def around(middles: Floats, extents: Floats) -> Floats:
@@ -34,13 +35,14 @@ def around(middles: Floats, extents: Floats) -> Floats:
 
 def inside(boxes: Floats, width: float, height: float) -> Floats:
     """Cut boxes to a picture."""
-    return np.asarray(np.clip(boxes, 0, [width, height] * 2))
+    return np.asarray(np.minimum(np.maximum(boxes, 0), (width, height) * 2))
 
 
 def intersections(first: Floats, second: Floats) -> Floats:
     """Give the [first, second] areas that boxes share."""
-    low = np.maximum(first[:, None, :2], second[:, :2])
-    return np.asarray(np.maximum(np.minimum(first[:, None, 2:], second[:, 2:]) - low, 0).prod(axis=-1))
+    (x0, y0, x1, y1), (left, top, right, bottom) = first.T[..., None], second.T
+    widths = np.maximum(np.minimum(x1, right) - np.maximum(x0, left), 0)
+    return np.asarray(widths * np.maximum(np.minimum(y1, bottom) - np.maximum(y0, top), 0))
 
 
 def overlaps(first: Floats, second: Floats) -> Floats:

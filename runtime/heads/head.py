@@ -91,6 +91,10 @@ class Head(ABC):
         """Name anything beside the examples that a summary depends on."""
         return ""
 
+    def is_outdated(self, summary: Arrays) -> bool:
+        """Tell whether this bundle could make a better summary. It still serves if pictures are lacking."""
+        return False
+
     def forget(self, catalogue: Catalogue) -> None:
         """Free the memory of the summaries that are no longer needed."""
         needed = {
@@ -133,7 +137,7 @@ class Head(ABC):
         if not (examples := [each for each in every if each.id in usable]):
             return None
         key = f"{digest(each.key for each in examples)} {self.variant(owner, lesson)}"
-        found = store.summary(lesson, self.space.key, key)
+        found = self._stored(lesson, key)
         if not found and (found := self.learn(owner, lesson, examples)):
             store.keep_summary(lesson, self.space, key, found)
         if found and len(examples) == len(every):  # else the missing pictures may be given at any time
@@ -144,13 +148,20 @@ class Head(ABC):
         """Count the photos of a lesson that have to be taught again for this bundle. It learns nothing."""
         if self._name(owner, lesson) in self._summaries:
             return 0
-        usable = self.usable(lesson) & {each.id for each in lesson.examples_for(self.name)}
-        lacking = lesson.photos(self.name) - len(usable)
+        lacking = self._lacking(lesson)
         return 0 if lacking and self._ready(owner, lesson) else lacking
+
+    def _lacking(self, lesson: Lesson) -> int:
+        usable = self.usable(lesson) & {each.id for each in lesson.examples_for(self.name)}
+        return lesson.photos(self.name) - len(usable)
+
+    def _stored(self, lesson: Lesson, key: str) -> Arrays | None:
+        found = self.host.store.summary(lesson, self.space.key, key)
+        return None if found and self.is_outdated(found) and not self._lacking(lesson) else found
 
     def _ready(self, owner: DeviceClass, lesson: Lesson) -> Arrays | None:
         """A summary that was not made here, as from a taught file, has no variant and serves for all."""
-        name, stored = self._name(owner, lesson), partial(self.host.store.summary, lesson, self.space.key)
+        name, stored = self._name(owner, lesson), partial(self._stored, lesson)
         if found := self._summaries.get(name) or stored(name[-1]) or stored(lesson.digest(self.name)):
             self._summaries[name] = found
         return found

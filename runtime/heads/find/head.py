@@ -18,6 +18,7 @@ from mote_edge.runtime.data.boxes import overlaps
 from mote_edge.runtime.data.images import kept_picture
 from mote_edge.runtime.data.teaching_photos import Photo, spread
 from mote_edge.runtime.encoder.graph import BundleGraph
+from mote_edge.runtime.heads.find.box_regression import CNN, DENSE
 from mote_edge.runtime.heads.find.finding import Finding
 from mote_edge.runtime.heads.find.learning import EMPTY_PICTURES, Guesses, with_boxes
 from mote_edge.runtime.heads.find.naming import Feedback
@@ -37,8 +38,6 @@ from mote_edge.runtime.system.types import Arrays, Picture
 from mote_edge.runtime.system.wording import some
 
 log = logging.getLogger(__name__)
-
-PASSES = ("dense", "close")
 
 
 class FindHead(Head):
@@ -67,11 +66,12 @@ class FindHead(Head):
 
     @property
     def passes(self) -> Passes:
-        """Its first use starts two more of the encoder's passes."""
-        bundle, encoder = self.host.bundle, self.host.encoder
-        dense, close = (each.preprocessing.size for each in object_passes(bundle))
-        encoder.start(bundle, PASSES)
-        return Passes(partial(encoder.each, "dense"), dense, partial(encoder.each, "close"), close)
+        """Its first use starts more of the encoder's passes."""
+        encoder, graphs = self.host.encoder, object_passes(self.host.bundle)
+        encoder.start(self.host.bundle, graphs)
+        run = {name: partial(encoder.each, name) for name in graphs}
+        dense, close = (graphs[name].preprocessing.size for name in ("dense", "close"))
+        return Passes(run["dense"], dense, run["close"], close, run.get("boxes"))
 
     def usable(self, lesson: Lesson) -> set[int]:
         return self.host.store.pictured(lesson, SCENE)
@@ -80,6 +80,10 @@ class FindHead(Head):
         if owner.known.background:
             return "as background"
         return "by name alone" if only_names(owner, lesson) else "as things"
+
+    def is_outdated(self, summary: Arrays) -> bool:
+        statistics = statistics_in(summary)
+        return "boxes" in self.host.bundle.passes and DENSE[0] in statistics and CNN[0] not in statistics
 
     def learn(self, owner: DeviceClass, lesson: Lesson, examples: Sequence[Example]) -> Arrays | None:
         by_photo = [list(group) for _, group in groupby(examples, lambda each: each.photo)]
@@ -172,13 +176,14 @@ def only_names(owner: DeviceClass, lesson: Lesson) -> bool:
     return owner.name != OTHER and owner.is_known_to(FIND, FEWEST_FOR_A_CLUSTER)
 
 
-def object_passes(bundle: BundleGraph) -> list[BundleGraph]:
+def object_passes(bundle: BundleGraph) -> dict[str, BundleGraph]:
+    """Give the passes that find things. Only a bundle with a CNN has "boxes"."""
     if "dense" not in bundle.passes:
         raise MoteError(
             f"the bundle in {bundle.folder} is from an earlier release, and cannot find objects. Export it "
             "again with `mote-edge export build`, or teach another --bundle."
         )
-    return list(map(bundle.for_pass, PASSES))
+    return {name: bundle.for_pass(name) for name in ("dense", "close", "boxes") if name in bundle.passes}
 
 
 HEAD = FindHead

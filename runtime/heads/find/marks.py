@@ -132,6 +132,9 @@ def _typical(tokens: Floats) -> Floats:
     tokens = tokens - mean
     parts = tokens[np.random.default_rng(0).permutation(len(tokens))[:_PARTS]]
     for _ in range(3):
-        members = np.eye(len(parts), dtype=np.float32)[(tokens @ unit(parts).T).argmax(axis=1)].T
-        parts = (members @ tokens + 1e-3 * parts) / (members.sum(axis=1, keepdims=True) + 1e-3)
+        nearest = (tokens @ unit(parts).T).argmax(axis=1)
+        members = (tokens[nearest == index] for index in range(len(parts)))
+        parts = np.array(
+            [each.mean(axis=0) if len(each) else part for each, part in zip(members, parts, strict=True)]
+        )
     return np.asarray(parts + mean, np.float16)

@@ -1,6 +1,7 @@
 """What is remembered of a class so that it can be found: arrays that owe nothing to any other class.
 
-`centre` and `box` are the sums of the box heads. The rest name a thing, and background has none of it:
+`centre` and `box` are the sums of the dense pass's box regressions, and `cnn_centre` and `cnn_box` the CNN's.
+The rest name a thing, and background has none of it:
 the `means`, `directions` and `variances` of its views' descriptors, what `marks` keeps, and `views`, which is
 the weight that they have when batches are joined.
 """
@@ -14,13 +15,14 @@ from mote_edge.runtime.classes.statistics import Moments, Statistics
 from mote_edge.runtime.data.boxes import Boxed, areas, centres, inside
 from mote_edge.runtime.data.resizing import shrink
 from mote_edge.runtime.data.teaching_photos import spread
-from mote_edge.runtime.heads.find.box_regression import Sums, packed, unpacked
+from mote_edge.runtime.heads.find.box_regression import CNN, DENSE, Sums
+from mote_edge.runtime.heads.find.inputs import cnn_inputs, dense_inputs
 from mote_edge.runtime.heads.find.marks import joined, remembered
 from mote_edge.runtime.heads.find.passes import Passes
 from mote_edge.runtime.heads.find.pasting import Cutout, compose, cut_out
 from mote_edge.runtime.heads.find.summaries import SAMPLES
 from mote_edge.runtime.heads.find.tiles import tile_boxes
-from mote_edge.runtime.heads.find.views import Thing, lies_at_any_angle, varied_view, view
+from mote_edge.runtime.heads.find.views import Thing, lies_at_any_angle, quarter_turns, varied_view, view
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays
 
@@ -32,6 +34,8 @@ _LONG = 1.5
 _REAL_SCENES = 8
 """Twice as many are taken of a class that lies at any angle, as its pictures are turned too."""
 _PASTED_SCENES = 12
+_DENSE_SCENES = 8
+"""Of all those, the dense pass reads so many if the CNN reads them all."""
 _VIEWS = 24
 """Both plain and varied."""
 _CROWDED_VIEWS = 40
@@ -59,9 +63,11 @@ def object_statistics(
     size, outlined = passes.close_size, spread(things, _VIEWS)
     plain, cutouts = [view(each, size) for each in outlined], [cut_out(*each[:2]) for each in outlined]
     views = passes.describe(plain)
-    if any_angle := lies_at_any_angle(plain, np.array([each.descriptor for each in views]), passes):
+    turned = passes.describe(quarter_turns(plain))
+    if any_angle := lies_at_any_angle(views, turned):
         things = [each._replace(outline=cut.outline) for each, cut in zip(outlined, cutouts, strict=True)]
     arrays, crowded = _box_sums(pictures, cutouts, passes, random, any_angle) if locate else ({}, [])
+    views += turned
     for source, number in ((things, 2 * _VIEWS - len(views)), (crowded or things, _CROWDED_VIEWS)):
         turning = any_angle and source is things  # the pasted ones are turned already
         picked = np.resize(random.permutation(len(source)), number)
@@ -95,8 +101,12 @@ def other_statistics(pictures: Iterable[Boxed], things: int, passes: Passes) -> 
 def add_statistics(first: Arrays, second: Arrays) -> Arrays:
     """Join two batches of one class. The result is no larger than either."""
     arrays = first | second
-    if "centre" in first and "centre" in second:
-        arrays |= _packed(Sums.total(map(sums_of, (first, second))))
+    if len(located := [each for each in (first, second) if "centre" in each]) == 2:
+        # The CNN's sums of one batch alone would lose the other's things.
+        arrays = {name: each for name, each in arrays.items() if name not in CNN}
+        for names in (DENSE, CNN):
+            if all(names[0] in each for each in located):
+                arrays |= Sums.stored(located, names).packed(names)
     if "views" not in first or "views" not in second:
         return arrays
     both = pool(Statistics.join([naming_row(first, 0), naming_row(second, 0)]))
@@ -109,10 +119,6 @@ def naming_row(arrays: Arrays, class_id: int) -> Statistics:
     descriptor = Moments(*(arrays[name] for name in Moments._fields))
     plain = descriptor._replace(directions=descriptor.directions[:, :0])
     return Statistics(np.array([class_id]), arrays["views"], plain, descriptor, plain)
-
-
-def sums_of(arrays: Arrays) -> Sums:
-    return Sums(*(unpacked(arrays[name]) for name in Sums._fields))
 
 
 def _things(pictures: Sequence[Boxed]) -> list[Thing]:
@@ -136,8 +142,14 @@ def _box_sums(
         picture, boxes, pasted = compose(pictures[index], cutouts, random, any_angle=any_angle)
         scenes.append((picture, boxes))
         crowded += [Thing(picture, box) for box in boxes[len(boxes) - len(pasted) :]]
-    sums = (Sums.of(passes.tokens(picture), boxes / (picture.shape[1::-1] * 2)) for picture, boxes in scenes)
-    return _packed(Sums.total(sums)), crowded
+    shares = [(picture, boxes / (picture.shape[1::-1] * 2)) for picture, boxes in scenes]
+    few = spread(shares, _DENSE_SCENES) if passes.cnn and cutouts else shares
+    dense = Sums.total(Sums.of(dense_inputs(passes.tokens(picture)), boxes) for picture, boxes in few)
+    arrays = dense.packed(DENSE, len(shares) / len(few))
+    if passes.cnn:
+        cnn = Sums.total(Sums.of(cnn_inputs(passes.maps(picture)), boxes) for picture, boxes in shares)
+        arrays |= cnn.packed(CNN)
+    return arrays, crowded
 
 
 def _turned(given: Boxed, quarters: int) -> Boxed:
@@ -148,10 +160,6 @@ def _turned(given: Boxed, quarters: int) -> Boxed:
         boxes = boxes[:, [1, 2, 3, 0]] * (1, -1, 1, -1) + (0, picture.shape[1]) * 2
         picture = np.rot90(picture)
     return Boxed(np.ascontiguousarray(picture), boxes, own)
-
-
-def _packed(sums: Sums) -> Arrays:
-    return {name: packed(each) for name, each in sums._asdict().items()}
 
 
 def _fitted(given: Boxed, tiles: int) -> Boxed:

@@ -8,12 +8,14 @@ import numpy as np
 
 from mote_edge.runtime.data.boxes import around, centres, sizes
 from mote_edge.runtime.data.resizing import resize
+from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.encoder.features import squared_distances
-from mote_edge.runtime.heads.find.passes import Passes
+from mote_edge.runtime.heads.find.passes import Described
 from mote_edge.runtime.system.types import Floats, Picture, Pixels
 
 _MARGIN = 1.15
 _FEWEST_FOR_AN_ANGLE = 3
+_MOST_TURNED = 8
 _UPRIGHT = 1.1
 """A class is upright if turning one of two things puts them this many times as far apart."""
 
@@ -49,14 +51,20 @@ def varied_view(thing: Thing, size: int, random: np.random.Generator, *, any_ang
     return np.asarray(cv2.convertScaleAbs(pixels, alpha=random.uniform(0.75, 1.2)), np.uint8)
 
 
-def lies_at_any_angle(views: Sequence[Pixels], descriptors: Floats, passes: Passes) -> bool:
+def quarter_turns(views: Sequence[Pixels]) -> list[Pixels]:
+    """Turn a few of a class's views, for `lies_at_any_angle`."""
+    chosen = spread(views, _MOST_TURNED) if len(views) >= _FEWEST_FOR_AN_ANGLE else []
+    return [np.rot90(each, 1 + place % 3) for place, each in enumerate(chosen)]
+
+
+def lies_at_any_angle(views: Sequence[Described], turned: Sequence[Described]) -> bool:
     """Tell whether the things of a class are as alike when one is turned as they are in their pictures."""
-    if len(views) < _FEWEST_FOR_AN_ANGLE:
+    if not turned:
         return False
-    turned = passes.describe([np.rot90(each, 1 + place % 3) for place, each in enumerate(views)])
-    pairs = ~np.eye(len(views), dtype=bool)
+    given, origins = np.array([each.descriptor for each in views]), spread(range(len(views)), len(turned))
+    pairs = np.arange(len(views))[:, None] != origins
     as_given, one_turned = (
-        squared_distances(descriptors, others)[pairs].mean()
-        for others in (descriptors, np.array([each.descriptor for each in turned]))
+        squared_distances(given, others)[pairs].mean()
+        for others in (given[origins], np.array([each.descriptor for each in turned]))
     )
     return bool(one_turned < _UPRIGHT * as_given)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mote_edge.runtime.data.boxes import overlaps
-from mote_edge.runtime.heads.find.finder import WEAKEST, Finder
+from mote_edge.runtime.heads.find.finder import Finder
 from mote_edge.runtime.heads.find.found import Found, Objects
+from mote_edge.runtime.heads.find.locating import Located
 from mote_edge.runtime.heads.find.passes import Described
+from mote_edge.runtime.stream.tracking.doubts import Doubts
 from mote_edge.runtime.stream.tracking.items import Item, Line
 from mote_edge.runtime.stream.tracking.motion import at_edge, in_view
 from mote_edge.runtime.stream.tracking.swaps import Looks, Newcomer
@@ -17,11 +19,15 @@ from mote_edge.runtime.stream.tracking.tracker import PATIENCE_S, Track, Tracker
 from mote_edge.runtime.system.types import Floats, Picture
 
 _SURE = 0.9
-_VIEWS = (2, 8)
+_VIEWS = (1, 8)
 """The fewest and the most that are taken of a thing."""
 _SAME_VIEW = 0.8
 """An overlap. A thing that has not moved more is looked at again only after `_STALE` seconds."""
 _STALE = 2.0
+_ENTERING = 0.7
+"""For so many seconds, a thing that is coming into the frame is not viewed until it is whole."""
+_BETWEEN_VIEWS = 0.15
+"""Seconds from any view to one more of a thing that has its name."""
 
 
 @dataclass
@@ -37,6 +43,8 @@ class _Followed:
     """Whether the views are of a thing at the frame's edge."""
     viewed: tuple[Floats, float] | None = None
     """The box and the time of the last view."""
+    unviewed: tuple[Picture, Floats, float] | None = None
+    """While it has no view: its last frame, box and strength, from which it can still be named."""
     best: tuple[float, Picture | None] = (-np.inf, None)
     side: tuple[int, Floats] | None = None
     """The side of the line on which it last was, and where."""
@@ -47,7 +55,7 @@ class _Followed:
 
 
 class Follower:
-    """A frame costs one dense pass, and one close view for the track that needs it most.
+    """A frame costs one search for boxes, and at most one close view, for the track that needs it most.
 
     A thing that would leave or be counted without a name gets a view besides.
     """
@@ -64,6 +72,7 @@ class Follower:
         self._finder, self._line, self._pictures = finder, line, pictures
         self._tracker, self._patience = Tracker(patience, first_id), patience
         self._followed: dict[Track, _Followed] = {}
+        self._doubts, self._viewed_at = Doubts(self._tracker), -np.inf
 
     @property
     def too_slow(self) -> bool:
@@ -78,9 +87,13 @@ class Follower:
 
     def see(self, picture: Picture, time: float) -> tuple[Objects, list[Item]]:
         """Give the named tracks in view, and the items that count now. `time` is the frame's, in seconds."""
-        boxes, strengths, appearances = self._finder.locate(picture, WEAKEST)
-        shares = boxes / (picture.shape[1::-1] * 2)
-        owners, ended = self._tracker.update(picture, shares, strengths, appearances, time)
+        sides = picture.shape[1::-1] * 2
+
+        def doubt(first: Located) -> bool:
+            return self._doubts.arise(first.boxes / sides, first.doubtful, time)
+
+        boxes, strengths, appearances = self._finder.locate(picture, doubt)
+        owners, ended = self._tracker.update(picture, boxes / sides, strengths, appearances, time)
         items = self._left(ended)
         self._followed = {e: self._followed.get(e) or _Followed(Looks(e)) for e in self._tracker.tracks}
         seen = {track: index for index, track in enumerate(owners) if track}
@@ -91,6 +104,7 @@ class Follower:
         objects = []
         for track, index in seen.items():
             followed, box = self._followed[track], boxes[index]
+            followed.unviewed = None if followed.views else (picture, box, float(strengths[index]))
             merit = strengths[index] - track.at_edge
             if self._pictures and not followed.newcomer and merit > followed.best[0]:
                 x0, y0, x1, y1 = np.rint(box).astype(int)
@@ -138,7 +152,8 @@ class Follower:
     def _needs_view(self, track: Track, time: float) -> bool:
         followed = self._followed[track]
         if track.id is None or not followed.views or not followed.found or not followed.viewed:
-            return track.id is not None
+            coming = track.at_edge and not at_edge(track.box_after(_ENTERING / 2))
+            return track.id is not None and not (coming and time - track.first_seen < _ENTERING)
         if followed.newcomer:
             return followed.newcomer.needs_view(time)
         if track.at_edge != followed.cut_off:
@@ -146,11 +161,12 @@ class Follower:
         box, then = followed.viewed
         wanted = 1 if track.at_edge else _VIEWS[followed.found.confidence < _SURE]
         new = overlaps(box[None], track.box[None])[0, 0] < _SAME_VIEW or time - then > _STALE
-        return bool(new and len(followed.views) < wanted)
+        return bool(new and len(followed.views) < wanted and abs(time - self._viewed_at) > _BETWEEN_VIEWS)
 
     def _view(self, track: Track, picture: Picture, box: Floats, strength: float) -> list[Item]:
         """Name a track with one more close view. If that shows a swap, gives the item that has left."""
         followed, views, items = self._followed[track], self._finder.describe(picture, box[None]), []
+        self._viewed_at = track.last_seen
         newcomer, before, at_rest = followed.newcomer, followed.found, followed.looks.at_rest
         if newcomer and before and (found := self._finder.name(box, strength, views)).label != before.label:
             newcomer.add(views[0], found, track.last_seen)
@@ -166,7 +182,7 @@ class Follower:
                 followed = self._followed[track] = _Followed(followed.looks, crossings=crossings)
         followed.looks.accept()
         followed.views = [*([] if followed.cut_off else followed.views), *views][-_VIEWS[1] :]
-        followed.newcomer, followed.cut_off = None, track.at_edge
+        followed.newcomer, followed.unviewed, followed.cut_off = None, None, track.at_edge
         followed.viewed = track.box, track.last_seen
         followed.found = self._finder.name(box, strength, followed.views)
         return items
@@ -194,7 +210,11 @@ class Follower:
 
     def _item(self, track: Track, direction: str | None) -> Item:
         followed = self._followed[track]
-        found = followed.found or Found((0, 0, 0, 0), None, "unknown", None, 0)
+        if followed.unviewed:  # it was hidden, or gone, before its turn came
+            (picture, box, strength), followed.unviewed = followed.unviewed, None
+            followed.found = self._finder.name(box, strength, self._finder.describe(picture, box[None]))
+        found = followed.found
+        assert found is not None
         assert track.id is not None
         name = found.label, found.state, found.class_id, found.confidence, found.task
         until = followed.newcomer.since if followed.newcomer else track.last_seen

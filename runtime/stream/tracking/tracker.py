@@ -126,6 +126,9 @@ class Tracker:
     ) -> tuple[list[Track | None], list[Track]]:
         """Give each box's track, and the confirmed tracks that have ended."""
         seen = Sightings(boxes, strengths, appearances, np.array([thumbnail(picture, box) for box in boxes]))
+        for track in self.tracks:  # a change of classes may bring another pass's appearances
+            if track.appearance.shape != appearances.shape[1:]:
+                track.appearance = np.zeros(appearances.shape[1])
         passed = 0.0 if self._time is None else max(time - self._time, 0.0)
         step = self.step or passed
         paused = passed > _DROP_OUT * step
@@ -196,6 +199,7 @@ class Tracker:
     def _likeness(self, seen: Sightings) -> Floats:
         """Give [tracks, boxes], from 0 to 1."""
         cosines = np.array([track.appearance for track in self.tracks]) @ seen.appearances.T
+        cosines[[not track.appearance.any() for track in self.tracks]] = 1
         levels = difference(np.array([track.thumbnail for track in self.tracks])[:, None], seen.thumbnails)
         return np.asarray(np.maximum(cosines, 0) * np.exp(-np.square(levels / _UNLIKE) / 2))
 

@@ -158,6 +158,6 @@ def _build_engines(bundle: Bundle, *, find: bool = False) -> UnavailableError | 
     except UnavailableError as reason:
         return reason
     labelling = (bundle.for_pass(name) for name in ("small", "experts") if name in bundle.passes)
-    for graph in (bundle, *labelling, *(object_passes(bundle) if find else ())):
+    for graph in (bundle, *labelling, *(object_passes(bundle).values() if find else ())):
         print(f"the engine passed its self-test: {cache_engine(graph, RunnerOptions())}")
     return None
