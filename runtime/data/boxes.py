@@ -39,13 +39,27 @@ def inside(boxes: Floats, width: float, height: float) -> Floats:
 
 
 def intersections(first: Floats, second: Floats) -> Floats:
-    """Give the [first, second] areas that boxes share."""
-    (x0, y0, x1, y1), (left, top, right, bottom) = first.T[..., None], second.T
-    widths = np.maximum(np.minimum(x1, right) - np.maximum(x0, left), 0)
-    return np.asarray(widths * np.maximum(np.minimum(y1, bottom) - np.maximum(y0, top), 0))
+    """Give the [first, second] areas that boxes share. Leading axes broadcast."""
+    one, other = first[..., :, None, :], second[..., None, :, :]
+    width, height = (
+        np.maximum(np.minimum(one[..., high], other[..., high]) - np.maximum(one[..., low], other[..., low]), 0)
+        for low, high in ((0, 2), (1, 3))
+    )
+    return np.asarray(width * height)
 
 
 def overlaps(first: Floats, second: Floats) -> Floats:
     """Give [first, second] intersections over unions."""
     shared = intersections(first, second)
-    return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12))
+    return np.asarray(shared / np.maximum(areas(first)[..., None] + areas(second)[..., None, :] - shared, 1e-12))
+
+
+def overlap(first: Floats, second: Floats) -> float:
+    """The same for two single boxes, for which arrays are ten times as slow."""
+    (x0, y0, x1, y1), (left, top, right, bottom) = first.tolist(), second.tolist()
+    shared = max(min(x1, right) - max(x0, left), 0) * max(min(y1, bottom) - max(y0, top), 0)
+    return float(shared / max((x1 - x0) * (y1 - y0) + (right - left) * (bottom - top) - shared, 1e-12))
+
+
+def shifted(boxes: Floats, shifts: Floats) -> Floats:
+    return np.asarray(boxes + np.concatenate([shifts, shifts], axis=-1))

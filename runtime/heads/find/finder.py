@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from mote_edge.runtime.heads.find.found import Found, Objects
-from mote_edge.runtime.heads.find.locating import Locator
+from mote_edge.runtime.heads.find.locating import LIKELY, Locator
 from mote_edge.runtime.heads.find.naming import Feedback, Namer, ObjectClass
 from mote_edge.runtime.heads.find.passes import Described, Passes
 from mote_edge.runtime.heads.find.views import Thing, view
@@ -14,8 +14,6 @@ from mote_edge.runtime.system.types import Floats, Picture
 
 __all__ = ["Finder", "ObjectClass"]
 
-_LIKELY = 0.34
-"""The strength of a box that is a thing as often as not."""
 _STRENGTH_WIDTH = 0.08
 
 
@@ -41,7 +39,7 @@ class Finder:
 
     def find(self, picture: Picture) -> Objects:
         boxes, strengths, _ = self.locate(picture)
-        boxes, strengths = boxes[strengths >= _LIKELY], strengths[strengths >= _LIKELY]
+        boxes, strengths = boxes[strengths >= LIKELY], strengths[strengths >= LIKELY]
         rows = zip(boxes, strengths.tolist(), self.describe(picture, boxes), strict=True)
         return Objects(self.name(box, strength, [described]) for box, strength, described in rows)
 
@@ -51,7 +49,7 @@ class Finder:
 
     def name(self, box: Floats, strength: float, views: Sequence[Described]) -> Found:
         """Answer for one thing, from any number of close views of it."""
-        presence = 1 / (1 + math.exp((_LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
+        presence = 1 / (1 + math.exp((LIKELY - _STRENGTH_WIDTH - strength) / _STRENGTH_WIDTH))
         answer, (x0, y0, x1, y1) = self._namer(views, presence), box.tolist()
         name = answer.label, answer.state, answer.class_id
         return Found((x0, y0, x1, y1), *name, answer.confidence, answer.task or None, top=answer.top)

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 WEAKEST = 0.25
 """The strength of a box that may carry a track on."""
+LIKELY = 0.34
+"""The strength of a box that is a thing as often as not."""
 _CLEAR = 0.45
 """A weaker box of the CNN's is in doubt."""
 _LEAST_FIT = 0.7
@@ -66,10 +68,6 @@ class Locator:
                 self._cnn = cnn
         log.info("boxes come from %s", "the CNN first" if self._cnn else "the dense pass alone")
 
-    @property
-    def uses_cnn(self) -> bool:
-        return self._cnn is not None
-
     def __call__(self, picture: Picture, doubt: Doubt = any_doubtful) -> Located:
         """Give the boxes down to the `WEAKEST`. With tiles, the whole picture is searched too."""
         height, width = picture.shape[:2]
@@ -111,7 +109,9 @@ def _located(searched: Sequence[_Searched], tiles: Floats) -> Located:
 def _in_tile(searched: _Searched, tile: Floats) -> Located:
     features, outputs = searched
     (boxes, strengths), side = boxes_in(outputs, WEAKEST), math.isqrt(len(outputs))
-    grid, cells = features.reshape(side, side, -1), inside(boxes * side, side - 1, side - 1).astype(int)
-    means = [grid[y0 : y1 + 1, x0 : x1 + 1].mean(axis=(0, 1)) for x0, y0, x1, y1 in cells]
-    appearances = unit(np.reshape(means, (-1, grid.shape[-1])) - features.mean(axis=0))
+    cells = inside(boxes * side, side - 1, side - 1).astype(int)
+    within = np.zeros((len(boxes), side, side), np.float32)
+    for weights, (x0, y0, x1, y1) in zip(within, cells.tolist(), strict=True):
+        weights[y0 : y1 + 1, x0 : x1 + 1] = 1 / ((y1 + 1 - y0) * (x1 + 1 - x0))
+    appearances = unit((within.reshape(-1, side**2) - np.float32(1 / side**2)) @ features)
     return Located(boxes * np.tile(tile[2:] - tile[:2], 2) + np.tile(tile[:2], 2), strengths, appearances)

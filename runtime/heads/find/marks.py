@@ -62,8 +62,8 @@ class Marks:
         self._axes = axes[:, -_AXES:].astype(np.float32)
         self._parts = [self._whitened(each["parts"]) for each in classes]
         for each in classes:  # so that damage shows now
-            self._whitened(_recalled({name: each[name][:1] for name in _OF_A_VIEW}))
-        self._views = lru_cache(8)(lambda index: self._whitened(_recalled(classes[index])))
+            self._whitened_views({name: each[name][:1] for name in _OF_A_VIEW})
+        self._views = lru_cache(8)(lambda index: self._whitened_views(classes[index]))
         self._taught = lru_cache(512)(lambda index, other: self._matches(self._views(index), other))
         self._regression = lru_cache(1024)(self._fit)
 
@@ -102,6 +102,13 @@ class Marks:
         """Give [views, tokens, parts] for one class."""
         cosines = tokens.reshape(-1, tokens.shape[-1]) @ self._parts[index].T
         return np.asarray(cosines.reshape(*tokens.shape[:2], -1))
+
+    def _whitened_views(self, arrays: Arrays) -> Floats:
+        """Whiten what `_recalled` gives, without the time that it takes to write that out."""
+        means, steps = (arrays[name].astype(np.float32) for name in ("view_means", "view_steps"))
+        signs = np.unpackbits(arrays["view_signs"], axis=-1, count=self.width)
+        turned = (signs.reshape(-1, self.width).astype(np.float32) @ self._axes).reshape(*signs.shape[:2], -1)
+        return unit(2 * steps * turned + (means - steps - self._centre) @ self._axes)
 
     def _whitened(self, tokens: Floats) -> Floats:
         flat = (tokens - self._centre).reshape(-1, tokens.shape[-1])

@@ -3,35 +3,38 @@
 import numpy as np
 
 from mote_edge.runtime.data.boxes import inside, overlaps
+from mote_edge.runtime.heads.find.locating import LIKELY, Located
 from mote_edge.runtime.stream.tracking.motion import at_edge
 from mote_edge.runtime.stream.tracking.tracker import Tracker
-from mote_edge.runtime.system.types import Floats, Mask
 
 _SAME = 0.25
 """The overlap of two boxes of one thing."""
-_SETTLED_S = 2.0
-"""For how long a weak box that stays in its place is not looked into again."""
+_REST_S = 2.0
+"""For how long weak boxes are left to the CNN, after the dense pass has made none of them clear."""
 
 
 class Doubts:
+    """Boxes are in shares of the frame's sides."""
+
     def __init__(self, tracker: Tracker) -> None:
-        self._tracker = tracker
-        self._settled: list[tuple[Floats, float]] = []
-        """Weak boxes that the dense pass has seen, and when."""
+        self._tracker, self._in_vain_at = tracker, -np.inf
+        self._asked = np.zeros((0, 4))
 
-    def arise(self, boxes: Floats, weak: Mask, time: float) -> bool:
-        """Tell whether a weak box is new, or a thing has no box. Boxes are in shares of the frame's sides.
-
-        A box at the edge can wait until its thing is whole.
-        """
-        self._settled = [each for each in self._settled if abs(time - each[1]) < _SETTLED_S]
+    def arise(self, first: Located, time: float) -> bool:
+        """Tell whether a thing has lost its box, or a weak box has no track. One at the edge can wait."""
         tracks = [each for each in self._tracker.tracks if each.strong]
         expected = inside(np.reshape([each.box_after(self._tracker.step) for each in tracks], (-1, 4)), 1, 1)
-        same = overlaps(np.vstack([expected, *(box for box, _ in self._settled)]), boxes) > _SAME
-        new = [box for box in boxes[weak & ~same.any(axis=0)] if not at_edge(box)]
-        lost = any(
-            track.id is not None and not (track.hidden or at_edge(box) or found)
-            for track, box, found in zip(tracks, expected, same.any(axis=1), strict=False)
+        same = overlaps(expected, first.boxes) > _SAME
+        if abs(time - self._in_vain_at) >= _REST_S:
+            weak = first.boxes[first.doubtful & (first.strengths >= LIKELY) & ~same.any(axis=0)]
+            self._asked = weak[[not at_edge(box) for box in weak]]
+        return bool(len(self._asked)) or any(
+            not (found or track.id is None or track.hidden or at_edge(box))
+            for track, box, found in zip(tracks, expected, same.any(axis=1), strict=True)
         )
-        self._settled += [(box, time) for box in new]
-        return bool(new) or lost
+
+    def settle(self, last: Located, time: float) -> None:
+        """Take the boxes that the frame has in the end."""
+        if len(self._asked) and not (overlaps(self._asked, last.boxes[~last.doubtful]) > 2 * _SAME).any():
+            self._in_vain_at = time
+        self._asked = self._asked[:0]

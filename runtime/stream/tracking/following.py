@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mote_edge.runtime.data.boxes import overlaps
+from mote_edge.runtime.data.boxes import overlap
 from mote_edge.runtime.heads.find.finder import Finder
 from mote_edge.runtime.heads.find.found import Found, Objects
 from mote_edge.runtime.heads.find.locating import Located
@@ -87,13 +87,15 @@ class Follower:
 
     def see(self, picture: Picture, time: float) -> tuple[Objects, list[Item]]:
         """Give the named tracks in view, and the items that count now. `time` is the frame's, in seconds."""
-        sides = picture.shape[1::-1] * 2
+        sides = np.array(picture.shape[1::-1] * 2)
 
-        def doubt(first: Located) -> bool:
-            return self._doubts.arise(first.boxes / sides, first.doubtful, time)
+        def in_shares(located: Located) -> Located:
+            return located._replace(boxes=located.boxes / sides)
 
-        boxes, strengths, appearances = self._finder.locate(picture, doubt)
-        owners, ended = self._tracker.update(picture, boxes / sides, strengths, appearances, time)
+        located = self._finder.locate(picture, lambda first: self._doubts.arise(in_shares(first), time))
+        self._doubts.settle(in_shares(located), time)
+        boxes, strengths, _ = located
+        owners, ended = self._tracker.update(picture, *in_shares(located), time)
         items = self._left(ended)
         self._followed = {e: self._followed.get(e) or _Followed(Looks(e)) for e in self._tracker.tracks}
         seen = {track: index for index, track in enumerate(owners) if track}
@@ -136,11 +138,12 @@ class Follower:
 
         def urgent(track: Track) -> bool:
             followed = self._followed[track]
-            unnamed = not followed.views or (followed.cut_off and not track.at_edge)
+            if not track.strong or (followed.views and (track.at_edge or not followed.cut_off)):
+                return False
             # Whole, it is viewed before it is cut off. Cut off, it is viewed before it is gone.
             box = track.box_after(self._tracker.step * (1 if track.id is None else 3))
             leaving = (track.id is not None and in_view(box) < 0.5) if track.at_edge else at_edge(box)
-            return bool(unnamed and track.strong and (leaving or followed.crossings))
+            return bool(leaving or followed.crossings)
 
         def need(track: Track) -> tuple[int, bool]:
             followed = self._followed[track]
@@ -160,8 +163,9 @@ class Follower:
             return followed.cut_off
         box, then = followed.viewed
         wanted = 1 if track.at_edge else _VIEWS[followed.found.confidence < _SURE]
-        new = overlaps(box[None], track.box[None])[0, 0] < _SAME_VIEW or time - then > _STALE
-        return bool(new and len(followed.views) < wanted and abs(time - self._viewed_at) > _BETWEEN_VIEWS)
+        if len(followed.views) >= wanted or abs(time - self._viewed_at) < _BETWEEN_VIEWS:
+            return False
+        return overlap(box, track.box) < _SAME_VIEW or time - then > _STALE
 
     def _view(self, track: Track, picture: Picture, box: Floats, strength: float) -> list[Item]:
         """Name a track with one more close view. If that shows a swap, gives the item that has left."""

@@ -1,9 +1,10 @@
 """What a box's pixels tell a tracker: whether its thing has changed, and whether its place is bare."""
 
+import math
+
 import cv2
 import numpy as np
 
-from mote_edge.runtime.data.boxes import around, centres, sizes
 from mote_edge.runtime.system.types import Floats, Picture
 
 _SIDE = 12
@@ -16,19 +17,23 @@ _PLAIN = 6.0
 
 def thumbnail(picture: Picture, box: Floats) -> Floats:
     """Give the mean colours in and around a box, which is in shares of the picture's sides."""
-    x0, y0, x1, y1 = around(centres(box), _MARGIN * sizes(box)) * (picture.shape[1::-1] * 2)
-    steps = (np.arange(4 * _SIDE) + 0.5) / (4 * _SIDE)
-    rows = (y0 + steps * (y1 - y0)).astype(int).clip(0, picture.shape[0] - 1)
-    columns = (x0 + steps * (x1 - x0)).astype(int).clip(0, picture.shape[1] - 1)
-    sampled = picture[rows[:, None], columns].astype(np.float32)
+    (x0, y0, x1, y1), (height, width), samples = box.tolist(), picture.shape[:2], 4 * _SIDE
+    across, down = _MARGIN * (x1 - x0) * width / samples, _MARGIN * (y1 - y0) * height / samples
+    left, top = ((x0 + x1) * width - (samples - 1) * across - 1) / 2, ((y0 + y1) * height - (samples - 1) * down - 1) / 2
+    sampled = cv2.warpAffine(
+        picture,
+        np.array([[across, 0, left], [0, down, top]]),
+        (samples, samples),
+        flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    ).astype(np.float32)
     return np.asarray(cv2.resize(sampled, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), np.float32)
 
 
 def difference(first: Floats, second: Floats) -> Floats:
     """Give the mean difference in levels between the things in thumbnails. Leading axes broadcast."""
-    return np.asarray(
-        np.abs(first[..., _CORE, _CORE, :] - second[..., _CORE, _CORE, :]).mean(axis=(-3, -2, -1))
-    )
+    apart = np.abs(first[..., _CORE, _CORE, :] - second[..., _CORE, _CORE, :])
+    return np.asarray(apart.sum(axis=(-3, -2, -1)) / math.prod(apart.shape[-3:]))
 
 
 def same_colours(before: Floats, now: Floats) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.data.boxes import areas, inside, overlaps, sizes
+from mote_edge.runtime.data.boxes import areas, inside, overlaps, shifted, sizes
 from mote_edge.runtime.system.types import Floats
 
 EDGE = 0.02
@@ -59,13 +59,16 @@ class Frames:
         """Give how far a shift is from another, in units of what a belt's steps differ by."""
         return self.lengths(shift - other) / (0.1 + _SPEED_SPREAD * self.lengths(other))
 
-    def fit(self, moves: Floats, shift: Floats) -> float:
-        """Average how well each box is matched, of those that should be in view both then and now."""
-        moved, back = self.known + np.tile(moves, 2), self.boxes - np.tile(shift, 2)
-        fits = overlaps(inside(moved, 1, 1), inside(back, 1, 1) + np.tile(shift, 2)) * self.likeness
-        weights = self.weights * np.concatenate([in_view(moved), in_view(back)])
-        best = np.concatenate([fits.max(axis=1), fits.max(axis=0)])
-        return float(weights @ best + _CHANCE_FIT) / (float(weights.sum()) + 1)
+    def fits(self, moves: Floats, shifts: Floats) -> Floats:
+        """Average how well each box is matched, of those that should be in view both then and now.
+
+        It tries several [trials, known, 2] moves at once, each with the belt's shift.
+        """
+        moved, back = shifted(self.known, moves), shifted(self.boxes, -shifts[:, None])
+        fits = overlaps(inside(moved, 1, 1), shifted(inside(back, 1, 1), shifts[:, None])) * self.likeness
+        weights = self.weights * in_view(np.concatenate([moved, back], axis=1))
+        best = np.concatenate([fits.max(axis=2), fits.max(axis=1)], axis=1)
+        return np.asarray(((weights * best).sum(axis=1) + _CHANCE_FIT) / (weights.sum(axis=1) + 1))
 
     def shifts(self) -> list[Floats]:
         """List the shifts that move a box onto one that looks like it, the likest first."""
@@ -107,7 +110,7 @@ class Belt:
         `expected` is how far each would have, had it gone on as before. In a pause, a belt may stop.
         """
         usual = self.shift(seconds)
-        as_before = frames.fit(expected, usual)
+        as_before = float(frames.fits(expected[None], usual[None])[0])
         if not paused and frames.lengths(usual) > _FAST:
             self._running = self.velocity
         if not seconds or (as_before > _GOOD_FIT and not self._rivals):
@@ -131,8 +134,9 @@ class Belt:
         # A thing in someone's hand goes its own way, whatever the belt does.
         own = np.array([(each - usual) * (frames.spreads(each, usual) > 1) for each in expected])
         options = [_Option(as_before + bonus(usual) + _KEEP, expected, usual)]
-        for shift in (np.zeros(2), *(prior for prior, _ in priors), *frames.shifts()):
-            options.append(_Option(frames.fit(shift + own, shift) + bonus(shift), shift + own, shift))
+        shifts = np.array([np.zeros(2), *(prior for prior, _ in priors), *frames.shifts()])
+        for shift, fit in zip(shifts, frames.fits(shifts[:, None] + own, shifts).tolist(), strict=True):
+            options.append(_Option(fit + bonus(shift), shift + own, shift))
         best, *others = sorted(options, key=lambda option: -option.score)
         kept, self._rivals = [best.shift], []
         for score, _, shift in others:
@@ -144,7 +148,8 @@ class Belt:
 
 
 def at_edge(box: Floats) -> bool:
-    return bool(box.min() < EDGE or box.max() > 1 - EDGE)
+    sides = box.tolist()
+    return bool(min(sides) < EDGE or max(sides) > 1 - EDGE)
 
 
 def in_view(boxes: Floats) -> Floats:
@@ -154,8 +159,8 @@ def in_view(boxes: Floats) -> Floats:
 
 def movement(before: Floats, after: Floats) -> Floats:
     """Give how far a box has moved, by those of its sides that the frame's edge cuts off neither time."""
-    free = ((np.minimum(before, after) > EDGE) & (np.maximum(before, after) < 1 - EDGE)).reshape(2, 2)
-    moves = (after - before).reshape(2, 2)
-    return np.asarray(
-        np.where(free.any(axis=0), (moves * free).sum(axis=0) / free.sum(axis=0).clip(1), moves.mean(axis=0))
-    )
+    sides, moves = list(zip(before.tolist(), after.tolist(), strict=True)), []
+    for pairs in (sides[::2], sides[1::2]):
+        free = [pair for pair in pairs if min(pair) > EDGE and max(pair) < 1 - EDGE] or pairs
+        moves.append(sum(now - then for then, now in free) / len(free))
+    return np.array(moves)

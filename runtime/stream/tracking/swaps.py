@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mote_edge.runtime.data.boxes import overlaps
+from mote_edge.runtime.data.boxes import overlap
 from mote_edge.runtime.heads.find.found import Found
 from mote_edge.runtime.heads.find.passes import Described
 from mote_edge.runtime.stream.tracking.looks import difference, same_colours
@@ -69,10 +69,11 @@ class Looks:
         allowed = _CHANGED + 3 * self._usual
         self._usual += 0.3 * (min(float(difference(track.thumbnail, self._last)), allowed / 2) - self._usual)
         self._last, self._seen = track.thumbnail, track.last_seen
-        if overlaps(self._place[0][None], track.box[None])[0, 0] < _AT_REST:
+        if overlap(self._place[0], track.box) < _AT_REST:
             self._place = track.box, track.last_seen
         self.at_rest = track.last_seen - self._place[1] >= _SECONDS
         if not (swappable or self._swappable):
             self._named = self._last
+            return False
         self._swappable = float(difference(self._last, self._named)) > allowed
         return self._swappable

@@ -6,6 +6,7 @@ held against it. The usual trackers do neither, and need SciPy.
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.data.boxes import areas, centres, inside, intersections, overlaps, sizes
+from mote_edge.runtime.data.boxes import areas, centres, inside, intersections, overlap, overlaps, shifted, sizes
 from mote_edge.runtime.stream.tracking.looks import difference, is_bare, thumbnail
 from mote_edge.runtime.stream.tracking.motion import EDGE, Belt, Frames, at_edge, in_view, movement
 from mote_edge.runtime.system.types import Floats, Picture
@@ -85,18 +86,18 @@ class Track:
     def follow(self, seen: Sightings, index: int, time: float) -> None:
         """Take one more sighting."""
         mixed = 0.8 * self.appearance + 0.2 * seen.appearances[index]
-        self.appearance = mixed / max(float(np.linalg.norm(mixed)), 1e-9)
+        self.appearance = mixed / max(math.sqrt(mixed @ mixed), 1e-9)
         box, self.thumbnail = seen.boxes[index], seen.thumbnails[index]
-        self.extent = np.maximum(self.extent, sizes(box)).clip(1e-3)
+        self.extent = np.maximum(np.maximum(self.extent, sizes(box)), 1e-3)
         self.way = self.way + movement(self.seen_at, box)
         self.box = self.seen_at = box
         self.last_seen, self.hidden, self.bare, self.sightings = time, 0.0, 0, self.sightings + 1
         self.strength += (seen.strengths[index] - self.strength) / self.sightings
-        carried = self.sightings > 3 and np.linalg.norm(self.way / self.extent) > 2
+        carried = self.sightings > 3 and math.hypot(*self.way / self.extent) > 2
         self.strong |= bool(seen.strengths[index] >= _START or (carried and self.strength >= _CARRIED))
 
     def box_after(self, seconds: float) -> Floats:
-        return self.box + np.tile(self.velocity * seconds, 2)
+        return shifted(self.box, self.velocity * seconds)
 
 
 class Tracker:
@@ -134,10 +135,11 @@ class Tracker:
         paused = passed > _DROP_OUT * step
         self._time, self.step = time, 0.8 * step + 0.2 * min(passed, _DROP_OUT * step)
         before = [track.box for track in self.tracks]
-        shift = self._move(seen, passed, paused=paused)
+        alike = self._likeness(seen)
+        shift = self._move(seen, alike, passed, paused=paused)
         owners: list[Track | None] = [None] * len(boxes)
         slips = []
-        for row, column in self._pairs(seen):
+        for row, column in self._pairs(seen, alike):
             owners[column] = track = self.tracks[row]
             if passed and not paused and not track.hidden:
                 moved = movement(before[row], boxes[column])
@@ -148,12 +150,12 @@ class Tracker:
             track.follow(seen, column, time)
         for track in self.tracks:
             if slips and track not in owners and not track.at_edge:  # it slips as those in view have
-                track.box = track.box + np.tile(np.median(slips, axis=0), 2)
+                track.box = shifted(track.box, np.median(slips, axis=0))
         ended = self._age(picture, [each for each in owners if each], step if paused else passed)
         owners = [track or self._start(seen, column, time, shift) for column, track in enumerate(owners)]
-        for track in filter(None, owners):
+        for track in (each for each in owners if each and each.id is None and each.strong):
             crossing = 1 / max(float(np.abs(track.velocity).max()) * self.step, 1e-9)
-            if track.id is None and track.strong and track.sightings > np.digitize(crossing, _FRAMES_IN_VIEW):
+            if track.sightings > np.digitize(crossing, _FRAMES_IN_VIEW):
                 self.number(track)
         return owners, ended
 
@@ -165,7 +167,7 @@ class Tracker:
         ended, self.tracks = [track for track in self.tracks if track.id is not None], []
         return ended
 
-    def _move(self, seen: Sightings, passed: float, *, paused: bool) -> Floats:
+    def _move(self, seen: Sightings, alike: Floats, passed: float, *, paused: bool) -> Floats:
         """Move the tracks to where they should be now. Gives how far the belt has moved."""
         shift = self._belt.shift(passed)
         moves = np.array([shift if paused else track.velocity * passed for track in self.tracks])
@@ -175,10 +177,10 @@ class Tracker:
             clear = (seen.strengths >= _START) & ~np.array([at_edge(box) for box in seen.boxes])
             weights += np.where(clear, 1.0, 0.3).tolist()
             known = np.array([track.box for track in self.tracks])
-            frames = Frames(known, seen.boxes, self._likeness(seen), np.array(weights))
+            frames = Frames(known, seen.boxes, alike, np.array(weights))
             moves, shift = self._belt.moves(frames, moves, passed, paused=paused)
         for track, move in zip(self.tracks, moves, strict=True):
-            track.box = track.box + np.tile(move, 2)
+            track.box = shifted(track.box, move)
             if passed and not paused:
                 track.velocity = move / passed
         return shift
@@ -186,28 +188,31 @@ class Tracker:
     def _start(self, seen: Sightings, index: int, time: float, shift: Floats) -> Track | None:
         """Start a track from a box that has none, unless it is too weak, or part of another thing."""
         box = seen.boxes[index]
-        if (seen.strengths[index] < _CARRIED and not at_edge(box)) or self._is_part(box):
+        strength = seen.strengths[index]
+        if (strength < _CARRIED and not at_edge(box)) or self._is_part(box, weak=strength < _START):
             return None
         track = Track(box, seen.appearances[index], box, time)
         track.follow(seen, index, time)
         if self._belt.velocity is not None:
-            earlier = box - np.tile(shift, 2)
+            earlier = shifted(box, -shift)
             track.velocity, track.came_from = self._belt.velocity, earlier if in_view(earlier) < 0.6 else None
         self.tracks.append(track)
         return track
 
     def _likeness(self, seen: Sightings) -> Floats:
         """Give [tracks, boxes], from 0 to 1."""
+        if not self.tracks or not len(seen.boxes):
+            return np.zeros((len(self.tracks), len(seen.boxes)))
         cosines = np.array([track.appearance for track in self.tracks]) @ seen.appearances.T
         cosines[[not track.appearance.any() for track in self.tracks]] = 1
         levels = difference(np.array([track.thumbnail for track in self.tracks])[:, None], seen.thumbnails)
         return np.asarray(np.maximum(cosines, 0) * np.exp(-np.square(levels / _UNLIKE) / 2))
 
-    def _pairs(self, seen: Sightings) -> list[tuple[int, int]]:
+    def _pairs(self, seen: Sightings, alike: Floats) -> list[tuple[int, int]]:
         """Pair the best fits first. A lost track may then take a strong box nearby that looks like it."""
         if not self.tracks or not len(seen.boxes):
             return []
-        boxes, strong, alike = seen.boxes, seen.strengths >= _START, self._likeness(seen)
+        boxes, strong = seen.boxes, seen.strengths >= _START
         known = inside(np.array([track.box for track in self.tracks]), 1, 1)
         confirmed = np.array([[track.id is not None] for track in self.tracks])
         fits = overlaps(known, boxes) * (strong | (alike > 0.3))  # bare ground gives weak boxes too
@@ -230,7 +235,7 @@ class Tracker:
             track.hidden += max(seconds, 1e-9)
             if steady and self._belt.velocity is not None and not track.at_edge:
                 track.velocity = self._belt.velocity
-            in_place = overlaps(track.box[None], track.seen_at[None])[0, 0] > _LEAST_FIT
+            in_place = overlap(track.box, track.seen_at) > _LEAST_FIT
             bare = in_place and is_bare(track.thumbnail, thumbnail(picture, track.seen_at))
             track.bare = (track.bare + 1) * bare
             limit = _LEAVING_SECONDS if in_view(track.box) < 0.2 else self._patience
@@ -247,11 +252,11 @@ class Tracker:
         elif track.id is not None:
             self._paces.append(float(np.linalg.norm(track.velocity * self.step / track.extent)))
 
-    def _is_part(self, box: Floats) -> bool:
-        """A box that lies mostly in a tracked one, or spans it, is no new thing."""
+    def _is_part(self, box: Floats, *, weak: bool) -> bool:
+        """A box that lies mostly in a tracked one, or spans it, is no new thing. Nor is a weak one between two."""
         known = np.array([track.box for track in self.tracks if track.id is not None]).reshape(-1, 4)
-        smaller = np.maximum(np.minimum(areas(known), areas(box)), 1e-9)
-        return bool((intersections(box[None], known)[0] / smaller > 0.7).any())
+        shares = intersections(box[None], known)[0] / np.maximum(np.minimum(areas(known), areas(box)), 1e-9)
+        return bool((shares > 0.7).any() or (weak and (shares > 0.05).sum() > 1))
 
 
 def _best_first(scores: Floats) -> list[tuple[int, int]]:
