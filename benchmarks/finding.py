@@ -47,7 +47,6 @@ from mote_edge.runtime.heads.find.statistics import box_statistics, object_stati
 from mote_edge.runtime.heads.find.summaries import RECIPE, SAMPLES
 from mote_edge.runtime.system.arrays import join_arrays, pack_arrays, read_arrays
 
-
 RUNS = Counter()
 """How many pictures each pass has read."""
 

@@ -167,7 +167,7 @@ def tally(left: list[Item], crossed: list[Item], placed: list[tuple], direction:
 
 
 def belt_video(studio: Studio, random: np.random.Generator) -> tuple[Frames, np.ndarray, list[tuple]]:
-    """Things with gaps down to none, at --rate frames a second, with a stop of 5 s and two drop-outs of 1 s."""
+    """Things that may touch, at --rate frames a second, with a stop of 5 s and two drop-outs of 1 s."""
     things = [(scaled(pixels, 80, 150), name) for pixels, name in studio.things(random)]
     number, rate = studio.options.items or 200, studio.options.rate
     placed = lanes(lambda: things[random.integers(len(things))], number, [0, 0, 10, 30, 90], random)

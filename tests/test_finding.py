@@ -8,6 +8,9 @@ import onnx
 import pytest
 
 from mote_edge import MoteError
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.checkpoints import find_backbone, find_cnn
+from mote_edge.models.backbone.cnn_network import boxes_pass
 from mote_edge.runtime.data.boxes import Boxed, overlaps
 from mote_edge.runtime.encoder.backends.choice import open_runner
 from mote_edge.runtime.encoder.backends.runner import BackendError, RunnerOptions
@@ -90,6 +93,14 @@ def test_the_self_test_catches_a_wrong_graph(finding, passes):
 
     with pytest.raises(BackendError, match="failed its self-test"):
         self_test(Mirrored(), finding().for_pass("dense"), "it")
+
+
+def test_training_reads_the_same_maps_as_a_device(passes, backbone):
+    pixels = discs(CROWD, 9, (CNN_SIZE, CNN_SIZE))[0][None]
+    spec, weights = find_backbone(str(backbone))
+    ours = boxes_pass(Backbone(spec, weights, 224, cnn_file=find_cnn(spec, weights)), "cpu", pixels)
+    for name, theirs in passes.cnn(pixels).items():
+        assert np.allclose(ours[name], theirs, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", GRAPHS)

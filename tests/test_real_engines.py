@@ -24,6 +24,7 @@ OPS_OF_10_3 = {
     *("Abs", "Add", "Cast", "Concat", "Conv", "Div", "Erf", "Expand", "Gather", "Identity"),
     *("LayerNormalization", "Log", "MatMul", "Mul", "Pad", "ReduceMean", "ReduceSum", "Relu", "Reshape"),
     *("Sigmoid", "Slice", "Split", "Softmax", "Sqrt", "Sub", "Tanh", "Transpose"),
+    *("GlobalAveragePool", "HardSigmoid", "ReduceL2"),
 }
 FUSED = ("Name: _gemm_mha", "Name: _gemv_mha")  # the second is for a single query row
 each_graph = pytest.mark.parametrize(

@@ -127,7 +127,8 @@ def test_a_fleet_merges_what_it_found_and_gets_it_back(cli, device, backbone):
     cli("train", "merge", "bad.taught").refused("is damaged")
 
 
-def test_a_model_learns_changes_and_ships_them(backbone):
+def test_a_model_learns_changes_and_ships_them(backbone, caplog):
+    caplog.set_level("INFO", "mote_edge")
     model = ModelFolder(backbone=backbone, epochs=0, device="cpu")
     assert "learned to find green, red" in str(
         model.add(write_yolo(Path("a"), [*alone("red"), *alone("green"), []]))
@@ -142,6 +143,7 @@ def test_a_model_learns_changes_and_ships_them(backbone):
         )  # the background is as before
     install("next.update", "first")
     assert labels_of(found("first")) == ALL
+    assert "boxes come from the CNN first" in caplog.text
 
     def blue():
         return next(

@@ -299,7 +299,7 @@ def test_a_thing_that_is_gone_before_its_turn_is_named_from_its_last_frame():
 def test_the_dense_pass_is_asked_about_a_new_weak_box_and_a_lost_thing_once_each():
     script, thing, mark, entering = Script(), [0.4, 0.4, 0.6, 0.6], [0.1, 0.1, 0.2, 0.2], [0, 0.7, 0.1, 0.9]
     follower = Follower(script)
-    spells = [([thing], 0.8), ([thing, entering], 0.3), ([thing, mark], 0.3), ([], 0.3)]
+    spells = [([thing], 0.8), ([thing, entering], 0.4), ([thing, mark], 0.4), ([], 0.4)]
     for frame in range(4 * len(spells)):
         boxes, script.strengths = spells[frame // 4]
         script.show(boxes, [0] * len(boxes))

@@ -5,10 +5,12 @@ import logging
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from mote_edge.models.backbone.cnn_network import boxes_pass
 from mote_edge.models.backbone.network import Network
 from mote_edge.models.store.model import Summaries
 from mote_edge.runtime.classes.catalogue import classes_of
@@ -83,9 +85,9 @@ def find_summaries(
         return {}
     model, device = trainer.model, trainer.compute.device
     dense, close = (Network(trainer.backbone.plain(side)).to(device) for side in (DENSE_SIDE, CLOSE_SIDE))
-    passes = Passes(
-        dense.dense, dense.backbone.preprocessing.size, close.close, close.backbone.preprocessing.size
-    )
+    dense_size, close_size = (each.backbone.preprocessing.size for each in (dense, close))
+    cnn = partial(boxes_pass, trainer.backbone, device) if trainer.backbone.cnn else None
+    passes = Passes(dense.dense, dense_size, close.close, close_size, cnn)
     stored = {
         known.name: model.summary(known, FIND) for known, _ in classes_of(model.tasks) if known.name in names
     }

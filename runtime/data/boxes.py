@@ -42,7 +42,9 @@ def intersections(first: Floats, second: Floats) -> Floats:
     """Give the [first, second] areas that boxes share. Leading axes broadcast."""
     one, other = first[..., :, None, :], second[..., None, :, :]
     width, height = (
-        np.maximum(np.minimum(one[..., high], other[..., high]) - np.maximum(one[..., low], other[..., low]), 0)
+        np.maximum(
+            np.minimum(one[..., high], other[..., high]) - np.maximum(one[..., low], other[..., low]), 0
+        )
         for low, high in ((0, 2), (1, 3))
     )
     return np.asarray(width * height)
@@ -51,7 +53,9 @@ def intersections(first: Floats, second: Floats) -> Floats:
 def overlaps(first: Floats, second: Floats) -> Floats:
     """Give [first, second] intersections over unions."""
     shared = intersections(first, second)
-    return np.asarray(shared / np.maximum(areas(first)[..., None] + areas(second)[..., None, :] - shared, 1e-12))
+    return np.asarray(
+        shared / np.maximum(areas(first)[..., None] + areas(second)[..., None, :] - shared, 1e-12)
+    )
 
 
 def overlap(first: Floats, second: Floats) -> float:

@@ -32,7 +32,7 @@ class BundleGraph:
     probe_files: tuple[str, str]
     """The self-test's pictures, and the features that they must give."""
     passes: dict[str, Json]
-    """The manifest's entry for each pass but the full one: "small", "experts", "dense" and "close"."""
+    """The manifest's entry for each pass but the full one, such as "small", "experts" and "boxes"."""
     function: str | None = None
     """The function of the graph's file that is to be run. None is the graph itself."""
     int8_function: str | None = None

@@ -1,4 +1,4 @@
-"""Where the things in a picture are. The CNN looks first, and the ViT's dense pass where that is not enough."""
+"""Where the things in a picture are. The CNN looks first, and the ViT's dense pass in doubt."""
 
 import logging
 import math

@@ -6,6 +6,7 @@ from mote_edge.runtime.data.boxes import inside, overlaps
 from mote_edge.runtime.heads.find.locating import LIKELY, Located
 from mote_edge.runtime.stream.tracking.motion import at_edge
 from mote_edge.runtime.stream.tracking.tracker import Tracker
+from mote_edge.runtime.system.types import Floats
 
 _SAME = 0.25
 """The overlap of two boxes of one thing."""
@@ -18,7 +19,7 @@ class Doubts:
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker, self._in_vain_at = tracker, -np.inf
-        self._asked = np.zeros((0, 4))
+        self._asked: Floats = np.zeros((0, 4))
 
     def arise(self, first: Located, time: float) -> bool:
         """Tell whether a thing has lost its box, or a weak box has no track. One at the edge can wait."""
@@ -29,8 +30,8 @@ class Doubts:
             weak = first.boxes[first.doubtful & (first.strengths >= LIKELY) & ~same.any(axis=0)]
             self._asked = weak[[not at_edge(box) for box in weak]]
         return bool(len(self._asked)) or any(
-            not (found or track.id is None or track.hidden or at_edge(box))
-            for track, box, found in zip(tracks, expected, same.any(axis=1), strict=True)
+            not (own.any() or track.id is None or track.hidden or at_edge(box))
+            for track, box, own in zip(tracks, expected, same, strict=True)
         )
 
     def settle(self, last: Located, time: float) -> None:

@@ -19,7 +19,10 @@ def thumbnail(picture: Picture, box: Floats) -> Floats:
     """Give the mean colours in and around a box, which is in shares of the picture's sides."""
     (x0, y0, x1, y1), (height, width), samples = box.tolist(), picture.shape[:2], 4 * _SIDE
     across, down = _MARGIN * (x1 - x0) * width / samples, _MARGIN * (y1 - y0) * height / samples
-    left, top = ((x0 + x1) * width - (samples - 1) * across - 1) / 2, ((y0 + y1) * height - (samples - 1) * down - 1) / 2
+    left, top = (
+        ((x0 + x1) * width - (samples - 1) * across - 1) / 2,
+        ((y0 + y1) * height - (samples - 1) * down - 1) / 2,
+    )
     sampled = cv2.warpAffine(
         picture,
         np.array([[across, 0, left], [0, down, top]]),

@@ -14,7 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.data.boxes import areas, centres, inside, intersections, overlap, overlaps, shifted, sizes
+from mote_edge.runtime.data.boxes import (
+    areas,
+    centres,
+    inside,
+    intersections,
+    overlap,
+    overlaps,
+    shifted,
+    sizes,
+)
 from mote_edge.runtime.stream.tracking.looks import difference, is_bare, thumbnail
 from mote_edge.runtime.stream.tracking.motion import EDGE, Belt, Frames, at_edge, in_view, movement
 from mote_edge.runtime.system.types import Floats, Picture
@@ -253,7 +262,7 @@ class Tracker:
             self._paces.append(float(np.linalg.norm(track.velocity * self.step / track.extent)))
 
     def _is_part(self, box: Floats, *, weak: bool) -> bool:
-        """A box that lies mostly in a tracked one, or spans it, is no new thing. Nor is a weak one between two."""
+        """A box is no new thing if it lies mostly in a tracked one, spans it, or is weak and between two."""
         known = np.array([track.box for track in self.tracks if track.id is not None]).reshape(-1, 4)
         shares = intersections(box[None], known)[0] / np.maximum(np.minimum(areas(known), areas(box)), 1e-9)
         return bool((shares > 0.7).any() or (weak and (shares > 0.05).sum() > 1))
