@@ -1,5 +1,7 @@
 """Photos whose meaning is at one side, in their handedness, or in 2% of a fixed scene."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -92,6 +94,8 @@ def amid_clutter(colour, seed):
     [
         (picture, COLOURS, 10, "centre"),
         (lambda _, seed: scene(seed), COLOURS, 10, "centre"),
+        (lambda *each: picture(*each)[:24, :24], COLOURS, 4, "square"),
+        (lambda *each: picture(*each)[:, :48], COLOURS, 4, "centre"),
         (at_the_edge, COLOURS, 12, "whole"),
         (wide, COLOURS[:1], 1, "whole"),
         (amid_clutter, COLOURS, 16, "centre"),
@@ -104,6 +108,11 @@ def amid_clutter(colour, seed):
 def test_the_framing_that_photos_need(draw, names, photos, framing):
     sample = [[draw(name, 100 * place + seed) for seed in range(photos)] for place, name in enumerate(names)]
     assert choose_framing(sample, PREPROCESSING, mean_colour) == framing
+
+
+def test_the_square_framing_keeps_all_of_the_short_side_and_its_shape():
+    frame = np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype=np.uint8)
+    assert (replace(PREPROCESSING, framing="square")(frame) == frame[:, 8:40, ::-1]).all()
 
 
 @pytest.mark.parametrize(

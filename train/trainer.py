@@ -157,9 +157,9 @@ class Trainer:
             return
         if self._new_weights is None or self.model.tasks:
             warn_if_cropped(classes, self.extractor.network, self.compute)
-        elif framing_for(classes, self.extractor.network, self.compute) == "whole":
-            self.model = replace(self.model, recipe=recipe.changed(framing="whole"))
-            self._recipe = self._recipe.changed(framing="whole")
+        elif (framing := framing_for(classes, self.extractor.network, self.compute)) != "centre":
+            self.model = replace(self.model, recipe=recipe.changed(framing=framing))
+            self._recipe = self._recipe.changed(framing=framing)
             del self.extractor
 
     def work(self, classes: ClassPhotos, ahead: int = 0) -> float:

@@ -5,8 +5,8 @@ from typing import Literal
 
 from mote_edge.runtime.system.types import Picture, Pixels
 
-Framing = Literal["centre", "whole"]
-"""Whether the backbone sees a picture's central square, or all of it squashed to a square."""
+Framing = Literal["centre", "square", "whole"]
+"""What the backbone sees of a picture: its centre crop, its largest central square, or all of it squashed."""
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,13 @@ class Preprocessing:
     std: tuple[float, ...]
     framing: Framing = "centre"
 
+    @property
+    def kept_fraction(self) -> float:
+        """The share of the short side that the backbone sees."""
+        return self.crop_fraction if self.framing == "centre" else 1.0
+
     def __call__(self, picture: Picture, *, quick: bool = False) -> Pixels:
         from mote_edge.runtime.data.resizing import Whole, resize_and_crop  # `info` runs without OpenCV
 
         framed = picture.view(Whole) if self.framing == "whole" else picture
-        return resize_and_crop(framed, self.size, self.crop_fraction, quick=quick)
+        return resize_and_crop(framed, self.size, self.kept_fraction, quick=quick)

@@ -125,8 +125,8 @@ def _geometry(frame: Frame | None, preprocessing: Preprocessing | None) -> dict[
         return {"size": None, "box": None}
     height, width = frame.picture.shape[:2]
     box = frame.roi or (0, 0, width, height)
-    if frame.roi is None and preprocessing and preprocessing.framing == "centre":
-        side = max(1, round(min(height, width) * preprocessing.crop_fraction))
+    if frame.roi is None and preprocessing and preprocessing.framing != "whole":
+        side = max(1, round(min(height, width) * preprocessing.kept_fraction))
         left, top = (width - side) // 2, (height - side) // 2
         box = left, top, left + side, top + side
     return {"size": (width, height), "box": box}

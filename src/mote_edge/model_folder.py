@@ -42,7 +42,7 @@ class ModelFolder:
         device: str = "auto",
         micro_batch: int | None = None,
         preset: Literal["fast", "balanced", "accurate", "large"] | None = None,
-        framing: Literal["centre", "whole"] | None = None,
+        framing: Literal["centre", "square", "whole"] | None = None,
         mirror: Literal["auto", "yes", "no"] | None = None,
     ) -> None:
         if preset is not None:
@@ -50,7 +50,7 @@ class ModelFolder:
         if recipe is not None and recipe not in RECIPES:
             raise MoteError(f'there is no recipe "{recipe}". Give one of {", ".join(RECIPES)}.')
         for name, word, words in (
-            ("framing", framing, ("centre", "whole")),
+            ("framing", framing, ("centre", "square", "whole")),
             ("mirror", mirror, ("auto", "yes", "no")),
         ):
             if word not in (None, *words):

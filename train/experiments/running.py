@@ -109,7 +109,13 @@ def _bind(out: Path, name: str, options: TrainOptions, settings: Settings) -> No
     wanted = recipe_for(str(options.recipe), options.recipe_changes).to_json()
     started = _started(out, name)
     for folder in started:
-        refuse_difference(folder, Model.open(folder / "model").recipe.to_json(), wanted)
+        stored = Model.open(folder / "model").recipe.to_json()
+        chosen = (
+            {}
+            if "framing" in options.changes or options.recipe != "default"
+            else {"framing": stored["framing"]}
+        )
+        refuse_difference(folder, stored, wanted | chosen)
     new = sorted({RunFolder(out, seed, name).path for seed in settings.seeds} - set(started))
     for folder in started + new:
         if folder in new:
@@ -154,6 +160,8 @@ class _Run:
         trainer = self._trainer
         stages = [as_one_stage(self._stages)] if RUNS[self._folder.name].joint else self._stages
         left = [stage.train for stage in stages[len(trainer.model.tasks) :]]
+        if not trainer.model.tasks:
+            trainer.frame(stages[0].train)
         with progress("training", sum(map(trainer.work, left, range(len(left))))) as advance:
             for index, stage in enumerate(stages):
                 if index == len(trainer.model.tasks):

@@ -36,7 +36,7 @@ def warn_if_cropped(classes: ClassPhotos, network: Network, compute: Compute) ->
     """Warn if photos need more than the central square, which is all that their model sees."""
     sample, preprocessing = _sample(classes, network), network.backbone.preprocessing
     shapes = [max(each.shape[:2]) / min(each.shape[:2]) for pictures in sample for each in pictures]
-    if differ_outside_crop(sample, preprocessing.crop_fraction) or (
+    if differ_outside_crop(sample, preprocessing.kept_fraction) or (
         np.median(shapes) > _WIDE
         and choose_framing(sample, preprocessing, _describer(network, compute)) == "whole"
     ):

@@ -27,6 +27,7 @@ def choose_framing(sample: Sample, preprocessing: Preprocessing, describe: Descr
 
     They do if the classes are states of one fixed scene that differ outside the crop, if the whole picture
     clearly tells them apart better, or if they are very wide and the crop is not clearly better.
+    Square thumbnails are cut to their subject already, and have no pixels to spare, so they lose no margin.
     """
     pictures = [picture for each in sample for picture in each]
     cropped = [picture for picture in pictures if not isinstance(picture, Whole)]
@@ -35,6 +36,8 @@ def choose_framing(sample: Sample, preprocessing: Preprocessing, describe: Descr
     if differ_outside_crop(sample, preprocessing.crop_fraction):
         return "whole"
     shape = float(np.median([max(each.shape[:2]) / min(each.shape[:2]) for each in cropped]))
+    if shape < _NEARLY_SQUARE and np.median([max(each.shape[:2]) for each in cropped]) < preprocessing.size:
+        return "square"
     usual: Framing = "whole" if shape > _VERY_WIDE else "centre"
     other: Framing = "centre" if usual == "whole" else "whole"
     if shape < _NEARLY_SQUARE or sum(len(each) > 1 for each in sample) < 2:

@@ -14,8 +14,8 @@ RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "placement": {"choices": ("parallel", "sequential"), "help": "the adapter beside the MLP, or after it"},
     "rank": {"type": whole_number(1, 4096), "metavar": "N", "help": "the adapter's rank"},
     "framing": {
-        "choices": ("centre", "whole"),
-        "help": "show the backbone the central square, or the whole picture (default: as the photos need)",
+        "choices": ("centre", "square", "whole"),
+        "help": "show the backbone the centre, the largest square, or the whole picture (default: as needed)",
     },
     "mirror": {
         "choices": ("auto", "yes", "no"),

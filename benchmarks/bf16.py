@@ -1,0 +1,18 @@
+"""Run a command with PyTorch in bf16: python -m benchmarks.bf16 experiment run ...
+
+On a CPU that has bf16, such as AMD's Zen 4, the backbone is three times as fast. Elsewhere it is slower.
+"""
+
+import sys
+from unittest.mock import patch
+
+import torch
+
+from mote_edge.cli import main
+from mote_edge.train.compute import Compute
+
+if __name__ == "__main__":
+    compute = Compute(torch.device("cpu"), 16, torch.bfloat16)
+    # The cache would keep each adapter's weights as they were before its first step.
+    with patch.object(Compute, "choose", return_value=compute), torch.autocast("cpu", cache_enabled=False):
+        sys.exit(main())
