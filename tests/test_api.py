@@ -84,7 +84,7 @@ def test_a_users_rule_reads_the_documented_attributes(bundle):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"recipe": "mote"}, {"epochs": -1}, {"size": "224"}, {"max_experts": 0}, {"seed": 2**32}]
+    "settings", [{"recipe": "mote"}, {"epochs": -1}, {"size": "224"}, {"max_experts": -1}, {"seed": 2**32}]
 )
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(MoteError, match=next(iter(settings))):

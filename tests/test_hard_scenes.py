@@ -192,7 +192,7 @@ def test_python_takes_the_same_settings(backbone, tmp_path):
         write_classes(tmp_path / "a", COLOURS)
     )
     assert {"framing": "whole", "mirror": "no"}.items() <= manifest(tmp_path / "model")["recipe"].items()
-    with pytest.raises(MoteError, match="centre, whole"):
+    with pytest.raises(MoteError, match="centre, square, whole"):
         ModelFolder(tmp_path, framing="all")
 
 

@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mote_edge import Classifier, read_image
 from mote_edge.models.alignment import extend_head
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.network import Experts, Network
@@ -270,6 +271,19 @@ def test_each_variant_grows_without_touching_the_past_and_exports(backbone, tmp_
         not Bundle.open(tmp_path / "bundle").class_statistics().statistics.training
     )  # covariances stay behind
     pipeline.close()
+
+
+@pytest.mark.parametrize("recipe", ["default", "mote-paper", "tuna-paper"])
+def test_a_limit_of_no_experts_leaves_prototypes_that_answer(backbone, tmp_path, recipe):
+    model, first = tmp_path / "model", ("--backbone", backbone, "--recipe", recipe, "--max-experts", 0)
+    for index, flags in enumerate([first, ()]):
+        task = write_classes(tmp_path / str(index), list(COLOURS)[2 * index :][:2])
+        must("train", "add", task, "--model", model, *flags)
+    assert not any(task.adapter for task in Model.open(model).tasks)
+    must("export", "build", "--model", model, "--bundle", tmp_path / "bundle")
+    for photo in tmp_path.glob("[01]/*/0.png"):
+        with Classifier(tmp_path / "bundle") as classifier:
+            assert classifier.classify(read_image(photo)).top[0].label == photo.parent.name
 
 
 def test_a_model_keeps_its_recipe(model, dataset, cli):

@@ -57,7 +57,7 @@ class ModelFolder:
                 raise MoteError(f"{name} is {word!r}. Give one of {', '.join(words)}.")
         for name, value, least, most in (
             ("size", size, 1, 1024),
-            ("max_experts", max_experts, 1, 10_000),
+            ("max_experts", max_experts, 0, 10_000),
             ("epochs", epochs, 0, 1000),
             ("seed", seed, 0, 2**32 - 1),
             ("micro_batch", micro_batch, 1, 32),

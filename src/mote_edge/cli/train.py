@@ -80,7 +80,7 @@ def configure(parser: ArgumentParser) -> None:
         command.add_argument("--recipe", choices=RECIPE_NAMES, help="ours (default), or a paper's own")
         command.add_argument(
             "--max-experts",
-            type=whole_number(1, 10_000),
+            type=whole_number(0, 10_000),
             metavar="N",
             help="later tasks get prototypes alone",
         )
