@@ -9,10 +9,15 @@ from unittest.mock import patch
 import torch
 
 from mote_edge.cli import main
+from mote_edge.train import features
 from mote_edge.train.compute import Compute
 
 if __name__ == "__main__":
     compute = Compute(torch.device("cpu"), 16, torch.bfloat16)
-    # The cache would keep each adapter's weights as they were before its first step.
-    with patch.object(Compute, "choose", return_value=compute), torch.autocast("cpu", cache_enabled=False):
+    with (
+        patch.object(Compute, "choose", return_value=compute),
+        patch.object(features, "small_pass", torch.autocast("cpu", enabled=False)(features.small_pass)),
+        # The cache would keep each adapter's weights as they were before its first step.
+        torch.autocast("cpu", cache_enabled=False),
+    ):
         sys.exit(main())

@@ -142,7 +142,7 @@ def _complete(folder: RunFolder, options: TrainOptions, stages: list[Stage], row
     with training(folder.model, options) as trainer:
         run = _Run(folder, trainer, stages)
         run.train()
-        run.extract(max((row.limit for row in rows if row.limit is not None), default=None))
+        run.extract(max((row.limit or 0 for row in rows if row.limit or row.decide == "ridge"), default=None))
         saved, timed = SavedRun(folder), folder.read("timing.json")
         if untimed := {each for row in rows if str(each := branches_of(row, saved)) not in timed}:
             run.time(untimed)

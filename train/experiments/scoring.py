@@ -15,6 +15,7 @@ from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.routing import MOST_ROUTED
 from mote_edge.runtime.heads.label.rules import Rule, Scorer, own_scorer
 from mote_edge.runtime.system.types import Floats, Integers, Json, Mask
+from mote_edge.train.experiments.cascade import deployed_scorer
 from mote_edge.train.experiments.methods import Row
 from mote_edge.train.experiments.saved import SavedRun
 
@@ -105,7 +106,7 @@ def _decisions(row: Row, saved: SavedRun) -> Iterator[_Decision]:
     rule, function = _rule(row, saved), row.decide if callable(row.decide) else _latest_adapter
     for stage in [saved.stages] if saved.joint else range(1, saved.stages + 1):
         stats = saved.class_statistics(stage, row.limit)
-        score = rule.scorer(stats) if rule else own_scorer(function, stats)
+        score = deployed_scorer(rule, stats) if rule else own_scorer(function, stats)
         yield _Decision(stage, score, _stored_values(rule, stats))
 
 
