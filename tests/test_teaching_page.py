@@ -57,7 +57,7 @@ def test_a_device_is_taught_from_nothing_on_a_phone(start, camera, browser, back
     reads(browser, "#login .error", "not this device's secret")
     check_accessible(browser)
     enter(browser, "#login input", secret_of(folder).upper().replace("-", " \u2013"))
-    tap(browser, "#first-steps a")
+    tap(browser, "#first-steps li button", "Teach")
 
     enter(browser, "#teach .picker input", MARKUP)
     tap(browser, ".record", "Start")
@@ -162,7 +162,7 @@ def test_uploads_are_named_in_review_with_no_camera(browser, blank, tmp_path, re
     for file in files:
         eventually(lambda file=file: post(f"{stream.page}classify", file.read_bytes())[0] == 200)
     open_page(browser, f"{stream.page}#secret={secret_of(folder)}", PHONE)
-    reads(browser, "#no-camera", "no camera")
+    reads(browser, "#first-steps", "Add a camera")
     tap(browser, "nav a", "Review")
     eventually(
         lambda: texts(browser, ".group h3") == ["7 pictures", "2 pictures"] or not tap(browser, ".refresh")

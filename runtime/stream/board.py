@@ -101,6 +101,7 @@ class Board:
             "hung": self._hung(latest),
             "picture": latest.frame and latest.frame.time,
             "line": labelled and labelled.line,
+            "way": labelled and labelled.way,
         }
 
     def _hung(self, latest: _Latest) -> float | None:

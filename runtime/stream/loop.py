@@ -327,6 +327,7 @@ class Stream:
             regions,
             self._objects(view),
             counting.line if counting else None,
+            way=counting.way if counting else None,
         )
         self.frames += labelled.first
         shift = 0

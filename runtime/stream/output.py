@@ -43,6 +43,8 @@ class Labelled:
     """With --find, the things in its view."""
     line: tuple[float, ...] | None = None
     """Where things are counted, in shares of the view."""
+    way: str | None = None
+    """The line's direction, if it has one."""
 
     @property
     def first(self) -> bool:

@@ -904,11 +904,13 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [version, file, settings, fixed, flags, usb, threshold, classes, links, device]
+                required: [version, file, settings, lacking, views, fixed, flags, usb, threshold, classes, links, device]
                 properties:
                   version: { type: string, description: It changes with the settings }
                   file: { type: string }
                   settings: { type: object, description: "Those that are set, by their keys in the settings file" }
+                  lacking: { type: array, items: { type: string }, description: The addresses whose passwords a backup left out }
+                  views: { type: array, items: { type: array }, description: The names of each source's views }
                   fixed: { type: array, items: { type: string }, description: The keys that typed flags decide }
                   flags: { type: object, description: "Each key that can be set, with its `help`" }
                   usb: { type: array, items: { type: object, required: [name, address] } }

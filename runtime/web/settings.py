@@ -1,7 +1,9 @@
 """The routes that show, change and test a site's settings."""
 
 import asyncio
+import threading
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 from importlib import metadata
 from typing import Protocol
@@ -41,13 +43,17 @@ class Site(Protocol):
 
 
 def settings_routes(shared: Shared, changer: Changer, given: Site | None) -> list[Route]:
-    release = metadata.version("mote-edge")
+    release, changing = metadata.version("mote-edge"), threading.Lock()
 
     def site() -> Site:
         if given is None:
             raise RefusedError(HTTPStatus.NOT_FOUND, "this stream has no settings file.")
         shared.model.running()
         return given
+
+    def consistent(work: Callable[[], Json]) -> Json:
+        with changing:
+            return work()
 
     def describe() -> Json:
         described, pipeline = site().describe(), shared.model.running().pipeline
@@ -76,7 +82,7 @@ def settings_routes(shared: Shared, changer: Changer, given: Site | None) -> lis
         }
 
     async def show(_: web.Request) -> Json:
-        return await asyncio.to_thread(describe)
+        return await asyncio.to_thread(consistent, describe)
 
     async def change(request: web.Request) -> Json:
         fields = await Fields.read(request, "settings", "version")
@@ -88,7 +94,7 @@ def settings_routes(shared: Shared, changer: Changer, given: Site | None) -> lis
             site().change(changes)
             return describe()
 
-        return await changer.worker.run(commit)
+        return await changer.worker.run(lambda: consistent(commit))
 
     async def test(request: web.Request) -> Json:
         kind = (await Fields.read(request, "link")).required("link", str)

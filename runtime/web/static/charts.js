@@ -15,7 +15,8 @@ export function columns(every) {
   const column = ({ name, tick, known, unknown, href }) => {
     const words = `${name}: ${number(known)}${unknown ? `, and ${number(unknown)} unknown` : ""}`;
     const bar = make("span.bar", {}, sized(make("span.unknown"), unknown / most), sized(make("span.known"), known / most));
-    return make(known + unknown ? "a" : "span", known + unknown ? { href, title: words, ariaLabel: words } : {}, bar, make("small", {}, tick));
+    const linked = href && known + unknown;
+    return make(linked ? "a" : "span", linked ? { href, title: words, ariaLabel: words } : {}, bar, make("small", {}, tick));
   };
   return [make("p.hint.scale", {}, number(most)), make("div.columns", {}, ...every.map(column))];
 }

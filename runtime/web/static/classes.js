@@ -102,7 +102,6 @@ function show() {
   $(".rest", section).hidden = found.length <= most;
   setText($(".rest", section), `Show more: ${count(found.length - most, "class", "classes")} to go`);
   setText($(".empty", section), found.length ? "" : typed ? "No class has that name." : "It has not been taught anything yet.");
-  $("#first-steps").hidden = classes.length > 0;
 }
 
 search.oninput = show;

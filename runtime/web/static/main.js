@@ -6,12 +6,14 @@ import "./classes.js";
 import { $, setText } from "./dom.js";
 import { showEntries } from "./entries.js";
 import "./examples.js";
+import "./guide.js";
 import { showHistory } from "./history.js";
 import "./problems.js";
 import { showReview } from "./review.js";
+import { showSetup } from "./setup.js";
 import { follow, onStatus, status } from "./status.js";
 
-const login = $("#login"), LOCKED = ["teach", "review", "classes", "pictures"], RECORD = { history: showHistory, entries: showEntries };
+const login = $("#login"), LOCKED = ["teach", "review", "classes", "pictures", "setup"], RECORD = { history: showHistory, entries: showEntries };
 let shown = null; // the address for which the record was last asked
 
 function tabFor(asked) {
@@ -28,6 +30,7 @@ function showTab() {
   $("nav").hidden = !status.device;
   for (const link of document.querySelectorAll("nav .teaching")) link.hidden = !status.teach;
   $("#lock").hidden = status.locked || !(status.teach || status.closed);
+  $("#to-setup").hidden = !(status.teach && status.settings);
   $("#looking").hidden = !status.closed || status.locked || status.may_change;
   setText($("#lock"), holdsSecret() ? "Lock" : "Unlock");
   setText($("h2", login), status.closed ? "Unlock this device" : "Unlock teaching");
@@ -36,13 +39,15 @@ function showTab() {
   $("#store button").hidden = !(status.teach && unlocked());
   setText($("#store .cause"), status.store_fault ?? "");
   const current = (tab === "login" ? asked : tab).replace("pictures", "classes").replace("entries", "history");
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a, #to-setup")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
   const address = tab in RECORD ? `${location.hash} ${unlocked()}` : null;
   if (address && address !== shown) RECORD[tab]();
   if (tab === "history") $("#entries .back").href = location.hash;
   shown = address;
-  if (tab === document.body.dataset.tab) return;
+  const same = tab === document.body.dataset.tab;
   document.body.dataset.tab = tab;
+  showSetup();
+  if (same) return;
   scrollTo(0, 0);
   if (tab === "review") showReview();
 }

@@ -10,7 +10,7 @@ import { picker } from "./picker.js";
 import { picture as heldPicture } from "./pictures.js";
 import { status } from "./status.js";
 
-const ARROWS = { left: "←", right: "→", up: "↑", down: "↓" };
+export const ARROWS = { left: "←", right: "→", up: "↑", down: "↓" };
 const LEAST_DRAG = 8; // of the screen's pixels
 
 const sum = numbers => numbers.reduce((total, number) => total + number, 0);
@@ -31,9 +31,11 @@ function drawThings(overlay, things) {
   overlay.draw("stranger", captioned(things.filter(each => !each.label)));
 }
 
-function drawLine(card, { line, box: [left, top, right, bottom], size: [width, height] }) {
+function drawLine(card, { line, way, box: [left, top, right, bottom], size: [width, height] }) {
   const ends = line.map((share, at) => (at % 2 ? (top + share * (bottom - top)) / height : (left + share * (right - left)) / width));
   ["x1", "y1", "x2", "y2"].forEach((name, at) => $(".line line", card).setAttribute(name, `${100 * ends[at]}%`));
+  setText($(".way", card), ARROWS[way] ?? "");
+  Object.assign($(".way", card).style, { left: `${50 * (ends[0] + ends[2])}%`, top: `${50 * (ends[1] + ends[3])}%` });
 }
 
 // With a line, each way has a column. The net count is in the way that most things go.
@@ -62,7 +64,9 @@ function showTotals(card, totals) {
 
 export function showObjects({ card, overlay, view }) {
   $(".totals", card).hidden = !view.totals;
-  if (!view.totals) return;
+  $(".line", card).toggleAttribute("hidden", !view.line);
+  $(".way", card).hidden = !view.way;
+  if (!view.totals) return drawThings(overlay, []);
   showTotals(card, view.totals);
   // In a frame, another site could lay its own page over the button.
   $(".reset", card).hidden = status.closed && (!unlocked() || top !== self);

@@ -68,11 +68,14 @@ class SiteSettings:
         self.arguments = self._parsed(self._saved, path)
 
     def describe(self) -> Values:
-        settings = {key: _hidden(key, value) for key, value in self._present().items()}
+        from mote_edge.runtime.stream.views import view_names
+
         return {
             "version": self.version,
             "file": str(self.path),
-            "settings": settings,
+            "settings": self._shown(),
+            "lacking": self._lacking(),
+            "views": view_names(self.service.plan.sources) if self.service else [],
             "fixed": sorted(self._fixed()),
             "flags": {key: _described(flag) for key, flag in self._flags.items()},
         }
@@ -87,13 +90,13 @@ class SiteSettings:
             raise missing_extra(error) from error
 
     def for_backup(self) -> str:
-        settings = {key: _hidden(key, value) for key, value in self._present().items()}
+        settings = self._shown()
         for key in {"only", "except"} & set(settings):  # which may name a file of this device
             settings[key] = [listed_classes(each) for each in settings[key]]
         return edited("", settings)
 
     def restore(self, backed_up: str) -> list[str]:
-        given, present, notes = self._read(backed_up, "the backup"), self.describe()["settings"], []
+        given, present, notes = self._read(backed_up, "the backup"), self._shown(), []
         given = {key: self._shaped(key, given.get(key)) for key in self._flags}
         groups = {}
         for name, keys in _GROUPS.items():
@@ -113,9 +116,11 @@ class SiteSettings:
                     self.change(changes, restoring=True)
                 except MoteError as error:
                     notes.append(f"left out {name}: {error}")
+        return notes + [f"give the password again for {each}" for each in self._lacking()]
+
+    def _lacking(self) -> list[str]:
         present = self._present()
-        lacking = [each for key in _ADDRESSES for each in _listed(present.get(key)) if _lacks(key, each)]
-        return notes + [f"give the password again for {each}" for each in lacking]
+        return [each for key in _ADDRESSES for each in _listed(present.get(key)) if _lacks(key, str(each))]
 
     def _change(self, changes: Values) -> None:
         if "find" in changes and not changes["find"]:
@@ -183,6 +188,9 @@ class SiteSettings:
         shaped = {key: self._shaped(key, values.get(key)) for key in self._flags}
         return {key: value for key, value in shaped.items() if value is not None}
 
+    def _shown(self) -> Values:
+        return {key: _hidden(key, value) for key, value in self._present().items()}
+
     def _fixed(self) -> set[str]:
         """Where --source has replaced the file's cameras, a change to their regions would spoil the file."""
         fixed = set(self._typed) & set(self._flags)
@@ -242,4 +250,4 @@ def _lacks(key: str, address: str) -> bool:
 
 
 def _described(flag: Action) -> Values:
-    return {"help": (flag.help or "") % vars(flag), "switch": flag.nargs == 0, "value": flag.metavar}
+    return {"help": (flag.help or "") % vars(flag), "switch": flag.nargs == 0}

@@ -1,0 +1,28 @@
+// Choosing what the device does.
+
+import { make } from "./dom.js";
+import { fixedNote, isFixed, save, site } from "./settings.js";
+
+const JOBS = {
+  label: ["Label", "Name the one thing in view, as at a till or a gate."],
+  count: ["Count", "Find each thing, name it and count it, as on a belt."],
+  inspect: ["Inspect", "Learn from good parts, and reject those that differ."],
+};
+
+const jobOf = ({ find, inspect }) => (inspect ? "inspect" : find ? "count" : "label");
+export const presentJob = () => jobOf(site.settings);
+export const jobName = () => JOBS[presentJob()][0];
+export const jobIsChosen = () => "find" in site.settings || "inspect" in site.settings;
+
+// `run(work)` does the work, and shows its failure.
+export function jobChoices(run) {
+  const choice = ([job, [title, hint]]) => {
+    const flags = { find: job === "count", inspect: job === "inspect" };
+    const changes = Object.entries(flags).filter(([key]) => key in site.flags && !isFixed(key));
+    const possible = jobOf({ ...site.settings, ...Object.fromEntries(changes) }) === job;
+    const onclick = () => run(() => save(Object.fromEntries(changes)));
+    return make("button.job", { value: job, onclick, disabled: !possible, ariaPressed: jobIsChosen() && job === presentJob() },
+      make("strong", {}, title), make("span.hint", {}, hint));
+  };
+  return [fixedNote("find", "inspect"), make("div.jobs", {}, ...Object.entries(JOBS).map(choice))];
+}
