@@ -138,7 +138,7 @@ def test_a_device_needs_no_torch_and_no_backend(tmp_path):
 def test_a_camera_that_gives_nothing_is_an_error_without_its_password(capture):
     with closing(HttpCamera(scene)) as camera:
         camera.plugged = False
-        result = capture(camera.url.replace("//", "//user:secret@"))
+        result = capture(camera.url.replace("//", "//user:secret%@"))
     result.refused("user:***@", "gives no frame", "# as %23")
     assert "secret" not in result.err
 

@@ -1,11 +1,11 @@
-"""From an empty folder to a counting belt, with no shell after the start, in Chromium."""
+"""Setting up a site with no shell after the start, in Chromium."""
 
 import itertools
 import json
 import signal
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -14,11 +14,14 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.pointer_input import PointerInput
 from selenium.webdriver.support.select import Select
 
+from mote_edge import pack_update
 from tests.browsing import LAPTOP, PHONE, check_accessible, enter, fits, loaded, open_page, reads, tap, texts
 from tests.discs import scene
-from tests.servers import RtspCamera, Running, eventually, free_port, get
+from tests.servers import HttpCamera, Receiver, RtspCamera, Running, eventually, free_port, get
+from tests.sites import serving
+from tests.streaming import showing
 
-pytest_plugins = ["tests.browser_fixtures"]
+pytest_plugins = ["tests.stream_fixtures", "tests.browser_fixtures"]
 
 FPS = 8
 
@@ -202,3 +205,81 @@ def test_a_belt_is_set_up_taught_and_counted_and_is_the_same_after_a_kill(film, 
     assert state() == before
     tap(browser, "nav a", "Live")
     eventually(lambda: loaded(browser, ".camera img") == 3)
+
+
+def test_a_site_is_looked_after_on_a_phone_and_copied_to_an_empty_device(
+    browser, tmp_path, releases, blank, broker, monkeypatch
+):
+    def unlock(site, topic):
+        open_page(browser, f"{site.stream.page}#secret={site.secret}", PHONE)
+        reads(browser, "#lock", "Lock")
+        browser.get(f"{site.stream.page}#{topic}")
+
+    def give(selector, file):
+        reads(browser, ".panel", "Backups")
+        browser.find_element("css selector", selector).send_keys(str(file))
+
+    usb = {"name": "Webcam", "address": "/dev/v4l/by-id/usb-unplugged-video-index0"}
+    monkeypatch.setattr("mote_edge.runtime.web.settings.usb_cameras", lambda: [usb])
+    pack_update(releases / "first", releases / "second", update := tmp_path / "a.update")
+    downloads = {"behavior": "allow", "downloadPath": str(tmp_path)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
+    till, hook = HttpCamera(showing("red"), fps=4), Receiver(lambda *_: (204, b"", {}))
+    with closing(till), closing(hook):
+        with serving(tmp_path / "a", releases / "first") as site:
+            site.change(source=[till.url.replace("//", "//admin:hunter2@")], source_name=["till"])
+            unlock(site, "setup")
+            check_accessible(browser)
+            tap(browser, ".topics [href$=cameras]")
+            tap(browser, "#setup .add")
+            tap(browser, "dialog .yes")
+            reads(browser, ".source .state", "plugged in")
+            assert site.saved["source"][1] == usb["address"]
+            tap(browser, ".source:nth-child(2) .remove")
+            tap(browser, "dialog .yes")
+            eventually(lambda: len(texts(browser, ".source")) == 1)
+            picture = tap(browser, ".frame-it") and tap(browser, ".framing")
+            before = picture.rect
+            drag(browser, (0.2, 0.2), (0.8, 0.8), "touch")
+            assert picture.rect == before  # or it would have moved under the finger
+            tap(browser, "dialog .yes")
+            eventually(lambda: texts(browser, ".source .region"))
+
+            browser.get(f"{site.stream.page}#setup?links")
+            for kind, address in {
+                "mqtt": f"127.0.0.1:{broker().port}/till",
+                "webhook": f"{hook.url}/a",
+            }.items():
+                tap(browser, f".{kind} .edit")
+                check_accessible(browser)
+                enter(browser, "dialog [name=address]", address)
+                tap(browser, f".{kind} .test")
+                reads(browser, f".{kind} .result", "The test worked")
+            browser.get(f"{site.stream.page}#setup?answers")
+            left_out = tap(browser, ".offered input").get_attribute("value")
+            tap(browser, ".classes .primary")
+            eventually(lambda: site.saved.get("except") == [left_out])
+
+            browser.get(f"{site.stream.page}#setup?device")
+            give(".update", update)
+            reads(browser, "#notice", "Updated: it knows 4 classes")
+            tap(browser, ".roll-back")
+            tap(browser, "dialog .yes")
+            reads(browser, "#notice", "Rolled back")
+            tap(browser, ".back-up")
+            (backup,) = eventually(lambda: list(tmp_path.glob("mote-edge-20*.backup")))
+            settings = site("/settings")["settings"]
+
+        with serving(tmp_path / "b", blank) as site:
+            unlock(site, "live")
+            tap(browser, ".from-backup")
+            give(".restore", backup)
+            tap(browser, "dialog .yes")
+            reads(browser, "dialog li", "Give the password again")
+            tap(browser, "dialog .cancel")
+            tap(browser, ".panel .back")
+            tap(browser, ".topics [href$=cameras]")
+            tap(browser, ".source .edit", "Give the password…")
+            enter(browser, "dialog [name=password]", "hunter2")
+            eventually(lambda: loaded(browser, ".source img"))
+            assert site("/settings")["settings"] == settings

@@ -253,6 +253,20 @@ def test_a_thousand_refused_opens_leave_nothing_behind(refusing_port, monkeypatc
     eventually(lambda: (held() <= before).all())
 
 
+def test_an_rtsp_camera_that_does_not_open_is_asked_why(tmp_path, request, refusing_port):
+    camera = RtspCamera(tmp_path)
+    request.addfinalizer(camera.stop)
+    camera.start()
+    for address, words in {
+        camera.url.replace("p%40ss", "wrong"): "Check the user and the password",
+        camera.url.replace("user:p%40ss@", ""): "asks for a user",
+        camera.url.replace("till", "other"): "path",
+        f"rtsp://127.0.0.1:{refusing_port}/till": "Check the port",
+    }.items():
+        with closing(open_source(SourceSettings(address, timeout=20))) as source:
+            assert words in next(source.frames()).cause
+
+
 def test_an_rtsp_server_stops_and_comes_back(start, tmp_path, request):
     server = RtspCamera(tmp_path)
     request.addfinalizer(server.stop)

@@ -36,9 +36,9 @@ def thumbnail(picture: Picture, box: Floats, text: str) -> Picture:
 
 
 def contact_sheet(thumbnails: Sequence[Picture], columns: int) -> Picture:
-    columns = min(columns, len(thumbnails))
-    sheet = np.full((-(-len(thumbnails) // columns) * _CELL, columns * _CELL, 3), 255, np.uint8)
+    columns, height = min(columns, len(thumbnails)), max(len(each) for each in thumbnails) + 4
+    sheet = np.full((-(-len(thumbnails) // columns) * height, columns * _CELL, 3), 255, np.uint8)
     for place, each in enumerate(thumbnails):
         row, column = divmod(place, columns)
-        sheet[row * _CELL + 2 :, column * _CELL + 2 :][: each.shape[0], : each.shape[1]] = each
+        sheet[row * height + 2 :, column * _CELL + 2 :][: each.shape[0], : each.shape[1]] = each
     return sheet

@@ -1,9 +1,11 @@
 """The latest of each view, for those who ask rather than listen."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mote_edge.runtime.heads.find.found import Found
 from mote_edge.runtime.stream.output import Labelled, answer_fields
 from mote_edge.runtime.stream.rate import Rate
 from mote_edge.runtime.stream.sources.source import Frame
@@ -59,6 +61,11 @@ class Board:
     def shown(self) -> Frame | None:
         """The frame on the live page. A file that has ended leaves its last."""
         return self._shown().frame
+
+    def shown_with_objects(self) -> tuple[Frame | None, Sequence[Found]]:
+        """Both are of one moment."""
+        latest = self._shown()
+        return latest.frame, (latest.labelled and latest.labelled.objects) or ()
 
     def health(self) -> dict[str, Any]:
         latest = self._fresh()

@@ -404,7 +404,9 @@ paths:
       security: *key
       parameters: *view
       responses:
-        "200": { description: A recent frame, content: { image/jpeg: {} } }
+        "200":
+          description: A recent frame. With `objects` in the query, a form with the `picture` and the `objects` in it.
+          content: { image/jpeg: {}, multipart/form-data: {} }
         "404": *error
   /teach/frame:
     post:
@@ -912,7 +914,7 @@ paths:
                   lacking: { type: array, items: { type: string }, description: The addresses whose passwords a backup left out }
                   views: { type: array, items: { type: array }, description: The names of each source's views }
                   fixed: { type: array, items: { type: string }, description: The keys that typed flags decide }
-                  flags: { type: object, description: "Each key that can be set, with its `help`" }
+                  flags: { type: object, description: "Each key that can be set, with its `help`, its `group` and the `shape` of its value" }
                   usb: { type: array, items: { type: object, required: [name, address] } }
                   threshold: { type: number, description: The one in use }
                   classes: { type: array, items: { type: object, required: [label, offered] } }

@@ -1,16 +1,19 @@
 """The live page. However many are open, they share a small budget of the processor."""
 
 import asyncio
+import json
 import time
+from collections.abc import Sequence
 from http import HTTPStatus
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import cv2
-from aiohttp import web
+from aiohttp import FormData, web
 
 from mote_edge.runtime.data.preprocessing import Preprocessing
+from mote_edge.runtime.heads.find.found import Found
 from mote_edge.runtime.integrations.drawing import scaled
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.source import Frame
@@ -34,13 +37,19 @@ _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'"
 
 
+class _Drawn(NamedTuple):
+    jpeg: bytes
+    objects: Sequence[Found]
+    reused_until: float
+
+
 class Page:
     def __init__(self, shared: Shared, site: Site | None = None, *, teach: bool = False) -> None:
         self._shared, self._site, self._teach = shared, site, teach
         files = resources.files(__package__).joinpath("static").iterdir()
         self._files = {each.name: each.read_bytes() for each in files if _suffix(each.name) in _TYPES}
         self._next_refresh = 0.0
-        self._pictures: WeakKeyDictionary[View, tuple[bytes, float]] = WeakKeyDictionary()
+        self._pictures: WeakKeyDictionary[View, _Drawn] = WeakKeyDictionary()
         self._drawing = asyncio.Lock()
 
     def routes(self) -> list[Route]:
@@ -102,17 +111,26 @@ class Page:
         return self._shared.record.pictured(_RECENT)
 
     async def _picture(self, request: web.Request) -> Reply:
-        view = views_asked(request, self._shared)[0]
+        """With `objects` it is a form that has them too, as boxes of a later frame would miss what moves."""
+        drawn = await self._drawn(views_asked(request, self._shared)[0])
+        if "objects" not in request.query:
+            return drawn.jpeg
+        form = FormData({"objects": json.dumps([each.as_json() for each in drawn.objects])})
+        form.add_field("picture", drawn.jpeg, content_type="image/jpeg", filename="frame.jpg")
+        return web.Response(body=form())
+
+    async def _drawn(self, view: View) -> _Drawn:
         async with self._drawing:
-            if not (frame := self._shared.boards[view].shown):
+            frame, objects = self._shared.boards[view].shown_with_objects()
+            if not frame:
                 self._pictures.pop(view, None)
                 raise RefusedError(HTTPStatus.NOT_FOUND, "the source gives no frames")
-            if view not in self._pictures or time.monotonic() > self._pictures[view][1]:
+            if view not in self._pictures or time.monotonic() > self._pictures[view].reused_until:
                 data, seconds = await asyncio.to_thread(_draw, frame)
                 now = time.monotonic()
                 rest = max(_REST * seconds * len(self._shared.views), (self._next_refresh - now) / 2)
-                self._pictures[view] = data, now + rest
-            return self._pictures[view][0]
+                self._pictures[view] = _Drawn(data, objects, now + rest)
+            return self._pictures[view]
 
 
 def _suffix(name: str) -> str:

@@ -4,9 +4,11 @@ import logging
 import os
 import re
 import sys
+import time
 
 import cv2
 
+from mote_edge.runtime.stream.sources.diagnosis import diagnose_rtsp
 from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.system.errors import MoteError
 
@@ -74,9 +76,10 @@ class NetworkStream:
                 "Give --source a GStreamer pipeline, or `pip install opencv-python-headless`."
             )
         scheme, _, rest = settings.address.partition("://")
-        if "@" in rest:
+        if re.search(r"[#?/]|%(?![\da-fA-F]{2})", rest.rpartition("@")[0]):
             self.advice += " In a password, write # as %23, ? as %3F, / as %2F and % as %25."
         self._url, self._timeout = f"{scheme.lower()}://{rest}", settings.timeout
+        self._usual_advice, self._in_doubt = self.advice, scheme.lower() == "rtsp"
         # OpenCV would open one stream at a time, so that a silent camera kept the others waiting.
         os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
 
@@ -84,7 +87,14 @@ class NetworkStream:
         # Each further thread of the decoder would hold a frame back. Debian 12's OpenCV has no such setting.
         threads = [cv2.CAP_PROP_N_THREADS, 2] if hasattr(cv2, "CAP_PROP_N_THREADS") else []
         # FFmpeg by name: the backends that OpenCV would try next print the address, password and all.
-        return cv2.VideoCapture(self._url, cv2.CAP_FFMPEG, _deadlines(self._timeout) + threads)
+        start = time.monotonic()
+        capture = cv2.VideoCapture(self._url, cv2.CAP_FFMPEG, _deadlines(self._timeout) + threads)
+        if capture.isOpened():
+            self._in_doubt = False  # its address and its password are right
+        elif self._in_doubt:
+            refused = time.monotonic() - start < self._timeout
+            self.advice = (refused and diagnose_rtsp(self._url)) or self._usual_advice
+        return capture
 
 
 class GStreamerPipeline:

@@ -33,6 +33,7 @@ function noteOf(view) {
 class Camera {
   #loading = false;
   #loaded = null;
+  things = []; // those in the picture that is shown, which may be older than the answer
 
   constructor(alone) {
     this.card = $("#camera").content.firstElementChild.cloneNode(true);
@@ -77,9 +78,11 @@ class Camera {
   async #load(view) {
     this.#loading = true;
     try {
-      const blob = await (await request(`page/frame${about(view.view)}`, { seconds: 30 })).blob();
+      const parts = await (await request(`page/frame${about(view.view)}&objects`, { seconds: 30 })).formData();
       const image = $("img", this.card), previous = image.src;
-      image.src = URL.createObjectURL(blob);
+      image.src = URL.createObjectURL(parts.get("picture"));
+      this.things = JSON.parse(parts.get("objects"));
+      showObjects(this);
       URL.revokeObjectURL(previous);
       this.#loaded = view.picture;
     } catch { /* the next status says why */ }

@@ -2,12 +2,12 @@
 
 import { action, ask } from "./dialogs.js";
 import { $, make, quoted, sentence } from "./dom.js";
-import { ARROWS } from "./objects.js";
+import { ARROWS, arrowPlace } from "./objects.js";
 import { field, fixedNote, isFixed, site, text } from "./settings.js";
 import { livePicture, saveSources, sources } from "./sources.js";
 import { status } from "./status.js";
 
-const SMALLEST = 0.05, STEP = 0.01, WHOLE = [0, 0, 1, 1];
+const SMALLEST = 0.05, STEP = 0.01, WHOLE = [0, 0, 1, 1], USUAL_SIZE = [1920, 1080];
 const KEYS = { ArrowLeft: [-STEP, 0], ArrowRight: [STEP, 0], ArrowUp: [0, -STEP], ArrowDown: [0, STEP] };
 
 const within = (value, least = 0, most = 1) => Math.min(Math.max(value, least), most);
@@ -54,7 +54,7 @@ class Editor {
     // With no region, its one view is the whole picture.
     this.views = camera.views.map(({ region, box, line }) => ({ name: region, box: box ? boxFrom(box, size) : WHOLE, line: line && lineFrom(line) }));
     this.shapes = make("div.overlay");
-    this.stage = make("div.picture.framing", {}, livePicture(view, 500), this.shapes);
+    this.stage = make("div.picture.framing", {}, livePicture(view), this.shapes);
     this.stage.style.setProperty("--ratio", size[0] / size[1]);
     this.list = make("div.regions");
     this.stage.onpointerdown = event => this.#press(event);
@@ -158,7 +158,7 @@ class Editor {
     this.shows.push(() => {
       [...at(0), ...at(1)].forEach((share, which) => $("line", drawing).setAttribute(["x1", "y1", "x2", "y2"][which], `${100 * share}%`));
       const { side } = view.line;
-      place(arrow, at(0).map((each, axis) => (each + at(1)[axis]) / 2));
+      place(arrow, arrowPlace(at(0), at(1)));
       arrow.textContent = side ? ARROWS[wayOf(view.line, side)] : wayOf(view.line, 1).match(/left|right/) ? "⇄" : "⇅";
     });
     const handle = end => this.#handle("handle.end", `End ${end + 1} of the line in ${title}`, () => at(end), () => point => {
@@ -219,6 +219,15 @@ class Editor {
   }
 }
 
+// A camera's picture with its regions and lines, only to look at.
+export function framedPicture(camera, view, size) {
+  const editor = new Editor(camera, view, size ?? USUAL_SIZE);
+  editor.choose(null);
+  editor.shapes.inert = true;
+  editor.stage.classList.replace("framing", "framed");
+  return editor.stage;
+}
+
 const HINTS = {
   region: "Drag on the picture to draw a region, and drag a region or its corners to change it. Each region gets its own answer.",
   line: "Drag on the picture to draw the line, where things are wholly in view.",
@@ -227,7 +236,7 @@ const HINTS = {
 export const frame = action(async at => {
   const cameras = sources(), { version } = site, camera = cameras[at], [view] = site.views[at];
   const { size, cause } = status.views.find(each => each.view === view) ?? {};
-  const editor = new Editor(camera, view, size ?? [1920, 1080]), hint = make("p.hint");
+  const editor = new Editor(camera, view, size ?? USUAL_SIZE), hint = make("p.hint");
   const tool = (name, words) => make("button", { value: name, onclick: () => editor.choose(name) }, words);
   const tools = make("div.switch", { role: "group", ariaLabel: "What to draw" }, tool("region", "Regions"), tool("line", "Line"));
   (editor.onTool = () => {

@@ -25,16 +25,16 @@ function steps() {
   const [framing, teaching, trying] = WORDS[site ? presentJob() : "label"], cameras = site?.settings.source ?? [];
   const silent = status.views.length === 1 && !status.views[0].picture && status.views[0].cause && !isFixed("source");
   const setUp = site && [
-    { title: "Camera", done: cameras.length && !silent, words: silent ? "The camera gives no picture yet." : "Plug in a USB camera, or have a network camera's address at hand.",
+    { title: "Camera", heading: "Give it a camera", done: cameras.length && !silent, words: silent ? "The camera gives no picture yet." : "Plug in a USB camera, or have a network camera's address at hand.",
       button: silent ? "Change the camera" : "Add a camera", run: () => editSource(silent || isFixed("source") ? 0 : undefined) },
-    { title: "Job", done: jobIsChosen(), words: "Should it label, count or inspect?", button: "Choose the job",
+    { title: "Job", heading: "Give it a job", done: jobIsChosen(), words: "Should it label, count or inspect?", button: "Choose the job",
       run: () => ask("What should it do?", ({ attempt }) => jobChoices(attempt)) },
-    { title: "Frame", done: "roi" in site.settings, words: framing, button: "Frame it", run: cameras.length && (() => frame(0)) },
+    { title: "Frame", heading: "Show it where to look", done: "roi" in site.settings, words: framing, button: "Frame it", run: cameras.length && (() => frame(0)) },
   ];
   return [
     ...setUp ?? [],
-    { title: "Teach", done: catalogue.classes.some(each => !each.background), words: teaching, button: "Start teaching", run: teach },
-    { title: "Try", words: trying, button: "Done", run: () => { store("guide", null); show(); } },
+    { title: "Teach", heading: "It knows nothing yet", done: catalogue.classes.some(each => !each.background), words: teaching, button: "Start teaching", run: teach },
+    { title: "Try", heading: "Try it", words: trying, button: "Done", run: () => { store("guide", null); show(); } },
   ];
 }
 
@@ -52,7 +52,7 @@ function show() {
     make("button.quiet", { onclick: () => steps()[at].run(), disabled: !step.run || (step === every.at(-1) && !taught) }, step.title,
       step.done && make("span.unseen", {}, ", done")),
   )));
-  setText($("h2", card), taught ? "Try it" : "It knows nothing yet");
+  setText($("h2", card), present.heading);
   setText($(".words", card), present.words);
   setText(next, present.button);
 }

@@ -1,7 +1,7 @@
 // Choosing what the device does.
 
 import { make } from "./dom.js";
-import { fixedNote, isFixed, save, site } from "./settings.js";
+import { fixedNote, isFixed, save, site, tick } from "./settings.js";
 
 const JOBS = {
   label: ["Label", "Name the one thing in view, as at a till or a gate."],
@@ -20,9 +20,14 @@ export function jobChoices(run) {
     const flags = { find: job === "count", inspect: job === "inspect" };
     const changes = Object.entries(flags).filter(([key]) => key in site.flags && !isFixed(key));
     const possible = jobOf({ ...site.settings, ...Object.fromEntries(changes) }) === job;
-    const onclick = () => run(() => save(Object.fromEntries(changes)));
-    return make("button.job", { value: job, onclick, disabled: !possible, ariaPressed: jobIsChosen() && job === presentJob() },
+    const chosen = jobIsChosen() && job === presentJob(), onclick = () => run(() => chosen || save(Object.fromEntries(changes)));
+    return make("button.job", { value: job, onclick, disabled: !possible, ariaPressed: chosen },
       make("strong", {}, title), make("span.hint", {}, hint));
   };
-  return [fixedNote("find", "inspect"), make("div.jobs", {}, ...Object.entries(JOBS).map(choice))];
+  const onclick = event => {
+    event.preventDefault(); // it follows the settings
+    run(() => save({ find: !site.settings.find }));
+  };
+  return [fixedNote("find", "inspect"), make("div.jobs", {}, ...Object.entries(JOBS).map(choice)),
+    site.settings.inspect && tick("Parts pass on a belt: find, count and inspect each one", { checked: Boolean(site.settings.find), disabled: isFixed("find"), onclick })];
 }

@@ -31,11 +31,14 @@ function drawThings(overlay, things) {
   overlay.draw("stranger", captioned(things.filter(each => !each.label)));
 }
 
+// Near one end of the line, where it hides the least.
+export const arrowPlace = (from, to) => from.map((share, axis) => share + 0.2 * (to[axis] - share));
+
 function drawLine(card, { line, way, box: [left, top, right, bottom], size: [width, height] }) {
   const ends = line.map((share, at) => (at % 2 ? (top + share * (bottom - top)) / height : (left + share * (right - left)) / width));
   ["x1", "y1", "x2", "y2"].forEach((name, at) => $(".line line", card).setAttribute(name, `${100 * ends[at]}%`));
   setText($(".way", card), ARROWS[way] ?? "");
-  Object.assign($(".way", card).style, { left: `${50 * (ends[0] + ends[2])}%`, top: `${50 * (ends[1] + ends[3])}%` });
+  [$(".way", card).style.left, $(".way", card).style.top] = arrowPlace(ends.slice(0, 2), ends.slice(2)).map(share => `${100 * share}%`);
 }
 
 // With a line, each way has a column. The net count is in the way that most things go.
@@ -62,7 +65,7 @@ function showTotals(card, totals) {
   $("tfoot", card).replaceChildren(...(labels.length > 1 && columns.length > 1 ? [row("All", of => sum(labels.map(of)))] : []));
 }
 
-export function showObjects({ card, overlay, view }) {
+export function showObjects({ card, overlay, view, things }) {
   $(".totals", card).hidden = !view.totals;
   $(".line", card).toggleAttribute("hidden", !view.line);
   $(".way", card).hidden = !view.way;
@@ -72,7 +75,7 @@ export function showObjects({ card, overlay, view }) {
   $(".reset", card).hidden = status.closed && (!unlocked() || top !== self);
   if (!view.picture) return;
   overlay.size = view.size;
-  drawThings(overlay, view.frame?.objects ?? []);
+  drawThings(overlay, things);
   if (view.line) drawLine(card, view);
 }
 

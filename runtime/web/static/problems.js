@@ -7,7 +7,7 @@ import { onStatus } from "./status.js";
 
 const TITLES = {
   covered: "The camera is covered", dark: "The camera is in the dark", blinded: "The camera is blinded",
-  blurred: "The camera is blurred", moved: "The camera has moved", no_classes: "It has no classes",
+  blurred: "The camera is blurred", moved: "The camera has moved", no_classes: "It knows nothing yet",
   store_repaired: "Its store was repaired", more_unknowns: "More is unknown than usual",
   more_mistakes: "It makes more mistakes than usual", precision: "The precision is not assured",
 };
@@ -20,12 +20,13 @@ const accept = action(async view => {
   if (await confirm("Is this how it should look?", [effect], "It is normal")) await post(`healthz/accept${about(view.view)}`);
 });
 
-function notice({ problem, source, cause, since }, views) {
+function notice({ problem, source, cause, since }, views, teach) {
   const view = OF_CAMERA.includes(problem) && unlocked() && views.find(each => each.source === source);
   const place = source && views.length > 1 ? `${source}, since` : "Since";
   return make("div.warning-card.heading", {},
     make("div", {}, make("h2", {}, TITLES[problem] ?? problem), make("p", {}, `${sentence(cause)} ${place} ${when(since)}.`)),
     view && make("button", { onclick: () => accept(view) }, "This is normal"),
+    problem === "no_classes" && teach && make("a.button.primary", { href: "#login" }, "Unlock, to set it up"),
   );
 }
 
@@ -35,6 +36,6 @@ onStatus(({ problems = [], views, teach }) => {
   const state = JSON.stringify([wanted, views.length, unlocked()]);
   if (state === shown) return;
   shown = state;
-  list.replaceChildren(...wanted.map(each => notice(each, views)));
+  list.replaceChildren(...wanted.map(each => notice(each, views, teach)));
   list.hidden = !wanted.length;
 });

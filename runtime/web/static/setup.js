@@ -3,11 +3,11 @@
 import { action, confirm, tell } from "./dialogs.js";
 import { $, count, make, percent, sentence, setText } from "./dom.js";
 import { backupChoices, updateChoices } from "./files.js";
-import { frame } from "./framing.js";
+import { frame, framedPicture } from "./framing.js";
 import { jobChoices, jobName } from "./jobs.js";
 import { linkCards, linksInWords, showLinks } from "./links.js";
 import { field, fixedNote, form, isFixed, loadSite, onSite, save, site, text, tick } from "./settings.js";
-import { editSource, livePicture, removeSource, sources } from "./sources.js";
+import { editSource, removeSource, sources } from "./sources.js";
 import { onStatus, status } from "./status.js";
 import { offeredCard, thresholdCard } from "./threshold.js";
 
@@ -25,11 +25,12 @@ const saving = action(async (changes, refusal) => {
 const viewOf = place => status.views.find(each => each.view === site.views[place]?.[0]);
 const speedOf = ({ frame: last }) => (last ? `${last.fps.toFixed(1)} frames a second, ${last.ms.toFixed(0)} ms each` : "No frame labelled yet");
 
-function cameraCard({ address, name, views }, place) {
+function cameraCard(camera, place) {
+  const { address, name, views } = camera;
   const regions = views.filter(each => each.box).length, lines = views.filter(each => each.line).length;
   const framing = [regions ? count(regions, "region") : "No region", lines && count(lines, "line")].filter(Boolean).join(", ");
   return make("article.card.source", {},
-    make("div.stage", {}, livePicture(site.views[place][0], 1000)),
+    make("div.stage", {}, framedPicture(camera, site.views[place][0], viewOf(place)?.size)),
     make("div", {}, make("div.heading", {}, make("h3", {}, name), make("span.badge")), make("p.address", {}, address), make("p.hint", {}, framing)),
     make("p.state"),
     make("div.buttons", {},
@@ -73,19 +74,24 @@ function deviceCards() {
 }
 
 // The device describes these itself, in the words of its flags.
-function moreCard() {
+function moreCards() {
   const flags = Object.entries(site.flags).filter(([key]) => !ELSEWHERE.includes(key));
   const written = key => `${site.settings[key] ?? ""}`, title = key => sentence(key.replaceAll("-", " "));
-  const input = ([key, { help, switch: isSwitch }]) => make("div", {},
+  const input = ([key, { help, shape, switch: isSwitch }]) => make("div", {},
     isSwitch ? tick(title(key), { name: key, checked: Boolean(site.settings[key]), disabled: isFixed(key) })
-      : field(title(key), text(key, written(key), { disabled: isFixed(key) })),
+      : field(title(key), text(key, written(key), { disabled: isFixed(key), placeholder: shape ?? "" })),
     make("small.hint", {}, sentence(help)), fixedNote(key));
   function submit(fields) {
     const valueOf = ({ type, checked, value }) => (type === "checkbox" ? checked || null : value.trim() && !isNaN(value) ? +value : value.trim());
     const differs = key => (fields[key].type === "checkbox" ? fields[key].checked !== Boolean(site.settings[key]) : fields[key].value !== written(key));
-    saving(Object.fromEntries(flags.filter(([key]) => differs(key)).map(([key]) => [key, valueOf(fields[key])])));
+    saving(Object.fromEntries(flags.filter(([key]) => fields[key] && differs(key)).map(([key]) => [key, valueOf(fields[key])])));
   }
-  return make("div.card.more", {}, form(submit, make("div.fields", {}, ...flags.map(input)), make("div.buttons", {}, make("button.primary", {}, "Save"))));
+  const card = group => make("div.card.more", {}, form(submit,
+    make("h3", {}, sentence(group.replace(/^the /, ""))),
+    make("div.fields", {}, ...flags.filter(([, flag]) => flag.group === group).map(input)),
+    make("div.buttons", {}, make("button", {}, "Save")),
+  ));
+  return [...new Set(flags.map(([, { group }]) => group))].map(card);
 }
 
 const changeJob = action(async work => {
@@ -107,7 +113,7 @@ const TOPICS = {
   links: ["Connections", linksInWords, linkCards, () => showLinks(body)],
   device: ["Device", () => "Backups and updates", deviceCards,
     () => setText($(".speed", body), status.views.map(each => `${status.views.length > 1 ? `${each.view}: ` : ""}${speedOf(each)}`).join("\n") || "It has no camera")],
-  more: ["More settings", () => "Triggers and camera modes", () => [moreCard()]],
+  more: ["More settings", () => "Triggers and camera modes", moreCards],
 };
 
 export function showSetup() {
@@ -118,7 +124,7 @@ export function showSetup() {
     link.ariaCurrent = link.hash === `#setup?${topic}` ? "page" : null;
     setText($("small", link), TOPICS[link.hash.split("?")[1]][1]());
   }
-  const state = JSON.stringify([topic, site.version, site.device.bundle, site.classes]);
+  const state = JSON.stringify([topic, site.version, site.device.bundle, site.classes, topic === "cameras" && sources().map((_, place) => viewOf(place)?.size)]);
   if (state !== shown) {
     const inside = body.contains(document.activeElement);
     shown = state;
@@ -130,5 +136,6 @@ export function showSetup() {
 }
 
 menu.append(...Object.entries(TOPICS).map(([topic, [title]]) => make("a", { href: `#setup?${topic}` }, make("strong", {}, title), make("small.hint"))));
+addEventListener("hashchange", () => document.body.dataset.tab === "setup" && scrollTo(0, 0));
 onSite(showSetup);
 onStatus(({ down }) => !down && document.body.dataset.tab === "setup" && loadSite());

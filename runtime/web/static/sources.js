@@ -5,6 +5,8 @@ import { action, ask, confirm } from "./dialogs.js";
 import { make, quoted } from "./dom.js";
 import { field, fixedNote, form, isFixed, loadSite, loginFields, save, site, text, withLogin } from "./settings.js";
 
+const REFRESH_MS = 500;
+
 const named = entry => (entry.includes("=") ? entry.split("=").map(each => each.trim()) : ["", entry.trim()]);
 const linesOf = () => new Map((site.settings.line ?? []).map(named));
 const defaultName = place => (place ? `camera-${place + 1}` : "camera");
@@ -44,12 +46,12 @@ export function saveSources(cameras, from, framed = false) {
 }
 
 // An <img> that follows a view's camera for as long as it is on the page.
-export function livePicture(view, milliseconds) {
+export function livePicture(view) {
   const image = make("img", { alt: "The camera's picture", draggable: false });
   setTimeout(async function refresh() {
     if (!image.isConnected) return URL.revokeObjectURL(image.src);
     try {
-      if (image.checkVisibility() && !document.hidden) {
+      if (image.offsetParent && !document.hidden) {
         const blob = await (await request(`page/frame${about(view)}`, { seconds: 30 })).blob();
         URL.revokeObjectURL(image.src);
         image.src = URL.createObjectURL(blob);
@@ -57,7 +59,7 @@ export function livePicture(view, milliseconds) {
     } catch {
       image.removeAttribute("src"); // the status says why
     }
-    setTimeout(refresh, milliseconds);
+    setTimeout(refresh, REFRESH_MS);
   });
   return image;
 }

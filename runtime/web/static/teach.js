@@ -133,11 +133,11 @@ async function record() {
 
 function finish(learned) {
   const { label, photos, accuracy, alike, doubts, guesses } = learned, { background, other } = draft.subject;
-  const lines = [accuracy === null
+  const lines = [accuracy === null || guesses // that figure is of whole pictures, and says little of boxes
     ? `From ${count(photos, "new view")}.`
     : `Of its ${count(photos, "view")}, it named ${percent(accuracy)} right when each was left out in turn.`];
-  if (alike.length) lines.push(`It is much like ${alike.map(quoted).join(" and ")}.`);
-  if (guesses) lines.push("These are the boxes that it guessed. If many are wrong, undo it, and mark the thing in Live.");
+  if (alike.length && !guesses) lines.push(`It is much like ${alike.map(quoted).join(" and ")}.`);
+  if (guesses) lines.push("Below are the boxes that it guessed. If many are wrong, undo it, and mark the thing in Live.");
   $(".guesses", done).replaceChildren(...(guesses ? [heldPicture(guesses)] : []));
   Object.assign($(".slips", done), { hidden: !doubts, href: picturesLink({ label }) });
   setText($(".slips", done), `Check ${count(doubts, "doubtful picture")}`);

@@ -48,7 +48,8 @@ export function thresholdCard(saving) {
   return make("div.card.threshold", {}, form(() => saving({ threshold: slider.valueAsNumber }),
     make("div.heading", {}, make("h3", {}, "Threshold"), figure),
     make("p.hint", {}, "When it is less sure than this, it says unknown. Raise it for fewer wrong names, and lower it for fewer unknowns."),
-    fixedNote("threshold"), chart, slider, effect, strip,
+    fixedNote("threshold"), chart, slider,
+    make("small.ends.hint", { ariaHidden: true }, make("span", {}, "0%"), "Recent answers, by how sure it was", make("span", {}, "100%")), effect, strip,
     !fixed && make("div.buttons", {}, keep,
       "threshold" in site.settings && make("button", { type: "button", onclick: () => saving({ threshold: null }) }, "Use the default")),
   ));

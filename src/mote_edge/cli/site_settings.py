@@ -77,7 +77,7 @@ class SiteSettings:
             "lacking": self._lacking(),
             "views": view_names(self.service.plan.sources) if self.service else [],
             "fixed": sorted(self._fixed()),
-            "flags": {key: _described(flag) for key, flag in self._flags.items()},
+            "flags": {key: _described(key, flag) for key, flag in self._flags.items()},
         }
 
     def link(self, kind: str) -> Link | None:
@@ -249,5 +249,10 @@ def _lacks(key: str, address: str) -> bool:
     return address.endswith(HIDDEN) if key == "webhook" else lacks_password(address)
 
 
-def _described(flag: Action) -> Values:
-    return {"help": (flag.help or "") % vars(flag), "switch": flag.nargs == 0}
+def _described(key: str, flag: Action) -> Values:
+    return {
+        "help": (flag.help or "") % vars(flag),
+        "switch": flag.nargs == 0,
+        "shape": flag.metavar,
+        "group": next(name for name, keys in _GROUPS.items() if key in keys),
+    }

@@ -49,11 +49,15 @@ def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
         metavar="FILE",
         help="cameras' own certificates, to trust for https:// and rtsps://",
     )
-    group.add_argument("--camera-size", type=_size, metavar="WxH", help="ask USB cameras for this size")
     group.add_argument(
-        "--camera-format", type=_format, metavar="CODE", help="and this format: MJPG, YUYV, ..."
+        "--camera-size", type=_size, metavar="WxH", help="ask USB cameras for this size, such as 1280x720"
     )
-    group.add_argument("--camera-fps", type=number(0.1, 1000), metavar="N", help="and this frame rate")
+    group.add_argument(
+        "--camera-format", type=_format, metavar="CODE", help="ask USB cameras for this format, such as MJPG"
+    )
+    group.add_argument(
+        "--camera-fps", type=number(0.1, 1000), metavar="N", help="ask USB cameras for this frame rate"
+    )
     group.add_argument(
         "--source-timeout",
         type=number(0.1, 3600),
@@ -66,7 +70,8 @@ def add_sources(parser: ArgumentParser, *, several: bool = True) -> None:
         type=number(0, 86400),
         default=SourceSettings.frozen_after,
         metavar="SECONDS",
-        help="so is one that repeats the very same picture for this long; 0 allows it (default: %(default)g)",
+        help="a live source that repeats the very same picture for this long is lost; 0 allows it "
+        "(default: %(default)g)",
     )
 
 

@@ -102,9 +102,14 @@ def _add_triggers(parser: ArgumentParser) -> None:
         "--trigger-timeout",
         type=number(0.01, 60),
         metavar="SECONDS",
-        help="fail after this long (default: 2)",
+        help="a trigger with no answer fails after this long (default: 2)",
     )
-    add("--trigger-delay", type=number(0, 60), metavar="SECONDS", help="first wait this long (default: 0)")
+    add(
+        "--trigger-delay",
+        type=number(0, 60),
+        metavar="SECONDS",
+        help="wait this long after a trigger (default: 0)",
+    )
 
 
 def _run(parser: ArgumentParser, arguments: Namespace) -> None:
