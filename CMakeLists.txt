@@ -5,7 +5,7 @@ cmake_minimum_required(VERSION 3.20)
 project(mote-edge LANGUAGES NONE)
 
 set(MOTE_BUNDLE "" CACHE PATH "The bundle folder, from `mote-edge export build`")
-set(MOTE_SOURCE "" CACHE STRING "What the service labels: the stream's --source (default: the settings file's, or 0)")
+set(MOTE_SOURCE "" CACHE STRING "What the service labels: the stream's --source (default: the settings file's, or 0), or none to leave that to the page")
 set(MOTE_CONFIG "" CACHE FILEPATH "A TOML file of settings, which the service reads at each start")
 option(MOTE_EVENTS_ONLY "The service writes events, and no record for each frame" ON)
 set(MOTE_BACKEND "auto" CACHE STRING "The backend to check and to serve with")
@@ -16,7 +16,7 @@ if(NOT EXISTS "${MOTE_BUNDLE}/manifest.json")
     "Give -DMOTE_BUNDLE=DIR, a folder that `mote-edge export build` wrote.")
 endif()
 
-if(NOT MOTE_SOURCE MATCHES "^$|^[0-9]+$|^/|://|!")
+if(NOT MOTE_SOURCE MATCHES "^$|^none$|^[0-9]+$|^/|://|!")
   message(FATAL_ERROR "MOTE_SOURCE must be a camera's number, an address, a pipeline or an absolute path, "
     "as the service starts in a folder of its own.")
 endif()

@@ -96,7 +96,7 @@ def test_the_service_takes_a_settings_file(configure, bundle, tmp_path):
 
 
 def test_engines_go_where_the_service_looks_under_another_prefix_and_destdir(configure, bundle, tmp_path):
-    configure(bundle)
+    configure(bundle, "-DMOTE_SOURCE=none", "-DMOTE_STREAM_ARGS=--teach --http 8080")
     (tmp_path / "build/engines").mkdir()
     (tmp_path / "build/engines/a.engine").write_text("plan")
     run(
@@ -108,6 +108,7 @@ def test_engines_go_where_the_service_looks_under_another_prefix_and_destdir(con
         env={**os.environ, "DESTDIR": str(tmp_path)},
     )
     assert contents(tmp_path / "opt/x/share/mote-edge/engines") == {"a.engine": b"plan"}
+    assert "--source" not in unit_of(tmp_path / "opt/x")[1]["ExecStart"]  # or the page could add no camera
     assert (
         "=/var/cache/mote-edge:/opt/x/share/mote-edge/engines" in unit_of(tmp_path / "opt/x")[0].read_text()
     )
