@@ -62,11 +62,17 @@ class Locator:
         tile_boxes(1, 1, tiles)  # refuses a bad number now
         self._passes, self._tiles = passes, tiles
         self._dense, self._cnn = Regressions(classes, DENSE), None
-        if passes.cnn and all(CNN[0] in each for each in classes):
-            cnn = Regressions(classes, CNN)
+        if not passes.cnn:
+            reason = "this bundle has no CNN"
+        elif not all(CNN[0] in each for each in classes):
+            reason = "some classes were taught without the CNN"
+        else:
+            cnn, reason = Regressions(classes, CNN), "the CNN is poor at some of these things"
             if all(cnn.fit(each) >= _LEAST_FIT * self._dense.fit(each) for each in classes):
                 self._cnn = cnn
-        log.info("boxes come from %s", "the CNN first" if self._cnn else "the dense pass alone")
+        log.info(
+            "boxes come from %s", "the CNN first" if self._cnn else f"the slower dense pass, as {reason}"
+        )
 
     def __call__(self, picture: Picture, doubt: Doubt = any_doubtful) -> Located:
         """Give the boxes down to the `WEAKEST`. With tiles, the whole picture is searched too."""

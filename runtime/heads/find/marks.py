@@ -28,6 +28,8 @@ _ANY_MATCH = 0.4
 """The cosine that a token reaches to some part of a class that it is not of."""
 _CLEAR_MATCH = 0.15
 """A lead in cosine that gives most of a token's vote."""
+_LEVELS = 127
+"""Whitened views are slow to make, and large, so they are cached in 8 bits."""
 _OF_A_VIEW = ("view_means", "view_steps", "view_signs")
 
 
@@ -63,8 +65,12 @@ class Marks:
         self._parts = [self._whitened(each["parts"]) for each in classes]
         for each in classes:  # so that damage shows now
             self._whitened_views({name: each[name][:1] for name in _OF_A_VIEW})
-        self._views = lru_cache(8)(lambda index: self._whitened_views(classes[index]))
-        self._taught = lru_cache(512)(lambda index, other: self._matches(self._views(index), other))
+        self._views = lru_cache(32)(
+            lambda index: np.rint(_LEVELS * self._whitened_views(classes[index])).astype(np.int8)
+        )
+        self._taught = lru_cache(512)(
+            lambda index, other: self._matches(self._views(index).astype(np.float32), other) / _LEVELS**2
+        )
         self._regression = lru_cache(1024)(self._fit)
 
     def whitened(self, tokens: Floats) -> Floats:
