@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from mote_edge import ModelFolder, MoteError, install, pack_update
+from mote_edge.runtime.heads.find.head import FindHead
 from mote_edge.runtime.system.arrays import pack_arrays, read_arrays
 from tests.conftest import ROOT, must, process, without
 from tests.discs import CROWD, TAUGHT, alone, labels_of, scene, write_yolo
@@ -164,6 +166,23 @@ def test_a_model_learns_changes_and_ships_them(backbone, caplog):
     assert not Path("mote-model", before).exists()
     model.export("second")
     assert [name for name in labels_of(found("second")) if name != "?"] == ["green", "ruby", "ruby"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "said"),
+    [("--keep-pictures", "from the CNN first"), ("--no-keep-pictures", "were taught without the CNN")],
+)
+def test_a_class_without_the_cnns_sums_is_learned_again_or_else_kept(blank, caplog, monkeypatch, flag, said):
+    shutil.copytree(blank, "mote-bundle")
+    with monkeypatch.context() as before_the_cnn:
+        passes = FindHead.passes.fget
+        before_the_cnn.setattr(FindHead, "passes", property(lambda head: replace(passes(head), cnn=None)))
+        before_the_cnn.setattr(FindHead, "is_outdated", lambda *_: False)
+        must("teach", write_yolo(Path("red"), alone("red")), flag, *FLAGS)
+    caplog.set_level("INFO", "mote_edge")
+    with opened("mote-bundle") as classifier:
+        assert labels_of(classifier.find(scene([("red", 60, 70), ("red", 140, 90)]))) == ["red", "red"]
+    assert said in caplog.text
 
 
 def test_an_older_bundle_says_what_to_do(cli, boxed):
