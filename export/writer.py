@@ -92,7 +92,14 @@ def start_bundle(folder: Path, backbone: Backbone, recipe: Recipe, precision: st
             return
         with Staging(folder, BUNDLE) as staging:
             content = Passes(backbone, precision, recipe.adapters, torch=False).stage(staging)
-            staging.describe({**content, "rule": asdict(recipe.rule), "head": None, "tasks": []})
+            staging.describe(
+                {
+                    **content,
+                    "rule": asdict(recipe.rule_on(backbone.spec, backbone.width)),
+                    "head": None,
+                    "tasks": [],
+                }
+            )
             staging.commit()
 
 
@@ -120,7 +127,8 @@ def _stage(
     """Add all of a bundle's files, and give its manifest's entries."""
     recipe, classes = model.recipe, len(classes_of(tasks))
     adapters = model.adapters(tasks, universal=recipe.rule.method.universal)
-    passes = Passes(model.load_backbone(backbone), precision, recipe.adapters, adapters)
+    loaded = model.load_backbone(backbone)
+    passes = Passes(loaded, precision, recipe.adapters, adapters)
     content = passes.stage(staging, earlier)
     slices = iter(content["adapters"]["slices"] if adapters else ())
     # In a large catalogue, rows shrink and files hold more. They do so in steps, which few updates cross.
@@ -135,7 +143,8 @@ def _stage(
         entries.append(asdict(replace(written, adapter=digest, shared_adapter=None)))
     head = None if recipe.rows.alignment_epochs is None else model.class_statistics(tasks).head
     head_file = None if head is None else staging.add_arrays("head", {"head": head})
-    return {**content, "rule": asdict(recipe.rule), "head": head_file, "tasks": entries}
+    rule = recipe.rule_on(loaded.spec, loaded.width)
+    return {**content, "rule": asdict(rule), "head": head_file, "tasks": entries}
 
 
 def _with_summaries(staging: Staging, model: Model, task: Task) -> Task:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from mote_edge.models.backbone.adapters import Placement
 from mote_edge.models.backbone.reading import PLAIN, Reading
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, DEFAULT_WIDTH, NAMED, BackboneSpec
 from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.types import Json
 
@@ -120,6 +121,11 @@ class Recipe:
         if rule.method.calibrated and rule.rejection == "five measures" and not self.reading.colours:
             rule = replace(rule, rejection="class token")
         return replace(self, rule=rule)
+
+    def rule_on(self, backbone: BackboneSpec, width: int) -> Rule:
+        """Give the rule as it suits a backbone, whose tokens have that width."""
+        fitted = backbone.sha256 == NAMED[DEFAULT_BACKBONE].sha256
+        return replace(self.rule, fitted=fitted, patient=width > DEFAULT_WIDTH)
 
     def to_json(self) -> Json:
         nested = asdict(self)

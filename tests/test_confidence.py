@@ -100,6 +100,23 @@ def test_what_all_pictures_share_does_not_drown_the_confidence(classes):
     assert min(each.confidence for each in predictions) > 0.95
 
 
+def test_on_another_backbone_the_catalogue_says_how_near_own_photos_are():
+    def unknown(world, rule):
+        things = [world.thing() for _ in range(30)]
+        decide = decider(taught(world, things), rule).decide
+        own = join_features([world.photos(thing, 5) for thing in things])
+        return share(decide(own), state="unknown"), share(decide(world.strangers(50)), state="unknown")
+
+    def alike_only_in_the_class_token():
+        world = World(noise=2, common=3, usual=0.3)
+        world.common[[0, 1, 2, 4]] = 0
+        return world
+
+    assert unknown(alike_only_in_the_class_token(), DEFAULT)[0] > 0.5
+    assert unknown(alike_only_in_the_class_token(), Rule(fitted=False))[0] < 0.03
+    assert unknown(World(noise=1.2), Rule(fitted=False)) == (0, 1)
+
+
 def test_statistics_foretell_a_new_photos_cosine_and_see_through_repeats():
     world = World(noise=1.0, usual=0)
     things = [world.thing() for _ in range(3)]

@@ -5,8 +5,9 @@ import pytest
 
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.encoder.features import end_to_end
-from mote_edge.runtime.heads.label.cascade import Exit, has_spread
+from mote_edge.runtime.heads.label.cascade import Exit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.left_out import has_spread
 from tests.test_confidence import World
 
 
@@ -22,9 +23,9 @@ def statistics(world, things, photos):
     return ClassStatistics(Statistics.join(list(rows)), np.full(len(things), -1)).small
 
 
-def exit_of(stats, marked=None, columns=(), eager=False):
+def exit_of(stats, marked=None, columns=(), eager=False, patient=False):
     marked = stats.clusters.descriptor.means[:0] if marked is None else end_to_end(marked)
-    return Exit(stats, marked, np.array(columns, int), eager=eager)
+    return Exit(stats, marked, np.array(columns, int), eager=eager, patient=patient)
 
 
 def outcome(world, things, photos=10, **settings):
@@ -65,6 +66,19 @@ def test_an_eager_exit_answers_more_among_many_classes_only():
 
     assert answered(90, True) > answered(90, False)
     assert answered(8, True) == answered(8, False)
+
+
+def test_a_patient_exit_answers_less_and_has_less_say():
+    def guess(patient):
+        world = World(noise=2, usual=0)
+        kind = world.thing()
+        things = [world.thing(kind, 0.6) for _ in range(90)]
+        exit_ = exit_of(statistics(world, things, 10), patient=patient)
+        return exit_(end_to_end(np.concatenate([seen(world, thing, 5) for thing in things])))
+
+    usual, patient = guess(False), guess(True)
+    assert 0 < patient.stands.sum() < usual.stands.sum()
+    assert patient.say < usual.say
 
 
 @pytest.mark.parametrize(("column", "stands"), [(0, True), (1, False), (-1, False)])

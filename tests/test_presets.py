@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from mote_edge import ModelFolder, MoteError
+from mote_edge.first_bundle import ensure_bundle
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, DEFAULT_WIDTH, NAMED
 from mote_edge.models.presets import PRESETS
+from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
+from mote_edge.runtime.package.bundle import Bundle
 from tests.conftest import must
-from tests.miniatures import manifest, write_classes, write_photo
+from tests.miniatures import manifest, save_backbone, write_classes, write_photo
 
 
 @pytest.fixture
@@ -88,3 +92,12 @@ def test_large_is_refused_where_the_small_backbone_is_there_already(cli, tmp_pat
     must("train", "add", photos, *start)
     cli("export", "build", "--preset", "large").refused("dinov2-base", "started on dinov2-small")
     cli("teach", photos, "--preset", "large").refused("dinov2-base", "has dinov2-small")
+
+
+@pytest.mark.parametrize(("width", "patient"), [(64, False), (400, True)])
+def test_a_bundle_says_how_its_backbone_differs_from_the_default(tmp_path, width, patient):
+    other = save_backbone(tmp_path / "vit", embed_dim=width, depth=2)
+    ensure_bundle(tmp_path / "bundle", backbone=str(other))
+    rule = Bundle.open(tmp_path / "bundle").rule
+    assert (rule.fitted, rule.patient) == (False, patient)
+    assert Recipe().rule_on(NAMED[DEFAULT_BACKBONE], DEFAULT_WIDTH) == Recipe().rule

@@ -10,6 +10,7 @@ import numpy as np
 from mote_edge.runtime.system.types import Json
 
 DEFAULT_BACKBONE = "dinov2-small"
+DEFAULT_WIDTH = 384
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 

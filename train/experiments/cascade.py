@@ -3,9 +3,10 @@
 import numpy as np
 
 from mote_edge.runtime.encoder.features import Features, end_to_end
-from mote_edge.runtime.heads.label.cascade import Exit, has_spread, mixed
+from mote_edge.runtime.heads.label.cascade import Exit, mixed
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.grey import are_grey
+from mote_edge.runtime.heads.label.left_out import has_spread
 from mote_edge.runtime.heads.label.rules import Rule, Scored, Scorer
 
 
@@ -13,7 +14,13 @@ def deployed_scorer(rule: Rule, stats: ClassStatistics) -> Scorer:
     """Score as an exported bundle does, which lets the small pass answer first if it has one."""
     if not (rule.method.routed and (small := stats.small) and has_spread(small)):
         return rule.scorer(stats)
-    first = Exit(small, small.clusters.descriptor.means[:0], np.zeros(0, np.int64), eager=rule.eager)
+    first = Exit(
+        small,
+        small.clusters.descriptor.means[:0],
+        np.zeros(0, np.int64),
+        eager=rule.eager,
+        patient=rule.patient,
+    )
     full, route = rule.method.scorer(rule, stats), rule.routing(stats)
 
     def score(features: Features) -> Scored:

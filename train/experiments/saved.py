@@ -11,6 +11,7 @@ from mote_edge.runtime.classes.catalogue import Task, with_experts
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.encoder.features import Features, join_features, some_images
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.types import Integers
 from mote_edge.train.experiments.folder import DESCRIPTION, RunFolder, read_json
 from mote_edge.train.experiments.methods import RUNS
@@ -80,6 +81,11 @@ class SavedRun:
                 rows.append(summarise(known.id, merge_experts(own, earlier), self.model.recipe, None))
             self._merged[stage, limit] = Statistics.join(rows)
         return self._merged[stage, limit]
+
+    @cached_property
+    def rule(self) -> Rule:
+        """The model's own, as an export has it."""
+        return self.model.recipe.rule_on(self.model.backbone, self._statistics[0].class_token.means.shape[1])
 
     @cached_property
     def _test(self) -> list[Photos]:

@@ -95,8 +95,8 @@ def _rule(row: Row, saved: SavedRun) -> Rule | None:
     if isinstance(row.decide, Rule):
         return row.decide
     if row.decide == "frozen score":
-        return replace(saved.model.recipe.rule, expert_weight=0)
-    return saved.model.recipe.rule if row.decide == "own" else None
+        return replace(saved.rule, expert_weight=0)
+    return saved.rule if row.decide == "own" else None
 
 
 def _decisions(row: Row, saved: SavedRun) -> Iterator[_Decision]:

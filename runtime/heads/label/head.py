@@ -18,12 +18,13 @@ from mote_edge.runtime.encoder import handedness
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.encoder.graph import BundleGraph
 from mote_edge.runtime.heads.head import Head, Host
-from mote_edge.runtime.heads.label.cascade import Exit, has_spread
+from mote_edge.runtime.heads.label.cascade import Exit
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.corrections import Corrections
 from mote_edge.runtime.heads.label.decider import Decider, NoClasses
 from mote_edge.runtime.heads.label.fusion import merging_weights
+from mote_edge.runtime.heads.label.left_out import has_spread
 from mote_edge.runtime.heads.label.others import Others
 from mote_edge.runtime.heads.label.summaries import (
     DIRECTIONS,
@@ -188,7 +189,7 @@ class LabelHead(Head):
             return None
         descriptors = np.concatenate(marked)
         columns = np.pad(columns, (0, len(descriptors) - len(columns)), constant_values=-1)
-        return Exit(stats, descriptors, columns, eager=self.host.rule.eager)
+        return Exit(stats, descriptors, columns, eager=self.host.rule.eager, patient=self.host.rule.patient)
 
     @cached_property
     def _small_width(self) -> int | None:

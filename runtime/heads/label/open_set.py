@@ -1,7 +1,8 @@
 """Whether a picture shows its best class, or only something untaught that is nearest to it.
 
 The weights are those of a logistic regression of taught against untaught validation photos, from four
-data sets, with 1 to 73 classes of 1 to 40 photos.
+data sets, with 1 to 73 classes of 1 to 40 photos, on DINOv2-small. The measures are much the same on other
+backbones. The level that they must reach is not, so there it comes from the catalogue.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from mote_edge.runtime.encoder.features import unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
 from mote_edge.runtime.heads.label.confidence import class_token_prototypes
 from mote_edge.runtime.heads.label.few_classes import FewClasses
+from mote_edge.runtime.heads.label.left_out import LeftOut, has_spread
 from mote_edge.runtime.heads.label.whitened import WhitenedPrototypes
 from mote_edge.runtime.system.types import Floats, Integers
 
@@ -26,6 +28,9 @@ _USUAL = np.array([-6.64, 23.36, 3.05, 8.73])
 """Of the terms of `_least_usual`."""
 _USUAL_RANGE = (12, 16.7)
 """The range that was fitted. Above it, a class taught from one still scene would accept no new pose."""
+_BELOW_TYPICAL, _WITH_ONE_PHOTO = 3.8, 7.0
+"""How far the level lies below a typical new photo's sum, and how much further, over the number of photos."""
+_LEFT_OUT = 16
 _STEEPNESS, _ODDS_THERE = 2.0, 2.3
 _GREY_COLOURS = 1.0
 """A grey picture's fifth measure. It makes up for the others, which are lower than in colour."""
@@ -48,9 +53,18 @@ class OpenSet:
     """Gives the odds that a picture shows a taught class at all."""
 
     def __init__(
-        self, stats: ClassStatistics, whitened: WhitenedPrototypes, *, few: bool = False, grey: bool = False
+        self,
+        stats: ClassStatistics,
+        whitened: WhitenedPrototypes,
+        *,
+        few: bool = False,
+        grey: bool = False,
+        fitted: bool = True,
     ) -> None:
-        """With `few`, it asks `FewClasses`. With `grey`, it is for pictures without colours."""
+        """With `few`, it asks `FewClasses`. With `grey`, it is for pictures without colours.
+
+        `fitted` says that the features are those of the backbone that the constants were fitted on.
+        """
         self._means, self._whitened, self._grey = stats.clusters.descriptor.means, whitened, grey
         self._few = FewClasses(stats) if few else None
         self._class_tokens = class_token_prototypes(stats)
@@ -60,6 +74,8 @@ class OpenSet:
         ]
         self._class_of_cluster, self._twins = stats.class_of_cluster, stats.twins
         self._usual = _least_usual(stats)
+        if not fitted and has_spread(stats):
+            self._usual = min(self._usual, _least_left_out(stats, whitened))
 
     def __call__(self, matched: Matched) -> Floats:
         """[images]: the log odds that each shows something taught."""
@@ -112,3 +128,14 @@ def _least_usual(stats: ClassStatistics) -> float:
     spread = stats.clusters.descriptor.variances.mean()
     terms = [1, stats.expected_cosines.mean(), spread, 1 / stats.photos.mean()]
     return float(np.clip(_USUAL @ terms, *_USUAL_RANGE))
+
+
+def _least_left_out(stats: ClassStatistics, whitened: WhitenedPrototypes) -> float:
+    """Predict the same from the measures that a typical new photo would have, which holds on any backbone."""
+    left_out, means = LeftOut(stats, whitened, _LEFT_OUT), stats.clusters.descriptor.means
+    # Each part of a photo's descriptor has length one, so its mean is the shorter the more they differ.
+    powers = np.square(means.reshape(len(means), -1, stats.clusters.class_token.means.shape[1])).sum(axis=-1)
+    spread = np.maximum(1 - powers, 1e-6).sum(axis=0)
+    shrinking = np.log(spread[2:].sum() / spread.sum() / left_out.gain) / 2
+    typical = [1, left_out.cosines.mean(), 0, shrinking, np.sqrt(powers[:, 1]).mean(), 0]
+    return float(_WEIGHTS @ typical - _BELOW_TYPICAL - _WITH_ONE_PHOTO / stats.photos.mean())

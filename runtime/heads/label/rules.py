@@ -56,6 +56,10 @@ class Rule:
     ignore a grey picture's colours."""
     eager: bool = False
     """Among many classes, let the small pass answer nearly always, for speed."""
+    patient: bool = False
+    """The backbone is wider than the default one, so the small pass must be surer. An export sets it."""
+    fitted: bool = True
+    """The backbone is the default one, on which confidence was fitted. An export sets it."""
     confidence_scale: float = 30.0
     """Of the softmax over the scores, where there is no rejection."""
     gamma: float | None = None
@@ -197,7 +201,7 @@ class _OpenSetScorer:
         self._frozen = WhitenedPrototypes(stats, "descriptor", rule.shrinkage, balanced=rule.balanced)
         self._open_set = self._experts = self._colours = None
         if rule.rejection == "five measures":
-            self._open_set = OpenSet(stats, self._frozen, few=rule.has_few(stats))
+            self._open_set = OpenSet(stats, self._frozen, few=rule.has_few(stats), fitted=rule.fitted)
             self._colours = usual_colours(stats.clusters) if rule.cautious else None
         if rule.expert_weight and not rule.routed:
             self._experts = WhitenedPrototypes(stats, "expert", rule.shrinkage, balanced=rule.balanced)
@@ -227,7 +231,7 @@ class _OpenSetScorer:
     def _for_grey(self) -> tuple[WhitenedPrototypes, OpenSet]:
         means = with_colours(self._stats.clusters.descriptor.means, np.asarray(self._colours))
         frozen = self._frozen.with_means(means)
-        return frozen, OpenSet(self._stats, frozen, grey=True)
+        return frozen, OpenSet(self._stats, frozen, grey=True, fitted=self._rule.fitted)
 
     def _scored(
         self, features: Features, descriptors: Floats, frozen: WhitenedPrototypes, open_set: OpenSet | None

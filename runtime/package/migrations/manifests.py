@@ -25,6 +25,8 @@ _RULE: Json = {
     "rejection": "five measures",
     "cautious": False,
     "eager": False,
+    "patient": False,
+    "fitted": True,
     "gamma": None,
 }
 _ROUTED_WEIGHT = 0.5
