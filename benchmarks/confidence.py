@@ -1,7 +1,8 @@
 """Measure calibration and rejection: python benchmarks/confidence.py BUNDLE IMAGES [--foreign PATH...]
 
 Prints a row for the bundle as it was after each task. Photos of later tasks' classes are the untaught ones:
-the AUROC is the chance that a taught photo has more confidence than an untaught one.
+the AUROC is the chance that a taught photo has more confidence than an untaught one. The accuracy has its
+standard error, and "full passes" is the share of taught photos that the small pass does not answer.
 """
 
 from argparse import ArgumentParser
@@ -57,14 +58,16 @@ def foreign_pictures(path: Path, skipped: list[str]) -> Iterable[np.ndarray]:
 def row(
     stages: Stages, pictures: list[np.ndarray], truth: np.ndarray, foreign: list[list[np.ndarray]]
 ) -> str:
-    decider, predictions = stages.decider, predict(stages, pictures)
+    predictions, ends = zip(*(stages.answers([each])[0] for each in pictures), strict=True)
+    decider = stages.decider
     taught = np.isin(truth, [known.name for known, _ in decider.classes])
     right = np.array([each.top[0].label for each in predictions]) == truth
     confidence = np.array([each.top[0].confidence for each in predictions])
     unknown = np.array([each.state == "unknown" for each in predictions])
     cells = [
         str(len(decider.classes)),
-        f"{right[taught].mean():.1%}",
+        f"{right[taught].mean():.1%} ± {100 * right[taught].std() / np.sqrt(taught.sum()):.1f}",
+        f"{np.mean(np.array(ends)[taught] != 'small'):.2f}",
         f"{calibration_error(confidence[taught], right[taught]):.3f}",
         f"{unknown[taught].mean():.1%}",
         "" if taught.all() else f"{unknown[~taught].mean():.1%}",
@@ -93,7 +96,16 @@ def main() -> None:
     truth, paths = zip(*photos[:: arguments.every], strict=True)
     pictures = list(map(read_image, paths))
     foreign = [list(foreign_pictures(path, arguments.skip)) for path in arguments.foreign]
-    titles = ["tasks", "classes", "accuracy", "ECE", "own rejected", "untaught rejected", "AUROC"]
+    titles = [
+        "tasks",
+        "classes",
+        "accuracy",
+        "full passes",
+        "ECE",
+        "own rejected",
+        "untaught rejected",
+        "AUROC",
+    ]
     titles += ["untaught rejected at 5% of own", *(f"{path.name} rejected" for path in arguments.foreign)]
     print(" | ".join(titles))
     with closing(Pipeline(arguments.bundle)) as pipeline:

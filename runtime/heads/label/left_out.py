@@ -34,7 +34,7 @@ class LeftOut:
         )
         directions = moments.directions[self._some].astype(np.float32)
         self._powers, total = np.square(directions).sum(axis=(1, 2)), float(photos @ moments.variances)
-        seen = frozen.whiten.differences(directions.reshape(-1, directions.shape[2])).reshape(
+        seen: Floats = frozen.whiten.differences(directions.reshape(-1, directions.shape[2])).reshape(
             directions.shape
         )
         # Woodbury's identity takes a cluster's own directions out of the covariance.
