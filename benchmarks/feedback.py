@@ -138,12 +138,12 @@ class Till(Client):
             answers.append(self.show(photo))
             self.ask("/feedback", {"id": answers[-1]["id"], "label": key})
             if place % (at_once or self.at_once) == 0 or place == len(sales):
-                self.settle()
+                self.settle(1 if at_once else 0.05)
         return answers
 
-    def settle(self) -> None:
+    def settle(self, pause: float = 0.05) -> None:
         while self.metric("mote_feedback_queued"):
-            time.sleep(0.05)
+            time.sleep(pause)
 
     def show_all(self, photos: Sequence[Sale]) -> list[Shown]:
         return [(self.show(photo), name) for photo, name in photos]

@@ -43,6 +43,9 @@ _REFRESH_S = 3600
 """A class that is full takes a sale that it was sure of this seldom, to follow a slow drift."""
 _LONGEST_RUN, _MOST_TILLS = 50, 256
 
+_Signatures = dict[tuple[str, str], Signature | None]
+"""By photo and bundle. Without them, each sale would decode all the examples of its class."""
+
 
 def sales_in(*classes: DeviceClass) -> list[Example]:
     """List the examples that came from feedback."""
@@ -76,6 +79,7 @@ class Learner:
         self._runs: dict[str, list[Held]] = {}
         """For each till, its last sales that had one key."""
         self._described: dict[tuple[str, str], Floats] = {}
+        self._signatures: _Signatures = {}
         self._version: str | None = None
 
     def follow(self, device: Device) -> None:
@@ -91,7 +95,7 @@ class Learner:
             raise MoteError(f"nothing is learned from feedback, as {fault}")
         device.refresh()
         self.follow(device)
-        plan = _Plan(device)
+        plan = _Plan(device, self._signatures)
         for sale in sales:
             self._take(plan, sale)
         if plan.added or plan.dropped:
@@ -100,6 +104,8 @@ class Learner:
             self._version = device.catalogue.taught.version
         waiting = self.waiting.all()
         self._described = {key: each for key, each in self._described.items() if key[0] in waiting}
+        kept = {(each.photo, device.bundle.id) for each in sales_in(*device.catalogue.classes)}
+        self._signatures = {key: each for key, each in self._signatures.items() if key in kept}
         return set(plan.added)
 
     def take_back(self, device: Device, chosen: Callable[[float, str], bool], what: str) -> int:
@@ -206,8 +212,8 @@ class Learner:
 class _Plan:
     """The examples that some sales add to a device, and those that give way."""
 
-    def __init__(self, device: Device) -> None:
-        self.device, self._catalogue = device, device.catalogue
+    def __init__(self, device: Device, signatures: _Signatures) -> None:
+        self.device, self._catalogue, self._signatures = device, device.catalogue, signatures
         self.added: dict[str, Held] = {}
         self.dropped: list[Example] = []
         self._sales = {each.name: sales_in(each) for each in self._catalogue.classes}
@@ -257,8 +263,11 @@ class _Plan:
         return classes
 
     def _signature(self, example: Example) -> Signature | None:
-        picture = kept_picture(self.device.store.jpeg(example.photo, ""))
-        return None if picture is None else signature(self.device.bundle.preprocessing(picture))
+        bundle = self.device.bundle
+        if (key := (example.photo, bundle.id)) not in self._signatures:
+            picture = kept_picture(self.device.store.jpeg(example.photo, ""))
+            self._signatures[key] = None if picture is None else signature(bundle.preprocessing(picture))
+        return self._signatures[key]
 
     def _example(self, sale: Held) -> Pictured:
         ((example, parts),) = examples_of(sale.photo(), self.device.bundle.preprocessing, False, 1)
