@@ -23,11 +23,13 @@ from mote_edge.export.object_graphs import BoxesGraph, CloseGraph, DenseGraph
 from mote_edge.export.pass_graph import INPUT, PassGraph
 from mote_edge.export.probes import probe_pixels
 from mote_edge.export.reference import in_numpy
+from mote_edge.export.surface_graph import SurfaceGraph
 from mote_edge.models.backbone.adapters import Adapters
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import ExpertSettings
 from mote_edge.runtime.encoder.backends.runner import EXPERT_INPUT
 from mote_edge.runtime.heads.find.passes import CLOSE_SIDE, CNN_SIZE, DENSE_SIDE
+from mote_edge.runtime.heads.inspect import surface
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.package.staging import Staging
 from mote_edge.runtime.system.types import Arrays, Json
@@ -116,6 +118,7 @@ class Passes:
             passes["small"] = _Pass(small, SmallGraph)
         if backbone.cnn:
             passes["boxes"] = _Pass(backbone.for_cnn(CNN_SIZE), BoxesGraph)
+            passes[surface.PASS] = _Pass(backbone.for_cnn(surface.SIDE), SurfaceGraph)
         if routed and branch:
             passes["experts"] = _Pass(backbone.for_routed_experts(), partial(ExpertGraph, branch=branch))
         return passes

@@ -8,7 +8,7 @@ _STAGES = (2, 4)
 
 
 class SurfaceGraph(CnnGraph):
-    """A token joins the CNN's maps of strides 8 and 16, each averaged over 3 x 3 tokens and of unit length."""
+    """A token joins the CNN's maps of strides 8 and 16, each a little blurred and of unit length."""
 
     def __init__(self, backbone: Backbone, precision: str, weights: WeightsFile | None = None) -> None:
         super().__init__(backbone, precision, weights)

@@ -320,7 +320,7 @@ def _tidy(store: ExampleStore) -> None:
                 connection.execute(statement)
 
         database.write(work, frees=True)
-    used = "SELECT 1 FROM examples WHERE photo = pictures.photo AND part IN (box, 'scene')"
+    used = "SELECT 1 FROM examples WHERE photo = pictures.photo AND part IN (box, box || 'surface', 'scene')"
     _delete(store, "pictures", f"NOT EXISTS ({used})")
 
 

@@ -14,8 +14,8 @@ from mote_edge.runtime.data.boxes import overlaps
 
 MOST_EXAMPLES = 100_000
 """On one device."""
-LABEL, FIND = "label", "find"
-"""The names of two heads."""
+LABEL, FIND, INSPECT = "label", "find", "inspect"
+"""The names of the heads."""
 OTHER = "\0other"
 """In place of a class's name, for pictures that show none of the classes. No class can have this name."""
 OTHER_ID = 0

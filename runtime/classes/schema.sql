@@ -28,6 +28,7 @@ CREATE INDEX examples_by_photo ON examples (photo);
 CREATE TABLE removals (change INTEGER, lesson INTEGER, example INTEGER);
 
 -- part is an example's box ("" for the whole photo), or "scene" for the larger copy that finding needs.
+-- Inspection's copy has "surface" after the box.
 CREATE TABLE pictures (photo TEXT, part TEXT, jpeg BLOB, UNIQUE (photo, part));
 
 -- Arrays are safetensors, followed by their CRC-32. A space says which backbone and size gave them.

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 SCENE = "scene"
 """In place of a box, for a photo's larger copy."""
+SURFACE = "surface"
+"""After an example's box, for the copy that inspection learns from."""
 _KEPT_SPACES = 2
 """A lesson keeps its features for the present bundle, and for the one that a rollback would bring back."""
 _Key = TypeVar("_Key")
@@ -66,12 +68,14 @@ class ExampleStore:
         jpeg: bytes | None = self.database.value(query, str(example))
         return jpeg
 
-    def pictured(self, lesson: Lesson, part: str | None = None) -> set[int]:
+    def pictured(self, lesson: Lesson, part: str | None = None, suffix: str = "") -> set[int]:
         """Give the ids of a lesson's examples that have their own picture, or another `part`."""
         query = """SELECT id FROM examples JOIN pictures ON pictures.photo = examples.photo
-            AND part = coalesce(?, box) WHERE lesson = ?"""
-        unkept = {each.id for each in lesson.examples if (each.photo, part or each.box) in self.unkept}
-        return unkept | {row[0] for row in self.database.rows(query, part, lesson.id)}
+            AND part = coalesce(?, box || ?) WHERE lesson = ?"""
+        unkept = {
+            each.id for each in lesson.examples if (each.photo, part or each.box + suffix) in self.unkept
+        }
+        return unkept | {row[0] for row in self.database.rows(query, part, suffix, lesson.id)}
 
     def spaces(self, head: str) -> dict[str, Arrays]:
         return _unpacked(self.database.rows("SELECT key, arrays FROM spaces WHERE head = ?", head))

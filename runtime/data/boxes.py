@@ -1,5 +1,6 @@
 """Boxes: [boxes, 4] of x0, y0, x1, y1, in pixels of the upright picture."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,13 @@ def around(middles: Floats, extents: Floats) -> Floats:
 def inside(boxes: Floats, width: float, height: float) -> Floats:
     """Cut boxes to a picture."""
     return np.asarray(np.minimum(np.maximum(boxes, 0), (width, height) * 2))
+
+
+def cut_out(picture: Picture, box: Sequence[float]) -> Picture:
+    """Give the pixels in a box: at least one."""
+    last = np.subtract(picture.shape[1::-1], 1)
+    x0, y0 = np.rint(box[:2]).astype(int).clip(0, last)
+    return picture[y0 : max(round(box[3]), y0 + 1), x0 : max(round(box[2]), x0 + 1)]
 
 
 def intersections(first: Floats, second: Floats) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mote_edge.runtime.heads.inspect.inspection import Inspection, inspection_field
 from mote_edge.runtime.heads.label.decider import TOP, Candidate, Prediction
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Floats, Json
@@ -26,10 +27,13 @@ class Found:
     track: int | None = None
     top: tuple[Candidate, ...] = field(default=(), repr=False, compare=False)
     """The best classes, for the record."""
+    inspection: Inspection | None = None
+    """Its verdict, where things are inspected."""
 
     def as_json(self) -> Json:
         record = vars(self) | {"box": [round(edge, 1) for edge in self.box]}
-        del record["top"]
+        del record["top"], record["inspection"]
+        record |= inspection_field(self.inspection)
         record["confidence"] = round(self.confidence, 4)
         return {key: value for key, value in record.items() if key != "track" or value is not None}
 

@@ -126,8 +126,8 @@ def kind_of(example: Example) -> tuple[bool, bool, int]:
 def require_surface_pass(bundle: BundleGraph) -> None:
     if PASS not in bundle.passes:
         raise MoteError(
-            f"the bundle in {bundle.folder} cannot inspect, as it lacks the small CNN. Export its model again "
-            "with `mote-edge export build`, or teach the products into a new --bundle."
+            f"the bundle in {bundle.folder} cannot inspect, as it lacks the small CNN. Export its model "
+            "again with `mote-edge export build`, or teach the products into a new --bundle."
         )
 
 

@@ -22,7 +22,7 @@ class Product:
     """It depends on no other product. Its photos are all whole pictures, or all things in boxes."""
 
     def __init__(self, kept: Kept) -> None:
-        """`kept` has at least one good photo. Those that were read in fewer tiles than the rest are left out."""
+        """`kept` has at least one good photo. Those read in fewer tiles than others are left out."""
         self.tiles = int(kept.photos["tiles"][~kept.photos["defect"]].max())
         kept = kept.only(kept.photos["tiles"] == self.tiles)
         self.good, self.defects = kept.only(~kept.photos["defect"]), kept.only(kept.photos["defect"])

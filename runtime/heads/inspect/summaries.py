@@ -83,7 +83,7 @@ class Kept:
         return replace(self, photos=photos, tokens=tokens, counts=self.counts[chosen])
 
     def by_photo(self) -> list[Floats]:
-        return np.split(self.tokens.astype(np.float32) / _LEVELS, np.cumsum(self.counts))[:-1]
+        return [*np.split(self.tokens.astype(np.float32) / _LEVELS, np.cumsum(self.counts))[:-1]]
 
     def _thinned(self) -> Kept:
         if len(self.tokens) <= (room := _MOST_TOKENS * int(self.photos["tiles"].max(initial=1))):
