@@ -64,8 +64,9 @@ class ExampleStore:
         return self.unkept.get((photo, part)) or self.database.value(query, photo, part)
 
     def jpeg_of(self, example: int | str) -> bytes | None:
-        query = "SELECT jpeg FROM pictures JOIN examples USING (photo) WHERE part = box AND id = ?"
-        jpeg: bytes | None = self.database.value(query, str(example))
+        query = """SELECT jpeg FROM pictures JOIN examples USING (photo)
+            WHERE part IN (box, box || ?) AND id = ? ORDER BY part"""
+        jpeg: bytes | None = self.database.value(query, SURFACE, str(example))
         return jpeg
 
     def pictured(self, lesson: Lesson, part: str | None = None, suffix: str = "") -> set[int]:

@@ -38,6 +38,8 @@ class Setup:
     choices: Choices = field(default_factory=Choices)
     find: bool = False
     """Be ready to find objects from the start, and refuse a bundle that cannot."""
+    inspect: bool = False
+    """The same, for inspecting parts."""
 
 
 class Device:

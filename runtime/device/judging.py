@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mote_edge.runtime.device.products import LOOKS_DEFECTIVE, odd_parts, product_states
 from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
 from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER, Lesson, in_words
@@ -52,6 +53,8 @@ class Outcome:
     """Known classes that are now background."""
     renamed: dict[str, str] = field(default_factory=dict)
     """Former names that were given, with the present ones."""
+    inspected: list[str] = field(default_factory=list)
+    """The classes that gained good parts or defects."""
 
 
 class Cost(NamedTuple):
@@ -106,8 +109,8 @@ def make_report(device: Device, outcome: Outcome) -> Report:
     lines = [f"learned {some(taught)} from {count(photos.total(), 'photo')}"] * bool(taught)
     lines += [f"learned {count(others, 'photo')} of other things, which are now unknown"] * bool(others)
     lines += [f"{name} is now background" for name in outcome.marked]
-    lines = lines or ["learned nothing new"] * (not (found or outcome.moved))
-    if repeated := outcome.repeated - sum(outcome.restored.values()):
+    lines = lines or ["learned nothing new"] * (not (found or outcome.moved or outcome.inspected))
+    if not outcome.inspected and (repeated := outcome.repeated - sum(outcome.restored.values())):
         lines.append(f"left out {count(repeated, 'photo')} that had been taught already")
     lines += [
         f"left out {origin or 'a photo'}, as it was taken back from {in_words(name)}. "
@@ -153,6 +156,14 @@ def make_report(device: Device, outcome: Outcome) -> Report:
     lines += [f"learned to find {some(found)}"] * bool(found)
     per_class = {name: result.accuracy for name, result in tally.per_class.items()}
     doubts = {_distinct_origin(each, odd): str(each.doubt) for each in odd}
+    for owner in map(learned.catalogue.require, outcome.inspected):
+        for first, *rest in (each["report"] for each in product_states(device, owner)):
+            lines += [first, *(f"  {line}" for line in rest)]
+        newest = max(lesson.id for lesson in owner.lessons)
+        origins = [e.origin or f"example {e.id}" for e in odd_parts(device, owner) if e.lesson == newest]
+        lines += [f"  check {origin}: it {LOOKS_DEFECTIVE}" for origin in origins[:_MOST_LINES]]
+        lines += ["  if it is, `teach --class NAME --defect FILE` says so"] * bool(origins)
+        doubts |= dict.fromkeys(origins, LOOKS_DEFECTIVE)
     return Report(
         dict(photos), tally.accuracy if answers else None, per_class, alike, tuple(lines), doubts, others
     )

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 
+from mote_edge.runtime.classes.examples import INSPECT
+from mote_edge.runtime.classes.store import SURFACE
+from mote_edge.runtime.device.products import LOOKS_DEFECTIVE, odd_parts
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
 from mote_edge.runtime.classes.examples import FIND, LABEL, digest
 from mote_edge.runtime.data.teaching_photos import spread
@@ -36,6 +39,8 @@ class ClassState:
     find: bool
     """Whether it was taught to be found."""
     former_names: tuple[str, ...]
+    inspect: bool
+    """Whether it was taught to be inspected."""
 
 
 def class_states(device: Device, catalogue: Catalogue | None = None) -> list[ClassState]:
@@ -56,6 +61,7 @@ def class_states(device: Device, catalogue: Catalogue | None = None) -> list[Cla
                 sum(len(device.store.pictured(lesson)) for lesson in each.lessons if LABEL in lesson.heads),
                 each.is_known_to(FIND),
                 each.known.former_names,
+                each.is_known_to(INSPECT),
             )
         )
     return states
@@ -77,6 +83,10 @@ def example_states(device: Device, name: str) -> list[Json]:
     pictured = set[int]().union(*map(device.store.pictured, owner.lessons))
     for each in (each for lesson in owner.lessons for each in lesson.examples):
         examples.setdefault(each.key, each)
+    parts = {e.key: json.loads(e.details) for lesson in owner.lessons for e in lesson.examples_for(INSPECT)}
+    if parts:
+        pictured.update(*(device.store.pictured(lesson, suffix=SURFACE) for lesson in owner.lessons))
+        doubts |= {examples[each.key].id: LOOKS_DEFECTIVE for each in odd_parts(device, owner)}
     return [
         {
             "id": str(each.id),
@@ -86,6 +96,7 @@ def example_states(device: Device, name: str) -> list[Json]:
             "time": each.time,
             "doubt": doubts.get(each.id),
             "like": likes.get(each.id),
+            "part": ("defect" if parts[each.key]["defect"] else "good") if each.key in parts else None,
         }
         for each in examples.values()
     ]

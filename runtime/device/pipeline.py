@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mote_edge.runtime.classes.examples import INSPECT
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
 from mote_edge.runtime.classes.device_catalogue import Catalogue
 from mote_edge.runtime.classes.examples import FIND
@@ -26,6 +27,8 @@ from mote_edge.runtime.system.types import Arrays, Picture, Pixels
 
 if TYPE_CHECKING:  # a device that only labels does not load it
     from mote_edge.runtime.heads.find.finding import Finding
+    from mote_edge.runtime.heads.inspect.inspection import Inspection
+    from mote_edge.runtime.heads.inspect.inspector import Inspector
 
 __all__ = ["Pipeline", "Setup"]
 
@@ -59,6 +62,7 @@ class Pipeline(Device):
         vars(self).pop("shipped", None)
         self._encoder = self._shared_encoder or self._encoder
         self._findings: dict[int | None, Finding] = {}
+        self._inspector: Inspector | None = None
         self.label_head.prepare(self.catalogue, _AGAIN)
         # Before the encoder starts, so that the scratch memory of the two does not add up.
         self.decider = self.label_head.answerer(self.catalogue, self.setup.choices)
@@ -71,6 +75,9 @@ class Pipeline(Device):
         if self.finds:
             self.head(FIND).prepare(self.catalogue, _AGAIN)
             self.finding()
+        if self.setup.inspect:
+            self.head(INSPECT).prepare(self.catalogue, _AGAIN)
+            self.inspector()
 
     def _take(self, catalogue: Catalogue) -> None:
         choices = replace(self.setup.choices, strict=False)
@@ -80,6 +87,7 @@ class Pipeline(Device):
         with self._finding_lock:
             tiles = choices.tiles  # the stream's own is made here, so that no frame waits for it
             self._findings = {tiles: self._new_finding(catalogue, tiles)} if self.finds else {}
+            self._inspector = self._new_inspector(catalogue) if self.setup.inspect else None
             super()._take(catalogue)
         self.changes += 1
 
@@ -115,6 +123,24 @@ class Pipeline(Device):
             choices = replace(self.setup.choices, strict=False, tiles=tiles)
             finding: Finding = self.head(FIND).answerer(catalogue, choices)
             return finding
+
+    def inspector(self) -> Inspector:
+        """From any thread. The first call starts the pass for parts."""
+        if inspector := self._inspector:
+            return inspector
+        with self._finding_lock:
+            inspector = self._inspector = self._new_inspector(self.catalogue)
+            return inspector
+
+    def _new_inspector(self, catalogue: Catalogue) -> Inspector:
+        with ONE_BLAS_THREAD:
+            inspector: Inspector = self.head(INSPECT).answerer(catalogue, self.setup.choices)
+            return inspector
+
+    def inspect(self, picture: Picture, expected: str | None = None) -> tuple[Prediction, Inspection]:
+        """Recognise a part, and check it."""
+        answer = self.classify(picture)
+        return answer, self.inspector().check(picture, answer, expected)
 
     def resize(self, pictures: Sequence[Picture]) -> Pixels:
         return np.stack(list(map(self.bundle.preprocessing, pictures)))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from typing import cast
 
+from mote_edge.runtime.classes.examples import INSPECT
+from mote_edge.runtime.device.good_parts import Parts
 from mote_edge.runtime.classes.changes import Draft, NewExample
 from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
@@ -51,6 +53,10 @@ class Teaching:
     feedback: bool = False
     """The photos are sales. They join each class's lesson of feedback, and take no example from another."""
     check: Check | None = field(default=None, compare=False)
+    inspect: bool = False
+    """The photos show good parts, against which others are checked."""
+    defect: bool = False
+    """They show bad parts, which teach inspection alone."""
 
 
 def teach(device: Device, classes: Mapping[str, Iterable[Photo]], how: Teaching | None = None) -> Report:
@@ -65,7 +71,7 @@ def teach(device: Device, classes: Mapping[str, Iterable[Photo]], how: Teaching 
             for name, given in teacher.present_names(classes).items():
                 background = any(each in how.background for each in given)
                 photos = (photo for each in given for photo in classes[each])
-                teacher.add(name, background, teacher.examples(name, photos))
+                teacher.add_photos(name, background, photos)
                 advance(len(given))
         teacher.commit()
     return make_report(device, teacher.outcome)
@@ -82,7 +88,7 @@ def move(device: Device, ids: Collection[int], name: str, how: Teaching | None =
             parts = {part: device.store.jpeg(last.photo, part) for part in (last.box, SCENE)}
             if not parts[last.box]:
                 raise MoteError("no picture of that example was kept. Teach its photo to the right class.")
-            heads = sorted({head for each in twins for head in each.heads.split()})
+            heads = sorted({head for each in twins for head in each.heads.split()} - {INSPECT})
             if last.lesson in others and not (last.box or teacher.corrects_finding(present, 1)):
                 heads = [LABEL]  # nobody asked that its new class be found
             box = tuple(json.loads(last.box)) if last.box else None
@@ -120,6 +126,9 @@ class _Teacher:
         self._staying: set[int] = set()
         """The ids of the examples that were given again for their own class."""
         self._heads = {LABEL}
+        self._parts = None
+        if how.inspect or how.defect:
+            self._parts = Parts(device, before, defect=how.defect, find=how.find, tiles=how.tiles)
 
     def present_names(self, texts: Iterable[str]) -> dict[str, list[str]]:
         """Give the class that each typed name stands for, with those names."""
@@ -139,6 +148,17 @@ class _Teacher:
                 known.add(name)
             names.setdefault(name, []).append(text)
         return names
+
+    def add_photos(self, name: str, background: bool, photos: Iterator[Photo]) -> None:
+        owner = self._before.get(name)
+        if self._parts and not (background or name == OTHER or (owner and owner.known.background)):
+            photos = self._parts.noting(name, photos)
+        elif self.how.defect:
+            raise MoteError("a defect is a product's. Give --class the name of one.")
+        if self.how.defect:
+            deque(photos, maxlen=0)
+        else:
+            self.add(name, background, self.examples(name, photos))
 
     def examples(self, name: str, photos: Iterator[Photo]) -> Iterator[Pictured]:
         first, how = list(islice(photos, FEWEST_FOR_A_CLUSTER)), self.how
@@ -236,6 +256,9 @@ class _Teacher:
         displaced = [] if self.how.feedback else self._displaced()
         draft.remove_examples(each for _, each in displaced)
         outcome.moved = [owner.name for owner, each in displaced if LABEL in each.heads]
+        if self._parts:
+            outcome.inspected = self._parts.add(draft)
+            self._heads.add(INSPECT)
         after = Catalogue(device.bundle.tasks, draft.read())
         if sum(lesson.photos(LABEL) for lesson in after.others.lessons) > MOST_OTHERS:
             raise MoteError(f"a device keeps {MOST_OTHERS:,} pictures of other things. See `forget --other`.")
@@ -243,7 +266,7 @@ class _Teacher:
             device.head(head).prepare(after, f"learning to {head} them")
         if self.how.check:
             self.how.check(self._before, after)
-        names = dict.fromkeys((*(name for name, _ in outcome.lessons.values()), *outcome.marked))
+        names = dict.fromkeys((*(name for name, _ in outcome.lessons.values()), *outcome.marked, *outcome.inspected))
         draft.commit(
             f"{action} {some(list(map(in_words, names)) or ['photos again'])}",
             anew=bool(outcome.restored),

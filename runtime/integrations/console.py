@@ -6,6 +6,8 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from mote_edge.runtime.heads.inspect.inspection import Inspection
+from mote_edge.runtime.system.events import describe_verdict
 from mote_edge.runtime.heads.find.found import Found
 from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.integrations.lines import ROOM, LineFile
@@ -22,6 +24,12 @@ def describe(prediction: Prediction | Found) -> str:
     """The confidence of an unknown picture is its nearest class's, and would read as that of "unknown"."""
     answer = prediction.label or prediction.state
     return answer if prediction.state == "unknown" else f"{answer}  {prediction.confidence:.0%}"
+
+
+def describe_inspection(inspection: Inspection | None) -> str:
+    """Give a verdict, to follow a label."""
+    fields = None if inspection is None else inspection.as_json()
+    return f"  {describe_verdict(fields)}" if fields else ""
 
 
 def describe_objects(objects: Sequence[Found]) -> str:

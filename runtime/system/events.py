@@ -28,4 +28,13 @@ def describe_event(happened: Event) -> str:
         or ("cause" not in happened and happened.get("problem"))
     )
     parts = (happened["event"].replace("_", " "), subject, happened.get("cause"), answer)
-    return ": ".join(str(part) for part in parts if part)
+    verdict = happened.get("inspection") and describe_verdict(happened["inspection"])
+    return ": ".join(str(part) for part in (*parts, verdict) if part)
+
+
+def describe_verdict(inspection: dict[str, Any]) -> str:
+    """Give "REJECT, defect (score 0.71, threshold 0.52)" and the like."""
+    words = "pass" if inspection["pass"] else f"REJECT, {inspection['reason'].replace('_', ' ')}"
+    if inspection["score"] is None:
+        return words
+    return f"{words} (score {inspection['score']:.2f}, threshold {inspection['threshold']:.2f})"

@@ -12,8 +12,10 @@ from mote_edge.runtime.system.extras import missing_extra
 __all__ = [
     "Candidate",
     "Classifier",
+    "Defect",
     "Features",
     "Found",
+    "Inspection",
     "Knowledge",
     "ModelFolder",
     "ModelInfo",
@@ -30,8 +32,10 @@ __all__ = [
 _HOMES = {
     "Candidate": "runtime.heads.label.decider",
     "Classifier": "classifier",
+    "Defect": "runtime.heads.inspect.inspection",
     "Features": "runtime.encoder.features",
     "Found": "runtime.heads.find.found",
+    "Inspection": "runtime.heads.inspect.inspection",
     "Knowledge": "runtime.heads.label.own_rule",
     "ModelFolder": "model_folder",
     "ModelInfo": "models.store.description",
@@ -52,6 +56,7 @@ if TYPE_CHECKING:
     from mote_edge.runtime.data.images import read_image
     from mote_edge.runtime.encoder.features import Features
     from mote_edge.runtime.heads.find.found import Found, Objects
+    from mote_edge.runtime.heads.inspect.inspection import Defect, Inspection
     from mote_edge.runtime.heads.label.decider import Candidate, Prediction
     from mote_edge.runtime.heads.label.own_rule import Knowledge
     from mote_edge.runtime.heads.label.report import Report

@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mote_edge.runtime.device.good_parts import set_sensitivity
+from mote_edge.runtime.heads.inspect.inspection import Inspection
 from mote_edge.runtime.data.duplicates import photo_hash
 from mote_edge.runtime.data.images import read_image
 from mote_edge.runtime.data.teaching_photos import Photo
@@ -100,10 +102,23 @@ class Classifier:
         picture = _picture(image, rgb)
         return self._present().classify(picture)
 
-    def find(self, image: Image, *, rgb: bool = False, tiles: int | None = None) -> Objects:
-        """Give the box and the label of each thing in a picture. `tiles` is by default as was taught."""
-        picture = _picture(image, rgb)
-        return self._present().finding(tiles).find(picture)
+    def find(self, image: Image, *, rgb: bool = False, tiles: int | None = None, inspect: bool = False) -> Objects:
+        """Give the box and the label of each thing in a picture. `tiles` is by default as was taught.
+
+        With `inspect`, each has its `inspection` too.
+        """
+        picture, pipeline = _picture(image, rgb), self._present()
+        objects = pipeline.finding(tiles).find(picture)
+        return pipeline.inspector().check_things(picture, objects) if inspect else objects
+
+    def inspect(self, image: Image, *, rgb: bool = False, product: str | None = None) -> Inspection:
+        """Recognise a part, and check it against its good ones. If a `product` is named, no other passes."""
+        picture, pipeline = _picture(image, rgb), self._present()
+        return pipeline.inspect(picture, None if product is None else pipeline.catalogue.require(product).name)[1]
+
+    def set_sensitivity(self, product: str, level: int) -> None:
+        """Move a product's threshold: 50 is the usual one, 0 doubles it, and 100 halves it."""
+        set_sensitivity(self._present(), product, level)
 
     def teach(
         self,
@@ -113,12 +128,14 @@ class Classifier:
         background: bool = False,
         rgb: bool = False,
         new: bool = False,
+        inspect: bool = False,
+        defect: bool = False,
     ) -> Report:
         """Learn a class, new or known, from files or arrays. It holds at once, and is kept on the device.
 
-        A photo that another class has moves to this one. `new` is as `teach --new`.
+        A photo that another class has moves to this one. `new`, `inspect` and `defect` are as `teach`'s flags.
         """
-        how = Teaching([name] if background else [], new=new)
+        how = Teaching([name] if background else [], new=new, inspect=inspect, defect=defect)
         return teach(self._present(), {name: (_photo(image, rgb) for image in _several(images))}, how)
 
     def feedback(self, image: Image, label: str, *, till: str = "python", rgb: bool = False) -> str:

@@ -1,4 +1,4 @@
-"""The flags for finding and counting objects."""
+"""The flags for finding, counting and inspecting objects."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def add_teaching_to_find(parser: ArgumentParser) -> None:
         type=_TILES,
         default=1,
         metavar="N",
-        help="find small things in N tiles along the long side",
+        help="find small things, or see small defects, in N tiles along the long side",
     )
 
 
@@ -42,6 +42,7 @@ def add_finding(parser: ArgumentParser, *, counting: bool = False) -> None:
         metavar="N",
         help="search N tiles along the long side too (default: as taught)",
     )
+    add("--inspect", **SWITCH, help="check each part against its product's good ones, and pass or reject it")
     if counting:
         add(
             "--line",
@@ -59,7 +60,7 @@ def finding_setup(arguments: Namespace) -> Setup:
         if getattr(arguments, flag.replace("-", "_"), None) and not arguments.find:
             raise MoteError(f"--{flag} does nothing without --find. Give that too, or leave it out.")
     setup = setup_from(arguments)
-    return replace(setup, choices=replace(setup.choices, tiles=arguments.tiles), find=arguments.find)
+    return replace(setup, choices=replace(setup.choices, tiles=arguments.tiles), find=arguments.find, inspect=arguments.inspect)
 
 
 def counting_from(arguments: Namespace, views: Sequence[str]) -> tuple[Counting | None, dict[str, Counting]]:

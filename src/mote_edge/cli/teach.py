@@ -16,6 +16,8 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from mote_edge.cli.options import whole_number
+from mote_edge.runtime.classes.examples import INSPECT
 from mote_edge.cli.find_options import add_teaching_to_find
 from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number
 from mote_edge.cli.recipe_flags import RECIPE_FLAGS, add_preset
@@ -85,6 +87,15 @@ def configure(parser: ArgumentParser) -> None:
         help=f"watch --source for so long (default: {_LIVE_SECONDS} for a camera)",
     )
     add_teaching_to_find(parser)
+    part = parser.add_mutually_exclusive_group().add_argument
+    part("--inspect", action="store_true", help="these are good parts: reject those that are unlike them")
+    part("--defect", action="store_true", help="these are bad parts of the --class, which must not pass")
+    add(
+        "--sensitivity",
+        type=whole_number(0, 100),
+        metavar="N",
+        help="how readily parts of the --class are rejected, from 0 to 100 (at first: 50)",
+    )
     add_bundle(parser)
     add_preset(parser, "of a bundle that has to be made")
     add("--backbone", metavar="NAME", help="of a bundle that has to be made: a ViT's hub name, or a path")
@@ -104,16 +115,19 @@ def _run(arguments: Namespace) -> None:
 
     background, reader = set(map(class_name, arguments.background)), PhotoReader(videos=True)
     _refuse_idle_flags(arguments)
+    if arguments.sensitivity is not None:
+        _set_sensitivity(arguments)
+        return
     boxed = _boxed(arguments)
     # Photos with boxes are whole scenes, and say nothing of how one thing is best framed.
     classes: ClassFolders = {name: [] for name in boxed.classes} if boxed else _files(arguments)
-    if arguments.tiles > 1 and not (boxed or arguments.find):
-        raise MoteError("--tiles does nothing without boxes or --find. Give that too, or leave it out.")
+    if arguments.tiles > 1 and not (boxed or arguments.find or arguments.inspect):
+        raise MoteError("--tiles does nothing without boxes, --find or --inspect. Give one, or leave it out.")
     if strangers := sorted(background - set(classes)):
         raise MoteError(
             f'--background "{strangers[0]}" is not one of the classes given: {some(list(classes))}.'
         )
-    if classes:
+    if classes and not arguments.defect:
         ensure_bundle(arguments.bundle, arguments.preset, arguments.backbone)
     if arguments.keep_pictures is not None:
         with Device(arguments.bundle) as device:
@@ -132,6 +146,8 @@ def _run(arguments: Namespace) -> None:
             arguments.find,
             arguments.tiles,
             arguments.new,
+            inspect=arguments.inspect,
+            defect=arguments.defect,
         )
         report = teach(device, _photos(arguments, boxed, classes, reader, device.catalogue), how)
         cast("FindHead", device.head(FIND)).guesses.show()
@@ -139,10 +155,22 @@ def _run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps({key: value for key, value in asdict(report).items() if key[0] != "_"}))
     else:
-        command = _stream_command(
-            arguments, find=any(each.is_known_to(FIND) for each in device.catalogue.classes)
-        )
+        heads = [head for head in (FIND, INSPECT) if any(e.is_known_to(head) for e in device.catalogue.classes)]
+        command = _stream_command(arguments, heads)
         print(report, next_step(command, "--bundle", arguments.bundle), sep="\n")
+
+
+def _set_sensitivity(arguments: Namespace) -> None:
+    from mote_edge.runtime.device.device import Device, Setup
+    from mote_edge.runtime.device.good_parts import set_sensitivity
+    from mote_edge.runtime.device.products import product_states
+
+    if arguments.name is None or arguments.images or arguments.source:
+        raise MoteError("give --sensitivity a --class, and no photos.")
+    with Device(arguments.bundle, Setup(arguments.backend, arguments.threads)) as device:
+        set_sensitivity(device, arguments.name, arguments.sensitivity)
+        for state in product_states(device, device.catalogue.require(arguments.name)):
+            print(json.dumps(state) if arguments.json else "\n  ".join(state["report"]))
 
 
 def _photos(
@@ -169,19 +197,21 @@ def _photos(
 
 
 def _refuse_idle_flags(arguments: Namespace) -> None:
+    if (arguments.defect and arguments.name is None) or (arguments.inspect and arguments.other):
+        raise MoteError("say which product the parts are, with --class NAME.")
     for flag in _SOURCE_FLAGS:
         if getattr(arguments, flag.replace("-", "_")) and not arguments.source:
             raise MoteError(f"--{flag} does nothing without --source. Give that too, or leave it out.")
 
 
-def _stream_command(arguments: Namespace, *, find: bool) -> str:
+def _stream_command(arguments: Namespace, heads: Iterable[str]) -> str:
     """A class that was taught in a region has to be streamed in it."""
     words = ["stream", "--source", "0"]
     if arguments.source:
         words[-1] = hide_passwords(arguments.source[0])
     for roi in chain(*arguments.roi or ()):
         words += ["--roi", f"{roi.x:g},{roi.y:g},{roi.width:g},{roi.height:g}"]
-    return shlex.join([*words, "--find"] if find else words)
+    return shlex.join([*words, *(f"--{head}" for head in heads)])
 
 
 def _boxed(arguments: Namespace) -> BoxedFolder | None:
@@ -247,7 +277,8 @@ def _captured(arguments: Namespace, folder: Path) -> list[Path]:
         plan = Plan(_FILE_PHOTOS, arguments.seconds or math.inf)
         if feeds.live:
             plan = Plan(_LIVE_PHOTOS, arguments.seconds or _LIVE_SECONDS, delay=1, interval=0.25)
-            log.info("show it to the camera, and turn it slowly, for up to %g seconds", plan.seconds)
+            how = "one part after another" if arguments.inspect else "it, and turn it slowly"
+            log.info("show the camera %s, for up to %g seconds", how, plan.seconds)
         outcomes = Counter(capture(feeds, PhotoSaver(folder), plan))
     if not outcomes["kept"]:
         raise MoteError(

@@ -1,0 +1,139 @@
+"""Teaching a product's good parts, its defects and its sensitivity."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from mote_edge.runtime.classes.changes import Draft, NewExample
+from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
+from mote_edge.runtime.classes.examples import FIND, INSPECT, Box, same_place
+from mote_edge.runtime.classes.store import SURFACE
+from mote_edge.runtime.data.boxes import cut_out
+from mote_edge.runtime.data.duplicates import photo_hash
+from mote_edge.runtime.data.images import as_jpeg, kept_picture
+from mote_edge.runtime.data.resizing import shrink
+from mote_edge.runtime.data.teaching_photos import Photo
+from mote_edge.runtime.device.device import Device
+from mote_edge.runtime.heads.find.finding import Finding
+from mote_edge.runtime.heads.inspect.head import InspectHead, kind_of, require_surface_pass
+from mote_edge.runtime.heads.inspect.summaries import Kept
+from mote_edge.runtime.heads.inspect.surface import MOST_TILES, fitted
+from mote_edge.runtime.heads.label.choices import Choices
+from mote_edge.runtime.system.errors import MoteError
+from mote_edge.runtime.system.types import Picture
+
+_SCENE_SIDE = 1440
+"""The short side at which a photo waits for its things to be found."""
+
+
+def inspect_head(device: Device) -> InspectHead:
+    return cast(InspectHead, device.head(INSPECT))
+
+
+class _Part(NamedTuple):
+    photo: str
+    box: Box | None
+    origin: str
+    jpeg: bytes
+
+
+class Parts:
+    """One change's photos for inspection. They make lessons of their own, after those that name and find."""
+
+    def __init__(self, device: Device, before: Catalogue, *, defect: bool, find: bool | None, tiles: int) -> None:
+        """With `find`, a part is a thing in a box. If it is None, that goes for a class that can be found."""
+        require_surface_pass(device.bundle)
+        if tiles > MOST_TILES and not find:
+            raise MoteError(f"a part is inspected in at most {MOST_TILES} tiles along its side. Give fewer.")
+        self._device, self._before, self._defect, self._find, self._asked = device, before, defect, find, tiles
+        self._parts: dict[str, list[_Part]] = {}
+        self._scenes: dict[str, list[_Part]] = {}
+        """Photos whose things have still to be found."""
+
+    def noting(self, name: str, photos: Iterable[Photo]) -> Iterator[Photo]:
+        """Keep a small copy of each photo as it goes by."""
+        owner = self._before.get(name)
+        if self._defect and not (owner and inspect_head(self._device).products(owner)):
+            raise MoteError(f'"{name}" has no good parts yet. Teach those first, with --inspect.')
+        things = bool(owner and owner.is_known_to(FIND)) if self._find is None else self._find
+        parts, scenes = self._parts.setdefault(name, []), self._scenes.setdefault(name, [])
+        for photo in photos:
+            photo = photo._replace(hash=photo.hash or photo_hash(photo.picture))  # noqa: PLW2901
+            part, picture = _Part(str(photo.hash), None, photo.origin, b""), np.asarray(photo.picture)
+            if photo.boxes is not None:
+                parts += (_thing(part, picture, box) for box in photo.own_boxes)
+            elif things:
+                scenes.append(part._replace(jpeg=as_jpeg(shrink(picture, _SCENE_SIDE))))
+            else:
+                parts.append(part._replace(jpeg=as_jpeg(fitted(picture, self._tiles(owner)))))
+            yield photo
+
+    def add(self, draft: Draft) -> list[str]:
+        """Write the lessons, and name the classes that gained one. A part's last verdict counts."""
+        self._now, gained = Catalogue(self._device.bundle.tasks, draft.read()), []
+        for name, given in self._parts.items():
+            owner, new = self._now.require(name), dict[str, NewExample]()
+            if not (parts := [*given, *self._found_in(name)]):
+                what = "no thing was found in the photos" if self._scenes[name] else "there is no readable photo"
+                raise MoteError(f'{what} of "{name}". Give others.')
+            earlier = [each for lesson in owner.lessons for each in lesson.examples_for(INSPECT)]
+            for part in parts:
+                tiles = 1 if part.box else self._tiles(owner)
+                details = {"defect": self._defect, "tiles": tiles}
+                example = NewExample(part.photo, part.box, [INSPECT], part.origin, details)
+                same = [e for e in earlier if e.photo == part.photo and same_place(e.box, example.part)]
+                if not any(kind_of(each) == (self._defect, bool(part.box), tiles) for each in same):
+                    draft.remove_examples(same)
+                    new[part.photo + example.part] = example
+                draft.add_pictures({(part.photo, example.part + SURFACE): part.jpeg})
+            if new:
+                draft.add_lesson(self._now.stored_ids(draft, owner)[0], name, list(new.values()))
+                gained.append(name)
+        return gained
+
+    def _tiles(self, owner: DeviceClass | None) -> int:
+        product = owner and inspect_head(self._device).products(owner).get(False)
+        return max(1 if self._defect else self._asked, product.tiles if product else 1)
+
+    @cached_property
+    def _finding(self) -> Finding:
+        self._device.head(FIND).prepare(self._now, "learning to find them")
+        return cast(Finding, self._device.head(FIND).answerer(self._now, Choices()))
+
+    def _found_in(self, name: str) -> Iterator[_Part]:
+        """Cut parts out as a stream will. Of several things in a photo, only the surest is taken."""
+        for part in self._scenes[name]:
+            picture = kept_picture(part.jpeg)
+            if picture is not None and (found := self._finding.find(picture)):
+                best = max(found, key=lambda each: (each.label == name, each.confidence))
+                yield _thing(part, picture, best.box)
+
+
+def _thing(part: _Part, picture: Picture, box: Box) -> _Part:
+    shares = np.divide(box, picture.shape[1::-1] * 2)
+    return part._replace(box=tuple(shares.tolist()), jpeg=as_jpeg(fitted(cut_out(picture, box), 1)))
+
+
+def set_sensitivity(device: Device, name: str, level: int) -> None:
+    """It is a lesson with no photos, so that it goes wherever the product's good parts go."""
+    if isinstance(level, bool) or level not in range(101):
+        raise MoteError("a sensitivity is a whole number from 0 to 100.")
+    head = inspect_head(device)
+    with device.changing() as (draft, catalogue):
+        owner = catalogue.require(name)
+        if not (head.products(owner) and (kept := head.kept(owner))):
+            raise MoteError(f'"{owner.name}" has no good parts yet. Teach those first, with --inspect.')
+        if level != kept.sensitivity[1]:
+            draft.remove_lessons(
+                lesson.id for lesson, summary in head.summaries(owner) if not len(summary["counts"])
+            )
+            setting = replace(Kept.of(head.network, [], []), sensitivity=(kept.sensitivity[0] + 1, int(level)))
+            class_id = catalogue.stored_ids(draft, owner)[0]
+            draft.add_pooled(class_id, secrets.token_hex(8), 1, [(head.space, setting.to_arrays())])
+            draft.commit(f"set the sensitivity of {owner.name} to {level}")
