@@ -46,12 +46,20 @@ class _Part(NamedTuple):
 class Parts:
     """One change's photos for inspection. They make lessons of their own, after those that name and find."""
 
-    def __init__(self, device: Device, before: Catalogue, *, defect: bool, find: bool | None, tiles: int) -> None:
+    def __init__(
+        self, device: Device, before: Catalogue, *, defect: bool, find: bool | None, tiles: int
+    ) -> None:
         """With `find`, a part is a thing in a box. If it is None, that goes for a class that can be found."""
         require_surface_pass(device.bundle)
         if tiles > MOST_TILES and not find:
-            raise MoteError(f"a part is inspected in at most {MOST_TILES} tiles along its side. Give fewer.")
-        self._device, self._before, self._defect, self._find, self._asked = device, before, defect, find, tiles
+            raise MoteError(f"a part is inspected in at most {MOST_TILES} tiles across. Give fewer.")
+        self._device, self._before, self._defect, self._find, self._asked = (
+            device,
+            before,
+            defect,
+            find,
+            tiles,
+        )
         self._parts: dict[str, list[_Part]] = {}
         self._scenes: dict[str, list[_Part]] = {}
         """Photos whose things have still to be found."""
@@ -64,7 +72,7 @@ class Parts:
         things = bool(owner and owner.is_known_to(FIND)) if self._find is None else self._find
         parts, scenes = self._parts.setdefault(name, []), self._scenes.setdefault(name, [])
         for photo in photos:
-            photo = photo._replace(hash=photo.hash or photo_hash(photo.picture))  # noqa: PLW2901
+            photo = photo._replace(hash=photo.hash or photo_hash(photo.picture))
             part, picture = _Part(str(photo.hash), None, photo.origin, b""), np.asarray(photo.picture)
             if photo.boxes is not None:
                 parts += (_thing(part, picture, box) for box in photo.own_boxes)
@@ -80,7 +88,9 @@ class Parts:
         for name, given in self._parts.items():
             owner, new = self._now.require(name), dict[str, NewExample]()
             if not (parts := [*given, *self._found_in(name)]):
-                what = "no thing was found in the photos" if self._scenes[name] else "there is no readable photo"
+                what = (
+                    "no thing was found in the photos" if self._scenes[name] else "there is no readable photo"
+                )
                 raise MoteError(f'{what} of "{name}". Give others.')
             earlier = [each for lesson in owner.lessons for each in lesson.examples_for(INSPECT)]
             for part in parts:
@@ -133,7 +143,9 @@ def set_sensitivity(device: Device, name: str, level: int) -> None:
             draft.remove_lessons(
                 lesson.id for lesson, summary in head.summaries(owner) if not len(summary["counts"])
             )
-            setting = replace(Kept.of(head.network, [], []), sensitivity=(kept.sensitivity[0] + 1, int(level)))
+            setting = replace(
+                Kept.of(head.network, [], []), sensitivity=(kept.sensitivity[0] + 1, int(level))
+            )
             class_id = catalogue.stored_ids(draft, owner)[0]
             draft.add_pooled(class_id, secrets.token_hex(8), 1, [(head.space, setting.to_arrays())])
             draft.commit(f"set the sensitivity of {owner.name} to {level}")

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.device.products import LOOKS_DEFECTIVE, odd_parts, product_states
 from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
 from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER, Lesson, in_words
@@ -15,6 +14,7 @@ from mote_edge.runtime.data.duplicates import Signature, near_duplicates
 from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.odd_examples import OddExample, odd_examples
+from mote_edge.runtime.device.products import LOOKS_DEFECTIVE, odd_parts, product_states
 from mote_edge.runtime.encoder.features import Features
 from mote_edge.runtime.heads.find.head import only_names
 from mote_edge.runtime.heads.label.accuracy import Tally

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 
-from mote_edge.runtime.classes.examples import INSPECT
-from mote_edge.runtime.classes.store import SURFACE
-from mote_edge.runtime.device.products import LOOKS_DEFECTIVE, odd_parts
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
-from mote_edge.runtime.classes.examples import FIND, LABEL, digest
+from mote_edge.runtime.classes.examples import FIND, INSPECT, LABEL, digest
+from mote_edge.runtime.classes.store import SURFACE
 from mote_edge.runtime.data.teaching_photos import spread
 from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.odd_examples import odd_examples
+from mote_edge.runtime.device.products import LOOKS_DEFECTIVE, odd_parts
 from mote_edge.runtime.encoder.features import Features, unit
 from mote_edge.runtime.heads.label.summaries import photos_of
 from mote_edge.runtime.system.types import Json, Picture

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mote_edge.runtime.classes.examples import INSPECT
 from mote_edge.runtime.classes.catalogue import KnownClass, Task
 from mote_edge.runtime.classes.device_catalogue import Catalogue
-from mote_edge.runtime.classes.examples import FIND
+from mote_edge.runtime.classes.examples import FIND, INSPECT
 from mote_edge.runtime.device.device import Device, Setup
 from mote_edge.runtime.device.listing import teach_again_notice, to_teach_again
 from mote_edge.runtime.device.stages import Stages
 from mote_edge.runtime.encoder.backends.runner import Runner
 from mote_edge.runtime.encoder.features import Features
+from mote_edge.runtime.heads.find.found import Objects
 from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
@@ -137,10 +137,18 @@ class Pipeline(Device):
             inspector: Inspector = self.head(INSPECT).answerer(catalogue, self.setup.choices)
             return inspector
 
-    def inspect(self, picture: Picture, expected: str | None = None) -> tuple[Prediction, Inspection]:
-        """Recognise a part, and check it."""
-        answer = self.classify(picture)
-        return answer, self.inspector().check(picture, answer, expected)
+    def inspect(
+        self,
+        picture: Picture,
+        answer: Prediction,
+        objects: Objects | None = None,
+        expected: str | None = None,
+    ) -> tuple[Inspection, Objects | None]:
+        """Check a picture that has been recognised or, if its things were found, each of those."""
+        if objects is None:
+            return self.inspector().check(picture, answer, expected), None
+        objects = self.inspector().check_things(picture, objects, expected)
+        return objects.inspection((0, 0, picture.shape[1], picture.shape[0])), objects
 
     def resize(self, pictures: Sequence[Picture]) -> Pixels:
         return np.stack(list(map(self.bundle.preprocessing, pictures)))

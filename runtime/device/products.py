@@ -59,15 +59,17 @@ def _in_words(name: str, product: Product) -> Iterator[str]:
         yield f"one photo promises nothing, so that threshold is a guess.{more}"
     else:
         yield (
-            f"it would reject {threshold.rejected} of those {good}, each left out in turn. So many photos can "
-            f"promise no fewer than {threshold.false_alarms:.0%} false alarms.{more}"
+            f"it would reject {threshold.rejected} of those {good}, each left out in turn. So many photos "
+            f"can promise no fewer than {threshold.false_alarms:.0%} false alarms.{more}"
         )
     if threshold.usual < threshold.from_good:
-        cost = threshold.rejected - int((threshold.good > threshold.value * threshold.from_good / threshold.usual).sum())
+        cost = threshold.rejected - int(
+            (threshold.good > threshold.value * threshold.from_good / threshold.usual).sum()
+        )
         lower = 1 - threshold.usual / threshold.from_good
         yield f"the defects lower the threshold by {lower:.0%}, which costs {cost} of the {good} good parts"
     if missed := int((threshold.defects <= threshold.value).sum()):
         yield (
-            f"{missed} of the defects would still pass, being too like the good parts. Raise the sensitivity, "
-            "or show the defect better: closer, or in other light"
+            f"{missed} of the defects would still pass, being too like the good parts. Raise the "
+            "sensitivity, or show the defect better: closer, or in other light"
         )

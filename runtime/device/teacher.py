@@ -9,12 +9,10 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from typing import cast
 
-from mote_edge.runtime.classes.examples import INSPECT
-from mote_edge.runtime.device.good_parts import Parts
 from mote_edge.runtime.classes.changes import Draft, NewExample
 from mote_edge.runtime.classes.clusters import FEWEST_FOR_A_CLUSTER
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
-from mote_edge.runtime.classes.examples import FIND, LABEL, OTHER, Example, in_words, same_place
+from mote_edge.runtime.classes.examples import FIND, INSPECT, LABEL, OTHER, Example, in_words, same_place
 from mote_edge.runtime.classes.store import SCENE
 from mote_edge.runtime.data.duplicates import Signature, same_view, signature
 from mote_edge.runtime.data.images import kept_picture
@@ -22,6 +20,7 @@ from mote_edge.runtime.data.names import check_new_name, class_name
 from mote_edge.runtime.data.teaching_photos import Photo
 from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.device.editing import examples_in, refuse_alike_name, with_twins
+from mote_edge.runtime.device.good_parts import Parts
 from mote_edge.runtime.device.judging import Outcome, make_report
 from mote_edge.runtime.device.new_examples import Pictured, examples_of
 from mote_edge.runtime.heads.find.head import FindHead
@@ -266,7 +265,9 @@ class _Teacher:
             device.head(head).prepare(after, f"learning to {head} them")
         if self.how.check:
             self.how.check(self._before, after)
-        names = dict.fromkeys((*(name for name, _ in outcome.lessons.values()), *outcome.marked, *outcome.inspected))
+        names = dict.fromkeys(
+            (*(name for name, _ in outcome.lessons.values()), *outcome.marked, *outcome.inspected)
+        )
         draft.commit(
             f"{action} {some(list(map(in_words, names)) or ['photos again'])}",
             anew=bool(outcome.restored),

@@ -6,15 +6,14 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from mote_edge.runtime.heads.inspect.inspection import Inspection
-from mote_edge.runtime.system.events import describe_verdict
 from mote_edge.runtime.heads.find.found import Found
+from mote_edge.runtime.heads.inspect.inspection import Inspection
 from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.integrations.lines import ROOM, LineFile
 from mote_edge.runtime.stream.output import Labelled, Output, RegionAnswer
 from mote_edge.runtime.stream.rate import Rate
 from mote_edge.runtime.stream.relay import Relay
-from mote_edge.runtime.system.events import Event, describe_event
+from mote_edge.runtime.system.events import Event, describe_event, describe_verdict
 from mote_edge.runtime.system.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -39,7 +38,8 @@ def describe_objects(objects: Sequence[Found]) -> str:
 
 
 def describe_answer(answer: Labelled | RegionAnswer) -> str:
-    return describe(answer.prediction) if answer.objects is None else describe_objects(answer.objects)
+    words = describe(answer.prediction) if answer.objects is None else describe_objects(answer.objects)
+    return words + describe_inspection(answer.inspection)
 
 
 def _describe_event(happened: Event) -> str:

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from mote_edge.runtime.data.sheets import GREEN, ORANGE, draw_box
+from mote_edge.runtime.data.sheets import GREEN, ORANGE, RED, draw_box
 from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.heads.inspect.heat import draw_inspection
 from mote_edge.runtime.integrations.console import describe, describe_answer
 from mote_edge.runtime.stream.output import Labelled
 from mote_edge.runtime.stream.sources.region import Box
@@ -17,6 +18,10 @@ _GREEN, _WHITE = (80, 220, 80), (255, 255, 255)
 def annotated(labelled: Labelled, longest_side: int | None = None) -> Picture:
     """Copy a frame, no larger than `longest_side`, and draw its regions, answers and boxes."""
     picture = scaled(labelled.frame, longest_side)
+    for answer in labelled.regions or (labelled,):
+        for part in (answer,) if answer.objects is None else answer.objects:
+            if part.inspection is not None:
+                draw_inspection(picture, part.inspection, picture.shape[1] / labelled.frame.picture.shape[1])
     if not labelled.regions:
         if labelled.frame.roi:
             _outline(picture, labelled.frame, labelled.frame.roi)
@@ -39,7 +44,9 @@ def _draw_objects(picture: Picture, labelled: Labelled, view: Box | None, object
         cv2.line(picture, start, end, _WHITE, max(2, picture.shape[1] // 400))
     for each in objects or ():
         text = f"#{each.track} {describe(each)}"
-        draw_box(picture, np.multiply(each.box, scale), text, GREEN if each.label else ORANGE)
+        rejected = each.inspection is not None and each.inspection.reason not in (None, "not_checked")
+        colour = RED if rejected else GREEN if each.label else ORANGE
+        draw_box(picture, np.multiply(each.box, scale), text, colour)
 
 
 def scaled(frame: Frame, longest_side: int | None) -> Picture:

@@ -41,7 +41,7 @@ class HomeAssistant(Output):
         self._views = {(view.feed.name, view.region): view for view in self._shared.views}
 
     def announce(self, happened: Event) -> None:
-        shows = happened["event"] in ("trigger_answered", "item") or (
+        shows = happened["event"] in ("trigger_answered", "item", "inspected") or (
             happened["event"] == "label_changed"
             and happened["state"] != "empty"
             and not self._shared.totals.counting
@@ -60,6 +60,7 @@ class HomeAssistant(Output):
             labels[: MOST_CLASS_SENSORS + 1],
             self._shared.totals.counting,
             self._shared.views,
+            self._shared.model.inspects,
         )
         if occasion != self._announced:
             self._announced = occasion
@@ -151,6 +152,35 @@ class HomeAssistant(Output):
                 "payload_press": view.name,
                 "availability": online,
             }
+        if self._shared.model.inspects:
+            parts = {"state_topic": f"{topic}/parts/{view.name}", "availability": online}
+            last, gauge = (
+                "value_json.last.inspection",
+                {"platform": "sensor", "state_class": "measurement", **parts},
+            )
+            components["last part"] = {
+                **parts,
+                "platform": "binary_sensor",
+                "device_class": "problem",
+                "value_template": f"{{{{ ('OFF' if {last}['pass'] else 'ON') "
+                "if value_json.last else None }}",
+            }
+            components["defect score"] = {
+                **gauge,
+                "value_template": f"{{{{ {last}.score if value_json.last else None }}}}",
+            }
+            components["yield"] = {
+                **gauge,
+                "value_template": "{{ (100 * value_json['yield']) | round(1) "
+                "if value_json['yield'] is number else None }}",
+                "unit_of_measurement": "%",
+            }
+            for name in ("passed", "rejected"):
+                components[f"{name} parts"] = {
+                    **count,
+                    **parts,
+                    "value_template": f"{{{{ value_json.{name} }}}}",
+                }
         for label in labels:
             quoted = json.dumps(label, ensure_ascii=False)  # Jinja reads it as a string, whatever it holds
             components[f"{label} count"] = {
@@ -170,7 +200,7 @@ def remove_device(broker: Broker, prefix: str) -> None:
         if message.retain:
             retained.append(message.topic)
 
-    for topic in ("status", "current/+", "totals/+", "picture/+"):
+    for topic in ("status", "current/+", "totals/+", "parts/+", "picture/+"):
         broker.subscribe(f"{broker.topic}/{topic}", note)
     # The broker sends what it retains before it acknowledges the first of these.
     if not (

@@ -118,9 +118,9 @@ class Lines(Output):
 
 
 class Csv(Lines):
-    header = ",".join(_COLUMNS) + "\r\n"
-
-    def __init__(self, path: Path, *, events_only: bool, live: bool) -> None:
+    def __init__(self, path: Path, *, events_only: bool, live: bool, inspect: bool = False) -> None:
+        self._columns = _COLUMNS + ("pass", "reason", "score", "threshold") * inspect
+        self.header = ",".join(self._columns) + "\r\n"
         if path.is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as earlier:
                 if earlier.readline(1000).rstrip() not in ("", self.header.rstrip()):
@@ -130,5 +130,6 @@ class Csv(Lines):
     def _line(self, record: dict[str, Any]) -> str:
         line = io.StringIO()
         record = record | {"objects": json.dumps(record["objects"])} if "objects" in record else record
-        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in _COLUMNS)
+        record = record | (record.get("inspection") or {})
+        csv.writer(line).writerow(spreadsheet_cell(record.get(column)) for column in self._columns)
         return line.getvalue()

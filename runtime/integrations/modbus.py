@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any
@@ -18,6 +18,7 @@ from pyModbusTCP.client import ModbusClient
 from pyModbusTCP.constants import EXP_DATA_ADDRESS, EXP_NONE, EXP_SLAVE_DEVICE_BUSY
 from pyModbusTCP.server import DataBank, DataHandler, ModbusServer
 
+from mote_edge.runtime.stream.health.problems import CAMERA_PROBLEMS
 from mote_edge.runtime.stream.output import Link
 from mote_edge.runtime.stream.resetting import reset_totals
 from mote_edge.runtime.stream.shared import Shared
@@ -30,7 +31,11 @@ log = logging.getLogger(__name__)
 BLOCK = 1000
 """Registers for each view."""
 MOST_CONNECTIONS = 64
-_REQUEST, _RESET, _COUNTS = 9, 26, 100
+_REQUEST, _RESET, _VERDICTS, _PRODUCT, _COUNTS = 9, 26, 30, 38, 100
+_PASS_INPUTS = 1000
+"""The first region's pass bit, among the discrete inputs."""
+_REASONS = {None: 1, "defect": 2, "unknown": 3, "wrong_product": 4, "no_good_parts": 5, "not_checked": 6}
+_FAULT = 7
 _DIRECTIONS = ("left", "right", "up", "down")
 _STATES = {"waiting": 0, "known": 1, "unknown": 2, "empty": 3, "lost": 4, "source_lost": 4}
 _FAILED = 5
@@ -52,6 +57,10 @@ class _Lane:
     answer: tuple[int, ...] = _NO_ANSWER
     heartbeat: int = 0
     reset: int = 0
+    reply: Json = field(default_factory=dict)
+    """The last trigger's."""
+    product: tuple[int, int] = (0xFFFF, 0xFFFF)
+    """The id of the class that the PLC expects."""
 
 
 class Modbus(Link):
@@ -168,7 +177,12 @@ class _Registers(DataHandler):  # type: ignore[misc]
         return self._bits("coil", address, count)
 
     def read_d_inputs(self, address: int, count: int, _: object) -> Any:
-        return self._bits("busy", address, count)
+        if address < _PASS_INPUTS:
+            return self._bits("busy", address, count)
+        with self._lock:
+            lanes = self._lanes[address - _PASS_INPUTS :][:count]
+            bits = [bool(self._verdict(lane, lane.reply)[0]) for lane in lanes]
+        return self.Return(EXP_NONE, bits) if len(bits) == count else self.Return(EXP_DATA_ADDRESS)
 
     def write_coils(self, address: int, bits: list[bool], _: object) -> Any:
         lanes = self._lanes[address : address + len(bits)]
@@ -181,7 +195,7 @@ class _Registers(DataHandler):  # type: ignore[misc]
             for lane, bit in zip(lanes, bits, strict=True):
                 lane.coil = bool(bit)
             for lane in rising:
-                lane.busy, lane.answer = True, _NO_ANSWER
+                lane.busy, lane.answer, lane.reply = True, _NO_ANSWER, {}
                 asked = self._shared.triggers.ask({"request": lane.request, "region": lane.view.name})
                 asked.add_done_callback(partial(self._finish, lane))
         return self.Return(EXP_NONE)
@@ -198,12 +212,17 @@ class _Registers(DataHandler):  # type: ignore[misc]
 
     def write_h_regs(self, address: int, words: list[int], _: object) -> Any:
         number, first = divmod(address, BLOCK)
-        if number >= len(self._lanes) or len(words) != 1 or first not in (_REQUEST, _RESET):
+        writable = (_REQUEST, 1), (_RESET, 1), (_PRODUCT, 2), (_PRODUCT, 1), (_PRODUCT + 1, 1)
+        if number >= len(self._lanes) or (first, len(words)) not in writable:
             return self.Return(EXP_DATA_ADDRESS)
         lane = self._lanes[number]
         with self._lock:
             if first == _REQUEST:
                 lane.request = words[0]
+            elif first >= _PRODUCT:
+                high, low = (*lane.product[: first - _PRODUCT], *words, *lane.product[1:])[:2]
+                lane.product, class_id = (high, low), high << 16 | low
+                self._shared.verdicts.expected[lane.view.name] = None if class_id == _NO_CLASS else class_id
             else:  # on a rise alone, as a PLC writes the same word in every cycle
                 if words[0] and not lane.reset:
                     reset_totals(self._shared, [lane.view])
@@ -218,7 +237,36 @@ class _Registers(DataHandler):  # type: ignore[misc]
         reply = asked.result()
         with self._lock:
             lane.answer, lane.answered, lane.busy = _answer(reply), reply["request"], False
-            lane.answers += 1
+            lane.answers, lane.reply = lane.answers + 1, reply
+
+    def _verdict(self, lane: _Lane, record: Json) -> tuple[int, ...]:
+        """Give the pass bit, the reason, and the score and the threshold in thousandths.
+
+        A pass is taken back while anything is wrong with the device, or once another product is expected.
+        """
+        shared, inspection = self._shared, record.get("inspection") or {}
+        board, expected = shared.boards[lane.view], shared.verdicts.expected.get(lane.view.name)
+        unwell = (
+            e
+            for e in shared.problems.present
+            if e["problem"] in CAMERA_PROBLEMS and e["source"] == lane.view.feed.name
+        )
+        reason = _REASONS[inspection["reason"]] if inspection else 0
+        if (
+            "error" in record
+            or board.frame is None
+            or board.hung
+            or shared.model.fault
+            or shared.model.store_fault
+            or any(unwell)
+        ):
+            reason = _FAULT
+        elif reason == _REASONS[None] and record["label"] != inspection["product"]:  # it is not steady yet
+            reason = _REASONS["not_checked"]
+        elif reason == _REASONS[None] and expected not in (None, record["class_id"]):
+            reason = _REASONS["wrong_product"]
+        figures = (round(1000 * (inspection.get(name) or 0)) for name in ("score", "threshold"))
+        return reason == _REASONS[None], reason, *figures
 
     def _words(self, lane: _Lane, *, with_counts: bool) -> list[int]:
         shared = self._shared
@@ -230,6 +278,10 @@ class _Registers(DataHandler):  # type: ignore[misc]
         for number in (totals.get("unknown", 0), *(sum(ways.get(way, {}).values()) for way in _DIRECTIONS)):
             words += _halves(number)
         words.append(lane.reset)
+        parts = shared.verdicts.record(lane.view.name)
+        words += [0] * (_VERDICTS - len(words))
+        words += [*self._verdict(lane, lane.reply), *self._verdict(lane, board.current()), *lane.product]
+        words += [*_halves(parts["passed"]), *_halves(parts["rejected"])]
         words += [0] * (_COUNTS - len(words))
         if with_counts:
             rows = (BLOCK - _COUNTS) // 4

@@ -71,7 +71,13 @@ class Mqtt(Output):
                 current = board.current()
                 del current["age"], current["frame_age"]
                 answered = self._answered.get((view.feed.name, view.region))
-                self._retain(f"current/{view.name}", current, (current["state"], current["label"], answered))
+                reason = (current.get("inspection") or {}).get("reason")
+                self._retain(
+                    f"current/{view.name}", current, (current["state"], current["label"], answered, reason)
+                )
+                if self._shared.model.inspects:
+                    parts = self._shared.verdicts.record(view.name)
+                    self._retain(f"parts/{view.name}", parts, parts)
                 totals = self._shared.totals.record(view.name)
                 self._retain(f"totals/{view.name}", totals, totals)
         return self._slow.cause

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mote_edge.runtime.heads.find.found import Found
+from mote_edge.runtime.heads.inspect.inspection import inspection_field
 from mote_edge.runtime.stream.output import Labelled, answer_fields
 from mote_edge.runtime.stream.rate import Rate
 from mote_edge.runtime.stream.sources.source import Frame
@@ -67,6 +68,10 @@ class Board:
         latest = self._shown()
         return latest.frame, (latest.labelled and latest.labelled.objects) or ()
 
+    @property
+    def hung(self) -> bool:
+        return self._hung(self._latest) is not None
+
     def health(self) -> dict[str, Any]:
         latest = self._fresh()
         ok = self.feed.ended or latest.frame is not None
@@ -84,6 +89,7 @@ class Board:
         current["state"] = "lost" if latest.cause else "waiting"
         if labelled := latest.labelled:
             current |= {"bundle": labelled.bundle, "frame_age": now - latest.labelled_at + labelled.seconds}
+            current |= inspection_field(labelled.inspection)
             if labelled.steady:
                 current |= {**answer_fields(labelled.steady), "age": now - latest.steady_since}
         return current

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mote_edge.runtime.data.resizing import Whole
 from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.heads.inspect.inspection import Inspection, inspection_field
 from mote_edge.runtime.heads.label.decider import Candidate, Prediction
+from mote_edge.runtime.stream.checking import SteadyVerdict, ThingChecker, view_box
 from mote_edge.runtime.stream.health.cameras import Cameras
 from mote_edge.runtime.stream.model import NotReadyError, Serving, Unchanging
 from mote_edge.runtime.stream.output import (
@@ -69,6 +71,8 @@ class _ViewState:
         self.last: Prediction | None = None
         self.shortcuts = ViewShortcuts(self.smoother)
         self.steady_from = self.clock = 0.0
+        self.inspection: Inspection | None = None
+        self.verdict = SteadyVerdict(settings.steady)
 
 
 class _Job(NamedTuple):
@@ -99,6 +103,7 @@ class Stream:
         self._items: dict[View, list[Item]] = {}
         """Those that count in the frame being labelled."""
         self._last: dict[View, Labelled] = {}
+        self._checkers: dict[View, ThingChecker] = {}
         self._jobs: SimpleQueue[tuple[Callable[[], object], Future[None]]] = SimpleQueue()
         self._stopped: Future[None] = Future()
         self._arrange(settings, {})
@@ -146,6 +151,7 @@ class Stream:
         self._views = {feed.name: [view for view in views if view.feed is feed] for feed in self._feeds.all}
         self._states = {e: self._states[before[e]] if e in before else _ViewState(settings) for e in views}
         counters, self._counters = self._counters, {}
+        checkers, self._checkers = self._checkers, {}
         if settings.counting:
             from mote_edge.runtime.stream.counting import ItemCounter
 
@@ -154,6 +160,8 @@ class Stream:
                 counter = counters.get(before[view]) if view in before else None
                 if counter is None or counter.counting != counting:
                     counter = ItemCounter(counting, following=not settings.trigger_only)
+                elif before[view] in checkers:  # its verdicts are by the counter's tracks
+                    self._checkers[view] = checkers[before[view]]
                 self._counters[view] = counter
         self._last = {view: last for view, last in self._last.items() if view in self._counters}
         for view in views:
@@ -222,7 +230,13 @@ class Stream:
         done = {}
         for job in jobs:
             regions = tuple(
-                RegionAnswer(each.view.name, each.frame.roi, answers[each.view], self._objects(each.view))
+                RegionAnswer(
+                    each.view.name,
+                    each.frame.roi,
+                    answers[each.view],
+                    self._objects(each.view),
+                    self._states[each.view].inspection,
+                )
                 for each in jobs
                 if each.view.feed is job.view.feed and each.view.region and each.frame.roi
             )
@@ -258,15 +272,19 @@ class Stream:
             for job in jobs:
                 state, clock = self._states[job.view], job.frame.clock
                 shortcuts = state.shortcuts.at(clock, version, asked=job.asked)
-                still = state.gate and state.gate.is_still(pipeline.resize([job.picture])[0], clock, version)
+                wanted = f"{version} {self._expected(job.view)}"
+                still = state.gate and state.gate.is_still(pipeline.resize([job.picture])[0], clock, wanted)
                 if not still or job.asked or shortcuts.needs_confirming:
                     seen.append(job)
             states = [self._states[job.view] for job in seen]
             pictures = [job.picture for job in seen]
             answers = pipeline.stages.answers(pictures, [state.shortcuts for state in states]) if seen else []
-        for state, answer in zip(states, answers, strict=True):
-            state.last = self._shared.model.held_to_threshold(answer.prediction)
-            state.shortcuts.note(answer)
+            for job, state, answer in zip(seen, states, answers, strict=True):
+                state.last = self._shared.model.held_to_threshold(answer.prediction)
+                state.shortcuts.note(answer)
+                if pipeline.setup.inspect:
+                    checked = pipeline.inspector().check(job.picture, state.last, self._expected(job.view))
+                    state.inspection = checked.at(view_box(job.frame))
         return bundle, {job.view for job in seen}
 
     def _find(self, jobs: Sequence[_Job]) -> tuple[str, set[View]]:
@@ -285,8 +303,17 @@ class Stream:
                         continue
                 self._items[view] = counter.see(pipeline.finding(), frame)
                 state.last = counter.objects.prediction()
+                if pipeline.setup.inspect:
+                    checker, expected = self._checkers.setdefault(view, ThingChecker()), self._expected(view)
+                    counter.objects = checker.see(
+                        pipeline.inspector(), frame, counter.objects, expected, asked=asked
+                    )
+                    state.inspection = counter.objects.inspection(view_box(frame))
                 moved.add(view)
             return pipeline.bundle.id, moved
+
+    def _expected(self, view: View) -> str | None:
+        return self._shared.verdicts.expected_name(view.name, self._shared.model)
 
     def _objects(self, view: View) -> Objects | None:
         return self._counters[view].objects if self._counters else None
@@ -294,9 +321,11 @@ class Stream:
     def _count(self, view: View, items: Sequence[Item], labelled: Labelled) -> None:
         for item in items:
             shift = self._shared.totals.add(view.name, item.label, item.direction)
-            picture = None if item.picture is None else item.picture.view(Whole)
-            happened = event("item", **labelled.origin(), **self._counters[view].fields(item))
-            self._announce(happened, picture, view.name, item.top, shift)
+            checker = self._checkers.get(view)
+            inspection, shown = checker.of(item, labelled.frame) if checker else (None, item.picture)
+            picture = None if shown is None else shown.view(Whole)
+            fields = self._counters[view].fields(item) | inspection_field(inspection)
+            self._announce(event("item", **labelled.origin(), **fields), picture, view.name, item.top, shift)
 
     def _finish(self, views: Sequence[View]) -> None:
         for view in views:
@@ -328,6 +357,7 @@ class Stream:
             self._objects(view),
             counting.line if counting else None,
             way=counting.way if counting else None,
+            inspection=state.inspection,
         )
         self.frames += labelled.first
         shift = 0
@@ -349,6 +379,12 @@ class Stream:
             state.steady_from = frame.clock
             happened = event("label_changed", **labelled.origin(), **answer_fields(steady), **ended)
             self._announce(happened, job.picture, view.name, steady.top, shift)
+        by_frames = not (counting or self._settings.trigger_only)
+        if by_frames and state.inspection is not None and state.verdict.is_new_part(state.inspection, frame):
+            fields = answer_fields(answer) | inspection_field(state.inspection)
+            self._announce(
+                event("inspected", **labelled.origin(), **fields), job.picture, view.name, answer.top
+            )
         return labelled
 
     def _reply(
@@ -360,12 +396,15 @@ class Stream:
             labelled, picture = done[view]
             answer = labelled.prediction
             shift = shared.totals.add(view.name, answer.label) if view in uncounted and answer.label else 0
-            uncounted.discard(view)
             happened = event(
                 "trigger_answered", request=trigger.request, **labelled.origin(), **labelled.answer()
             )
-            answers.append(shared.record.add(happened, picture, view.name, answer.top, shift))
-        first = answer_fields(done[trigger.views[0]][0].prediction)
+            answers.append(
+                self._note(happened, picture, view.name, answer.top, shift, counts=view in uncounted)
+            )
+            uncounted.discard(view)
+        labelled = done[trigger.views[0]][0]
+        first = answer_fields(labelled.prediction) | inspection_field(labelled.inspection)
         trigger.reply.set_result(
             {"request": trigger.request, "id": answers[0]["id"], **first, "answers": answers}
         )
@@ -380,7 +419,24 @@ class Stream:
         top: Sequence[Candidate] = (),
         shift: int = 0,
     ) -> None:
-        self._tell(self._shared.record.add(happened, picture, camera, top, shift))
+        self._tell(self._note(happened, picture, camera, top, shift))
+
+    def _note(
+        self,
+        happened: Event,
+        picture: Picture | None,
+        camera: str,
+        top: Sequence[Candidate],
+        shift: int,
+        *,
+        counts: bool = True,
+    ) -> Event:
+        """Put an event on record. If it has a verdict and `counts`, it is a part of the yield."""
+        part = counts and bool(happened.get("inspection"))
+        numbered = self._shared.record.add(happened, picture, camera, top, shift, part=part)
+        if part:
+            self._shared.verdicts.add(camera, numbered)
+        return numbered
 
     def _tell(self, numbered: Event) -> None:
         for output in self._outputs:

@@ -99,6 +99,10 @@ class SharedModel:
         serving = self.serving
         return [known for known, _ in serving.pipeline.classes if not known.background] if serving else []
 
+    @property
+    def inspects(self) -> bool:
+        return bool((serving := self.serving) and serving.pipeline.setup.inspect)
+
     def running(self) -> Serving:
         if (serving := self.serving) is None:
             raise NotReadyError("the model is not loaded yet.")

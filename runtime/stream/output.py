@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.heads.inspect.inspection import Inspection, inspection_field
 from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.stream.sources.region import Box
 from mote_edge.runtime.stream.sources.source import Frame
@@ -21,6 +22,7 @@ class RegionAnswer(NamedTuple):
     box: Box
     prediction: Prediction
     objects: Objects | None = None
+    inspection: Inspection | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Labelled:
     """Where things are counted, in shares of the view."""
     way: str | None = None
     """The line's direction, if it has one."""
+    inspection: Inspection | None = None
+    """With --inspect, its part's verdict, or that of its worst thing."""
 
     @property
     def first(self) -> bool:
@@ -69,7 +73,7 @@ class Labelled:
 
     def answer(self) -> dict[str, Any]:
         objects = {} if self.objects is None else {"objects": [each.as_json() for each in self.objects]}
-        return {**asdict(self.prediction), **objects}
+        return {**asdict(self.prediction), **objects, **inspection_field(self.inspection)}
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,12 @@ class SentPicture:
     bundle: str
     prediction: Prediction
     objects: Objects | None = None
+    inspection: Inspection | None = None
+
+    def findings(self) -> dict[str, Any]:
+        """Give the fields that its record has beside the prediction's."""
+        objects = {} if self.objects is None else {"objects": [each.as_json() for each in self.objects]}
+        return objects | inspection_field(self.inspection)
 
 
 def answer_fields(prediction: Prediction) -> dict[str, Any]:

@@ -18,6 +18,7 @@ def reset_totals(shared: Shared, views: Sequence[View], at: float | None = None)
     """From any thread. Gives the totals that end, which an event also holds for each view."""
     ended = {view.name: shared.totals.reset(view.name, at) for view in views}
     for view in views:
+        shared.verdicts.reset(view.name)
         region = {"region": view.region} if view.region else {}
         shared.report(
             event("counts_reset", source=view.feed.name, **region, **ended[view.name]), None, view.name

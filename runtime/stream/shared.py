@@ -15,6 +15,7 @@ from mote_edge.runtime.stream.record.record import Record
 from mote_edge.runtime.stream.sources.feeds import Feed
 from mote_edge.runtime.stream.totals import Totals
 from mote_edge.runtime.stream.triggers import Triggers, TriggerSettings
+from mote_edge.runtime.stream.verdicts import Verdicts
 from mote_edge.runtime.stream.views import View, views_of
 from mote_edge.runtime.system.events import Event
 from mote_edge.runtime.system.types import Picture
@@ -48,6 +49,7 @@ class Shared:
         self.reported: deque[Reported] = deque(maxlen=1000)
         self.sent: deque[SentPicture] = deque(maxlen=16)
         """Any thread appends, and the loop gives each to every output's `write_sent`."""
+        self.verdicts = Verdicts()
         self.problems = Problems(self.report)
         self.accepted: deque[str] = deque(maxlen=100)
         """Any thread appends a source's name, and the loop takes its present picture for the normal one."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from dataclasses import asdict
 from http import HTTPStatus
 
@@ -52,8 +53,7 @@ class Asking(Output):
     async def _classify(self, request: web.Request) -> Reply:
         upload, sent, name = await self._label(request, "upload")
         record = {"id": name, "file": upload.name, **asdict(sent.prediction), "bundle": sent.bundle}
-        objects = {} if sent.objects is None else {"objects": [each.as_json() for each in sent.objects]}
-        return record | objects
+        return record | sent.findings()
 
     async def _detect(self, request: web.Request) -> Reply:
         """As DeepStack answers, with the whole picture as the one box unless objects are found."""
@@ -84,24 +84,25 @@ class Asking(Output):
         self._uploads += 1
         try:
             upload = await read_upload(request)
-            asked = request.query.get("objects", upload.fields.get("objects"))
-            if asked is not None and asked.strip().lower() not in _SWITCH:
-                raise MoteError("objects must be true or false.")
-            find = None if asked is None else _SWITCH[asked.strip().lower()]
-            return upload, *await self._worker.run(lambda: self._infer(upload, source, find))
+            fields = {**upload.fields, **request.query}
+            return upload, *await self._worker.run(lambda: self._infer(upload, source, fields))
         finally:
             self._uploads -= 1
 
-    def _infer(self, upload: Upload, source: str, find: bool | None) -> tuple[SentPicture, str]:
-        """Gives its id too. If `find` is None, objects are found where the stream has --find."""
-        picture = upload.picture()
+    def _infer(self, upload: Upload, source: str, fields: Mapping[str, str]) -> tuple[SentPicture, str]:
+        """Gives its id too. Unless the `fields` say otherwise, it finds and inspects if the stream does."""
+        find, inspect, product = _switch(fields, "objects"), _switch(fields, "inspect"), fields.get("product")
+        picture, inspection = upload.picture(), None
         prediction, bundle = self._shared.model.classify(picture)
         with self._shared.model.borrow() as pipeline:
             if find is None:
                 find = pipeline.finds and pipeline.finding().finder is not None
             objects = pipeline.finding().find(picture) if find else None
+            if (pipeline.setup.inspect or product is not None) if inspect is None else inspect:
+                expected = None if product is None else pipeline.catalogue.require(product).name
+                inspection, objects = pipeline.inspect(picture, prediction, objects, expected)
         prediction = objects.qualify(prediction) if objects else prediction
-        sent = SentPicture(source, time.time(), picture, bundle, prediction, objects)
+        sent = SentPicture(source, time.time(), picture, bundle, prediction, objects, inspection)
         self._shared.sent.append(sent)
         return sent, self._shared.record.add_posted(sent, upload.name)
 
@@ -115,3 +116,9 @@ class Asking(Output):
         reply = await asyncio.wrap_future(asked)
         status = _STATUSES.get(reply["reason"], 503) if "reason" in reply else 200
         return web.json_response(reply, status=status)
+
+
+def _switch(fields: Mapping[str, str], name: str) -> bool | None:
+    if (text := fields.get(name)) is not None and text.strip().lower() not in _SWITCH:
+        raise MoteError(f"{name} must be true or false.")
+    return None if text is None else _SWITCH[text.strip().lower()]

@@ -36,13 +36,16 @@ class Metrics(Output):
         prometheus.disable_created_metrics()
         registry = self._registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
-        for collector in (_Items, _Device, _Answers):
+        for collector in (_Items, _Parts, _Device, _Answers):
             registry.register(collector(shared))
         counter = partial(prometheus.Counter, namespace="mote", registry=registry)
         gauge = partial(prometheus.Gauge, namespace="mote", registry=registry)
         histogram = partial(prometheus.Histogram, namespace="mote", registry=registry, buckets=_SECONDS)
         self._frames = counter("frames", "Frames labelled", ["source", "state", "region"])
         self._posted = counter("pictures", "Pictures that other programs sent", ["source", "state"])
+        self._posted_parts = counter(
+            "posted_parts", "Those of them that were inspected", ["label", "verdict"]
+        )
         self._still = counter("still_frames", "Frames that kept the last answer", ["source"])
         self._dropped = counter("dropped_frames", "Frames that gave way to a newer one", ["source"])
         self._labels = counter("label_changes", "Steady answers", ["source", "state", "label", "region"])
@@ -97,6 +100,8 @@ class Metrics(Output):
 
     def write_sent(self, sent: SentPicture) -> None:
         self._posted.labels(as_utf_8(sent.source), sent.prediction.state).inc()
+        if (part := sent.inspection) is not None and part.reason != "empty":
+            self._posted_parts.labels(as_utf_8(part.label or ""), "pass" if part.passed else "reject").inc()
 
     def render(self) -> bytes:
         return prometheus.generate_latest(self._registry)
@@ -127,6 +132,32 @@ class _Items(Collector):
                     items.add_metric([view, as_utf_8(label), ""], number)
         if items.samples:
             yield items
+
+
+class _Parts(Collector):
+    """The parts that a camera's frames have shown. Posted ones count in `mote_posted_parts`."""
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+
+    def collect(self) -> Iterator[Metric]:
+        shared = self._shared
+        if not shared.model.inspects:
+            return
+        parts = CounterMetricFamily(
+            "mote_parts", "Parts inspected. Unknown ones have no label", labels=["view", "label", "verdict"]
+        )
+        score = GaugeMetricFamily("mote_part_score", "The last part's score", labels=["view"])
+        threshold = GaugeMetricFamily("mote_part_threshold", "The threshold of its product", labels=["view"])
+        for view in (each.name for each in shared.views):
+            counts = shared.verdicts.counts.get(view, {})
+            for label in sorted({"", *(label for label, _ in counts)}):
+                for passed, verdict in ((True, "pass"), (False, "reject")):
+                    parts.add_metric([view, as_utf_8(label), verdict], counts.get((label, passed), 0))
+            if (last := shared.verdicts.last.get(view)) and last["inspection"]["score"] is not None:
+                score.add_metric([view], last["inspection"]["score"])
+                threshold.add_metric([view], last["inspection"]["threshold"])
+        yield from (parts, score, threshold)
 
 
 def identity(shared: Shared) -> Json:

@@ -13,20 +13,20 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mote_edge.runtime.device.good_parts import set_sensitivity
-from mote_edge.runtime.heads.inspect.inspection import Inspection
 from mote_edge.runtime.data.duplicates import photo_hash
 from mote_edge.runtime.data.images import read_image
 from mote_edge.runtime.data.teaching_photos import Photo
 from mote_edge.runtime.device import editing
 from mote_edge.runtime.device.backup import backup, restore
 from mote_edge.runtime.device.feedback import Learner, present_name, till_name
+from mote_edge.runtime.device.good_parts import set_sensitivity
 from mote_edge.runtime.device.held import Claim, Held
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.device.sharing import export_taught, install_taught
 from mote_edge.runtime.device.teacher import Teaching, teach
 from mote_edge.runtime.device.watching import Watcher
 from mote_edge.runtime.heads.find.found import Objects
+from mote_edge.runtime.heads.inspect.inspection import Inspection
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.heads.label.own_rule import OwnRule
@@ -102,7 +102,9 @@ class Classifier:
         picture = _picture(image, rgb)
         return self._present().classify(picture)
 
-    def find(self, image: Image, *, rgb: bool = False, tiles: int | None = None, inspect: bool = False) -> Objects:
+    def find(
+        self, image: Image, *, rgb: bool = False, tiles: int | None = None, inspect: bool = False
+    ) -> Objects:
         """Give the box and the label of each thing in a picture. `tiles` is by default as was taught.
 
         With `inspect`, each has its `inspection` too.
@@ -114,7 +116,8 @@ class Classifier:
     def inspect(self, image: Image, *, rgb: bool = False, product: str | None = None) -> Inspection:
         """Recognise a part, and check it against its good ones. If a `product` is named, no other passes."""
         picture, pipeline = _picture(image, rgb), self._present()
-        return pipeline.inspect(picture, None if product is None else pipeline.catalogue.require(product).name)[1]
+        expected = None if product is None else pipeline.catalogue.require(product).name
+        return pipeline.inspector().check(picture, pipeline.classify(picture), expected)
 
     def set_sensitivity(self, product: str, level: int) -> None:
         """Move a product's threshold: 50 is the usual one, 0 doubles it, and 100 halves it."""
@@ -133,7 +136,7 @@ class Classifier:
     ) -> Report:
         """Learn a class, new or known, from files or arrays. It holds at once, and is kept on the device.
 
-        A photo that another class has moves to this one. `new`, `inspect` and `defect` are as `teach`'s flags.
+        A photo that another class has moves to this one. The other arguments are as `teach`'s flags.
         """
         how = Teaching([name] if background else [], new=new, inspect=inspect, defect=defect)
         return teach(self._present(), {name: (_photo(image, rgb) for image in _several(images))}, how)

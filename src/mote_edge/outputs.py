@@ -49,6 +49,7 @@ class OutputSettings:
 
     json: bool = False
     events_only: bool = False
+    inspect: bool = False
     jsonl: Path | None = None
     csv: Path | None = None
     video: Path | None = None
@@ -183,7 +184,7 @@ def _local(settings: OutputSettings, feeds: Feeds) -> Iterator[Output]:
     if settings.window:
         yield Windows()
     if settings.csv:
-        yield Csv(settings.csv, events_only=events_only, live=live)
+        yield Csv(settings.csv, events_only=events_only, live=live, inspect=settings.inspect)
     if settings.jsonl:
         yield Lines(settings.jsonl, events_only=events_only, live=live)
     for source, path in videos.items():

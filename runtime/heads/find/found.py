@@ -61,6 +61,15 @@ class Objects(tuple[Found, ...]):
         """Make the whole picture's answer unknown if one of its things is."""
         return self.prediction() if whole.state != "unknown" and not all(e.label for e in self) else whole
 
+    def inspection(self, box: tuple[float, float, float, float]) -> Inspection:
+        """Answer for the whole picture, whose `box` is given, as its worst thing does."""
+
+        def badness(each: Inspection) -> tuple[bool, float]:
+            return not each.passed, each.score / each.threshold if each.score and each.threshold else 0
+
+        every = (each.inspection for each in self if each.inspection is not None)
+        return max(every, key=badness, default=Inspection(None, "empty", box))
+
     def to_supervision(self) -> Any:
         """Give `supervision.Detections`. An unknown thing has the class -1."""
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,34 +9,39 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mote_edge.runtime.system.types import Arrays, Floats, Picture, Pixels
+from mote_edge.runtime.system.types import Arrays, Floats, Integers, Picture, Pixels
 
 PASS = "surface"
-SIDE, STRIDE = 448, 16
-"""In pixels: of the pass's square, and of a token."""
-MOST_TILES = 4
-_MARGIN = 2
-"""Tokens at a tile's inner edge, which see too little and are taken from its neighbour."""
-_STEP = SIDE - 2 * _MARGIN * STRIDE
-_MOST_LENGTHS = 4
-_GREY = (124, 116, 104)
-"""The CNN's mean colour, which it reads as it does the space beyond a picture's edge."""
+SIDE, STRIDE = 384, 16
+"""In pixels: of the pass's square, which is one tile, and of a token."""
+MOST_TILES, _MOST_ALONG = 4, 8
+"""Across a picture's short side, and along its long one."""
+_STEP = SIDE - 4 * STRIDE
+"""Tiles overlap, as the tokens at an edge see too little."""
+_GRID = 2 * STRIDE
+"""The CNN's largest stride, on which tiles start."""
+
+
+def _span(tiles: int) -> int:
+    return SIDE + _STEP * (tiles - 1)
 
 
 def fitted(picture: Picture, tiles: int) -> Picture:
-    """Scale a picture so that its long side fills some tiles. A long, thin one gets more of them."""
-    short, long = sorted(picture.shape[:2])
-    lengths = min(max(1, round(long / short / 2)), _MOST_LENGTHS)
-    scale = (SIDE + _STEP * (tiles * lengths - 1)) / long
-    while scale <= 0.25 and min(picture.shape[:2]) > 1:  # OpenCV averages 2 x 2 pixels far faster
+    """Scale a picture so that its short side fills some tiles."""
+    short, long = _span(tiles), _span(_MOST_ALONG)
+    while min(picture.shape[:2]) >= 4 * short:  # OpenCV averages 2 x 2 pixels far faster than other areas
         height, width = (side // 2 for side in picture.shape[:2])
         picture = cv2.resize(
             picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
         )
-        scale *= long / max(height, width)
-        long = max(height, width)
-    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+    scale = short / min(picture.shape[:2])
+    return _resized(picture, *(min(round(side * scale), long) for side in picture.shape[:2]))
+
+
+def _resized(picture: Picture, height: int, width: int) -> Picture:
+    """Linear interpolation is several times as fast, and hardly aliases up to a half."""
+    far = picture.shape[0] > 2 * height or picture.shape[1] > 2 * width
+    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA if far else cv2.INTER_LINEAR)
 
 
 def turned(picture: Picture, degrees: float) -> Picture:
@@ -54,19 +58,34 @@ class Surface:
     """The bundle's pass."""
 
     def tokens(self, picture: Picture) -> Floats:
-        """Give [rows, columns, width] for a `fitted` picture."""
-        shape, side = picture.shape[:2], SIDE // STRIDE
-        rows, columns = (max(1, math.ceil((each - SIDE) / _STEP) + 1) for each in shape)
-        below, beside = (
-            SIDE + _STEP * (n - 1) - each for n, each in zip((rows, columns), shape, strict=True)
+        """Give [rows, columns, width] for a `fitted` picture.
+
+        No tile is padded, as the CNN takes a margin for a part of the picture. Where one more tile would be
+        mostly spare, the long side is squeezed a little.
+        """
+        short = min(picture.shape[:2])
+        across = len(_starts(short))
+        height, width = (
+            min(round(side / _GRID) * _GRID, _span(round(across * side / short - 0.05)))
+            for side in picture.shape[:2]
         )
-        canvas = cv2.copyMakeBorder(
-            cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), 0, below, 0, beside, cv2.BORDER_CONSTANT, value=_GREY
-        )
-        corners = list(itertools.product(range(0, rows * _STEP, _STEP), range(0, columns * _STEP, _STEP)))
-        tiles = self.run(np.stack([canvas[y : y + SIDE, x : x + SIDE] for y, x in corners]))["tokens"]
-        grid = np.empty((len(canvas) // STRIDE, canvas.shape[1] // STRIDE, tiles.shape[-1]), np.float32)
-        for (y, x), tile in zip(corners, tiles.reshape(len(corners), side, side, -1), strict=True):
-            top, left = _MARGIN * bool(y), _MARGIN * bool(x)
-            grid[y // STRIDE :, x // STRIDE :][top:side, left:side] = tile[top:, left:]
-        return grid[: max(1, round(shape[0] / STRIDE)), : max(1, round(shape[1] / STRIDE))]
+        pixels = cv2.cvtColor(_resized(picture, height, width), cv2.COLOR_BGR2RGB)
+        rows, columns = _starts(height), _starts(width)
+        tiles = self.run(np.stack([pixels[y : y + SIDE, x : x + SIDE] for y in rows for x in columns]))[
+            "tokens"
+        ]
+        grid = tiles.reshape(len(rows), len(columns), SIDE // STRIDE, SIDE // STRIDE, -1)
+        (row, y), (column, x) = _nearest_tile(rows), _nearest_tile(columns)
+        return np.asarray(grid[row[:, None], column, y[:, None], x])
+
+
+def _starts(length: int) -> Integers:
+    tiles = math.ceil((length - SIDE) / _STEP) + 1
+    return np.asarray(np.rint(np.linspace(0, length - SIDE, tiles) / _GRID).astype(int) * _GRID)
+
+
+def _nearest_tile(starts: Integers) -> tuple[Integers, Integers]:
+    """Give, for each token along a side, the tile whose middle is nearest, and its place in that."""
+    places = np.arange((starts[-1] + SIDE) // STRIDE)[:, None] - starts // STRIDE
+    tiles = np.abs(places + 0.5 - SIDE / STRIDE / 2).argmin(axis=1)
+    return tiles, places[np.arange(len(places)), tiles]

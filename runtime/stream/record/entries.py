@@ -54,6 +54,8 @@ class Entry:
     place: Place = field(default_factory=Place)
     truth: Truth = field(default_factory=Truth)
     sure: bool = False
+    verdict: str = ""
+    """"pass" or "reject", if it is an inspected part."""
 
     @classmethod
     def of_row(cls, row: sqlite3.Row) -> Entry:
@@ -61,7 +63,9 @@ class Entry:
         truth = Truth(row["truth"], row["till"], row["place"], bool(row["slip"]))
         place = Place(row["file"], row["start"], row["size"])
         event, sure = json.loads(row["fields"]), bool(row["sure"])
-        return cls(row["number"], event, row["camera"], top, row["shift"], None, place, truth, sure)
+        return cls(
+            row["number"], event, row["camera"], top, row["shift"], None, place, truth, sure, row["verdict"]
+        )
 
     def row(self) -> tuple[Any, ...]:
         """Give the values of the `entries` table. An item's own picture is left out of its fields."""
@@ -71,7 +75,7 @@ class Entry:
         return (
             *(self.number, event.get("sequence"), event["time"], event.get("confidence"), event["event"]),
             *(as_utf_8(self.camera), as_utf_8(source), *answer, self.shift),
-            *(self.best, self.sure, *self.truth),
+            *(self.best, self.sure, *self.truth, self.verdict),
             *(json.dumps(each, separators=(",", ":")) for each in (top, event)),
             *self.place,
         )
@@ -104,6 +108,7 @@ class Entry:
             "camera": self.camera or None,
             "shift": self.shift or None,
             "outcome": self.outcome,
+            "verdict": self.verdict or None,
             "truth": self.truth.label or self.event.get("truth"),
             "till": self.truth.till or self.event.get("till"),
         }

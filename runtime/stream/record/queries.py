@@ -31,6 +31,9 @@ OUTCOMES = {
     "mismatch": "till != '' AND sure AND place != 1",
     "feedback": "till != ''",
     "unoffered": "till != '' AND place = 0",
+    "inspected": "verdict != ''",
+    "passed": "verdict = 'pass'",
+    "rejected": "verdict = 'reject'",
     "other": "state = ''",
 }
 _CLASS_COLUMNS = {"class": ("label", "truth"), "label": ("label",), "truth": ("truth",), "best": ("best",)}
@@ -40,6 +43,7 @@ CSV_COLUMNS = (
     *("time", "id", "sequence", "event", "camera", "label", "state", "class_id", "confidence"),
     *("outcome", "truth", "till", "shift", "direction", "request", "file", "bundle", "cause"),
     *(f"{column}_{place}" for place in range(1, 6) for column in ("offer", "confidence")),
+    *("verdict", "reason", "score", "threshold"),
 )
 CSV_HEADER = ",".join(CSV_COLUMNS) + "\r\n"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -193,7 +197,11 @@ def as_csv(entries: Iterable[Json], zone: tzinfo | None = None) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     for entry in entries:
-        cells = {**entry, "time": moment_at(entry["time"], zone).isoformat(" ", "milliseconds")}
+        cells = {
+            **entry,
+            **(entry.get("inspection") or {}),
+            "time": moment_at(entry["time"], zone).isoformat(" ", "milliseconds"),
+        }
         for place, offer in enumerate(entry.get("top", ()), 1):
             cells |= {f"offer_{place}": offer["label"], f"confidence_{place}": offer["confidence"]}
         writer.writerow(spreadsheet_cell(cells.get(column)) for column in CSV_COLUMNS)

@@ -82,18 +82,22 @@ class Record(Output):
         camera: str = "",
         top: Sequence[Candidate] = (),
         shift: int = 0,
+        *,
+        part: bool = False,
     ) -> Event:
-        """Give the event with its `id` and `sequence`. `shift` is the one in which it was counted."""
+        """Give the event with its `id` and `sequence`. `shift` is the one in which it was counted.
+
+        The verdict of a `part` counts in the yield.
+        """
         with self._lock:
             self.sequence += 1
             numbered = {**happened, "id": new_id(self._number + 1), "sequence": self.sequence}
-            self._add(numbered, picture, camera or happened.get("source") or "", top, shift)
+            self._add(numbered, picture, camera or happened.get("source") or "", top, shift, part)
         return numbered
 
     def add_posted(self, sent: SentPicture, file: str | None) -> str:
         """Give its id. It takes no sequence number, since a gap in those tells of a lost event."""
         answer = {name: value for name, value in asdict(sent.prediction).items() if name != "top"}
-        objects = {} if sent.objects is None else {"objects": [each.as_json() for each in sent.objects]}
         fields = {
             "event": POSTED,
             "time": sent.time,
@@ -103,19 +107,26 @@ class Record(Output):
         }
         with self._lock:
             name = new_id(self._number + 1)
-            entry = self._add(
-                fields | answer | objects | {"id": name}, sent.picture, sent.source, sent.prediction.top
-            )
+            fields |= answer | sent.findings() | {"id": name}
+            part = bool(fields.get("inspection"))
+            entry = self._add(fields, sent.picture, sent.source, sent.prediction.top, 0, part)
         entry.jpeg()  # here, so that no frame waits for a large one
         return name
 
     def _add(
-        self, event: Event, picture: Picture | None, camera: str, top: Sequence[Candidate], shift: int = 0
+        self,
+        event: Event,
+        picture: Picture | None,
+        camera: str,
+        top: Sequence[Candidate],
+        shift: int,
+        part: bool,
     ) -> Entry:
         self._number += 1
         offered = [(each.label, each.confidence) for each in top]
         entry = Entry(self._number, event, camera, offered, shift, picture if self.takes_pictures else None)
         entry.sure = self._is_sure(event.get("confidence", 0), top)
+        entry.verdict = ("pass" if event["inspection"]["pass"] else "reject") if part else ""
         self._recent[entry.number] = entry
         self._new.append(entry)
         self.writer.put(entry)

@@ -13,6 +13,7 @@ CREATE TABLE entries (
     best TEXT, sure INTEGER,                   -- the first class offered, even if the state is unknown
     truth TEXT, till TEXT,                     -- what it really was, and the till that said so
     place INTEGER, slip INTEGER,               -- of the truth among those offered; whether a wrong key is likely
+    verdict TEXT,                              -- pass or reject, if it is an inspected part
     top TEXT, fields TEXT,                     -- JSON: the classes offered, and the event as it was given out
     file INTEGER, start INTEGER, size INTEGER  -- its picture, in pictures/FILE.mjpeg
 );
@@ -22,10 +23,10 @@ CREATE INDEX entries_with_feedback ON entries (number) WHERE till != '';
 -- Entries counted by the quarter of an hour, in which every time zone's hours begin. They outlast the entries.
 CREATE TABLE tallies (
     quarter INTEGER, event TEXT, camera TEXT, source TEXT, label TEXT, state TEXT, direction TEXT, shift INTEGER,
-    best TEXT, sure INTEGER, truth TEXT, till TEXT, place INTEGER, slip INTEGER,
+    best TEXT, sure INTEGER, truth TEXT, till TEXT, place INTEGER, slip INTEGER, verdict TEXT,
     count INTEGER, least INTEGER, greatest INTEGER,  -- the last two are entries' numbers
     PRIMARY KEY (
-        quarter, event, camera, source, label, state, direction, shift, best, sure, truth, till, place, slip
+        quarter, event, camera, source, label, state, direction, shift, best, sure, truth, till, place, slip, verdict
     )
 ) WITHOUT ROWID;
 

@@ -38,6 +38,10 @@ def summarise(query: Query, zone: tzinfo | None = None) -> Json:
         for counts, key in ((labels, query.present(label)), (cameras, camera), (events, kind), (tills, till)):
             counts[key] += count
         shifts[shift] += count
+    parts = [
+        (hour_and_day(quarter)[0], query.present(label), verdict, count)
+        for quarter, label, verdict, count in query.counted("quarter, label, verdict", "verdict != ''")
+    ]
     kept = kept_values(query.connection)
     return {
         "device": kept.get("device"),
@@ -54,6 +58,7 @@ def summarise(query: Query, zone: tzinfo | None = None) -> Json:
             {"day": day, **_states(days[day]), "accuracy": scores[day].as_json()} for day in sorted(days)
         ],
         "shifts": _shifts(query, shifts),
+        "parts": _yields(parts),
     }
 
 
@@ -82,6 +87,34 @@ def _shifts(query: Query, chosen: Counter[int]) -> list[Json]:
         for shift in shifts
         if chosen[shift.id] or equal.get("camera", shift.view) == shift.view
     ]
+
+
+def _yields(parts: list[tuple[float, str, str, int]]) -> Json:
+    """Add up rows of an hour, a label, a verdict and a count. Unknown parts have no product."""
+    whole, products, hours = (
+        Counter[str](),
+        defaultdict[str, Counter[str]](Counter),
+        defaultdict[tuple[float, str], Counter[str]](Counter),
+    )
+    for hour, label, verdict, count in parts:
+        for counts in (whole, products[label], hours[hour, label]):
+            counts[verdict] += count
+
+    def fields(counts: Counter[str]) -> Json:
+        return {
+            "passed": counts["pass"],
+            "rejected": counts["reject"],
+            "yield": counts["pass"] / counts.total() if counts else None,
+        }
+
+    return {
+        **fields(whole),
+        "products": [{"label": label or None, **fields(products[label])} for label in sorted(products)],
+        "hours": [
+            {"start": hour, "label": label or None, **fields(hours[hour, label])}
+            for hour, label in sorted(hours)
+        ],
+    }
 
 
 def _states(counts: Counter[str]) -> Json:

@@ -12,7 +12,9 @@ from mote_edge.runtime.stream.record.entries import Truth
 from mote_edge.runtime.stream.totals import Shift
 
 QUARTER_S = 900
-COLUMNS = "event, camera, source, label, state, direction, shift, best, sure, truth, till, place, slip"
+COLUMNS = (
+    "event, camera, source, label, state, direction, shift, best, sure, truth, till, place, slip, verdict"
+)
 """Those that entries and tallies share."""
 QUARTER = f"CAST(time / {QUARTER_S} AS INTEGER)"
 TALLIED = "coalesce((SELECT CAST(value AS INTEGER) FROM kept WHERE name = 'tallied'), 0)"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mote_edge.cli.eval_objects import evaluate_finding
+from mote_edge.cli.eval_parts import evaluate_inspection
 from mote_edge.cli.find_options import add_finding, finding_setup
 from mote_edge.cli.options import add_bundle, add_runtime, share
 from mote_edge.runtime.system.errors import MoteError
@@ -28,7 +29,10 @@ _WEAKEST = 5
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "images", type=Path, metavar="IMAGES", help="class folders; with --find, photos with boxes"
+        "images",
+        type=Path,
+        metavar="IMAGES",
+        help="class folders; with --find, photos with boxes; with --inspect, good/ and folders of defects",
     )
     add_bundle(parser)
     add_runtime(parser)
@@ -50,6 +54,9 @@ def configure(parser: ArgumentParser) -> None:
             help=f"with --against, fail if accuracy {what} fell by more; 0.02 and 2%% are two points",
         )
     add_finding(parser)
+    parser.add_argument(
+        "--class", dest="name", metavar="NAME", help="with --inspect, the product that all parts must be"
+    )
     parser.set_defaults(run=_run)
 
 
@@ -60,8 +67,8 @@ def _run(arguments: Namespace) -> None:
     from mote_edge.runtime.device.pipeline import Pipeline
 
     _check(arguments)
-    if arguments.find:
-        evaluate_finding(arguments)
+    if arguments.inspect or arguments.find:
+        (evaluate_inspection if arguments.inspect else evaluate_finding)(arguments)
         return
     if arguments.html:
         from mote_edge.evaluation.page import EvaluationPage
@@ -99,6 +106,8 @@ def _run(arguments: Namespace) -> None:
 
 def _check(arguments: Namespace) -> None:
     """Refuse now what would otherwise fail after every photo has been classified."""
+    if arguments.name is not None and not arguments.inspect:
+        raise MoteError("--class does nothing without --inspect. Give that too, or leave it out.")
     limits = arguments.max_drop, arguments.max_class_drop
     if limits != (None, None) and not arguments.against:
         raise MoteError("a drop needs a bundle to compare with. Give --against OLD_BUNDLE.")

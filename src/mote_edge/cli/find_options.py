@@ -29,7 +29,7 @@ def add_teaching_to_find(parser: ArgumentParser) -> None:
         type=_TILES,
         default=1,
         metavar="N",
-        help="find small things, or see small defects, in N tiles along the long side",
+        help="find small things in N tiles along the long side; inspect in N across the short one",
     )
 
 
@@ -60,7 +60,12 @@ def finding_setup(arguments: Namespace) -> Setup:
         if getattr(arguments, flag.replace("-", "_"), None) and not arguments.find:
             raise MoteError(f"--{flag} does nothing without --find. Give that too, or leave it out.")
     setup = setup_from(arguments)
-    return replace(setup, choices=replace(setup.choices, tiles=arguments.tiles), find=arguments.find, inspect=arguments.inspect)
+    return replace(
+        setup,
+        choices=replace(setup.choices, tiles=arguments.tiles),
+        find=arguments.find,
+        inspect=arguments.inspect,
+    )
 
 
 def counting_from(arguments: Namespace, views: Sequence[str]) -> tuple[Counting | None, dict[str, Counting]]:

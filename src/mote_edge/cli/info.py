@@ -58,7 +58,7 @@ def _show_bundle(arguments: Namespace) -> None:
         notes += [f"{count(each.taught_photos, 'photo')} taught here"] * bool(each.taught_photos)
         notes += [f"{count(each.to_teach_again, 'photo')} to teach again"] * bool(each.to_teach_again)
         notes += ["background"] * each.background + [f"was {name}" for name in each.former_names]
-        notes += ["for --find too"] * each.find
+        notes += ["for --find too"] * each.find + ["inspected"] * each.inspect
         print(f"{'' if each.id is None else each.id:>10}  {each.name}: {', '.join(notes)}")
     if others:
         print(f"{count(others, 'photo')} of other things")

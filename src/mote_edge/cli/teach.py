@@ -16,13 +16,11 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from mote_edge.cli.options import whole_number
-from mote_edge.runtime.classes.examples import INSPECT
 from mote_edge.cli.find_options import add_teaching_to_find
-from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number
+from mote_edge.cli.options import add_backend, add_bundle, add_json, next_step, number, whole_number
 from mote_edge.cli.recipe_flags import RECIPE_FLAGS, add_preset
 from mote_edge.cli.source_options import add_sources, sources_from
-from mote_edge.runtime.classes.examples import FIND, OTHER, in_words
+from mote_edge.runtime.classes.examples import FIND, INSPECT, OTHER, in_words
 from mote_edge.runtime.data.names import class_name
 from mote_edge.runtime.stream.sources.passwords import hide_passwords
 from mote_edge.runtime.system.errors import MoteError
@@ -155,7 +153,9 @@ def _run(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps({key: value for key, value in asdict(report).items() if key[0] != "_"}))
     else:
-        heads = [head for head in (FIND, INSPECT) if any(e.is_known_to(head) for e in device.catalogue.classes)]
+        heads = [
+            head for head in (FIND, INSPECT) if any(e.is_known_to(head) for e in device.catalogue.classes)
+        ]
         command = _stream_command(arguments, heads)
         print(report, next_step(command, "--bundle", arguments.bundle), sep="\n")
 
