@@ -274,3 +274,17 @@ def finding_bundle(tmp_path_factory, blank, boxed):
     folder = shutil.copytree(blank, tmp_path_factory.mktemp("finding") / "bundle")
     must("teach", boxed, "--bundle", folder, "--backend", "onnxruntime", "--threads", 1)
     return folder
+
+
+@pytest.fixture(scope="session")
+def inspecting_bundle(tmp_path_factory, blank):
+    """A device that inspects red and blue plates, and only labels green ones. Tests copy it."""
+    from tests.parts import write_plates
+
+    root = tmp_path_factory.mktemp("inspecting")
+    flags = "--bundle", shutil.copytree(blank, root / "bundle"), "--backend", "onnxruntime", "--threads", 1
+    for colour in ("red", "blue"):
+        write_plates(root / "good" / colour, colour)
+    must("teach", root / "good", "--inspect", *flags)
+    must("teach", "--class", "green", *write_plates(root / "green", "green"), *flags)
+    return root / "bundle"
