@@ -10,7 +10,7 @@ from mote_edge.runtime.heads.inspect.surface import SIDE, STRIDE
 from mote_edge.runtime.system.types import Floats
 
 _STAGES = (2, 4, 5)
-_BLUR = 0.6
+_BLUR = 0.8
 """In tokens."""
 
 

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -14,7 +15,7 @@ from mote_edge.runtime.classes.changes import Draft, NewExample
 from mote_edge.runtime.classes.device_catalogue import Catalogue, DeviceClass
 from mote_edge.runtime.classes.examples import FIND, INSPECT, Box, same_place
 from mote_edge.runtime.classes.store import SURFACE
-from mote_edge.runtime.data.boxes import cut_out
+from mote_edge.runtime.data.boxes import cut_out, overlaps
 from mote_edge.runtime.data.duplicates import photo_hash
 from mote_edge.runtime.data.images import as_jpeg, kept_picture
 from mote_edge.runtime.data.resizing import shrink
@@ -23,13 +24,14 @@ from mote_edge.runtime.device.device import Device
 from mote_edge.runtime.heads.find.finding import Finding
 from mote_edge.runtime.heads.inspect.head import InspectHead, kind_of, require_surface_pass
 from mote_edge.runtime.heads.inspect.summaries import Kept
-from mote_edge.runtime.heads.inspect.surface import MOST_TILES, fitted
+from mote_edge.runtime.heads.inspect.surface import MOST_TILES, fitted, with_margin
 from mote_edge.runtime.heads.label.choices import Choices
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Picture
 
 _SCENE_SIDE = 1440
 """The short side at which a photo waits for its things to be found."""
+_SAME_THING = 0.5
 
 
 def inspect_head(device: Device) -> InspectHead:
@@ -74,10 +76,10 @@ class Parts:
         for photo in photos:
             photo = photo._replace(hash=photo.hash or photo_hash(photo.picture))
             part, picture = _Part(str(photo.hash), None, photo.origin, b""), np.asarray(photo.picture)
-            if photo.boxes is not None:
-                parts += (_thing(part, picture, box) for box in photo.own_boxes)
-            elif things:
-                scenes.append(part._replace(jpeg=as_jpeg(shrink(picture, _SCENE_SIDE))))
+            if things or photo.boxes is not None:
+                jpeg = as_jpeg(shrink(picture, _SCENE_SIDE), 100)
+                boxes = [None] if photo.boxes is None else [_shares(e, picture) for e in photo.own_boxes]
+                scenes += (part._replace(box=box, jpeg=jpeg) for box in boxes)
             else:
                 parts.append(part._replace(jpeg=as_jpeg(fitted(picture, self._tiles(owner)))))
             yield photo
@@ -117,17 +119,29 @@ class Parts:
         return cast(Finding, self._device.head(FIND).answerer(self._now, Choices()))
 
     def _found_in(self, name: str) -> Iterator[_Part]:
-        """Cut parts out as a stream will. Of several things in a photo, only the surest is taken."""
-        for part in self._scenes[name]:
-            picture = kept_picture(part.jpeg)
-            if picture is not None and (found := self._finding.find(picture)):
-                best = max(found, key=lambda each: (each.label == name, each.confidence))
-                yield _thing(part, picture, best.box)
+        """Cut parts out as a stream will, by the boxes that are found: drawn ones lie differently.
+
+        Of several things in a photo with no drawn box, only the surest is taken.
+        """
+        for jpeg, parts in groupby(self._scenes[name], lambda each: each.jpeg):
+            if (picture := kept_picture(jpeg)) is None:
+                continue
+            found = self._finding.find(picture)
+            for part in parts:
+                if part.box:
+                    drawn = np.multiply([part.box], picture.shape[1::-1] * 2)
+                    near = overlaps(found.boxes, drawn)[:, 0]
+                    box = found[near.argmax()].box if near.max(initial=0) > _SAME_THING else drawn[0]
+                elif found:
+                    box = max(found, key=lambda each: (each.label == name, each.confidence)).box
+                else:
+                    continue
+                cut = as_jpeg(fitted(cut_out(picture, with_margin(box, picture)), 1))
+                yield part._replace(box=part.box or _shares(box, picture), jpeg=cut)
 
 
-def _thing(part: _Part, picture: Picture, box: Box) -> _Part:
-    shares = np.divide(box, picture.shape[1::-1] * 2)
-    return part._replace(box=tuple(shares.tolist()), jpeg=as_jpeg(fitted(cut_out(picture, box), 1)))
+def _shares(box: Box, picture: Picture) -> Box:
+    return tuple(np.divide(box, picture.shape[1::-1] * 2).tolist())
 
 
 def set_sensitivity(device: Device, name: str, level: int) -> None:

@@ -11,6 +11,7 @@ from mote_edge.runtime.data.boxes import cut_out
 from mote_edge.runtime.heads.find.found import Found, Objects
 from mote_edge.runtime.heads.inspect.inspection import Inspection
 from mote_edge.runtime.heads.inspect.inspector import Inspector
+from mote_edge.runtime.heads.inspect.surface import with_margin
 from mote_edge.runtime.stream.sources.source import Frame
 from mote_edge.runtime.stream.tracking.items import Item
 from mote_edge.runtime.stream.tracking.motion import at_edge
@@ -67,7 +68,7 @@ class ThingChecker:
         for each in sorted(
             objects, key=lambda e: self._checked[e.track].clock if e.track in self._checked else 0
         ):
-            old = self._checked.pop(each.track, None)
+            old, box = self._checked.pop(each.track, None), with_margin(each.box, frame.picture)
             if old and (asked or old.by != (inspector, expected)):
                 old = None
             shares = np.subtract(each.box, (left, top) * 2) / ((right - left, bottom - top) * 2)
@@ -75,13 +76,13 @@ class ThingChecker:
             if (frame.file or not at_edge(shares)) and (
                 stale or not old or old.inspection.label != each.label
             ):
-                picture, spare = cut_out(frame.picture, each.box).copy(), spare - stale
+                picture, spare = cut_out(frame.picture, box).copy(), spare - stale
                 old = _Checked(
                     inspector.check(picture, each, expected), picture, frame.clock, (inspector, expected)
                 )
             inspection = Inspection(each.label, "not_checked", each.box)
             if old:
-                old = self._checked[each.track] = old._replace(inspection=old.inspection.at(each.box))
+                old = self._checked[each.track] = old._replace(inspection=old.inspection.at(box))
                 inspection = old.inspection if old.inspection.label == each.label else inspection
             things.append(replace(each, inspection=inspection))
         for track in list(self._checked)[: -_REMEMBERED - len(things)]:

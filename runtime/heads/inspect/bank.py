@@ -6,7 +6,7 @@ import numpy as np
 
 from mote_edge.runtime.system.types import Floats, Integers
 
-WORST = 3
+WORST = 5
 """A part's score is the mean distance of so many of its tokens."""
 _FIRST_CHUNK, _LARGEST_CHUNK = 256, 2048
 _MOST_CANDIDATES = 4096
@@ -17,11 +17,12 @@ def score_of(distances: Floats) -> float:
 
 
 class Bank:
-    def __init__(self, tokens: Floats, photos: Integers) -> None:
-        """`photos` numbers the photo that each token is from."""
+    def __init__(self, tokens: Floats | Integers, photos: Integers, step: float = 1) -> None:
+        """`photos` numbers the photo that each token is from. Whole numbers stay so, and count in `step`s."""
         order = np.random.RandomState(0).permutation(len(tokens))  # so that any chunk stands for all
         self._tokens, self._photos = tokens[order], photos[order]
-        self._half_squares = np.einsum("ij,ij->i", self._tokens, self._tokens) / 2
+        self._step = step
+        self._half_squares = np.square(self._tokens, dtype=np.float32).sum(axis=1) * (step**2 / 2)
 
     def distances(self, tokens: Floats, floor: float = 0, without: int | None = None) -> Floats:
         """Give each token's distance to the nearest in the bank, leaving out those of one photo.
@@ -30,7 +31,7 @@ class Bank:
         distance that is below it, but may be too high. The `WORST` are always exact.
         """
         found = self._nearest(tokens, slice(_FIRST_CHUNK), without)
-        likely = np.argsort(found)[-4 * WORST :]
+        likely = np.argsort(found)[-3 * WORST :]
         found[likely] = self._nearest(tokens[likely], slice(None), without)
         floor, start = min(floor, np.sort(found[likely])[-WORST:][0]), _FIRST_CHUNK
         while start < len(self._tokens) and len(open_ := np.flatnonzero(found >= floor)):
@@ -39,7 +40,7 @@ class Bank:
         return found
 
     def _nearest(self, tokens: Floats, chunk: slice, without: int | None) -> Floats:
-        nearness = tokens @ self._tokens[chunk].T
+        nearness = (tokens * self._step) @ self._tokens[chunk].astype(np.float32, copy=False).T
         nearness -= self._half_squares[chunk]
         if without is not None:
             nearness[:, self._photos[chunk] == without] = -np.inf

@@ -53,7 +53,9 @@ class InspectHead(Head):
 
     @staticmethod
     def check(summary: Arrays, space: Arrays) -> None:
-        if summary["recipe"].item() == RECIPE and not Kept.from_arrays(summary).is_from(space["probes"]):
+        if summary["tokens.recipe"].item() == RECIPE and not Kept.from_arrays(summary).is_from(
+            space["probes"]
+        ):
             raise ValueError("it is from another network")
 
     @property
@@ -132,7 +134,7 @@ def require_surface_pass(bundle: BundleGraph) -> None:
 
 
 def _joined(summaries: Sequence[Arrays], network: Floats) -> Kept | None:
-    parts = (Kept.from_arrays(each) for each in summaries if each["recipe"].item() == RECIPE)
+    parts = (Kept.from_arrays(each) for each in summaries if each["tokens.recipe"].item() == RECIPE)
     return Kept.join(fitting) if (fitting := [each for each in parts if each.is_from(network)]) else None
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,13 +10,10 @@ from mote_edge.runtime.heads.find.found import Found, Objects
 from mote_edge.runtime.heads.inspect.bank import score_of
 from mote_edge.runtime.heads.inspect.inspection import Inspection, Reason
 from mote_edge.runtime.heads.inspect.product import Product, defects_in
-from mote_edge.runtime.heads.inspect.surface import Surface
+from mote_edge.runtime.heads.inspect.surface import Surface, with_margin
 from mote_edge.runtime.heads.label.decider import Prediction
 from mote_edge.runtime.system.blas import ONE_BLAS_THREAD
 from mote_edge.runtime.system.types import Picture
-
-_MOST_READY = 16
-"""Products whose banks stay in memory."""
 
 
 class Inspector:
@@ -27,20 +22,9 @@ class Inspector:
     def __init__(self, products: Mapping[tuple[str, bool], Product], surface: Surface) -> None:
         """`products` are by name, and by whether their photos are of things in boxes."""
         self.products, self._surface = products, surface
-        self._ready: deque[Product] = deque()
-        self._lock = threading.Lock()
-
-    def product(self, name: str, *, thing: bool = False) -> Product | None:
-        if product := self.products.get((name, thing)):
-            with self._lock:
-                if product not in self._ready:
-                    self._ready.append(product)
-                if len(self._ready) > _MOST_READY:
-                    self._ready.popleft().rest()
-        return product
 
     def check(self, picture: Picture, answer: Prediction | Found, expected: str | None = None) -> Inspection:
-        """Only a known product passes and, if one is `expected`, only that. A `Found`'s picture is its box.
+        """Only a known product passes and, if one is `expected`, only that. A `Found`'s is cut out.
 
         An unknown part is still compared with its nearest class, as a bad defect may be why it is unknown.
         """
@@ -52,13 +36,11 @@ class Inspector:
             reason = "wrong_product"
         result = Inspection(answer.label, reason or "no_good_parts", (0, 0, width, height))
         name = expected or answer.label or next((each.label for each in answer.top), "")
-        if reason == "empty" or not (product := self.product(name, thing=isinstance(answer, Found))):
+        if reason == "empty" or not (product := self.products.get((name, isinstance(answer, Found)))):
             return result
         with ONE_BLAS_THREAD:
-            distances, threshold = (
-                product.distances(self._surface, picture),
-                round(product.threshold.value, 4),
-            )
+            distances = product.distances(self._surface, picture)
+        threshold = round(product.threshold.value, 4)
         sound = (score := round(score_of(distances), 4)) <= threshold  # which a NaN is not
         return replace(
             result,
@@ -71,7 +53,8 @@ class Inspector:
         )
 
     def check_things(self, picture: Picture, objects: Objects, expected: str | None = None) -> Objects:
+        boxes = (with_margin(each.box, picture) for each in objects)
         return Objects(
-            replace(each, inspection=self.check(cut_out(picture, each.box), each, expected).at(each.box))
-            for each in objects
+            replace(each, inspection=self.check(cut_out(picture, box), each, expected).at(box))
+            for each, box in zip(objects, boxes, strict=True)
         )

@@ -9,7 +9,6 @@ import numpy as np
 
 from mote_edge.runtime.heads.inspect.bank import Bank, score_of
 from mote_edge.runtime.heads.inspect.inspection import WARM, Defect
-from mote_edge.runtime.heads.inspect.learning import bank_of
 from mote_edge.runtime.heads.inspect.summaries import ODDEST, Kept
 from mote_edge.runtime.heads.inspect.surface import Surface, fitted
 from mote_edge.runtime.heads.inspect.threshold import Threshold
@@ -26,16 +25,10 @@ class Product:
         self.tiles = int(kept.photos["tiles"][~kept.photos["defect"]].max())
         kept = kept.only(kept.photos["tiles"] == self.tiles)
         self.good, self.defects = kept.only(~kept.photos["defect"]), kept.only(kept.photos["defect"])
-        self._bank: Bank | None = None
 
-    @property
+    @cached_property
     def bank(self) -> Bank:
-        self._bank = bank = self._bank or bank_of(self.good.by_photo())
-        return bank
-
-    def rest(self) -> None:
-        """Free the bank, which takes four times the memory of the summary."""
-        self._bank = None
+        return self.good.bank()
 
     @cached_property
     def threshold(self) -> Threshold:

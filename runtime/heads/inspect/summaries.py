@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mote_edge.runtime.classes.examples import digest
+from mote_edge.runtime.heads.inspect.bank import Bank
 from mote_edge.runtime.heads.inspect.surface import MOST_TILES
 from mote_edge.runtime.system.types import Arrays, Floats, Integers, Mask
 
@@ -63,7 +64,7 @@ class Kept:
     def to_arrays(self) -> Arrays:
         own = {"network": self.network, "tokens": self.tokens, "counts": self.counts}
         photos = {f"photos.{name}": each for name, each in self.photos.items()}
-        return own | photos | {"sensitivity": np.array(self.sensitivity), "recipe": np.array([RECIPE])}
+        return own | photos | {"sensitivity": np.array(self.sensitivity), "tokens.recipe": np.array([RECIPE])}
 
     @classmethod
     def join(cls, parts: Sequence[Kept]) -> Kept:
@@ -81,6 +82,9 @@ class Kept:
         photos = {name: each[chosen] for name, each in self.photos.items()}
         tokens = self.tokens[np.repeat(chosen, self.counts)]
         return replace(self, photos=photos, tokens=tokens, counts=self.counts[chosen])
+
+    def bank(self) -> Bank:
+        return Bank(self.tokens, np.repeat(np.arange(len(self.counts)), self.counts), 1 / _LEVELS)
 
     def by_photo(self) -> list[Floats]:
         return [*np.split(self.tokens.astype(np.float32) / _LEVELS, np.cumsum(self.counts))[:-1]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -12,7 +12,7 @@ import numpy as np
 from mote_edge.runtime.system.types import Arrays, Floats, Integers, Picture, Pixels
 
 PASS = "surface"
-SIDE, STRIDE = 384, 16
+SIDE, STRIDE = 320, 16
 """In pixels: of the pass's square, which is one tile, and of a token."""
 MOST_TILES, _MOST_ALONG = 4, 8
 """Across a picture's short side, and along its long one."""
@@ -20,10 +20,21 @@ _STEP = SIDE - 4 * STRIDE
 """Tiles overlap, as the tokens at an edge see too little."""
 _GRID = 2 * STRIDE
 """The CNN's largest stride, on which tiles start."""
+_AT_THE_EDGE = 0.8
+"""The outermost tokens are shortened to this, and so are their distances. Good parts differ most there."""
+_MARGIN = 0.08
+"""Around a thing's box, as a share of its side. A box that is found may cut the thing's outline."""
 
 
 def _span(tiles: int) -> int:
     return SIDE + _STEP * (tiles - 1)
+
+
+def with_margin(box: Sequence[float], picture: Picture) -> tuple[float, float, float, float]:
+    """Give the part of a picture that is read for a thing."""
+    corners = np.reshape(box, (2, 2))
+    corners = corners + np.outer((-_MARGIN, _MARGIN), corners[1] - corners[0])
+    return tuple(corners.clip(0, picture.shape[1::-1]).ravel().tolist())
 
 
 def fitted(picture: Picture, tiles: int) -> Picture:
@@ -63,20 +74,19 @@ class Surface:
         No tile is padded, as the CNN takes a margin for a part of the picture. Where one more tile would be
         mostly spare, the long side is squeezed a little.
         """
-        short = min(picture.shape[:2])
-        across = len(_starts(short))
         height, width = (
-            min(round(side / _GRID) * _GRID, _span(round(across * side / short - 0.05)))
+            min(round(side / _GRID) * _GRID, _span(1 + round((side - SIDE) / _STEP + 0.1)))
             for side in picture.shape[:2]
         )
         pixels = cv2.cvtColor(_resized(picture, height, width), cv2.COLOR_BGR2RGB)
         rows, columns = _starts(height), _starts(width)
-        tiles = self.run(np.stack([pixels[y : y + SIDE, x : x + SIDE] for y in rows for x in columns]))[
-            "tokens"
-        ]
-        grid = tiles.reshape(len(rows), len(columns), SIDE // STRIDE, SIDE // STRIDE, -1)
+        tiles = np.stack([pixels[y : y + SIDE, x : x + SIDE] for y in rows for x in columns])
+        grid = self.run(tiles)["tokens"].reshape(len(rows), len(columns), SIDE // STRIDE, SIDE // STRIDE, -1)
         (row, y), (column, x) = _nearest_tile(rows), _nearest_tile(columns)
-        return np.asarray(grid[row[:, None], column, y[:, None], x])
+        tokens: Floats = grid[row[:, None], column, y[:, None], x]
+        tokens[[0, -1]] *= _AT_THE_EDGE
+        tokens[1:-1, [0, -1]] *= _AT_THE_EDGE
+        return tokens
 
 
 def _starts(length: int) -> Integers:

@@ -10,7 +10,7 @@ import numpy as np
 from mote_edge.runtime.heads.inspect.summaries import USUAL_SENSITIVITY
 from mote_edge.runtime.system.types import Floats
 
-_DEVIATIONS = 2.2
+_DEVIATIONS = 2.5
 _USUAL_SPREAD, _USUAL_WEIGHT = 0.1, 4
 """Of the logarithms of good parts' scores. It counts as so many photos, as a few say little of a spread."""
 _FROM_ONE_PHOTO = 0.7
