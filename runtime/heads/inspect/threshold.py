@@ -10,12 +10,12 @@ import numpy as np
 from mote_edge.runtime.heads.inspect.summaries import USUAL_SENSITIVITY
 from mote_edge.runtime.system.types import Floats
 
-_DEVIATIONS = 2.5
-_USUAL_SPREAD, _USUAL_WEIGHT = 0.1, 4
-"""Of the logarithms of good parts' scores. It counts as so many photos, as a few say little of a spread."""
+_DEVIATIONS = 2.2
+_USUAL_SPREAD, _USUAL_WEIGHT = 0.07, 4
+"""Of good parts' scores. It counts as so many photos, as a few say little of a spread."""
 _FROM_ONE_PHOTO = 0.7
-_LEAST = 0.1
-"""Photos that differ only by a camera's noise would otherwise leave no room at all."""
+_LEAST = 0.15
+"""Above the median. Photos of one sitting may agree far more closely than later parts do."""
 _BELOW_A_DEFECT = 0.97
 _MOST_GIVEN_UP = 0.25
 """A taught defect lowers the threshold only as far as to reject this share of the good photos."""
@@ -35,10 +35,10 @@ class Threshold:
         """A median and a robust spread, so that one odd photo hardly moves it."""
         if not len(self.good):
             return _FROM_ONE_PHOTO
-        logs, weight = np.log(self.good.clip(1e-3)), len(self.good) - 1
-        spread = 1.4826 * np.median(np.abs(logs - np.median(logs)))
+        median, weight = float(np.median(self.good)), len(self.good) - 1
+        spread = 1.4826 * np.median(np.abs(self.good - median))
         variance = (weight * spread**2 + _USUAL_WEIGHT * _USUAL_SPREAD**2) / (weight + _USUAL_WEIGHT)
-        return max(_LEAST, float(np.exp(np.median(logs) + _DEVIATIONS * np.sqrt(variance))))
+        return median + max(_LEAST, _DEVIATIONS * float(np.sqrt(variance)))
 
     @cached_property
     def usual(self) -> float:
