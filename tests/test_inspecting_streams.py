@@ -1,6 +1,7 @@
 """A line's verdicts: at the PLC's gate, in the record, and in the other outputs."""
 
 import json
+import shutil
 from contextlib import closing
 
 import cv2
@@ -10,15 +11,18 @@ from pymodbus.client import ModbusTcpClient
 
 from mote_edge.runtime.device.pipeline import Pipeline, Setup
 from mote_edge.runtime.stream.loop import StreamSettings
-from tests.parts import STAIN, holds, plate, write_plates
+from tests.conftest import must
+from tests.discs import scene, write_belt
+from tests.parts import STAIN, holds, plate, present, write_plates
 from tests.servers import HttpCamera, eventually, free_port, get, post
+from tests.sites import serving
+from tests.taught import opened
 from tests.test_home_assistant import entities
 
 pytest_plugins = ["tests.stream_fixtures"]
 
 ON_REQUEST = StreamSettings(trigger_only=True)
-PLATES = plate("red", 100), plate("red", 100, STAIN), plate("blue", 100), plate("green", 100)
-GOOD, BAD, BLUE, GREEN = PLATES
+GOOD, BAD, BLUE, GREEN = plate("red", 100), plate("red", 100, STAIN), plate("blue", 100), plate("green", 100)
 
 
 @pytest.fixture
@@ -31,13 +35,6 @@ def pipeline(inspecting_bundle):
 def camera():
     with closing(HttpCamera(lambda _: GOOD)) as camera:
         yield camera
-
-
-def present(stream, camera, picture):
-    """Show a picture, and wait until the stream's frame is more like it than like any other."""
-    camera.show = lambda _: picture
-    (board,) = stream.shared.boards.values()
-    eventually(lambda: min(PLATES, key=lambda e: cv2.norm(e, board.frame.picture)) is picture)
 
 
 def test_the_gate_opens_only_for_a_sound_part_of_the_expected_product(run, camera, pipeline):
@@ -109,3 +106,29 @@ def test_each_photo_of_a_folder_is_a_part(cli, inspecting_bundle, tmp_path):
     events = cli("stream", "--source", tmp_path / "line", "--inspect", *flags).records
     assert [e["inspection"]["pass"] for e in events if e["event"] == "inspected"] == [True, True, False]
     assert "pass,reason,score,threshold" in (tmp_path / "parts.csv").read_text()
+
+
+def test_each_thing_is_checked_and_a_counted_one_can_be_called_good(finding_bundle, boxed, tmp_path):
+    folder = shutil.copytree(finding_bundle, tmp_path / "bundle")
+    must("teach", boxed, "--inspect", "--bundle", folder)
+    picture = cv2.circle(scene([("red", 50, 50), ("red", 140, 100)], 1), (142, 98), 4, (0, 255, 0), -1)
+    with opened(folder) as device:
+        device.set_sensitivity("red", 100)
+        sound, stained = sorted(device.find(picture, inspect=True), key=lambda each: each.box[0])
+    assert stained.inspection.score > sound.inspection.score
+    assert holds(stained.inspection.defects[0].box, (142, 98))
+    belt = "--source", write_belt(tmp_path / "belt.mp4"), "--find", "--inspect", "--line", "0.5,0,0.5,1"
+    with (
+        closing(HttpCamera(lambda _: scene([]), fps=5)) as camera,  # which outlasts the video
+        serving(tmp_path, folder, *belt, "--source", camera.url) as site,
+    ):
+        items = eventually(lambda: len(found := site.stream.seen.of("item")) == 3 and found)
+        assert [each["inspection"]["product"] for each in items] == ["red", "green", "blue"]
+        assert get(f"{site.stream.page}events/{items[0]['id']}/heat")[1][:2] == b"\xff\xd8"
+        posted = post(f"{site.stream.page}classify", cv2.imencode(".png", picture)[1].tobytes())[1]
+        assert posted["inspection"]["score"] == stained.inspection.score
+        site("/part", {"id": items[0]["id"], "defect": False})
+        (state,) = site("/part", {"id": posted["id"], "defect": True})["products"]
+        assert (state["find"], state["good"], state["defects"]) == (True, 6, 1)
+        site("/part", {"id": "none", "defect": True}, 404)
+        site("/sensitivity", {"label": "red", "sensitivity": 101}, 400)

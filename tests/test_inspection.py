@@ -10,7 +10,6 @@ from mote_edge import MoteError, read_image
 from mote_edge.runtime.heads.inspect.bank import Bank, score_of
 from mote_edge.runtime.heads.inspect.threshold import Threshold
 from tests.conftest import must
-from tests.discs import scene
 from tests.miniatures import contents, write_photo
 from tests.parts import STAIN, holds, plate, plates, write_plates
 from tests.taught import opened, pictures_in
@@ -119,15 +118,6 @@ def test_classify_and_eval(cli, inspecting_bundle, tmp_path):
     cli("eval", tmp_path / "heat", *flags).refused("no photos in good/")
     cli("classify", good[0], "--heat-maps", tmp_path, *flags[1:]).refused("without --inspect")
     cli("teach", "--class", "green", bad[0], "--defect", *flags[1:]).refused("no good parts yet")
-
-
-def test_each_thing_that_is_found_is_checked(finding_bundle, boxed, tmp_path):
-    must("teach", boxed, "--inspect", "--bundle", folder := shutil.copytree(finding_bundle, tmp_path / "b"))
-    picture = cv2.circle(scene([("red", 50, 50), ("red", 140, 100)], 7), (142, 98), 2, (255, 255, 255), -1)
-    with opened(folder) as device:
-        sound, stained = sorted(device.find(picture, inspect=True), key=lambda each: each.box[0])
-    assert stained.inspection.score > max(sound.inspection.score, stained.inspection.threshold)
-    assert holds(stained.inspection.defects[0].box, (142, 98))
 
 
 def test_a_search_that_stops_early_gives_the_exact_score():

@@ -105,6 +105,8 @@ def test_the_demo_draws_its_own_pictures_and_runs_again_on_the_users(cli, backbo
     assert ("draws its own pictures" in drawn, drawn.count("and exported")) == (True, 3)
     assert frames_in(tmp_path / "demo" / "annotated.mp4") == 90
     assert cv2.imread(str(tmp_path / "demo" / "accuracy.png")).std() > 0
+    assert "one with a crack:  " in drawn
+    assert cv2.imread(str(tmp_path / "demo" / "defect.jpg")).std() > 0
     for data in (dataset, dataset / "train"):
         assert cli("demo", "--data", data, *flags).out.count("100% right") == 3
         assert frames_in(tmp_path / "demo" / "annotated.mp4") == 60

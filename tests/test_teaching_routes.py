@@ -54,7 +54,7 @@ def test_every_route_needs_the_flag_the_secret_and_its_own_site(device, run):
         for method in methods
         if path.startswith("/teach")
     ]
-    assert len(routes) == 23
+    assert len(routes) == 30
     right = {"Authorization": f"Bearer {device.secret}"}
     wrong = ("", "Bearer", "Bearer é", f"Bearer {device.secret[:-1]}", f"Basic {device.secret}")
     for method, path in routes:

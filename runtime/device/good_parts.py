@@ -70,7 +70,7 @@ class Parts:
         """Keep a small copy of each photo as it goes by."""
         owner = self._before.get(name)
         if self._defect and not (owner and inspect_head(self._device).products(owner)):
-            raise MoteError(f'"{name}" has no good parts yet. Teach those first, with --inspect.')
+            raise _no_good_parts(name)
         things = bool(owner and owner.is_known_to(FIND)) if self._find is None else self._find
         parts, scenes = self._parts.setdefault(name, []), self._scenes.setdefault(name, [])
         for photo in photos:
@@ -83,6 +83,11 @@ class Parts:
             else:
                 parts.append(part._replace(jpeg=as_jpeg(fitted(picture, self._tiles(owner)))))
             yield photo
+
+    def note_cut_out(self, name: str, photo: Photo) -> None:
+        """Keep a picture that is one thing, as a stream has cut it out."""
+        jpeg, key = as_jpeg(fitted(np.asarray(photo.picture), 1)), photo.hash or photo_hash(photo.picture)
+        self._parts[name], self._scenes[name] = [_Part(key, (0, 0, 1, 1), photo.origin, jpeg)], []
 
     def add(self, draft: Draft) -> list[str]:
         """Write the lessons, and name the classes that gained one. A part's last verdict counts."""
@@ -144,6 +149,24 @@ def _shares(box: Box, picture: Picture) -> Box:
     return tuple(np.divide(box, picture.shape[1::-1] * 2).tolist())
 
 
+def teach_cut_out(device: Device, name: str, photo: Photo, *, defect: bool) -> None:
+    """Teach a thing from the record. It has no scene around it, so it teaches inspection alone."""
+    head = inspect_head(device)
+    with device.changing() as (draft, catalogue):
+        owner = catalogue.require(name)
+        if True not in head.products(owner):
+            raise _no_good_parts(owner.name)
+        parts = Parts(device, catalogue, defect=defect, find=True, tiles=1)
+        parts.note_cut_out(owner.name, photo)
+        parts.add(draft)
+        head.prepare(Catalogue(device.bundle.tasks, draft.read()), "learning to inspect them")
+        draft.commit(f"teach {owner.name}")
+
+
+def _no_good_parts(name: str) -> MoteError:
+    return MoteError(f'"{name}" has no good parts yet. Teach those first, with --inspect.')
+
+
 def set_sensitivity(device: Device, name: str, level: int) -> None:
     """It is a lesson with no photos, so that it goes wherever the product's good parts go."""
     if isinstance(level, bool) or level not in range(101):
@@ -152,7 +175,7 @@ def set_sensitivity(device: Device, name: str, level: int) -> None:
     with device.changing() as (draft, catalogue):
         owner = catalogue.require(name)
         if not (head.products(owner) and (kept := head.kept(owner))):
-            raise MoteError(f'"{owner.name}" has no good parts yet. Teach those first, with --inspect.')
+            raise _no_good_parts(owner.name)
         if level != kept.sensitivity[1]:
             draft.remove_lessons(
                 lesson.id for lesson, summary in head.summaries(owner) if not len(summary["counts"])

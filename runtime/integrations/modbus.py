@@ -59,8 +59,6 @@ class _Lane:
     reset: int = 0
     reply: Json = field(default_factory=dict)
     """The last trigger's."""
-    product: tuple[int, int] = (0xFFFF, 0xFFFF)
-    """The id of the class that the PLC expects."""
 
 
 class Modbus(Link):
@@ -220,14 +218,19 @@ class _Registers(DataHandler):  # type: ignore[misc]
             if first == _REQUEST:
                 lane.request = words[0]
             elif first >= _PRODUCT:
-                high, low = (*lane.product[: first - _PRODUCT], *words, *lane.product[1:])[:2]
-                lane.product, class_id = (high, low), high << 16 | low
+                before = self._product(lane)
+                high, low = (*before[: first - _PRODUCT], *words, *before[1:])[:2]
+                class_id = high << 16 | low
                 self._shared.verdicts.expected[lane.view.name] = None if class_id == _NO_CLASS else class_id
             else:  # on a rise alone, as a PLC writes the same word in every cycle
                 if words[0] and not lane.reset:
                     reset_totals(self._shared, [lane.view])
                 lane.reset = words[0]
         return self.Return(EXP_NONE)
+
+    def _product(self, lane: _Lane) -> tuple[int, int]:
+        expected = self._shared.verdicts.expected.get(lane.view.name)
+        return _halves(_NO_CLASS if expected is None else expected)
 
     def _bits(self, name: str, address: int, count: int) -> Any:
         bits = [getattr(lane, name) for lane in self._lanes[address : address + count]]
@@ -280,7 +283,11 @@ class _Registers(DataHandler):  # type: ignore[misc]
         words.append(lane.reset)
         parts = shared.verdicts.record(lane.view.name)
         words += [0] * (_VERDICTS - len(words))
-        words += [*self._verdict(lane, lane.reply), *self._verdict(lane, board.current()), *lane.product]
+        words += [
+            *self._verdict(lane, lane.reply),
+            *self._verdict(lane, board.current()),
+            *self._product(lane),
+        ]
         words += [*_halves(parts["passed"]), *_halves(parts["rejected"])]
         words += [0] * (_COUNTS - len(words))
         if with_counts:

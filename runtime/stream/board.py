@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mote_edge.runtime.heads.find.found import Found
-from mote_edge.runtime.heads.inspect.inspection import inspection_field
+from mote_edge.runtime.heads.inspect.inspection import Inspection, inspection_field
 from mote_edge.runtime.stream.output import Labelled, answer_fields
 from mote_edge.runtime.stream.rate import Rate
 from mote_edge.runtime.stream.sources.source import Frame
@@ -15,6 +15,7 @@ from mote_edge.runtime.system.events import Event
 
 _LATE_S = 1.5
 """A camera looks hung after so long, or after three of its usual gaps between frames."""
+_INSPECTED_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,16 @@ class Board:
         """The frame on the live page. A file that has ended leaves its last."""
         return self._shown().frame
 
-    def shown_with_objects(self) -> tuple[Frame | None, Sequence[Found]]:
-        """Both are of one moment."""
+    def shown_with_findings(self) -> tuple[Frame | None, Sequence[Found], Sequence[Inspection]]:
+        """All are of one moment. A part that a trigger has inspected stays in view for a while."""
         latest = self._shown()
-        return latest.frame, (latest.labelled and latest.labelled.objects) or ()
+        if not (labelled := latest.labelled):
+            return latest.frame, (), ()
+        objects, recent = labelled.objects or (), latest.seen_at - latest.labelled_at < _INSPECTED_S
+        parts = [labelled.inspection] if labelled.objects is None else [e.inspection for e in objects]
+        if recent and (inspected := [each for each in parts if each is not None]):
+            return labelled.frame, objects, inspected
+        return latest.frame, objects, ()
 
     @property
     def hung(self) -> bool:

@@ -16,6 +16,8 @@ paths:
       security: &key [key: [], secret: []]
       parameters:
         - { name: objects, in: query, description: "Find the things in it too. By default, if the stream has --find.", schema: { type: boolean } }
+        - { name: inspect, in: query, description: "Check the part too. By default, if the stream has --inspect.", schema: { type: boolean } }
+        - { name: product, in: query, description: "Inspect it, and let only this class pass", schema: { type: string } }
       requestBody:
         required: true
         content:
@@ -189,7 +191,7 @@ paths:
           explode: false
           schema:
             type: array
-            items: { enum: [known, unknown, empty, answered, counted, right, wrong, mismatch, feedback, unoffered, other] }
+            items: { enum: [known, unknown, empty, answered, counted, right, wrong, mismatch, feedback, unoffered, inspected, passed, rejected, other] }
         - &event { name: event, in: query, description: "Its kind, or `picture_posted`", schema: { type: string } }
         - &shift { name: shift, in: query, description: Counted in this shift, schema: { type: integer } }
         - &till { name: till, in: query, schema: { type: string } }
@@ -248,6 +250,11 @@ paths:
                       feedback: { type: integer }
                   hours: { type: array, items: { $ref: "#/components/schemas/Counted", required: [start] } }
                   days: { type: array, items: { $ref: "#/components/schemas/Counted", required: [day, accuracy] } }
+                  parts:
+                    $ref: "#/components/schemas/Yield"
+                    properties:
+                      products: { type: array, items: { $ref: "#/components/schemas/Yield", required: [label] } }
+                      hours: { type: array, items: { $ref: "#/components/schemas/Yield", required: [start, label] } }
                   shifts:
                     type: array
                     description: The last 200 that reach into the time, with their whole totals
@@ -347,6 +354,22 @@ paths:
       responses:
         "200": { description: The picture, content: { image/jpeg: {} } }
         "404": *error
+  /events/{id}/heat:
+    get:
+      summary: An inspected part's picture, under the heat map that its product's present good parts give
+      security: *key
+      parameters: *id
+      responses:
+        "200": { description: The picture, content: { image/jpeg: {} } }
+        4XX: *error
+        5XX: *error
+  /products:
+    get:
+      summary: The classes that have good parts, with their thresholds
+      security: *key
+      responses:
+        "200": { description: One for each, content: { application/json: { schema: { $ref: "#/components/schemas/Products" } } } }
+        5XX: *error
   /healthz:
     get:
       summary: Whether the model answers and every live source gives frames, and what else is wrong
@@ -459,6 +482,8 @@ paths:
                 pictures: { $ref: "#/components/schemas/Pictures" }
                 background: { type: boolean, description: The class shows nothing to label }
                 find: { type: boolean, description: "Learn to find it too, by guessed boxes" }
+                inspect: { type: boolean, description: They are good parts }
+                defect: { type: boolean, description: They are bad parts }
                 force: { type: boolean, description: Keep it though other classes may suffer }
                 new: &new { type: boolean, description: "Make a class whose name another has had, or nearly has" }
                 request: &request { type: string, description: "An id of the caller's own, for /teach/cancel" }
@@ -476,6 +501,7 @@ paths:
                   accuracy: { type: [number, "null"], description: "On those that differ, each left out in turn" }
                   doubts: { type: integer, description: How many may be slips. /teach/examples lists those first. }
                   guesses: { type: [string, "null"], description: The id of a picture of the guessed boxes }
+                  products: { $ref: "#/components/schemas/Products" }
                   alike: &labels { type: array, items: { type: string } }
         "409":
           description: Other classes may suffer, one has nearly that name, or it was cancelled, so nothing was changed
@@ -498,6 +524,43 @@ paths:
                   alike: *labels
         4XX: *error
         5XX: *error
+  /teach/part:
+    post:
+      summary: Say that an inspected part on record is good, or that it has a defect
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [id, defect]
+              properties:
+                id: { type: string, description: The entry's }
+                defect: { type: boolean }
+                label: { type: string, description: "Its product. By default, the one that it was compared with." }
+      responses: &product-changed
+        "200":
+          description: It is kept, and holds for the next part
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changed"
+                required: [products]
+                properties: { products: { $ref: "#/components/schemas/Products" } }
+        4XX: *error
+        5XX: *error
+  /teach/sensitivity:
+    post:
+      summary: Move a product's threshold. 50 is the usual one, 0 doubles it, and 100 halves it.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [label, sensitivity]
+              properties: { label: { type: string }, sensitivity: { type: integer, minimum: 0, maximum: 100 } }
+      responses: *product-changed
   /teach/cancel:
     post:
       summary: Stop a request that teaches, unless it has been kept already
@@ -723,6 +786,7 @@ paths:
                         time: { type: number }
                         doubt: { type: [string, "null"], description: Why it may be a slip }
                         like: { type: [string, "null"], description: The other class that it looks like }
+                        part: { enum: [good, defect, null], description: What it teaches inspection }
         4XX: *error
         5XX: *error
   /teach/examples/remove:
@@ -1056,6 +1120,37 @@ components:
         class_id: { type: [integer, "null"] }
         confidence: { type: number }
         task: { type: [string, "null"] }
+        inspection: { $ref: "#/components/schemas/Inspection" }
+    Inspection:
+      type: [object, "null"]
+      description: Only where parts are inspected. Null for an empty scene.
+      required: [pass, reason, product, score, threshold, box, defects]
+      properties:
+        pass: { type: boolean }
+        reason: { enum: [defect, unknown, wrong_product, no_good_parts, not_checked, null] }
+        product: { type: [string, "null"], description: The class whose good parts it was compared with }
+        score: { type: [number, "null"], description: A higher one is worse }
+        threshold: { type: [number, "null"] }
+        box: { $ref: "#/components/schemas/Box" }
+        defects:
+          type: array
+          items: { type: object, required: [box, score], properties: { box: { $ref: "#/components/schemas/Box" }, score: { type: number } } }
+    Products:
+      type: array
+      items:
+        type: object
+        required: [label, class_id, find, good, defects, tiles, any_angle, sensitivity, threshold, false_alarms, scores, report]
+        properties:
+          find: { type: boolean, description: Whether its parts are things in boxes }
+          good: { type: integer }
+          defects: { type: integer }
+          false_alarms: { type: number, description: The least share that so many photos can promise }
+          scores: { type: array, items: { type: number }, description: "Of the good parts, each left out in turn" }
+          report: { type: array, items: { type: string }, description: The same in words }
+    Yield:
+      type: object
+      required: [passed, rejected, yield]
+      properties: { passed: { type: integer }, rejected: { type: integer }, yield: { type: [number, "null"] } }
     Box: { type: array, minItems: 4, maxItems: 4, items: { type: number }, description: "x0, y0, x1, y1, in pixels" }
     Objects:
       type: array

@@ -14,6 +14,8 @@ from aiohttp import FormData, web
 
 from mote_edge.runtime.data.preprocessing import Preprocessing
 from mote_edge.runtime.heads.find.found import Found
+from mote_edge.runtime.heads.inspect.heat import draw_inspection
+from mote_edge.runtime.heads.inspect.inspection import Inspection
 from mote_edge.runtime.integrations.drawing import scaled
 from mote_edge.runtime.stream.shared import Shared
 from mote_edge.runtime.stream.sources.source import Frame
@@ -82,8 +84,8 @@ class Page:
         await asyncio.sleep(wait)
         caller, serving = request[CALLER], self._shared.model.serving
         pipeline = serving.pipeline if serving else None
-        finds = bool(pipeline and pipeline.finds)  # in the whole frame
-        preprocessing = pipeline.bundle.preprocessing if pipeline and not finds else None
+        finds, inspects = bool(pipeline and pipeline.finds), self._shared.model.inspects  # in the whole frame
+        preprocessing = pipeline.bundle.preprocessing if pipeline and not (finds or inspects) else None
         return {
             "views": [
                 {**board.card(), **_geometry(board.shown, preprocessing), **self._totals(board.view)}
@@ -91,6 +93,7 @@ class Page:
             ],
             "rest": turn - wait,
             "find": finds,
+            "inspect": inspects,
             "fault": self._shared.model.fault,
             "store_fault": self._shared.model.store_fault,
             "problems": self._shared.problems.present,
@@ -121,12 +124,12 @@ class Page:
 
     async def _drawn(self, view: View) -> _Drawn:
         async with self._drawing:
-            frame, objects = self._shared.boards[view].shown_with_objects()
+            frame, objects, parts = self._shared.boards[view].shown_with_findings()
             if not frame:
                 self._pictures.pop(view, None)
                 raise RefusedError(HTTPStatus.NOT_FOUND, "the source gives no frames")
             if view not in self._pictures or time.monotonic() > self._pictures[view].reused_until:
-                data, seconds = await asyncio.to_thread(_draw, frame)
+                data, seconds = await asyncio.to_thread(_draw, frame, parts)
                 now = time.monotonic()
                 rest = max(_REST * seconds * len(self._shared.views), (self._next_refresh - now) / 2)
                 self._pictures[view] = _Drawn(data, objects, now + rest)
@@ -150,7 +153,10 @@ def _geometry(frame: Frame | None, preprocessing: Preprocessing | None) -> dict[
     return {"size": (width, height), "box": box}
 
 
-def _draw(frame: Frame) -> tuple[bytes, float]:
+def _draw(frame: Frame, parts: Sequence[Inspection]) -> tuple[bytes, float]:
     start = time.thread_time()
-    data = cv2.imencode(".jpg", scaled(frame, _LONGEST_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    picture = scaled(frame, _LONGEST_SIDE)
+    for part in parts:
+        draw_inspection(picture, part, picture.shape[1] / frame.picture.shape[1])
+    data = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
     return data, time.thread_time() - start

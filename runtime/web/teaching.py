@@ -19,6 +19,7 @@ from mote_edge.runtime.device.held import Held
 from mote_edge.runtime.device.judging import cost
 from mote_edge.runtime.device.listing import class_states, example_states, first_pictures
 from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.products import product_states
 from mote_edge.runtime.device.teacher import Teaching as How
 from mote_edge.runtime.device.teacher import move, teach
 from mote_edge.runtime.heads.find.head import FindHead
@@ -37,6 +38,7 @@ MOST_BOXES = 50
 _LEAST_SIDE = 4
 _SAME_THING = 0.3
 _SHEET_COLUMNS = 4
+_PART = ("inspect", "defect")
 
 
 class Teaching:
@@ -59,7 +61,7 @@ class Teaching:
 
     async def _teach(self, request: web.Request) -> Json:
         fields = await Fields.read(
-            request, "label", "other", "pictures", "background", "force", "find", "new", "request"
+            request, "label", "other", "pictures", "background", "force", "find", "new", "request", *_PART
         )
         name = _label(fields)
         pictures = await asyncio.to_thread(self._pictures.find, fields.required("pictures", list))
@@ -67,12 +69,16 @@ class Teaching:
             raise MoteError("give the id of at least one picture.")
         find = name != OTHER and bool(fields.optional("find", bool))
         force = fields.optional("force", bool)
+        inspect, defect = (bool(fields.optional(each, bool)) for each in _PART)
+        if inspect and defect:
+            raise MoteError("give inspect or defect, and not both.")
 
         def change(pipeline: Pipeline) -> Json:
             how = self._how(pipeline, name, fields, weigh=not force)
             guesses = cast(FindHead, pipeline.head(FIND)).guesses
             guesses.clear()
             how = replace(how, find=find or None, tiles=pipeline.finding().tiles if find else 1)
+            how = replace(how, inspect=inspect, defect=defect)
             before = last_change(pipeline.catalogue)["change"]
             report = teach(pipeline, {name: (held.photo() for held in pictures)}, how)
             made = last_change(pipeline.catalogue)["change"]
@@ -82,7 +88,8 @@ class Teaching:
             sheet = Held.of(guesses.sheet(_SHEET_COLUMNS), pipeline.bundle.preprocessing) if guesses else None
             if sheet:
                 self._pictures.held.add(sheet)
-            return {**_learned(pipeline, name, report), "guesses": sheet and sheet.id}
+            products = product_states(pipeline, pipeline.catalogue.require(name)) if inspect or defect else []
+            return {**_learned(pipeline, name, report), "guesses": sheet and sheet.id, "products": products}
 
         return await self._changer.change(change)
 
@@ -134,6 +141,7 @@ class Teaching:
                     "taught_photos": state.taught_photos,
                     "to_teach_again": state.to_teach_again,
                     "former_names": state.former_names,
+                    "inspect": state.inspect,
                     "pictures": first_pictures(pipeline, owner),
                 }
                 for state, owner in zip(class_states(pipeline, catalogue), catalogue.classes, strict=True)

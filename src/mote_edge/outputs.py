@@ -229,6 +229,7 @@ def _http(
     from mote_edge.runtime.web.metrics import Metrics
     from mote_edge.runtime.web.page import Page
     from mote_edge.runtime.web.pictures import Pictures
+    from mote_edge.runtime.web.products import Products
     from mote_edge.runtime.web.server import ServerSettings, WebServer
     from mote_edge.runtime.web.settings import settings_routes
     from mote_edge.runtime.web.status import status_routes
@@ -240,6 +241,7 @@ def _http(
     yield (review := Review(shared.model, feedback.learner, on=settings.teach))
     yield (pictures := Pictures(shared, review))
     yield (changer := Changer(shared.model))
+    yield (products := Products(shared, changer, pictures))
     page = Page(shared, site, teach=settings.teach)
     routes = [
         *status_routes(shared, metrics),
@@ -247,6 +249,7 @@ def _http(
         *pictures.routes(),
         *Teaching(shared.model, changer, pictures, feedback).routes(),
         *History(shared, pictures).routes(),
+        *products.routes(),
         *feedback_routes(shared, feedback, changer),
         *Transfers(shared.model, changer, pictures, site).routes(),
         *settings_routes(shared, changer, site),

@@ -84,7 +84,7 @@ class InspectHead(Head):
             else:
                 good, any_angle = learner.good(list(pictures.values()))
                 tokens += good
-            photos += [(key_of(key), defect, thing, tiles, any_angle) for key in pictures]
+            photos += [(key_of(key), defect, thing, tiles, any_angle, len(pictures) == 1) for key in pictures]
         return Kept.of(self.network, photos, tokens).to_arrays() if photos else None
 
     def kept(self, owner: DeviceClass) -> Kept | None:

@@ -28,29 +28,29 @@ class Inspector:
 
         An unknown part is still compared with its nearest class, as a bad defect may be why it is unknown.
         """
-        height, width = picture.shape[:2]
         reason: Reason | None = None
         if answer.state != "known":
             reason = "empty" if answer.state == "empty" else "unknown"
         elif expected not in (None, answer.label):
             reason = "wrong_product"
-        result = Inspection(answer.label, reason or "no_good_parts", (0, 0, width, height))
         name = expected or answer.label or next((each.label for each in answer.top), "")
-        if reason == "empty" or not (product := self.products.get((name, isinstance(answer, Found)))):
-            return result
+        if reason == "empty":
+            return Inspection(None, reason, (0, 0, picture.shape[1], picture.shape[0]))
+        result = self.compare(picture, name, thing=isinstance(answer, Found))
+        return replace(result, label=answer.label, reason=reason or result.reason)
+
+    def compare(self, picture: Picture, name: str, *, thing: bool) -> Inspection:
+        """Check a part that is taken to be of some class."""
+        height, width = picture.shape[:2]
+        if not (product := self.products.get((name, thing))):
+            return Inspection(name, "no_good_parts", (0, 0, width, height))
         with ONE_BLAS_THREAD:
             distances = product.distances(self._surface, picture)
-        threshold = round(product.threshold.value, 4)
-        sound = (score := round(score_of(distances), 4)) <= threshold  # which a NaN is not
-        return replace(
-            result,
-            reason=reason or (None if sound else "defect"),
-            product=name,
-            score=score,
-            threshold=threshold,
-            defects=() if sound else defects_in(distances, threshold, (width, height)),
-            heat=distances / threshold,
-        )
+        score, threshold = round(score_of(distances), 4), round(product.threshold.value, 4)
+        sound = score <= threshold  # which a NaN is not
+        defects = () if sound else defects_in(distances, threshold, (width, height))
+        box, heat = (0, 0, width, height), distances / threshold
+        return Inspection(name, None if sound else "defect", box, name, score, threshold, defects, heat)
 
     def check_things(self, picture: Picture, objects: Objects, expected: str | None = None) -> Objects:
         boxes = (with_margin(each.box, picture) for each in objects)

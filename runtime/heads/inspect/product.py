@@ -33,7 +33,10 @@ class Product:
     @cached_property
     def threshold(self) -> Threshold:
         bank, photos = self.bank, self.good.by_photo()
-        good = [score_of(bank.distances(each[:ODDEST], np.inf, at)) for at, each in enumerate(photos)]
+        oddest = (
+            e if alone else e[:ODDEST] for e, alone in zip(photos, self.good.photos["alone"], strict=True)
+        )
+        good = [score_of(bank.distances(each, np.inf, at)) for at, each in enumerate(oddest)]
         defects = [score_of(bank.distances(each, np.inf)) for each in self.defects.by_photo()]
         return Threshold(
             np.array(good[: len(good) * (len(good) > 1)]), np.array(defects), self.good.sensitivity[1]

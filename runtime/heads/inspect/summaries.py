@@ -18,7 +18,9 @@ USUAL_SENSITIVITY = 50
 _MOST_TOKENS = 16_000
 """For each tile along a part. Past it, every photo gives up its least useful ones."""
 _LEVELS = 127
-PHOTO = np.dtype([("key", "i8"), ("defect", "?"), ("thing", "?"), ("tiles", "i8"), ("turned", "?")])
+PHOTO = np.dtype(
+    [("key", "i8"), ("defect", "?"), ("thing", "?"), ("tiles", "i8"), ("turned", "?"), ("alone", "?")]
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Kept:
     network: Floats
     """What the CNN gives for the bundle's probes. Another network's tokens cannot be compared with these."""
     photos: Arrays
-    """A value for each photo, by the names in `PHOTO`. A `thing` was cut out by its box."""
+    """A value for each photo, by the names in `PHOTO`. A `thing` was cut out by its box.
+
+    One that was `alone` in its lesson had no others to show which of its tokens are the oddest.
+    """
     tokens: Integers
     """Photo after photo. Each photo's begin with its oddest, and go on from the most useful to the least."""
     counts: Integers

@@ -6,6 +6,7 @@ import { $, count, make, percent, sentence, setText } from "./dom.js";
 import { markThings, resetTotals, showObjects } from "./objects.js";
 import { Overlay } from "./overlay.js";
 import { onStatus, titleOf } from "./status.js";
+import { verdictOf } from "./verdicts.js";
 
 export const cameras = new Map(); // by the view's name
 
@@ -53,10 +54,12 @@ class Camera {
     this.view = view;
     card.dataset.state = view.ended ? "ended" : view.hung ? "hung" : view.state;
     set("h2", titleOf(view));
-    set(".answer", view.totals && frame ? inView(frame.objects) : view.label ?? view.state);
-    set(".note", noteOf(view));
+    const verdict = verdictOf(view);
+    card.dataset.verdict = verdict?.kind ?? "";
+    set(".answer", verdict?.answer ?? (view.totals && frame ? inView(frame.objects) : view.label ?? view.state));
+    set(".note", verdict?.note ?? noteOf(view));
     set(".warning", view.hung ? `No new picture for ${Math.floor(view.hung)} s` : "");
-    set(".correct", view.totals ? "Mark a thing" : view.state === "known" ? "Wrong?" : "Name it");
+    set(".correct", view.totals ? "Mark a thing" : view.state === "known" ? (verdict ? "Wrong name?" : "Wrong?") : "Name it");
     $(".correct", card).hidden = !card.classList.toggle("correctable", Boolean(teach && view.picture));
     $("details", card).hidden = !frame;
     if (frame) {

@@ -72,7 +72,7 @@ export async function learn(path, subject, body, signal) {
   return null;
 }
 
-// `body` has the held `pictures`, and may have `find`.
+// `body` has the held `pictures`, and may have `find` and `inspect`.
 export async function teach(subject, body, signal) {
   const learned = await learn("teach", subject, body, signal);
   if (!learned) return null;

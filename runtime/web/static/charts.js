@@ -10,10 +10,10 @@ function sized(element, share) {
 }
 
 // Each column is { name, tick, known, unknown, href }.
-export function columns(every) {
+export function columns(every, other = "unknown") {
   const most = Math.max(1, ...every.map(each => each.known + each.unknown));
   const column = ({ name, tick, known, unknown, href }) => {
-    const words = `${name}: ${number(known)}${unknown ? `, and ${number(unknown)} unknown` : ""}`;
+    const words = `${name}: ${number(known)}${unknown ? `, and ${number(unknown)} ${other}` : ""}`;
     const bar = make("span.bar", {}, sized(make("span.unknown"), unknown / most), sized(make("span.known"), known / most));
     const linked = href && known + unknown;
     return make(linked ? "a" : "span", linked ? { href, title: words, ariaLabel: words } : {}, bar, make("small", {}, tick));

@@ -21,6 +21,7 @@ function tile(example) {
   const image = example.picture ? picture(id) : make("span.missing", {}, "No picture kept", make("small", {}, origin.split("/").at(-1)));
   const from = `${origin || "A picture"}, ${when(time)}`;
   const button = make("button.example", { title: from }, image, doubt ? make("span.doubt", {}, sentence(doubt)) : make("span.unseen", {}, from));
+  if (example.part === "defect") button.append(make("span.defect", {}, "Defect"));
   button.ariaPressed = chosen.has(id);
   button.onclick = () => {
     if (!chosen.delete(id)) chosen.set(id, example);

@@ -17,7 +17,7 @@ const WORDS = {
   count: ["Draw the line at which things are counted.", "Teach it the empty belt first, and then each kind of thing, one at a time.",
     "Send some things across, and watch the totals. Tap a wrong box to correct it."],
   inspect: ["Draw a region that holds the whole part.", "Teach it the empty scene first, and then some good parts of each product.",
-    "Show it a good part, and then a bad one."],
+    "Show it a good part, and then a bad one. The Parts tab has the rejects and the sensitivity."],
 };
 let shown = null;
 
@@ -33,7 +33,7 @@ function steps() {
   ];
   return [
     ...setUp ?? [],
-    { title: "Teach", heading: "It knows nothing yet", done: catalogue.classes.some(each => !each.background), words: teaching, button: "Start teaching", run: teach },
+    { title: "Teach", heading: status.inspect ? "It has no good parts yet" : "It knows nothing yet", done: catalogue.classes.some(each => (status.inspect ? each.inspect : !each.background)), words: teaching, button: "Start teaching", run: teach },
     { title: "Try", heading: "Try it", words: trying, button: "Done", run: () => { store("guide", null); show(); } },
   ];
 }

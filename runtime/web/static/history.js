@@ -12,10 +12,10 @@ const HOUR_S = 3600, MOST_ROWS = 12;
 const section = $("#history"), form = $("form", section);
 let asked = 0, summary = null;
 
-const dayOf = date => [date.getFullYear(), date.getMonth() + 1, date.getDate()].map(part => String(part).padStart(2, "0")).join("-");
+export const dayOf = date => [date.getFullYear(), date.getMonth() + 1, date.getDate()].map(part => String(part).padStart(2, "0")).join("-");
 const midnight = (day, later = 0) => new Date(new Date(`${day}T00:00`).setDate(Number(day.slice(-2)) + later));
 const seconds = date => date.getTime() / 1000;
-const spanOf = day => ({ since: seconds(midnight(day)), until: seconds(midnight(day, 1)) });
+export const spanOf = day => ({ since: seconds(midnight(day)), until: seconds(midnight(day, 1)) });
 const nameOf = day => midnight(day).toLocaleDateString([], { weekday: "short", day: "numeric", month: "short" });
 const range = ({ low, high }) => `${percent(low)} to ${percent(high)}`;
 
@@ -59,13 +59,19 @@ function showFigures({ entries, known, unknown, empty, accuracy: { feedback, fir
   );
 }
 
-function hourColumns({ hours }, { day, counts }) {
+export function hoursOf(day) {
   const { since, until } = spanOf(day);
   return Array.from({ length: Math.ceil((until - since) / HOUR_S) }, (_, place) => {
     const start = since + place * HOUR_S, hour = new Date(1000 * start).getHours();
+    return { start, hour, tick: place % 3 ? "" : String(hour) };
+  });
+}
+
+function hourColumns({ hours }, { day, counts }) {
+  return hoursOf(day).map(({ start, hour, tick }) => {
     const { known = 0, unknown = 0 } = hours.find(each => each.start === start) ?? {};
     const href = linkTo(`${nameOf(day)}, ${hour}:00`, { since: start, until: start + HOUR_S, outcome: counts });
-    return { name: `${hour}:00`, tick: place % 3 ? "" : String(hour), known, unknown, href };
+    return { name: `${hour}:00`, tick, known, unknown, href };
   });
 }
 

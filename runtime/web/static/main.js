@@ -8,12 +8,13 @@ import { showEntries } from "./entries.js";
 import "./examples.js";
 import "./guide.js";
 import { showHistory } from "./history.js";
+import { showParts } from "./parts.js";
 import "./problems.js";
 import { showReview } from "./review.js";
 import { showSetup } from "./setup.js";
 import { follow, onStatus, status } from "./status.js";
 
-const login = $("#login"), LOCKED = ["teach", "review", "classes", "pictures", "setup"], RECORD = { history: showHistory, entries: showEntries };
+const login = $("#login"), LOCKED = ["teach", "review", "classes", "pictures", "setup"], RECORD = { history: showHistory, entries: showEntries, parts: showParts };
 let shown = null; // the address for which the record was last asked
 
 function tabFor(asked) {
@@ -29,6 +30,7 @@ function showTab() {
   const [asked] = location.hash.slice(1).split("?"), tab = tabFor(asked);
   $("nav").hidden = !status.device;
   for (const link of document.querySelectorAll("nav .teaching")) link.hidden = !status.teach;
+  $("nav [href='#parts']").hidden = !status.inspect;
   $("#lock").hidden = status.locked || !(status.teach || status.closed);
   $("#to-setup").hidden = !(status.teach && status.settings);
   $("#looking").hidden = !status.closed || status.locked || status.may_change;

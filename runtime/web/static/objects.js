@@ -27,7 +27,9 @@ function pointOf({ clientX, clientY }, element, size) {
 }
 
 function drawThings(overlay, things) {
-  overlay.draw("thing", captioned(things.filter(each => each.label)));
+  const rejected = ({ inspection }) => inspection && !inspection.pass && inspection.reason !== "not_checked";
+  overlay.draw("thing", captioned(things.filter(each => each.label && !rejected(each))));
+  overlay.draw("reject", captioned(things.filter(each => each.label && rejected(each))));
   overlay.draw("stranger", captioned(things.filter(each => !each.label)));
 }
 

@@ -11,6 +11,7 @@ import { picker } from "./picker.js";
 import { choice, picture as heldPicture } from "./pictures.js";
 import { onStatus, status, titleOf } from "./status.js";
 import { store, stored } from "./storage.js";
+import { reportOf } from "./verdicts.js";
 
 const FEWEST = 5, ENOUGH = 20, MOST = 200, EVERY_MS = 400;
 const REASONS = { repeated: "It has this view. Turn it, or move it a little.", blurred: "That is blurred. Move it more slowly." };
@@ -19,6 +20,7 @@ const select = $("select", showing), files = $("[type=file]", showing), backgrou
 const thumbs = $(".thumbs", showing);
 let draft = null, saved = null;
 
+const ofParts = () => Boolean(status.inspect) && !(draft.subject.background || draft.subject.other);
 const chosen = () => draft.pictures.filter(id => !draft.left.has(id));
 
 // The device keeps the views, and the browser which they are. Only a change is written, as other tabs share it.
@@ -75,6 +77,8 @@ export function teachMore({ label, background, other }) {
 }
 
 function adviceOf({ subject, recording, reason, pictures }) {
+  if (ofParts() && cameras.size) return `Put down one good part after another, as they will come, and take each once. ${ENOUGH} or more work best.`;
+  if (ofParts()) return `Add photos of ${ENOUGH} or more good parts.`;
   if (recording && subject.background) return "Keep the scene empty. Change the light, or pass a hand through it, if you can.";
   if (recording && subject.other) return "Show one thing after another, from a few sides each.";
   if (recording) return REASONS[reason] ?? "Turn it slowly, and show every side.";
@@ -86,9 +90,9 @@ function adviceOf({ subject, recording, reason, pictures }) {
 function update() {
   const views = chosen().length, record = $(".record", showing), learn = $(".learn", showing);
   Object.assign($("progress", showing), { max: ENOUGH, value: views });
-  setText($(".count", showing), count(views, "view"));
+  setText($(".count", showing), count(views, ofParts() ? "part" : "view"));
   setText($(".advice", showing), adviceOf(draft));
-  setText(record, draft.recording ? "Pause" : draft.pictures.length ? "Take more" : "Start");
+  setText(record, ofParts() ? "Take this part" : draft.recording ? "Pause" : draft.pictures.length ? "Take more" : "Start");
   setText(learn, draft.learning ? "Learning…" : "Learn it");
   record.hidden = !cameras.size;
   $(".rename", showing).disabled = $(".add", showing).disabled = Boolean(draft.learning);
@@ -131,11 +135,20 @@ async function record() {
   if (draft === own) update();
 }
 
+// Good parts may look all alike, so each is taken by a tap, and none counts as a repeat.
+const takePart = action(async () => {
+  const own = draft, { picture } = await post(`teach/frame${about(select.value)}`);
+  if (draft !== own) return;
+  add(picture);
+  update();
+});
+
 function finish(learned) {
   const { label, photos, accuracy, alike, doubts, guesses } = learned, { background, other } = draft.subject;
   const lines = [accuracy === null || guesses // that figure is of whole pictures, and says little of boxes
     ? `From ${count(photos, "new view")}.`
     : `Of its ${count(photos, "view")}, it named ${percent(accuracy)} right when each was left out in turn.`];
+  if (learned.products?.length) lines.splice(0, 1, ...reportOf(learned.products));
   if (alike.length && !guesses) lines.push(`It is much like ${alike.map(quoted).join(" and ")}.`);
   if (guesses) lines.push("Below are the boxes that it guessed. If many are wrong, undo it, and mark the thing in Live.");
   $(".guesses", done).replaceChildren(...(guesses ? [heldPicture(guesses)] : []));
@@ -156,7 +169,8 @@ function follow() {
 }
 
 $(".record", showing).onclick = () => {
-  if (draft.recording) draft.recording = null;
+  if (ofParts()) takePart();
+  else if (draft.recording) draft.recording = null;
   else record();
   update();
 };
@@ -165,7 +179,7 @@ $(".learn", showing).onclick = action(async () => {
   const own = Object.assign(draft, { recording: null, learning: new AbortController() });
   update();
   try {
-    const learned = await teach(own.subject, { pictures: chosen(), find: status.find }, own.learning.signal);
+    const learned = await teach(own.subject, { pictures: chosen(), find: status.find, inspect: ofParts() }, own.learning.signal);
     if (learned && draft === own) finish(learned);
   } catch (error) {
     if (draft === own) drop(error.fields?.pictures ?? []);

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mote_edge.runtime.system.types import Floats, Picture
+from mote_edge.runtime.system.types import Floats, Integers, Picture
 
 _SIDE = 256
 
@@ -47,6 +47,26 @@ def draw_dataset(folder: Path, train: int, test: int) -> None:
             for index in range(pictures):
                 _, data = cv2.imencode(".jpg", _draw(outlines, random))
                 (folder / split / name / f"{index}.jpg").write_bytes(data.tobytes())
+
+
+def gear_in_a_fixture(random: np.random.Generator, *, cracked: bool = False) -> Picture:
+    """Draw one product as an inspecting camera sees it: always nearly the same."""
+    side, angle = 3 * _SIDE, random.uniform(0, 2 * np.pi)
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    centre, ground = side * random.uniform(0.48, 0.52, 2), (58, 52, 48)
+
+    def placed(outline: Floats) -> Integers:
+        return np.asarray(np.rint(0.4 * side * outline @ turn + centre), np.int32)
+
+    picture, brass = np.full((side, side, 3), ground, np.uint8), np.add((80, 165, 205), random.normal(0, 5))
+    cv2.fillPoly(picture, list(map(placed, _PARTS["gear"])), brass.tolist(), cv2.LINE_AA)
+    cv2.polylines(picture, [placed(_polygon(96, (0.55,)))], True, (0.8 * brass).tolist(), 6, cv2.LINE_AA)
+    if cracked:
+        crack = np.array([(0.24, 0), (0.34, 0.05), (0.41, -0.02), (0.5, 0.06), (0.57, 0.03), (0.66, 0.1)])
+        cv2.polylines(picture, [placed(crack)], False, ground, 5, cv2.LINE_AA)
+    small = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    grainy: Picture = np.clip(small + random.normal(0, 3, small.shape), 0, 255).astype(np.uint8)
+    return grainy
 
 
 def _draw(outlines: list[Floats], random: np.random.Generator) -> Picture:

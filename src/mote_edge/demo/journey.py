@@ -1,4 +1,4 @@
-"""Learn three tasks, and stream a clip."""
+"""Learn three tasks, stream a clip, and inspect a part."""
 
 import shutil
 from contextlib import closing, suppress
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mote_edge.demo.drawings import draw_dataset
+from mote_edge.demo.inspecting import show_defect
 from mote_edge.demo.sample import TEST_PHOTOS, TRAIN_PHOTOS, sample_dataset
 from mote_edge.demo.teaching import teach_tasks
 from mote_edge.models.backbone.checkpoints import find_backbone
@@ -32,6 +33,7 @@ _TASKS = 3
 _SEED = 1993
 _FPS = 10
 _CLIP_SIDE = 360
+_DEFECT = "defect.jpg"
 _MARKER = ".mote-demo"
 """Marks a folder as the demo's, and holds the manifests of what it learned, as it left them."""
 
@@ -70,7 +72,9 @@ def run_demo(data: Path | None, out: Path, backbone: str | None, *, teach: bool 
         Stream(feeds, Unchanging(pipeline), [video], StreamSettings()).run()
         if fault := video.poll():
             raise MoteError(f"cannot write {video.name}: {fault}. Check the free space.")
-    say(f"Done. See {out / 'annotated.mp4'}" + ("." if teach else f" and {out / 'accuracy.png'}."))
+    files = ["annotated.mp4"] + ["accuracy.png"] * (not teach)
+    files += [_DEFECT] * show_defect(out / "bundle", out / _DEFECT)
+    say(f"Done. See {' and '.join(str(out / name) for name in files)}.")
 
 
 def _start_afresh(out: Path, data: Path | None) -> None:
@@ -81,7 +85,8 @@ def _start_afresh(out: Path, data: Path | None) -> None:
         raise MoteError(
             f"what {out} knows has changed since the demo made it. Move it, or give --out another folder."
         )
-    (out / "accuracy.png").unlink(missing_ok=True)
+    for name in ("accuracy.png", _DEFECT):
+        (out / name).unlink(missing_ok=True)
     for name in ("model", "bundle", "drawings") if data is None else ("model", "bundle"):
         shutil.rmtree(out / name, ignore_errors=True)
     out.mkdir(parents=True, exist_ok=True)
