@@ -7,6 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from mote_edge.runtime.data.images import as_jpeg
 from mote_edge.runtime.heads.inspect.bank import Bank, score_of
 from mote_edge.runtime.heads.inspect.inspection import WARM, Defect
 from mote_edge.runtime.heads.inspect.summaries import ODDEST, Kept
@@ -44,7 +45,9 @@ class Product:
 
     def distances(self, surface: Surface, picture: Picture) -> Floats:
         """Give a grid over the picture. Those far below the threshold may be too high."""
-        grid = surface.tokens(fitted(picture, self.tiles))
+        # The good photos were kept as JPEGs. Beside those, a camera's own noise would look like a defect.
+        jpeg = np.frombuffer(as_jpeg(fitted(picture, self.tiles)), np.uint8)
+        grid = surface.tokens(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR), np.uint8))
         distances = self.bank.distances(grid.reshape(-1, grid.shape[-1]), WARM * self.threshold.value)
         return distances.reshape(grid.shape[:2])
 

@@ -80,7 +80,7 @@ class Surface:
         )
         pixels = cv2.cvtColor(_resized(picture, height, width), cv2.COLOR_BGR2RGB)
         rows, columns = _starts(height), _starts(width)
-        tiles = np.stack([pixels[y : y + SIDE, x : x + SIDE] for y in rows for x in columns])
+        tiles: Pixels = np.stack([pixels[y : y + SIDE, x : x + SIDE] for y in rows for x in columns])
         grid = self.run(tiles)["tokens"].reshape(len(rows), len(columns), SIDE // STRIDE, SIDE // STRIDE, -1)
         (row, y), (column, x) = _nearest_tile(rows), _nearest_tile(columns)
         tokens: Floats = grid[row[:, None], column, y[:, None], x]

@@ -39,7 +39,7 @@ strip.onpointerenter = () => { touching = true; };
 strip.onpointerleave = () => { touching = false; };
 
 onStatus(async status => {
-  const wanted = status.teach && unlocked() && !status.find; // an item is corrected where it lies
+  const wanted = status.teach && unlocked() && !status.find && !status.inspect; // an item is corrected where it lies, and a part in Parts
   $("#recent").hidden = !(wanted && strip.children.length);
   if (!wanted || touching || document.body.dataset.tab !== "live") return;
   if (status.sequence === sequence || performance.now() < due) return;
