@@ -63,6 +63,7 @@ def test_a_product_is_taught_and_its_verdicts_are_put_right(browser, blank, tmp_
         tap(browser, "dialog .bad")
         reads(browser, "dialog", "1 defect")
         tap(browser, "dialog .cancel")
+        reads(browser, "#parts .product", "1 defect")
         before = check(plate("red", 101))["threshold"]
         browser.find_element("css selector", "#parts .product input").send_keys(Keys.END)
         reads(browser, "#parts .effect", "It would reject")

@@ -316,7 +316,7 @@ def test_a_crowd_of_pages_is_told_to_rest(server):
 
 def test_pages_share_a_picture(server, monkeypatch):
     drawn = []
-    monkeypatch.setattr(pages, "_draw", lambda frame: drawn.append(frame) or (b"picture", 60))
+    monkeypatch.setattr(pages, "_draw", lambda frame, _parts: drawn.append(frame) or (b"picture", 60))
     for index in range(5):
         server.write(labelled(index=index))
         assert get(f"{server.page}page/frame") == (200, b"picture")

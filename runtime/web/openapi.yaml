@@ -361,7 +361,7 @@ paths:
       parameters: *id
       responses:
         "200": { description: The picture, content: { image/jpeg: {} } }
-        4XX: *error
+        "404": *error
         5XX: *error
   /products:
     get:

@@ -102,10 +102,11 @@ class Products(Output):
 
     def _part(self, pipeline: Pipeline, name: str) -> _Part:
         """Of a picture with several things, it is the worst one."""
-        entry = self._shared.record.entry(name)
-        if not (entry and (inspection := entry.event.get("inspection"))):
-            raise RefusedError(HTTPStatus.NOT_FOUND, "no inspected part on record has that id")
+        if not (entry := self._shared.record.entry(name)):
+            raise RefusedError(HTTPStatus.NOT_FOUND, "nothing on record has that id")
         photo = self._pictures.find([name])[0].photo()
+        if not (inspection := entry.event.get("inspection")):
+            return _Part(photo, None, entry.event["event"] == "item")
         product = inspection["product"] or entry.event["label"]
         if "objects" not in entry.event:
             return _Part(photo, product, entry.event["event"] == "item")
