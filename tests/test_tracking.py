@@ -316,3 +316,14 @@ def test_tracks_outlast_a_change_of_the_pass_that_gives_their_appearance():
             script.locate = lambda *given: locate(*given)._replace(appearances=np.eye(5)[:1])
         follower.see(FRAME, frame / 10)
     assert [item.id for item in follower.finish()] == [1]
+
+
+def test_on_a_fast_belt_a_fair_box_that_lies_half_on_a_clear_one_is_no_thing():
+    script = Script()
+    follower, items, script.strengths = Follower(script), [], [0.8, 0.5]
+    for frame in range(7):
+        x = 0.03 + 0.1 * frame
+        boxes = [[x, 0.4, x + 0.15, 0.6], [x + 0.12, 0.4, x + 0.2, 0.6]][: 1 + (frame > 2)]
+        script.show(boxes, [0, 1][: len(boxes)])
+        items += follower.see(FRAME, frame / 5)[1]
+    assert [item.label for item in items + follower.finish()] == ["a"]

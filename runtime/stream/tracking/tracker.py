@@ -34,6 +34,8 @@ FASTEST = 1.5
 """Of their own lengths, how far things may move between frames and still be counted."""
 _START = 0.45
 """The strength that a track needs once. Weaker boxes only carry one on."""
+_START_BESIDE, _BESIDE = 0.55, 0.15
+"""On a fast belt few sightings confirm a track, so it needs more if a stronger box covers this share of it."""
 _CARRIED = 0.36
 """The mean strength that is enough for a box that keeps moving, as a mark on the picture does not."""
 _FRAMES_IN_VIEW = (2.5, 6)
@@ -200,6 +202,13 @@ class Tracker:
         strength = seen.strengths[index]
         if (strength < _CARRIED and not at_edge(box)) or self._is_part(box, weak=strength < _START):
             return None
+        fast = (
+            self._belt.velocity is not None and (np.abs(self._belt.velocity) * self.step > sizes(box)).any()
+        )
+        if fast and strength < _START_BESIDE and not at_edge(box):
+            shared = intersections(box[None], seen.boxes[seen.strengths > strength])
+            if (shared > _BESIDE * areas(box)).any():
+                return None
         track = Track(box, seen.appearances[index], box, time)
         track.follow(seen, index, time)
         if self._belt.velocity is not None:
