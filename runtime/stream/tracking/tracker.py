@@ -35,7 +35,7 @@ FASTEST = 1.5
 _START = 0.45
 """The strength that a track needs once. Weaker boxes only carry one on."""
 _START_BESIDE, _BESIDE = 0.55, 0.15
-"""On a fast belt few sightings confirm a track, so it needs more if a stronger box covers this share of it."""
+"""Few sightings confirm a track on a fast belt. It needs more if a stronger box covers this share."""
 _CARRIED = 0.36
 """The mean strength that is enough for a box that keeps moving, as a mark on the picture does not."""
 _FRAMES_IN_VIEW = (2.5, 6)
