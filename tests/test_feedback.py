@@ -131,10 +131,10 @@ def test_examples_stay_few_follow_new_packaging_and_leave_undo_alone(device, sho
     own, taught = device._pipeline.catalogue.taught.changes, fingerprint(device._pipeline.catalogue)
     for picture in photos("blue", 8, 100):
         device.feedback(picture, "milk")
-    assert (learned(device), labels(device, "yellow") == ["milk"]) == ({"milk": 6}, False)
-    for picture in photos("yellow", 9, 100):
+    assert (learned(device), labels(device, "pink") == ["milk"]) == ({"milk": 6}, False)
+    for picture in photos("pink", 9, 100):
         learn(device, sale(device, picture, "milk", ["lime", "apple", "tea", "milk"], answered=False))
-    assert [device.classify(product(colour, 900)).label for colour in ("yellow", "blue")] == ["milk"] * 2
+    assert [device.classify(product(colour, 900)).label for colour in ("pink", "blue")] == ["milk"] * 2
     assert (device._pipeline.catalogue.taught.changes, fingerprint(device._pipeline.catalogue)) == (
         own,
         taught,
