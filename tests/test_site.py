@@ -37,6 +37,7 @@ from mote_edge.runtime.web.secret import KEY, Secrets
 from tests.conftest import must
 from tests.discs import scene
 from tests.miniatures import picture
+from tests.parts import STAIN, plate
 from tests.servers import HttpCamera, Receiver, eventually, free_port, get, post, program
 from tests.sites import serving
 from tests.streaming import showing
@@ -371,3 +372,19 @@ def test_the_first_start_is_open_to_a_phone_and_only_a_terminal_gets_the_code(
     assert (
         Secrets(site.folder, loopback=False, teach=True, local=True).access("", "127.0.0.1") is Access.ANYONE
     )
+
+
+def test_inspection_is_turned_on_and_off_and_leaves_no_verdict_behind(tmp_path, inspecting_bundle):
+    def shows(finds, inspects):
+        def state():
+            frame = json.loads(get(f"{site.stream.page}page/state")[1])["views"][0]["frame"]
+            return frame and ("objects" in frame, "inspection" in frame)
+
+        eventually(lambda: state() == (finds, inspects), state)
+
+    stained = slow_camera(lambda number: plate("red", 100 + number % 2, STAIN))
+    with stained as camera, serving(tmp_path, inspecting_bundle) as site:
+        site.change(source=[camera.url])
+        for finds, inspects in ((False, True), (False, False), (True, True), (True, False)):
+            site.change(find=finds, inspect=inspects)
+            shows(finds, inspects)

@@ -282,6 +282,7 @@ class Stream:
             for job, state, answer in zip(seen, states, answers, strict=True):
                 state.last = self._shared.model.held_to_threshold(answer.prediction)
                 state.shortcuts.note(answer)
+                state.inspection = None  # the page may have changed the job
                 if pipeline.setup.inspect:
                     checked = pipeline.inspector().check(job.picture, state.last, self._expected(job.view))
                     state.inspection = checked.at(view_box(job.frame))
@@ -302,7 +303,7 @@ class Stream:
                     if counter.rests(frame, still=still) and state.last and not asked:
                         continue
                 self._items[view] = counter.see(pipeline.finding(), frame)
-                state.last = counter.objects.prediction()
+                state.last, state.inspection = counter.objects.prediction(), None
                 if pipeline.setup.inspect:
                     checker, expected = self._checkers.setdefault(view, ThingChecker()), self._expected(view)
                     counter.objects = checker.see(
