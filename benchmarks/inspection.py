@@ -9,12 +9,11 @@ speed     a part's time beside the plain backbone's, with one product and with -
 """
 
 import hashlib
-import shutil
 import tempfile
 import time
 from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -25,13 +24,12 @@ from mote_edge import Classifier, read_image
 from mote_edge.bench.turns import in_turns
 from mote_edge.evaluation.measuring import auroc
 from mote_edge.evaluation.parts import GOOD, Checked, check_folder, summarise_parts
+from mote_edge.runtime.classes.examples import LABEL
 from mote_edge.runtime.data.folders import find_classes, find_photos
-from mote_edge.runtime.data.teaching_photos import Photo
-from mote_edge.runtime.device.good_parts import inspect_head
-from mote_edge.runtime.device.pipeline import Pipeline, Setup
-from mote_edge.runtime.device.sharing import taught_file
-from mote_edge.runtime.device.teacher import teach
+from mote_edge.runtime.device.pipeline import Pipeline
+from mote_edge.runtime.device.sharing import install_taught, taught_file
 from mote_edge.runtime.heads.inspect.surface import Surface
+from mote_edge.runtime.package.taught_file import PackedLesson, TaughtFile
 from mote_edge.runtime.system.wording import table
 
 Sets = Mapping[str, Path]
@@ -161,26 +159,21 @@ def stored(pipeline: Pipeline) -> int:
     return (value("PRAGMA page_count") - value("PRAGMA freelist_count")) * value("PRAGMA page_size")
 
 
-def crowded(classifier: Classifier, settings: Namespace) -> Path:
-    """Give a copy of a device with further products: drawn patterns, with the real products' banks."""
-    pipeline, random = classifier._pipeline, np.random.default_rng(0)
-    folder = shutil.copytree(pipeline.folder, Path(settings.scratch, "crowded"))
-    banks = [e.summaries["inspect"] for e in taught_file(pipeline).lessons if "inspect" in e.summaries]
-    with closing(Pipeline(folder, Setup("onnxruntime", settings.threads))) as copy:
-
-        def photos() -> list[Photo]:
-            pattern = random.integers(256, size=(4, 4, 3)).repeat(48, axis=0).repeat(48, axis=1)
-            shifts = random.integers(-24, 24, (2, 2))
-            return [Photo(np.roll(pattern, each, (0, 1)).astype(np.uint8), "") for each in shifts]
-
-        further = {f"product {at}": photos() for at in range(settings.products - len(banks))}
-        teach(copy, further)
-        with copy.changing() as (draft, catalogue):
-            for at, name in enumerate(further):
-                class_id = catalogue.stored_ids(draft, catalogue.require(name))[0]
-                draft.add_pooled(class_id, name, 20, [(inspect_head(copy).space, banks[at % len(banks)])])
-            draft.commit("add banks")
-    return folder
+def crowd(pipeline: Pipeline, products: int) -> None:
+    """Add products: copies of the real ones, whose features for labelling are shifted to make them differ."""
+    file, further = taught_file(pipeline), []
+    names = sorted({each.name for each in file.lessons})
+    for number in range(len(names), products):
+        for lesson in (each for each in file.lessons if each.name == names[number % len(names)]):
+            summaries = dict(lesson.summaries)
+            if LABEL in summaries:
+                summaries[LABEL] = {
+                    key: np.roll(each, number, -1) if each.dtype.kind == "f" and each.ndim > 1 else each
+                    for key, each in summaries[LABEL].items()
+                }
+            key, name = f"{lesson.key}{number}", f"product {number}"
+            further.append(PackedLesson(key, name, number, False, lesson.photos, summaries))
+    install_taught(pipeline, {Path(): TaughtFile(file.backbone, file.spaces, further)})
 
 
 def speed(sets: Sets, settings: Namespace) -> None:
@@ -207,12 +200,11 @@ def speed(sets: Sets, settings: Namespace) -> None:
             alone[name] = stack.enter_context(device({name: good_photos(folder)}, settings))
             alone[name].export_taught(file := Path(settings.scratch, f"{name}.taught"))
             mixed.install(file)
-        many = Classifier(crowded(mixed, settings), backend="onnxruntime", threads=settings.threads)
-        stack.enter_context(many)
+        crowd(mixed._pipeline, settings.products)
         for name, folder in sets.items():
             parts = spread_test_photos(folder, settings.parts)
             jobs = [
-                timed(each, parts) for each in (lambda _: plain_pass(), alone[name].inspect, many.inspect)
+                timed(each, parts) for each in (lambda _: plain_pass(), alone[name].inspect, mixed.inspect)
             ]
             base, *ours = in_turns(name, jobs, [len(parts)] * len(jobs))
             means = [np.mean(each[kind::2]) for each in ours for kind in (0, 1)]
