@@ -92,3 +92,11 @@ def test_a_picture_marked_as_something_else_is_left_to_the_full_pass(column, sta
 def test_single_photos_show_nothing_of_where_it_is_right():
     world = World()
     assert [has_spread(statistics(world, [world.thing()], photos)) for photos in (1, 2)] == [False, True]
+
+
+def test_among_many_classes_it_needs_a_clear_lead_where_it_is_poor():
+    world = World(usual=0)
+    kind = world.thing()
+    good, poor = ([world.thing(kind, apart) for _ in range(90)] for apart in (0.5, 0.05))
+    assert outcome(world, good, eager=True)[0] > 0.95
+    assert outcome(world, poor, eager=True)[1] < 0.05

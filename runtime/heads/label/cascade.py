@@ -27,6 +27,8 @@ _LEAST_NEARNESS, _EAGER_NEARNESS = (0.96, 0.7), (0.96, 0.4)
 """A picture's cosine, over that expected of its class's new photos: among few classes, and among many."""
 _LEAST_LEAD, _EAGER_LEAD, _PATIENT_LEAD = (1.0, 0.45), (1.0, 0.05), (1.0, 1.0)
 """In standard deviations. A class that has an expert always needs the first."""
+_POOR_AND_GOOD = 0.7, 1.1
+"""The usual lead, in standard deviations. Where the CNN is poor, it needs the first lead too."""
 _SHARPNESS = 4.5
 """The log odds of one standard deviation's lead."""
 _FAMILIAR_WIDTH, _FAMILIAR_ODDS = 0.08, 3.0
@@ -58,13 +60,14 @@ class Exit:
         self._stats, self._frozen = stats, WhitenedPrototypes(stats, "descriptor", _SHRINKAGE, ridge=False)
         self._marked, self._columns = unit(self._frozen.whiten(marked)), columns
         left_out = LeftOut(stats, self._frozen, _LEFT_OUT)
-        self._expected, self._deviation = left_out.cosines, left_out.deviation_of_lead()
+        self._expected, (usual_lead, self._deviation) = left_out.cosines, left_out.lead()
         usual_leads, self._say = (_PATIENT_LEAD, _PATIENT_SHARE) if patient else (_LEAST_LEAD, _SMALL_SHARE)
         nearness, leads = (_EAGER_NEARNESS, _EAGER_LEAD) if eager else (_LEAST_NEARNESS, usual_leads)
         size = np.log(len(stats.owner))
         self._least_nearness = float(np.interp(size, _FEW_AND_MANY, nearness))
         self._asks_expert = stats.owner >= 0
-        self._least_lead, self._lead_of_experts = float(np.interp(size, _FEW_AND_MANY, leads)), leads[0]
+        self._lead_of_experts, if_good = leads[0], np.interp(size, _FEW_AND_MANY, leads)
+        self._least_lead = np.interp(usual_lead / self._deviation, _POOR_AND_GOOD, [leads[0], if_good])
         # All background classes give the same answer, so they are no rivals.
         self._answers = np.where(stats.background, -2, np.arange(len(stats.owner)))
 

@@ -52,13 +52,13 @@ class LeftOut:
         """[clusters]: of a new photo to its own prototype."""
         self._variances = variances * (1 + 1 / photos) / (signal + noise)
 
-    def deviation_of_lead(self) -> float:
-        """Give the standard deviation of a new photo's lead over the nearest other classes."""
+    def lead(self) -> tuple[float, float]:
+        """Give a new photo's usual lead over the nearest other classes, and its standard deviation."""
         columns, own = self._stats.class_of_cluster, self._prototypes[self._some]
         alike = np.where(columns[self._some, None] == columns, -2, dot(own, self._prototypes))
         rivals = np.argsort(-alike, axis=1)[:, : min(_RIVALS, len(self._stats.owner) - 1)]
         towards = own[:, None] - self._prototypes[rivals] if rivals.size else own[:, None]
         along = np.square(self._unseen @ towards.swapaxes(1, 2)).sum(axis=1).mean(axis=1)
-        return max(
-            float(np.sqrt(np.mean(along / (self._powers + 1e-12) * self._variances[self._some]))), 1e-3
-        )
+        deviation = np.sqrt(np.mean(along / (self._powers + 1e-12) * self._variances[self._some]))
+        usual = np.median(self.cosines[self._some] * (1 - alike.max(axis=1).clip(0)))
+        return float(usual), max(float(deviation), 1e-3)
