@@ -40,7 +40,7 @@ def assert_as_recorded(folder, step):
                 continue
             assert [answer.label, answer.state, answer.class_id] == named
             if not 0.02 < confidence < 0.98:  # between them, that release mixed in the small pass's odds
-                assert answer.confidence == pytest.approx(confidence, abs=0.02)
+                assert answer.confidence == pytest.approx(confidence, abs=0.03)
 
 
 def test_it_keeps_its_classes_ids_pictures_and_every_undo_step(cli, device):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import tomli
+from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.pointer_input import PointerInput
 from selenium.webdriver.support.select import Select
@@ -216,8 +217,13 @@ def test_a_site_is_looked_after_on_a_phone_and_copied_to_an_empty_device(
         browser.get(f"{site.stream.page}#{topic}")
 
     def give(selector, file):
+        def attempt():
+            with suppress(StaleElementReferenceException):  # a change of settings draws the screen again
+                browser.find_element("css selector", selector).send_keys(str(file))
+                return True
+
         reads(browser, ".panel", "Backups")
-        browser.find_element("css selector", selector).send_keys(str(file))
+        eventually(attempt)
 
     usb = {"name": "Webcam", "address": "/dev/v4l/by-id/usb-unplugged-video-index0"}
     monkeypatch.setattr("mote_edge.runtime.web.settings.usb_cameras", lambda: [usb])

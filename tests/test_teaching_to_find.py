@@ -105,7 +105,7 @@ def test_boxes_are_guessed_and_shown_even_for_photos_that_were_taught_plainly(cl
     result = cli("teach", "shown", "--find", *FLAGS)
     assert "learned to find blue, red" in result.out
     assert "guessed the box in 6 photos: check them in guessed-boxes.jpg" in result.err
-    assert cv2.imread("guessed-boxes.jpg").shape[:2] == (192, 6 * 192)
+    assert cv2.imread("guessed-boxes.jpg").shape[:2] == (145, 6 * 192)
     with opened("mote-bundle") as classifier:
         both = classifier.find(scene([("red", 45, 60), ("blue", 150, 90)], radius=30))
     assert [each.label for each in sorted(both, key=lambda each: each.box)] == ["red", "blue"]

@@ -361,7 +361,7 @@ def test_info_reports_the_gpu(cli, trt):
 
 
 def test_the_engines_for_objects_are_built_ahead_and_find_the_same(cli, trt, finding_bundle):
-    assert cli("export", "engine", finding_bundle, "--find").out.count("passed its self-test") == 3
+    assert cli("export", "engine", finding_bundle, "--find").out.count("passed its self-test") == 5
     with Classifier(finding_bundle, backend="tensorrt") as classifier:
         assert labels_of(classifier.find(scene(CROWD, 9))) == ["blue", "blue", "green", "red", "red"]
-    assert len(trt.builds) == 3
+    assert len(trt.builds) == 5
