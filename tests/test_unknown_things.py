@@ -33,6 +33,7 @@ PAIR = [("green", 50, 70), ("rust", 150, 80)]
 @pytest.fixture(autouse=True)
 def _here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(miniatures.COLOURS, "white", (220, 220, 220))  # like no class, yet clearly a thing
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def photo_of(colour, name="photo.png", seed=1):
 
 
 def test_the_default_threshold_is_a_frames(device):
-    things = [("green", 50, 70), ("pink", 150, 80)]
+    things = [("green", 50, 70), ("white", 150, 80)]
     green, stranger = found(things)
     assert (green.label, stranger.state) == ("green", "unknown")
     assert stranger.confidence < THRESHOLD < green.confidence
@@ -134,7 +135,7 @@ def test_a_box_is_marked_as_none_of_mine_over_http(start, camera, device):
 
 
 def test_an_unknown_thing_beside_a_known_one_shows_everywhere(cli, finding_bundle, camera):
-    things, port = [("green", 100, 75), ("pink", 160, 40)], free_port()
+    things, port = [("green", 100, 75), ("white", 30, 30)], free_port()
     camera.show, settings = (lambda number: scene(things, number)), StreamSettings(counting=Counting())
     with (
         closing(Pipeline(finding_bundle, Setup("onnxruntime", 1, find=True))) as pipeline,
