@@ -25,7 +25,7 @@ _FEW_AND_MANY = np.log([16, 80])
 """Among few classes the full pass rejects most untaught things, so the small pass has more to lose."""
 _LEAST_NEARNESS, _EAGER_NEARNESS = (0.96, 0.7), (0.96, 0.4)
 """A picture's cosine, over that expected of its class's new photos: among few classes, and among many."""
-_LEAST_LEAD, _EAGER_LEAD, _PATIENT_LEAD = (1.0, 0.45), (1.0, 0.05), (1.0, 1.0)
+_LEAST_LEAD, _EAGER_LEAD, _PATIENT_LEAD = (1.0, 0.45), (1.0, 0.3), (1.0, 1.0)
 """In standard deviations. A class that has an expert always needs the first."""
 _POOR_AND_GOOD = 0.7, 1.1
 """The usual lead, in standard deviations. Where the CNN is poor, it needs the first lead too."""

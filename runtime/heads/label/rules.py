@@ -55,7 +55,7 @@ class Rule:
     """With the five measures: cap confidence by the number of photos, be stricter among few classes, and
     ignore a grey picture's colours."""
     eager: bool = False
-    """Among many classes, let the small pass answer nearly always, for speed."""
+    """Among many classes, let the small pass answer more often, for speed."""
     patient: bool = False
     """The backbone is wider than the default one, so the small pass must be surer. An export sets it."""
     fitted: bool = True
