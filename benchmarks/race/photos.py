@@ -120,7 +120,7 @@ def save_plot(entrants: list[Entrant], title: str, path: Path) -> None:
             ends = each.mean, percentiles(each.milliseconds)["p99"]
             axes.plot(ends, [100 * each.accuracy] * 2, "o-", markevery=[0], **style)
     axes.set(xscale="log", xlabel="milliseconds a photo: the mean, and a line to p99", ylabel="accuracy, %")
-    axes.set_title(title)
+    axes.set_title(title, fontsize=9)
     axes.grid(alpha=0.3, which="both")
     figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=8)
     figure.savefig(path, dpi=90)
