@@ -72,8 +72,7 @@ class Labelled:
         return {**self.origin(), **self.answer(), **({"still": True} if self.still else {})}
 
     def answer(self) -> dict[str, Any]:
-        objects = {} if self.objects is None else {"objects": [each.as_json() for each in self.objects]}
-        return {**asdict(self.prediction), **objects, **inspection_field(self.inspection)}
+        return asdict(self.prediction) | _findings(self.objects, self.inspection)
 
 
 @dataclass(frozen=True)
@@ -90,8 +89,12 @@ class SentPicture:
 
     def findings(self) -> dict[str, Any]:
         """Give the fields that its record has beside the prediction's."""
-        objects = {} if self.objects is None else {"objects": [each.as_json() for each in self.objects]}
-        return objects | inspection_field(self.inspection)
+        return _findings(self.objects, self.inspection)
+
+
+def _findings(objects: Objects | None, inspection: Inspection | None) -> dict[str, Any]:
+    things = {} if objects is None else {"objects": [each.as_json() for each in objects]}
+    return things | inspection_field(inspection)
 
 
 def answer_fields(prediction: Prediction) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mote_edge.runtime.data.boxes import overlap
+from mote_edge.runtime.data.boxes import cut_out, overlap
 from mote_edge.runtime.heads.find.finder import Finder
 from mote_edge.runtime.heads.find.found import Found, Objects
 from mote_edge.runtime.heads.find.locating import Located
@@ -109,8 +109,7 @@ class Follower:
             followed.unviewed = None if followed.views else (picture, box, float(strengths[index]))
             merit = strengths[index] - track.at_edge
             if self._pictures and not followed.newcomer and merit > followed.best[0]:
-                x0, y0, x1, y1 = np.rint(box).astype(int)
-                followed.best = merit, picture[y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)].copy()
+                followed.best = merit, cut_out(picture, box.tolist()).copy()
             if followed.found and track.id is not None:
                 found = (followed.newcomer and followed.newcomer.found) or followed.found
                 objects.append(replace(found, box=tuple(box.tolist()), track=track.id))
