@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from mote_edge.models.backbone.adapters import Placement
 from mote_edge.models.backbone.reading import PLAIN, Reading
-from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, DEFAULT_WIDTH, NAMED, BackboneSpec
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, DEFAULT_WIDTH, NAMED, PAPERS_SHA256, BackboneSpec
 from mote_edge.runtime.heads.label.rules import Rule
 from mote_edge.runtime.system.types import Json
 
@@ -121,6 +121,17 @@ class Recipe:
         if rule.method.calibrated and rule.rejection == "five measures" and not self.reading.colours:
             rule = replace(rule, rejection="class token")
         return replace(self, rule=rule)
+
+    @property
+    def is_published(self) -> bool:
+        return self.name.endswith("-paper")
+
+    def applied_to(self, backbone: BackboneSpec) -> BackboneSpec:
+        """Give a new model's backbone the crop and the pixels that this recipe feeds it."""
+        if self.is_published and backbone.sha256 == PAPERS_SHA256:
+            # The papers' code leaves out its normalisation, which raises class means by 6 points on CIFAR.
+            backbone = replace(backbone, mean=(0.0, 0.0, 0.0), std=(1.0, 1.0, 1.0))
+        return replace(backbone, crop_fraction=self.sampling.crop_fraction or backbone.crop_fraction)
 
     def rule_on(self, backbone: BackboneSpec, width: int) -> Rule:
         """Give the rule as it suits a backbone, whose tokens have that width."""

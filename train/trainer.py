@@ -105,7 +105,7 @@ class Trainer:
             spec, self._new_weights = find_backbone(options.backbone or preset.backbone)
             recipe = recipe_for(options.recipe or "default", options.recipe_changes)
             recipe = recipe if options.size else preset.applied_to(recipe)
-            spec = replace(spec, crop_fraction=recipe.sampling.crop_fraction or spec.crop_fraction)
+            spec = recipe.applied_to(spec)
             size = options.size or (spec.nearest_size(preset.size) if preset.size else spec.default_size)
             self.model = Model(folder, spec, size, recipe, precision=preset.precision_for(recipe))
         self._recipe = self.model.recipe.changed(**options.recipe_changes)
@@ -153,7 +153,7 @@ class Trainer:
     def frame(self, classes: ClassPhotos) -> None:
         """Let a new model's photos choose its framing, unless the user or a paper's recipe has."""
         recipe, asked = self.model.recipe, "framing" in self._options.recipe_changes
-        if asked or recipe.name.endswith("-paper") or recipe.reading.framing == "whole":
+        if asked or recipe.is_published or recipe.reading.framing == "whole":
             return
         if self._new_weights is None or self.model.tasks:
             warn_if_cropped(classes, self.extractor.network, self.compute)
@@ -171,9 +171,8 @@ class Trainer:
         if self._recipe.adapters.routed:  # an expert, if there is need of one, shows its own progress
             return work + photos * (1 + self._recipe.rows.further_views)
         if self._why_no_expert(classes, experts):
-            return work + photos * self.extractor.passes(
-                min(experts, self._recipe.adapters.max_experts or experts)
-            )
+            most = self._recipe.adapters.max_experts
+            return work + photos * self.extractor.passes(experts if most is None else min(experts, most))
         return work + self._fitter.work(self._recipe, classes) + photos * self.extractor.passes(1)
 
     def add(self, classes: ClassPhotos, name: str | None, advance: Advance) -> Task:

@@ -11,6 +11,8 @@ from mote_edge.runtime.system.types import Json
 
 DEFAULT_BACKBONE = "dinov2-small"
 DEFAULT_WIDTH = 384
+PAPERS_SHA256 = "2d31bb5597c720912f8ea5e4f1de73909a6911798d78ae5d1b9d63a955fed049"
+"""Of timm/vit_base_patch16_224.augreg_in21k, on which both papers' figures were measured."""
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
