@@ -28,7 +28,7 @@ class ExpertSettings:
     least_photos: int = 3
     """A task gets an expert only if two of its classes have this many photos. 0 gives every task one."""
     shared_epochs: int = 3
-    """The epochs of the adapter that the first task trains for all tasks. 0 trains none."""
+    """The usual epochs of the adapter that the first task trains for all tasks. 0 trains none."""
 
     @property
     def routed(self) -> bool:
@@ -129,7 +129,7 @@ class Recipe:
     def applied_to(self, backbone: BackboneSpec) -> BackboneSpec:
         """Give a new model's backbone the crop and the pixels that this recipe feeds it."""
         if self.is_published and backbone.sha256 == PAPERS_SHA256:
-            # The papers' code leaves out its normalisation, which raises class means by 6 points on CIFAR.
+            # The papers' code leaves out its normalisation, which raises class means by 3.5 points on CIFAR.
             backbone = replace(backbone, mean=(0.0, 0.0, 0.0), std=(1.0, 1.0, 1.0))
         return replace(backbone, crop_fraction=self.sampling.crop_fraction or backbone.crop_fraction)
 

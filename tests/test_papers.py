@@ -9,9 +9,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mote_edge import Classifier, read_image
+from mote_edge import Classifier, ModelFolder, read_image
 from mote_edge.models.alignment import extend_head
 from mote_edge.models.backbone.adapters import Adapters
+from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Experts, Network
 from mote_edge.models.recipe import RECIPES, Recipe
 from mote_edge.models.store.model import Model
@@ -284,6 +285,26 @@ def test_a_limit_of_no_experts_leaves_prototypes_that_answer(backbone, tmp_path,
     for photo in tmp_path.glob("[01]/*/0.png"):
         with Classifier(tmp_path / "bundle") as classifier:
             assert classifier.classify(read_image(photo)).top[0].label == photo.parent.name
+
+
+@pytest.mark.parametrize(
+    ("recipe", "theirs", "raw"),
+    [
+        ("mote-paper", True, True),
+        ("tuna-paper", True, True),
+        ("default", True, False),
+        ("mote-paper", False, False),
+    ],
+)
+def test_only_the_papers_recipes_on_their_backbone_take_pixels_from_0_to_1(
+    backbone, dataset, tmp_path, monkeypatch, recipe, theirs, raw
+):
+    spec, _ = find_backbone(str(backbone))
+    if theirs:
+        monkeypatch.setattr("mote_edge.models.recipe.PAPERS_SHA256", spec.sha256)
+    ModelFolder(tmp_path / "model", backbone=backbone, recipe=recipe, epochs=0).add(dataset / "train")
+    fed = Model.open(tmp_path / "model").load_backbone().preprocessing
+    assert (fed.mean, fed.std) == (((0, 0, 0), (1, 1, 1)) if raw else (spec.mean, spec.std))
 
 
 def test_a_model_keeps_its_recipe(model, dataset, cli):

@@ -6,10 +6,17 @@ import numpy as np
 import pytest
 
 from mote_edge import Classifier, ModelFolder
+from mote_edge.models.backbone.network import Network
+from mote_edge.models.backbone.spec import NAMED
+from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
+from mote_edge.runtime.data.folders import find_classes
+from mote_edge.runtime.encoder.features import unit
+from mote_edge.train.data.checking import check_photos
 from mote_edge.train.features import Extractor
+from mote_edge.train.fit.shared_adapter import sharing_recipe, teacher_size
 from tests.conftest import must
-from tests.miniatures import COLOURS, manifest, picture, write_classes
+from tests.miniatures import COLOURS, manifest, picture, save_backbone, write_classes
 
 FIRST = list(COLOURS)[:5]
 
@@ -111,3 +118,37 @@ def test_a_sequence_says_so_too_when_its_first_task_is_too_small(cli, backbone, 
         "train", "sequence", dataset, "--tasks", 3, "--model", tmp_path, "--backbone", backbone, "--epochs", 1
     )
     assert result.err.count("too small to train the shared adapter, and no later task can") == 1
+
+
+def test_on_a_coarse_grid_it_learns_the_class_token_of_a_finer_one(first, tmp_path, monkeypatch):
+    backbone = save_backbone(tmp_path / "vit", img_size=48, depth=2)
+
+    def tokens(loaded):
+        pixels = np.stack([loaded.preprocessing(picture(colour, seed=99)) for colour in FIRST])
+        return unit(Network(loaded).features(pixels).class_token)
+
+    def distance(name):
+        ModelFolder(tmp_path / name, backbone=backbone, size=16, mirror="no").add(first)
+        coarse = Model.open(tmp_path / name).load_backbone()
+        return 1 - (tokens(coarse) * tokens(coarse.plain(6))).sum(axis=1).mean()
+
+    distilled = distance("distilled")
+    monkeypatch.setattr("mote_edge.train.trainer.teacher_size", lambda *_: None)
+    assert distilled < 0.9 * distance("from labels")
+
+
+@pytest.mark.parametrize(
+    ("size", "epochs", "rate", "teacher"),
+    [
+        (56, 9, 4e-3, 224),
+        (98, 9, 4e-3, 224),
+        (112, 3, 1e-3, None),
+        (252, 3, 1e-3, None),
+        (266, 9, 4e-3, None),
+    ],
+)
+def test_it_learns_more_on_a_coarse_grid_or_from_much_enlarged_photos(first, size, epochs, rate, teacher):
+    classes, spec = check_photos(find_classes(first), first).values(), NAMED["dinov2-small"]  # of 64 px
+    schedule = sharing_recipe(Recipe(), classes, spec, size).schedule
+    assert (schedule.epochs, schedule.learning_rate, teacher_size(spec, size)) == (epochs, rate, teacher)
+    assert sharing_recipe(Recipe().changed(epochs=2), classes, spec, size).schedule.epochs == 2

@@ -63,9 +63,11 @@ def as_rank(rank, port, command):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")  # of threads, which the children do not use
-def test_two_processes_fit_the_shared_adapter(backbone, tmp_path, monkeypatch):
+@pytest.mark.parametrize("size", [32, 16], ids=["from labels", "distilled"])
+def test_two_processes_fit_the_shared_adapter(backbone, tmp_path, monkeypatch, size):
     photos = write_classes(tmp_path / "photos", COLOURS, photos=10)
     command = ("train", "add", photos, "--backbone", backbone, "--device", "cpu", "--epochs", 2)
+    command += ("--size", size)
     monkeypatch.setitem(RECIPES, "default", RECIPES["default"].changed(dropout=0.0))
     job, forks = (free_port(), (*command, "--model", tmp_path / "two")), multiprocessing.get_context("fork")
     ranks = [forks.Process(target=as_rank, args=(rank, *job), daemon=True) for rank in range(2)]

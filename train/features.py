@@ -39,15 +39,15 @@ class Extractor:
     def of_shared_adapter(self) -> tuple[Network, Loader]:
         """The network that the shared adapter is trained in, and its loader."""
         backbone = self.network.backbone
-        return self._of(backbone.halved()) if backbone.fits_halved else (self.network, self.loader)
+        return self.of(backbone.halved()) if backbone.fits_halved else (self.network, self.loader)
 
     @cached_property
     def of_experts(self) -> tuple[Network, Loader]:
         """The network that the experts adapt, and its loader."""
         routed = self._settings.routed
-        return self._of(self.network.backbone.for_routed_experts()) if routed else (self.network, self.loader)
+        return self.of(self.network.backbone.for_routed_experts()) if routed else (self.network, self.loader)
 
-    def _of(self, backbone: Backbone) -> tuple[Network, Loader]:
+    def of(self, backbone: Backbone) -> tuple[Network, Loader]:
         return Network(backbone).to(self.network.table.device), self.loader.like(backbone.preprocessing)
 
     def passes(self, experts: int) -> int:

@@ -37,7 +37,7 @@ from mote_edge.train.data.checking import ClassPhotos, Photo
 from mote_edge.train.data.held_out import Split, hold_out
 from mote_edge.train.data.loading import Loader
 from mote_edge.train.features import Extractor
-from mote_edge.train.fit.shared_adapter import sharing_recipe
+from mote_edge.train.fit.shared_adapter import sharing_recipe, teacher_size
 from mote_edge.train.fit.views import framing_for, may_mirror, warn_if_cropped
 from mote_edge.train.fitter import Fitter
 from mote_edge.train.routed_expert import try_expert
@@ -206,8 +206,9 @@ class Trainer:
         split = self._split(classes) if measured or sharing or not no_expert else Split(classes, {})
         held_out = split.held_out if measured else {}
         if sharing:
+            on, teacher = self.extractor.of_shared_adapter, teacher_size(model.backbone, model.size)
             shared, _ = self._fitter.fit(
-                sharing, classes, split.training, advance, self.extractor.of_shared_adapter, from_means=True
+                sharing, classes, split.training, advance, on, from_means=True, teacher=teacher
             )
             network = Network(self.backbone.sharing(shared)).to(self.compute.device)
             self.extractor = Extractor(network, self.extractor.loader, self._recipe.adapters)
@@ -295,8 +296,8 @@ class Trainer:
         return hold_out(dict(sorted(classes.items())), self._options.seed)
 
     def _sharing_recipe(self, classes: ClassPhotos) -> Recipe | None:
-        side = self.model.size // self.model.backbone.patch
-        return None if self.model.tasks else sharing_recipe(self._recipe, classes.values(), side)
+        spec, size = self.model.backbone, self.model.size
+        return None if self.model.tasks else sharing_recipe(self._recipe, classes.values(), spec, size)
 
     def _own_features(
         self, adapter: Adapters | None, advance: Advance, held_out: ClassPhotos

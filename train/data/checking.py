@@ -26,7 +26,9 @@ class Photo(NamedTuple):
     origin: Path
     """The file that the user knows."""
     signature: bytes
-    hash: str = ""
+    hash: str
+    side: int
+    """The longer one, in pixels."""
 
     @property
     def take(self) -> Path:
@@ -48,7 +50,13 @@ def check_photos(classes: ClassFolders, folder: Path, *, allow_empty: bool = Fal
             for file in files:
                 found, origin = _photos_of(file, reader), Path(as_given(file))
                 readable[name] += (
-                    Photo(path, origin, signature(picture).tobytes(), photo_hash(picture))
+                    Photo(
+                        path,
+                        origin,
+                        signature(picture).tobytes(),
+                        photo_hash(picture),
+                        max(picture.shape[:2]),
+                    )
                     for path, picture in found
                 )
                 advance(1)

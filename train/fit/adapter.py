@@ -20,7 +20,7 @@ from mote_edge.runtime.system.types import Floats
 from mote_edge.train.compute import Compute
 from mote_edge.train.data.augmentation import Augmentation
 from mote_edge.train.data.loading import Loader, View
-from mote_edge.train.fit.loss import CosineLoss
+from mote_edge.train.fit.loss import CosineLoss, DistillingLoss
 from mote_edge.train.fit.optimiser import Optimiser
 
 _STEP_COST = 2.3
@@ -40,6 +40,8 @@ class FitJob:
     """The model's experts so far."""
     head: Floats | None = None
     """[classes, width]: where the cosine head starts. None is at random."""
+    targets: Floats | None = None
+    """[photos, width]: the features to distil, class by class."""
 
 
 class Fitted(NamedTuple):
@@ -71,7 +73,10 @@ def fit_adapter(network: Network, loader: Loader, job: FitJob, compute: Compute,
         else:
             start = untrained_adapter(network.backbone, settings.rank)
         expert = Experts(start, settings.placement, recipe.schedule.dropout)
-        loss = CosineLoss(network, expert, len(job.classes), recipe.loss)
+        if job.targets is None:
+            loss = CosineLoss(network, expert, len(job.classes), recipe.loss)
+        else:
+            loss = DistillingLoss(network, expert, list(map(len, job.classes)), recipe.loss, job.targets)
         if job.head is not None:
             loss.head.data = torch.tensor(job.head)
         if len(job.classes) == 1 or recipe.schedule.epochs == 0:  # a softmax over one class has no gradient
@@ -111,7 +116,7 @@ def _train(loss: CosineLoss, loader: Loader, job: FitJob, compute: Compute, adva
 
 
 def _shuffled_views(job: FitJob) -> tuple[list[View], Tensor]:
-    """List the views of all epochs in the order in which they are learned, and their labels."""
+    """List the views of all epochs in the order of learning, and what the loss takes as labels."""
     random, sampling = torch.Generator().manual_seed(job.seed), job.recipe.sampling
     photos = [(path, label) for label, paths in enumerate(job.classes) for path in paths]
     count = photos_drawn(job.recipe, job.classes) * job.recipe.schedule.epochs
@@ -125,7 +130,8 @@ def _shuffled_views(job: FitJob) -> tuple[list[View], Tensor]:
     paths, labels = zip(*(photos[index] for index in order.tolist()), strict=True)
     seeds = torch.randint(2**62, (len(order),), generator=random).tolist()
     crop = Augmentation(sampling.least_crop_area, sampling.stretch, sampling.mirror != "no", sampling.turn)
-    return [View(path, seed, crop) for path, seed in zip(paths, seeds, strict=True)], torch.tensor(labels)
+    views = [View(path, seed, crop) for path, seed in zip(paths, seeds, strict=True)]
+    return views, torch.tensor(labels) if job.targets is None else order
 
 
 def _draw(items: int, count: int, random: torch.Generator) -> Tensor:

@@ -1,8 +1,11 @@
 """The shared adapter: a model's first task fits one full expert, on which all later learning builds."""
 
-from collections.abc import Collection, Sized
+import statistics
+from collections.abc import Collection, Sequence
 
+from mote_edge.models.backbone.spec import BackboneSpec
 from mote_edge.models.recipe import Recipe
+from mote_edge.train.data.checking import Photo
 
 LEAST_CLASSES = 5
 LEAST_PHOTOS = 10
@@ -11,16 +14,24 @@ LEAST_PHOTOS = 10
 _PHOTOS_AN_EPOCH = 512
 _LEAST_PHOTOS_AN_EPOCH = 8
 """Of each class, however many classes there are."""
-_COARSE_SIDE, _FASTER = 8, 4
-"""On a grid of fewer patches a side, the adapter has more to learn, so it learns this much faster."""
+_COARSE_SIDE, _MUCH_ENLARGED = 8, 4
+"""A grid of fewer patches a side, or a photo that is enlarged so much, is unlike what the backbone knows."""
+_FASTER, _LONGER = 4, 3
+"""The adapter then has more to learn."""
+_MOST_TEACHER_SIDE = 16
 
 
-def sharing_recipe(recipe: Recipe, classes: Collection[Sized], side: int) -> Recipe | None:
-    """Give the recipe for a first task's shared adapter, or None if it gets none. `side` is in patches."""
-    epochs = min(recipe.adapters.shared_epochs, recipe.schedule.epochs)
-    if not epochs or sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
+def sharing_recipe(
+    recipe: Recipe, classes: Collection[Sequence[Photo]], spec: BackboneSpec, size: int
+) -> Recipe | None:
+    """Give the recipe for a first task's shared adapter, or None if it gets none."""
+    if sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
         return None
-    faster = _FASTER if side < _COARSE_SIDE else 1
+    enlarged = size / statistics.median(photo.side for photos in classes for photo in photos)
+    unlike = size // spec.patch < _COARSE_SIDE or enlarged >= _MUCH_ENLARGED
+    faster, longer = (_FASTER, _LONGER) if unlike else (1, 1)
+    if not (epochs := min(recipe.adapters.shared_epochs * longer, recipe.schedule.epochs)):
+        return None
     return recipe.changed(
         placement="parallel",
         epochs=epochs,
@@ -29,3 +40,13 @@ def sharing_recipe(recipe: Recipe, classes: Collection[Sized], side: int) -> Rec
         least_crop_area=0.6,
         most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
     )
+
+
+def teacher_size(spec: BackboneSpec, size: int) -> int | None:
+    """Give the size at which the same weights teach the adapter of a coarse grid, if this is one.
+
+    A coarse grid loses much of what the weights know of all things. A first task's labels bring back only
+    what tells its own classes apart, so the adapter also learns the class token of a finer grid.
+    """
+    finer = min(_MOST_TEACHER_SIDE * spec.patch, spec.default_size)
+    return finer if size // spec.patch < _COARSE_SIDE and 2 * size <= finer else None
