@@ -12,7 +12,6 @@ from mote_edge.runtime.encoder.features import Features, end_to_end
 from mote_edge.runtime.encoder.handedness import handedness
 from mote_edge.runtime.heads.label.cascade import mixed
 from mote_edge.runtime.heads.label.decider import Decider, Prediction
-from mote_edge.runtime.heads.label.grey import are_grey
 from mote_edge.runtime.heads.label.routing import Ask
 from mote_edge.runtime.package.bundle import Bundle
 from mote_edge.runtime.system.types import Floats, Integers, Picture, Pixels
@@ -69,7 +68,11 @@ class Stages:
         return [found[place] for place in range(len(pictures))]
 
     def _in_full(
-        self, pictures: Sequence[Picture], pixels: Pixels, mix: Callable[[Floats], Floats] | None, worst: bool
+        self,
+        pictures: Sequence[Picture],
+        pixels: Pixels,
+        mix: Callable[[Features, Floats], Floats] | None,
+        worst: bool,
     ) -> list[Answer]:
         bundle, decider = self.bundle, self.decider
         features = Features.of(self.encoder.full(pixels), 1 + bundle.rule.method.universal)
@@ -87,9 +90,8 @@ class Stages:
             return ask(images, experts)
 
         scored = decider.score(features)
-        if mix:  # the small pass cannot leave a grey picture's colours out
-            grey = are_grey(features.descriptor, features.class_token.shape[1])[:, None]
-            scored = scored._replace(scores=np.where(grey, scored.scores, mix(scored.scores)))
+        if mix:
+            scored = scored._replace(scores=mix(features, scored.scores))
         scored = decider.by_handedness(scored, lambda place: handedness(pixels[[place]])[0])
         predictions = decider.answers(features, decider.routed(scored, noting, always=worst))
         return [Answer(each, "expert" if at in asked else "full") for at, each in enumerate(predictions)]

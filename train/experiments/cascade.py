@@ -5,7 +5,6 @@ import numpy as np
 from mote_edge.runtime.encoder.features import Features, end_to_end
 from mote_edge.runtime.heads.label.cascade import Exit, mixed
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
-from mote_edge.runtime.heads.label.grey import are_grey
 from mote_edge.runtime.heads.label.left_out import has_spread
 from mote_edge.runtime.heads.label.rules import Rule, Scored, Scorer
 
@@ -26,8 +25,7 @@ def deployed_scorer(rule: Rule, stats: ClassStatistics) -> Scorer:
     def score(features: Features) -> Scored:
         assert features.small is not None
         guess, (scores, kept, _) = first(end_to_end(features.small)), full(features)
-        grey = are_grey(features.descriptor, features.class_token.shape[1])[:, None]
-        scores = np.where(grey, scores, mixed(guess, range(len(scores)), scores))
+        scores = mixed(guess, range(len(scores)), features, scores)
         if (hands := features.handedness) is not None:
             scores = stats.twins(scores, hands.__getitem__)
         if route:

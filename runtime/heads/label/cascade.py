@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.runtime.encoder.features import dot, softmax, unit
+from mote_edge.runtime.encoder.features import Features, dot, softmax, unit
 from mote_edge.runtime.heads.label.class_statistics import ClassStatistics
+from mote_edge.runtime.heads.label.grey import are_grey
 from mote_edge.runtime.heads.label.left_out import LeftOut
 from mote_edge.runtime.heads.label.whitened import WhitenedPrototypes
 from mote_edge.runtime.system.types import Floats, Integers, Mask
@@ -92,6 +93,10 @@ class Exit:
         )
 
 
-def mixed(guess: Guess, places: Sequence[int], scores: Floats) -> Floats:
-    """Join the full pass's scores of some pictures with the small pass's at those `places` in its batch."""
-    return np.asarray(guess.say * guess.scores[places] + (1 - guess.say) * scores)
+def mixed(guess: Guess, places: Sequence[int], features: Features, scores: Floats) -> Floats:
+    """Join the full pass's scores of some pictures with the small pass's at those `places` in its batch.
+
+    The small pass has no say on a grey picture, as it cannot leave the colours out.
+    """
+    grey = are_grey(features.descriptor, features.class_token.shape[1])[:, None]
+    return np.where(grey, scores, guess.say * guess.scores[places] + (1 - guess.say) * scores)
