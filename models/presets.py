@@ -27,9 +27,9 @@ class Preset(NamedTuple):
         )
         return changed if recipe.adapters.routed else recipe
 
-    def is_larger_than(self, backbone: str) -> bool:
-        """Say whether a model or bundle that has this backbone lacks what the preset is for."""
-        return backbone == DEFAULT_BACKBONE != self.backbone
+    def needs_another(self, backbone: str) -> bool:
+        """Say whether a model or bundle that has this backbone lacks the one that the preset is for."""
+        return self.backbone not in (DEFAULT_BACKBONE, backbone)
 
     def precision_for(self, recipe: Recipe) -> str:
         """Recipes with full experts are for comparisons, so their exports stay in fp32."""

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 from mote_edge import ModelFolder, MoteError
 from mote_edge.first_bundle import ensure_bundle
-from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, DEFAULT_WIDTH, NAMED
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, DEFAULT_WIDTH, NAMED, is_named
 from mote_edge.models.presets import PRESETS
 from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
@@ -65,9 +66,7 @@ def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
 
 @pytest.mark.usefixtures("fast")
 def test_info_gives_the_precision_that_exports_take(cli):
-    assert (
-        "at 96 px, recipe default, without a shared adapter, exported in int8" in cli("info", "--model").out
-    )
+    assert "at 96 px, recipe default, without a shared adapter, precision int8" in cli("info", "--model").out
 
 
 @pytest.mark.usefixtures("fast")
@@ -92,6 +91,46 @@ def test_large_is_refused_where_the_small_backbone_is_there_already(cli, tmp_pat
     must("train", "add", photos, *start)
     cli("export", "build", "--preset", "large").refused("dinov2-base", "started on dinov2-small")
     cli("teach", photos, "--preset", "large").refused("dinov2-base", "has dinov2-small")
+
+
+def test_a_given_backbone_wins_over_the_presets_each_time(cli, tmp_path, backbone, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(PRESETS, "large", PRESETS["large"]._replace(size=32))
+    for command in (("teach",), ("train", "add")):
+        for colour in ("red", "blue"):
+            photos = write_classes(tmp_path / colour, [colour], photos=1)
+            assert "not used" not in cli(*command, photos, "--preset", "large", "--backbone", backbone).err
+        green = write_classes(tmp_path / "green", ["green"], photos=1)
+        cli(*command, green, "--preset", "large").refused("is for dinov2-base")
+    assert "2 classes" in cli("info", "--bundle").out
+
+
+def test_teach_says_when_the_bundle_has_another_backbone_already(cli, tmp_path, blank, backbone):
+    bundle = "--bundle", shutil.copytree(blank, tmp_path / "bundle")
+    photos, copy = (
+        write_classes(tmp_path / "a", ["red"], photos=1),
+        shutil.copytree(backbone, tmp_path / "copy"),
+    )
+    assert "not used" not in cli("teach", photos, *bundle, "--backbone", copy).err
+    for other in ("facebook/dinov2-base", "misspelt", save_backbone(tmp_path / "other", seed=1)):
+        assert f"--backbone {other} is not used" in cli("teach", photos, *bundle, "--backbone", other).err
+    assert f"{backbone.name} at 32 px" in cli("info", *bundle).out
+    listed = json.loads(cli("info", *bundle, "--json").out)
+    assert (listed["backbone"], listed["size"]) == (backbone.name, 32)
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("facebook/dinov2-base", "dinov2-base"),
+        ("vit.tag", "timm/vit.tag"),
+        ("timm/vit.tag", "vit.tag"),
+        ("moved/mine", "mine"),
+    ],
+)
+def test_a_backbone_is_known_by_each_of_its_names(given, name):
+    assert is_named(given, name, NAMED[name].sha256 if name in NAMED else "0")
+    assert not is_named(given, "dinov2-small", NAMED["dinov2-small"].sha256)
 
 
 @pytest.mark.parametrize(("width", "patient"), [(64, False), (400, True)])

@@ -75,7 +75,7 @@ class Fitter:
     def _targets(self, paths: Sequence[Path], size: int) -> Floats:
         own = self.extractor.network.backbone
         finer = Backbone(own.spec, own.file, size, replace(own.reading, corners=True))
-        with progress(f"reading the photos at {size} px", len(paths)) as advance:
+        with progress("preparing the shared adapter", len(paths)) as advance:
             return _class_tokens(paths, *self.extractor.of(finer), advance)
 
 

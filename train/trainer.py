@@ -99,7 +99,9 @@ class Trainer:
         self._new_weights: Path | None = None
         if found := Model.find(folder):
             _refuse_changes(found, options)
-            self.model = found.with_preset(options.preset) if options.preset and not options.size else found
+            if options.preset and not options.size:
+                found = found.with_preset(options.preset, any_backbone=options.backbone is not None)
+            self.model = found
         else:
             preset = preset_named(options.preset) if options.preset else Preset(DEFAULT_BACKBONE, 0, "auto")
             spec, self._new_weights = find_backbone(options.backbone or preset.backbone)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from mote_edge.runtime.package.manifest import sha256_of
 from mote_edge.runtime.system.types import Json
 
 DEFAULT_BACKBONE = "dinov2-small"
@@ -93,3 +95,12 @@ NAMED = {
         ),
     )
 }
+
+
+def is_named(given: str, name: str, sha256: str) -> bool:
+    """Say whether `--backbone` means the weights of that name and checksum, with no download."""
+    path = Path(given)
+    if weights := [each for each in (path, *(path / file for file in WEIGHT_FILES)) if each.is_file()]:
+        return sha256_of(weights[0]) == sha256
+    known = (spec.sha256 for spec in NAMED.values() if given in (spec.name, spec.repository))
+    return sha256 in known or path.name == Path(name).name

@@ -114,7 +114,7 @@ class Model:
                 precision=manifest["precision"],
             )
 
-    def with_preset(self, name: str) -> Model:
+    def with_preset(self, name: str, *, any_backbone: bool = False) -> Model:
         """Take a preset's precision. Its size and backbone must be the model's, since those cannot change."""
         preset = preset_named(name)
         if self.size != (size := self.backbone.nearest_size(preset.size)):
@@ -123,7 +123,7 @@ class Model:
                 f"{self.size}. Leave --preset out and export with --precision {preset.precision}, or start "
                 f"another --model with `train add --preset {name}`."
             )
-        if preset.is_larger_than(self.backbone.name):
+        if not any_backbone and preset.needs_another(self.backbone.name):
             raise MoteError(
                 f"--preset {name} is for {preset.backbone}, and the model in {self.folder} was started on "
                 f"{self.backbone.name}. Leave --preset out, or start another --model."

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from mote_edge.models.backbone.spec import is_named
 from mote_edge.models.presets import PRESETS, preset_named
 from mote_edge.models.recipe import RECIPES
 from mote_edge.runtime.classes.examples import LABEL
@@ -28,21 +29,11 @@ _ROUNDING = 8
 
 
 def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None = None) -> None:
-    """Make a bundle in a folder that has none. One that is there must have the size of any `preset`."""
-    settings = preset_named(preset or "accurate")
+    """Make a bundle in a folder that has none. One that is there must fit any `preset`."""
     if (folder / MANIFEST).exists():
-        bundle = Bundle.described(folder, read_manifest_alone(folder, BUNDLE))
-        if preset and settings.is_larger_than(present := bundle.manifest["backbone"]["name"]):
-            raise MoteError(
-                f"--preset {preset} is for {settings.backbone}, and the bundle in {folder} has {present}. "
-                "Leave --preset out, or give another --bundle."
-            )
-        if preset and abs(bundle.preprocessing.size - settings.size) > _ROUNDING:
-            raise MoteError(
-                f"--preset {preset} is for {settings.size} px, and the bundle in {folder} has "
-                f"{bundle.preprocessing.size}. Leave --preset out, or give another --bundle."
-            )
+        _check(Bundle.described(folder, read_manifest_alone(folder, BUNDLE)), preset, backbone)
         return
+    settings = preset_named(preset or "accurate")
     if folder.is_file():
         raise MoteError(f"{folder} is a file. Give --bundle the name of a folder.")
     from mote_edge.export.writer import start_bundle
@@ -57,6 +48,29 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
         size = spec.nearest_size(settings.size) if preset else spec.default_size
         cnn = find_cnn(spec, weights, Path(downloads))
         start_bundle(folder, Backbone(spec, weights, size, recipe.reading, cnn), recipe, settings.precision)
+
+
+def _check(bundle: Bundle, preset: str | None, backbone: str | None) -> None:
+    """Another `backbone` is no error, as a service keeps its flags when an update changes its bundle."""
+    folder, present, size = bundle.folder, bundle.manifest["backbone"], bundle.preprocessing.size
+    if preset:
+        wanted, advice = preset_named(preset), "Leave --preset out, or give another --bundle."
+        if not backbone and wanted.needs_another(present["name"]):
+            raise MoteError(
+                f"--preset {preset} is for {wanted.backbone}, and the bundle in {folder} has "
+                f"{present['name']}. {advice}"
+            )
+        if abs(size - wanted.size) > _ROUNDING:
+            raise MoteError(
+                f"--preset {preset} is for {wanted.size} px, and the bundle in {folder} has {size}. {advice}"
+            )
+    if backbone and not is_named(backbone, present["name"], present["sha256"]):
+        log.warning(
+            "--backbone %s is not used, as the bundle in %s has %s already. To use it, give another --bundle",
+            backbone,
+            folder,
+            present["name"],
+        )
 
 
 def ensure_bundle_for(folder: Path, file: TaughtFile, backbone: str | None = None) -> None:

@@ -45,14 +45,18 @@ def _show_bundle(arguments: Namespace) -> None:
     with Device(arguments.bundle) as device:
         states, taught = class_states(device), device.catalogue.taught
     others = sum(lesson.photos(LABEL) for lesson in taught.others)
+    backbone, size = device.bundle.manifest["backbone"]["name"], device.bundle.preprocessing.size
     if arguments.json:
         listed = {
+            "backbone": backbone,
+            "size": size,
             "classes": list(map(asdict, states)),
             "changes": [each._asdict() for each in taught.changes],
         }
         print(json.dumps({"bundle": device.bundle.id, "other_photos": others, **listed}))
         return
     print(f"{arguments.bundle}: bundle {device.bundle.id}, {count(len(states), 'class')}")
+    print(f"{backbone} at {size} px")
     for each in states:
         notes = [f"{count(each.bundle_photos, 'photo')} in the bundle"] * bool(each.bundle_photos)
         notes += [f"{count(each.taught_photos, 'photo')} taught here"] * bool(each.taught_photos)
@@ -82,7 +86,7 @@ def _show_model(arguments: Namespace) -> None:
     print(f"{arguments.model}: {classes} in {count(len(model.tasks), 'task')}, {model.bytes / 1e6:.1f} MB")
     shared = f"{'with' if model.shared_adapter else 'without'} a shared adapter"
     print(
-        f"{model.backbone} at {model.size} px, recipe {model.recipe}, {shared}, exported in {model.precision}"
+        f"{model.backbone} at {model.size} px, recipe {model.recipe}, {shared}, precision {model.precision}"
     )
     for task in model.tasks:
         print(f"\n{task.name} ({'with an expert' if task.expert else 'prototypes alone'})")
