@@ -144,7 +144,7 @@ def test_on_a_coarse_grid_it_learns_the_class_token_of_a_finer_one(first, tmp_pa
         (98, 9, 4e-3, 224),
         (112, 3, 1e-3, None),
         (252, 3, 1e-3, None),
-        (266, 9, 4e-3, None),
+        (266, 3, 4e-3, None),
     ],
 )
 def test_it_learns_more_on_a_coarse_grid_or_from_much_enlarged_photos(first, size, epochs, rate, teacher):

@@ -16,8 +16,10 @@ _LEAST_PHOTOS_AN_EPOCH = 8
 """Of each class, however many classes there are."""
 _COARSE_SIDE, _MUCH_ENLARGED = 8, 4
 """A grid of fewer patches a side, or a photo that is enlarged so much, is unlike what the backbone knows."""
-_FASTER, _LONGER = 4, 3
+_FASTER = 4
 """The adapter then has more to learn."""
+_LONGER = 3
+"""With a teacher. From labels alone, more epochs fit the first task at the cost of later ones."""
 _MOST_TEACHER_SIDE = 16
 
 
@@ -29,7 +31,7 @@ def sharing_recipe(
         return None
     enlarged = size / statistics.median(photo.side for photos in classes for photo in photos)
     unlike = size // spec.patch < _COARSE_SIDE or enlarged >= _MUCH_ENLARGED
-    faster, longer = (_FASTER, _LONGER) if unlike else (1, 1)
+    faster, longer = _FASTER if unlike else 1, _LONGER if teacher_size(spec, size) else 1
     if not (epochs := min(recipe.adapters.shared_epochs * longer, recipe.schedule.epochs)):
         return None
     return recipe.changed(
