@@ -1,5 +1,6 @@
 """The adapter that a model's first task trains for all tasks."""
 
+import itertools
 import shutil
 
 import numpy as np
@@ -12,11 +13,12 @@ from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.data.folders import find_classes
 from mote_edge.runtime.encoder.features import unit
+from mote_edge.train import fitter
 from mote_edge.train.data.checking import check_photos
 from mote_edge.train.features import Extractor
 from mote_edge.train.fit.shared_adapter import sharing_recipe, teacher_size
 from tests.conftest import must
-from tests.miniatures import COLOURS, manifest, picture, save_backbone, write_classes
+from tests.miniatures import COLOURS, manifest, picture, save_backbone, write_classes, write_photo
 
 FIRST = list(COLOURS)[:5]
 
@@ -152,3 +154,22 @@ def test_it_learns_more_on_a_coarse_grid_or_from_much_enlarged_photos(first, siz
     schedule = sharing_recipe(Recipe(), classes, spec, size).schedule
     assert (schedule.epochs, schedule.learning_rate, teacher_size(spec, size)) == (epochs, rate, teacher)
     assert sharing_recipe(Recipe().changed(epochs=2), classes, spec, size).schedule.epochs == 2
+
+
+@pytest.mark.parametrize(("side", "seen"), [(48, 64), (32, 128)])
+def test_it_is_trained_at_half_size_unless_the_photos_are_much_enlarged(
+    backbone, tmp_path, monkeypatch, side, seen
+):
+    for colour, seed in itertools.product(FIRST, range(10)):
+        write_photo(tmp_path / "photos" / colour / f"{seed}.png", picture(colour, seed)[:side, :side])
+    sizes, fit = [], fitter.fit_together
+
+    def noting(network, loader, *rest):
+        sizes.append(loader.preprocessing.size)
+        return fit(network, loader, *rest)
+
+    monkeypatch.setattr(fitter, "fit_together", noting)
+    ModelFolder(tmp_path / "model", backbone=backbone, size=128, epochs=1, mirror="no", max_experts=0).add(
+        tmp_path / "photos"
+    )
+    assert sizes == [seen]

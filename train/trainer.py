@@ -37,7 +37,7 @@ from mote_edge.train.data.checking import ClassPhotos, Photo
 from mote_edge.train.data.held_out import Split, hold_out
 from mote_edge.train.data.loading import Loader
 from mote_edge.train.features import Extractor
-from mote_edge.train.fit.shared_adapter import sharing_recipe, teacher_size
+from mote_edge.train.fit.shared_adapter import are_much_enlarged, sharing_recipe, teacher_size
 from mote_edge.train.fit.views import framing_for, may_mirror, warn_if_cropped
 from mote_edge.train.fitter import Fitter
 from mote_edge.train.routed_expert import try_expert
@@ -208,7 +208,8 @@ class Trainer:
         split = self._split(classes) if measured or sharing or not no_expert else Split(classes, {})
         held_out = split.held_out if measured else {}
         if sharing:
-            on, teacher = self.extractor.of_shared_adapter, teacher_size(model.backbone, model.size)
+            on = self.extractor.of_shared_adapter(at_own_size=are_much_enlarged(classes.values(), model.size))
+            teacher = teacher_size(model.backbone, model.size)
             shared, _ = self._fitter.fit(
                 sharing, classes, split.training, advance, on, from_means=True, teacher=teacher
             )

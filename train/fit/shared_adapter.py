@@ -29,8 +29,7 @@ def sharing_recipe(
     """Give the recipe for a first task's shared adapter, or None if it gets none."""
     if sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
         return None
-    enlarged = size / statistics.median(photo.side for photos in classes for photo in photos)
-    unlike = size // spec.patch < _COARSE_SIDE or enlarged >= _MUCH_ENLARGED
+    unlike = size // spec.patch < _COARSE_SIDE or are_much_enlarged(classes, size)
     faster, longer = _FASTER if unlike else 1, _LONGER if teacher_size(spec, size) else 1
     if not (epochs := min(recipe.adapters.shared_epochs * longer, recipe.schedule.epochs)):
         return None
@@ -42,6 +41,11 @@ def sharing_recipe(
         least_crop_area=0.6,
         most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
     )
+
+
+def are_much_enlarged(classes: Collection[Sequence[Photo]], size: int) -> bool:
+    """Say whether the backbone sees photos blurred. At half size, the adapter would learn another blur."""
+    return size >= _MUCH_ENLARGED * statistics.median(photo.side for photos in classes for photo in photos)
 
 
 def teacher_size(spec: BackboneSpec, size: int) -> int | None:
