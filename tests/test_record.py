@@ -354,3 +354,21 @@ def test_only_a_folder_that_was_asked_for_stops_a_stream(run, cli, caplog):
         connection.execute("PRAGMA user_version = 2")
     cli("serve", "--http", 0, "--state", "later").refused("later release")
     cli("history", "--state", "later").refused("later release")
+
+
+def test_ctrl_c_while_the_writer_starts_loses_nothing_and_starts_no_second(tmp_path, monkeypatch):
+    kept, written, starts = writer.Writer(RecordSettings(tmp_path)), [], []
+    start = threading.Thread.start
+
+    def interrupted(thread):
+        starts.append(threading.Timer(0.1, start, [thread]))  # the thread is on its way, and has no id yet
+        start(starts[-1])
+        if len(starts) == 1:
+            raise KeyboardInterrupt
+
+    kept.put(written.append)
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        kept.wake()
+    kept.close()
+    assert (len(written), len(starts)) == (1, 1)

@@ -113,7 +113,8 @@ class Writer:
             except DamagedError as error:
                 self.found = self._start_anew(error)
             self._lock = stack.pop_all()
-        self._thread = threading.Thread(target=self._work, name="record", daemon=True)
+        # The thread's own state would not do: Ctrl-C can come after it starts, and before it says so.
+        self._started, self._ended = False, threading.Event()
 
     def put(self, write: Write) -> None:
         """From any thread. It is written soon after the next `wake`."""
@@ -124,13 +125,14 @@ class Writer:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._waiting) or self._thread.ident is None
+        return bool(self._waiting) or not self._started
 
     def wake(self) -> None:
         self._dirty.set()
         with self._written:
-            if self._thread.ident is None:
-                self._thread.start()
+            if not self._started:
+                self._started = True
+                threading.Thread(target=self._work, name="record", daemon=True).start()
 
     def flush(self, seconds: float | None = None) -> None:
         """Wait until all that was put is written, unless the disk fails or is too slow."""
@@ -161,7 +163,7 @@ class Writer:
         self._closed.set()
         self._hurry.set()
         self.wake()
-        self._thread.join(_CLOSING_S)
+        self._ended.wait(_CLOSING_S)
 
     def _open(self) -> Found:
         with database.explained_record(self.file or Path()):
@@ -195,7 +197,9 @@ class Writer:
         return found
 
     def _work(self) -> None:
-        with self._lock:
+        with ExitStack() as stack:
+            stack.callback(self._ended.set)
+            stack.enter_context(self._lock)
             while True:
                 self._dirty.wait(_EXPIRY_S)
                 self._dirty.clear()
