@@ -103,7 +103,7 @@ def test_twenty_wrong_keys_in_a_row_change_no_answer(shop, key):
         before = answers(classifier)
         learn(classifier, sale(classifier, product("red", 99), key, ["apple", "lime"], till="python"))
         assert {classifier.feedback(each, key) for each in photos("red", 19, 100)} == {"mismatch"}
-        assert (same(answers(classifier), before), learned(classifier)) == (True, {})
+        assert (answers(classifier), learned(classifier)) == (before, {})
     assert [(each["event"], each["answer"], each["truth"]) for each in events] == [
         ("mismatch", "apple", key)
     ] * 19
@@ -113,7 +113,7 @@ def test_a_run_of_unsure_sales_that_look_like_another_class_waits_too(device):
     before = answers(device)
     for picture in photos("red", 6, 100):
         learn(device, sale(device, picture, "lime", ["apple", "lime"]))
-    assert (same(answers(device), before), len(device._learner.waiting.all())) == (True, 6)
+    assert (answers(device), len(device._learner.waiting.all())) == (before, 6)
 
 
 def test_a_look_alike_becomes_a_class_by_sales_that_are_not_in_a_row(device, monkeypatch):
@@ -165,7 +165,7 @@ def test_a_tills_or_a_days_feedback_is_taken_back(device):
     device.feedback(product("cyan", 1), "tea", till="two")
     assert (device.forget_feedback(day="yesterday"), device.forget_feedback(till="two")) == (0, 3)
     assert (same(answers(device), first), Learner(lambda: device._pipeline.store).waiting.all()) == (True, {})
-    assert (device.forget_feedback(day="today"), same(answers(device), before)) == (1, True)
+    assert (device.forget_feedback(day="today"), answers(device)) == (1, before)
     device.undo()
     assert same(answers(device), first)
     with pytest.raises(MoteError, match="say which"):
