@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from mote_edge.models.backbone import timm_layout, transformers_layout
-from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, NAMED, WEIGHT_FILES, BackboneSpec
+from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, NAMED, WEIGHT_FILES, BackboneSpec, weights_in
 from mote_edge.runtime.package.manifest import sha256_of
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Json
@@ -83,10 +83,8 @@ def find_cnn(spec: BackboneSpec, weights: Path, downloads: Path | None = None) -
 
 
 def local_weights(path: Path) -> Path:
-    """Give the weights file that a path names, directly or as its folder."""
-    for candidate in (path, *(path / name for name in WEIGHT_FILES)):
-        if candidate.is_file():
-            return candidate
+    if weights := weights_in(path):
+        return weights
     raise MoteError(f"{path} holds no {' or '.join(WEIGHT_FILES)}. Give --backbone a checkpoint's path.")
 
 

@@ -97,10 +97,15 @@ NAMED = {
 }
 
 
+def weights_in(path: Path) -> Path | None:
+    """Give the weights file that a path names, directly or as its folder."""
+    return next((each for each in (path, *(path / name for name in WEIGHT_FILES)) if each.is_file()), None)
+
+
 def is_named(given: str, name: str, sha256: str) -> bool:
     """Say whether `--backbone` means the weights of that name and checksum, with no download."""
     path = Path(given)
-    if weights := [each for each in (path, *(path / file for file in WEIGHT_FILES)) if each.is_file()]:
-        return sha256_of(weights[0]) == sha256
+    if weights := weights_in(path):
+        return sha256_of(weights) == sha256
     known = (spec.sha256 for spec in NAMED.values() if given in (spec.name, spec.repository))
     return sha256 in known or path.name == Path(name).name
