@@ -71,10 +71,14 @@ def frame_age(bundle: Path) -> None:
     )
 
 
+def noise(number: int) -> np.ndarray:
+    return np.random.default_rng(number).integers(256, size=(48, 64, 3), dtype=np.uint8)
+
+
 def camera_return(bundle: Path, folder: Path, stack: ExitStack) -> None:
     camera = RtspCamera(folder)
     stack.callback(camera.stop)
-    camera.film((30, 30, 220))
+    camera.film(noise)
     stream = Running("--bundle", bundle, "--source", camera.url)
     stack.callback(stream.stop)
     stream.next(event=None)
@@ -88,7 +92,7 @@ def camera_return(bundle: Path, folder: Path, stack: ExitStack) -> None:
         start = time.perf_counter()
         if fault == "hung":
             camera.stop()
-        camera.film((220, 30, 30))
+        camera.film(noise)
         stream.next(event=None)
         print(f"from restarting a {fault} RTSP camera to a label: {time.perf_counter() - start:.1f} s")
 

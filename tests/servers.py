@@ -195,10 +195,12 @@ class RtspCamera(Server):
         super().__init__([program("mediamtx"), "mediamtx.yml"], port, folder)
         self.url = f"rtsp://user:p%40ss@127.0.0.1:{port}/till"
 
-    def film(self, colour):
-        """Start, and show a blue, green, red colour."""
-        scene = f"color=c=0x{bytes(colour[::-1]).hex()}:s=64x48:r=25,noise=c0s=30:c0f=t"
-        self.publish("-re", "-f", "lavfi", "-i", scene)
+    def film(self, show):
+        """Start, and repeat the first 25 pictures that `show` gives. A reader may get any of them first."""
+        files = str(self._folder / "%d.png")
+        for number in range(25):
+            cv2.imwrite(files % number, show(number))
+        self.publish("-re", "-loop", "1", "-framerate", "25", "-i", files, "-pix_fmt", "yuv420p")
 
     def publish(self, *source):
         """Start, with FFmpeg's arguments for an input. Gives its standard input."""

@@ -13,6 +13,7 @@ from mote_edge.runtime.stream.sources.settings import SourceSettings
 from mote_edge.runtime.stream.sources.source import Frame
 from tests.miniatures import COLOURS, picture, write_video
 from tests.servers import Receiver, RtspCamera, certificate, eventually, program
+from tests.streaming import showing
 
 pytest_plugins = ["tests.stream_fixtures"]
 
@@ -111,7 +112,7 @@ def test_a_proxy_hears_nothing(secure, tmp_path, monkeypatch, path):
 def test_rtsps_is_checked_too(tmp_path, request):
     server = RtspCamera(tmp_path, secure=True)
     request.addfinalizer(server.stop)
-    server.film(COLOURS["red"])
+    server.film(showing("red"))
     assert "--source-ca" in first(server.secure_url).cause
     frame = eventually(lambda: isinstance(got := first(server.secure_url, server.certificate), Frame) and got)
     assert frame.picture.mean((0, 1)) == pytest.approx(COLOURS["red"], abs=20)

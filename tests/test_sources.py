@@ -270,12 +270,12 @@ def test_an_rtsp_camera_that_does_not_open_is_asked_why(tmp_path, request, refus
 def test_an_rtsp_server_stops_and_comes_back(start, tmp_path, request):
     server = RtspCamera(tmp_path)
     request.addfinalizer(server.stop)
-    server.film(COLOURS["red"])
+    server.film(showing("red"))
     stream = start("--source", server.url, "--source-timeout", 20)
     name = stream.next(event="label_changed", label="red")["source"]
     server.stop()
     lost = stream.next(event="source_lost", source=name)
-    server.film(COLOURS["blue"])
+    server.film(showing("blue"))
     restored = stream.next(event="source_restored", source=name)
     assert stream.records.index(restored) == stream.records.index(lost) + 1  # no stale label between
     assert stream.next(event=None)["label"] == "blue"
