@@ -7,16 +7,19 @@ import numpy as np
 import pytest
 
 from mote_edge import Classifier, ModelFolder
+from mote_edge.models.backbone.backbone import Backbone
+from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Network
-from mote_edge.models.backbone.spec import NAMED
+from mote_edge.models.backbone.reading import Reading
 from mote_edge.models.recipe import Recipe
 from mote_edge.models.store.model import Model
 from mote_edge.runtime.data.folders import find_classes
 from mote_edge.runtime.encoder.features import unit
-from mote_edge.train import fitter
+from mote_edge.train import fitter, trainer
 from mote_edge.train.data.checking import check_photos
 from mote_edge.train.features import Extractor
-from mote_edge.train.fit.shared_adapter import sharing_recipe, teacher_size
+from mote_edge.train.fit.adapter import fitting_work
+from mote_edge.train.fit.shared_adapter import plan_sharing
 from tests.conftest import must
 from tests.miniatures import COLOURS, manifest, picture, save_backbone, write_classes, write_photo
 
@@ -135,25 +138,31 @@ def test_on_a_coarse_grid_it_learns_the_class_token_of_a_finer_one(first, tmp_pa
         return 1 - (tokens(coarse) * tokens(coarse.plain(6))).sum(axis=1).mean()
 
     distilled = distance("distilled")
-    monkeypatch.setattr("mote_edge.train.trainer.teacher_size", lambda *_: None)
+    monkeypatch.setattr(trainer, "plan_sharing", lambda *given: plan_sharing(*given)._replace(teacher=None))
     assert distilled < 0.9 * distance("from labels")
 
 
 @pytest.mark.parametrize(
-    ("size", "epochs", "rate", "teacher"),
+    ("size", "epochs", "rate", "teacher", "work"),
     [
-        (56, 9, 4e-3, 224),
-        (98, 9, 4e-3, 224),
-        (112, 3, 1e-3, None),
-        (252, 3, 1e-3, None),
-        (266, 3, 4e-3, None),
+        (56, 9, 4e-3, 224, 1),
+        (98, 9, 4e-3, 224, 1),
+        (112, 3, 1e-3, None, 1),
+        (252, 3, 1e-3, None, 1 / 4),
+        (266, 3, 4e-3, None, 1),
     ],
 )
-def test_it_learns_more_on_a_coarse_grid_or_from_much_enlarged_photos(first, size, epochs, rate, teacher):
-    classes, spec = check_photos(find_classes(first), first).values(), NAMED["dinov2-small"]  # of 64 px
-    schedule = sharing_recipe(Recipe(), classes, spec, size).schedule
-    assert (schedule.epochs, schedule.learning_rate, teacher_size(spec, size)) == (epochs, rate, teacher)
-    assert sharing_recipe(Recipe().changed(epochs=2), classes, spec, size).schedule.epochs == 2
+def test_it_learns_more_on_a_coarse_grid_or_from_much_enlarged_photos(
+    first, tmp_path, size, epochs, rate, teacher, work
+):
+    classes = check_photos(find_classes(first), first).values()  # of 64 px
+    spec, file = find_backbone(str(save_backbone(tmp_path / "vit", img_size=224, patch_size=14, depth=2)))
+    backbone = Backbone(spec, file, size, Reading())
+    plan = plan_sharing(Recipe(), classes, backbone)
+    schedule = plan.recipe.schedule
+    assert (schedule.epochs, schedule.learning_rate, plan.teacher) == (epochs, rate, teacher)
+    assert plan.work == work * fitting_work(plan.recipe, classes)
+    assert plan_sharing(Recipe().changed(epochs=2), classes, backbone).recipe.schedule.epochs == 2
 
 
 @pytest.mark.parametrize(("side", "seen"), [(48, 64), (32, 128)])

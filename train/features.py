@@ -35,12 +35,6 @@ class Extractor:
         self._adapted: dict[Photo, dict[bytes, Floats]] = {}
         """Each remembered photo's feature under each adapter, by the adapter's hash."""
 
-    def of_shared_adapter(self, *, at_own_size: bool) -> tuple[Network, Loader]:
-        """Give the network that the shared adapter is trained in, and its loader."""
-        backbone = self.network.backbone
-        halved = backbone.fits_halved and not at_own_size
-        return self.of(backbone.halved()) if halved else (self.network, self.loader)
-
     @cached_property
     def of_experts(self) -> tuple[Network, Loader]:
         """The network that the experts adapt, and its loader."""

@@ -36,17 +36,11 @@ class Fitter:
     compute: Compute
     seed: int
 
-    def work(self, recipe: Recipe, classes: ClassPhotos) -> float:
-        """Estimate what `fit` will report as done."""
-        backbone = self.extractor.network.backbone
-        work = fitting_work(recipe, photos_drawn(recipe, classes.values()))
-        return work / 4 if backbone.fits_halved else work
-
     def fit(
         self,
         recipe: Recipe,
-        classes: ClassPhotos,
         training: ClassPhotos,
+        work: float,
         advance: Advance,
         on: tuple[Network, Loader],
         *,
@@ -55,6 +49,7 @@ class Fitter:
     ) -> tuple[Adapters, dict[str, Floats]]:
         """Train on the `training` part of a task. Give the adapter, and its head's row for each class.
 
+        `work` is what to report as done.
         `teacher` is a size at which the frozen backbone gives the features to distil.
         """
         tasks = self.model.tasks
@@ -67,8 +62,7 @@ class Fitter:
             targets = self._targets(list(chain(*paths)), teacher)
         head_start = _rough_means(paths, *on) if from_means else None
         job = FitJob(recipe, paths, seed, self.model.adapters(tasks), head_start, targets)
-        reported = fitting_work(recipe, photos_drawn(recipe, paths))
-        scale = self.work(recipe, classes) / (reported or 1)
+        scale = work / (fitting_work(recipe, paths) or 1)
         adapter, head = fit_together(*on, job, self.compute, lambda done: advance(done * scale))
         return adapter, dict(zip(training, head, strict=True))
 

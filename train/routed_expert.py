@@ -29,7 +29,7 @@ from mote_edge.runtime.system.wording import count
 from mote_edge.train.data.checking import ClassPhotos
 from mote_edge.train.data.held_out import Split
 from mote_edge.train.data.loading import View
-from mote_edge.train.fit.adapter import photos_drawn
+from mote_edge.train.fit.adapter import fitting_work, photos_drawn
 from mote_edge.train.fitter import Fitter
 from mote_edge.train.rows import summarise_class
 
@@ -115,8 +115,9 @@ def try_expert(
     if not before.leaves_room:
         return None, rows, f"needs no expert: {measured}"
     recipe, training = _expert_recipe(recipe, split.training.values()), split.training
-    with progress("training an expert", fitter.work(recipe, training)) as advance:
-        adapter, _ = fitter.fit(recipe, training, training, advance, extractor.of_experts, from_means=True)
+    work = fitting_work(recipe, training.values())
+    with progress("training an expert", work) as advance:
+        adapter, _ = fitter.fit(recipe, training, work, advance, extractor.of_experts, from_means=True)
     extract = partial(extractor.under_expert, adapter=adapter, remember=photos)
     summaries = (
         summarise_class(each.id, classes[each.name], extract, recipe, aside)

@@ -18,7 +18,7 @@ from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.backbone.network import Network
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE
 from mote_edge.models.presets import Preset, preset_named
-from mote_edge.models.recipe import Recipe, recipe_for
+from mote_edge.models.recipe import recipe_for
 from mote_edge.models.store.editing import classes_named
 from mote_edge.models.store.model import Model, Summaries
 from mote_edge.runtime.classes.catalogue import KnownClass, Task, classes_of, with_experts
@@ -37,7 +37,8 @@ from mote_edge.train.data.checking import ClassPhotos, Photo
 from mote_edge.train.data.held_out import Split, hold_out
 from mote_edge.train.data.loading import Loader
 from mote_edge.train.features import Extractor
-from mote_edge.train.fit.shared_adapter import are_much_enlarged, sharing_recipe, teacher_size
+from mote_edge.train.fit.adapter import fitting_work
+from mote_edge.train.fit.shared_adapter import Sharing, plan_sharing
 from mote_edge.train.fit.views import framing_for, may_mirror, warn_if_cropped
 from mote_edge.train.fitter import Fitter
 from mote_edge.train.routed_expert import try_expert
@@ -167,15 +168,13 @@ class Trainer:
     def work(self, classes: ClassPhotos, ahead: int = 0) -> float:
         """Estimate what `add` will report as done, in frozen passes, if `ahead` other tasks come first."""
         photos, experts = sum(map(len, classes.values())), len(with_experts(self.model.tasks)) + ahead
-        work = 0.0
-        if not ahead and (sharing := self._sharing_recipe(classes)):
-            work = self._fitter.work(sharing, classes)
+        work = sharing.work if not ahead and (sharing := self._sharing(classes)) else 0.0
         if self._recipe.adapters.routed:  # an expert, if there is need of one, shows its own progress
             return work + photos * (1 + self._recipe.rows.further_views)
         if self._why_no_expert(classes, experts):
             most = self._recipe.adapters.max_experts
             return work + photos * self.extractor.passes(experts if most is None else min(experts, most))
-        return work + self._fitter.work(self._recipe, classes) + photos * self.extractor.passes(1)
+        return work + fitting_work(self._recipe, classes.values()) + photos * self.extractor.passes(1)
 
     def add(self, classes: ClassPhotos, name: str | None, advance: Advance) -> Task:
         """Learn one task from its photos alone, and commit it."""
@@ -197,29 +196,23 @@ class Trainer:
         model = self.model
         known = [KnownClass(*each, each[1] in background) for each in enumerate(classes, model.next_class_id)]
         no_expert = self._why_no_expert(classes, len(with_experts(model.tasks)))
-        recipe, sharing = self._recipe, self._sharing_recipe(classes)
+        recipe, sharing = self._recipe, self._sharing(classes)
         fits = recipe.schedule.epochs and (sharing or not (no_expert or recipe.adapters.routed))
         if (
             fits
             and recipe.sampling.mirror == "auto"
             and not may_mirror(classes, self.extractor.network, self.compute)
         ):
-            recipe, sharing = recipe.changed(mirror="no"), sharing and sharing.changed(mirror="no")
+            recipe = recipe.changed(mirror="no")
+            sharing = sharing and sharing._replace(recipe=sharing.recipe.changed(mirror="no"))
         split = self._split(classes) if measured or sharing or not no_expert else Split(classes, {})
         held_out = split.held_out if measured else {}
         if sharing:
-            on = self.extractor.of_shared_adapter(at_own_size=are_much_enlarged(classes.values(), model.size))
-            teacher = teacher_size(model.backbone, model.size)
-            shared, _ = self._fitter.fit(
-                sharing, classes, split.training, advance, on, from_means=True, teacher=teacher
-            )
-            network = Network(self.backbone.sharing(shared)).to(self.compute.device)
-            self.extractor = Extractor(network, self.extractor.loader, self._recipe.adapters)
+            self._share(sharing, split.training, advance)
         routed, adapter, head = recipe.adapters.routed, None, dict[str, Floats]()
         if not (no_expert or routed):
-            adapter, head = self._fitter.fit(
-                recipe, classes, split.training, advance, self.extractor.of_experts
-            )
+            work = fitting_work(recipe, classes.values())
+            adapter, head = self._fitter.fit(recipe, split.training, work, advance, self.extractor.of_experts)
         aside = split.held_out if routed else held_out
         extract = self._own_features(adapter, advance, aside)
         summaries = [
@@ -298,9 +291,18 @@ class Trainer:
             return Split(classes, {})
         return hold_out(dict(sorted(classes.items())), self._options.seed)
 
-    def _sharing_recipe(self, classes: ClassPhotos) -> Recipe | None:
-        spec, size = self.model.backbone, self.model.size
-        return None if self.model.tasks else sharing_recipe(self._recipe, classes.values(), spec, size)
+    def _sharing(self, classes: ClassPhotos) -> Sharing | None:
+        return None if self.model.tasks else plan_sharing(self._recipe, classes.values(), self.backbone)
+
+    def _share(self, plan: Sharing, training: ClassPhotos, advance: Advance) -> None:
+        """Train the shared adapter, and see through it from now on."""
+        own = self.extractor
+        on = own.of(self.backbone.halved()) if plan.halved else (own.network, own.loader)
+        shared, _ = self._fitter.fit(
+            plan.recipe, training, plan.work, advance, on, from_means=True, teacher=plan.teacher
+        )
+        network = Network(self.backbone.sharing(shared)).to(self.compute.device)
+        self.extractor = Extractor(network, own.loader, self._recipe.adapters)
 
     def _own_features(
         self, adapter: Adapters | None, advance: Advance, held_out: ClassPhotos

@@ -58,9 +58,9 @@ def photos_drawn(recipe: Recipe, classes: Collection[Sized]) -> int:
     return len(classes) * math.ceil(capped / len(classes))
 
 
-def fitting_work(recipe: Recipe, photos: int) -> float:
+def fitting_work(recipe: Recipe, classes: Collection[Sized]) -> float:
     """Estimate what `fit_adapter` will report as done, in frozen passes."""
-    return photos * recipe.schedule.epochs * _STEP_COST
+    return photos_drawn(recipe, classes) * recipe.schedule.epochs * _STEP_COST
 
 
 def fit_adapter(network: Network, loader: Loader, job: FitJob, compute: Compute, advance: Advance) -> Fitted:
@@ -80,7 +80,7 @@ def fit_adapter(network: Network, loader: Loader, job: FitJob, compute: Compute,
         if job.head is not None:
             loss.head.data = torch.tensor(job.head)
         if len(job.classes) == 1 or recipe.schedule.epochs == 0:  # a softmax over one class has no gradient
-            advance(fitting_work(recipe, photos_drawn(recipe, job.classes)))
+            advance(fitting_work(recipe, job.classes))
         else:
             _train(loss, loader, job, compute, advance)
     return Fitted(expert.adapters(), loss.head.detach().cpu().numpy())

@@ -2,10 +2,12 @@
 
 import statistics
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from mote_edge.models.backbone.spec import BackboneSpec
+from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.recipe import Recipe
 from mote_edge.train.data.checking import Photo
+from mote_edge.train.fit.adapter import fitting_work
 
 LEAST_CLASSES = 5
 LEAST_PHOTOS = 10
@@ -23,36 +25,41 @@ _LONGER = 3
 _MOST_TEACHER_SIDE = 16
 
 
-def sharing_recipe(
-    recipe: Recipe, classes: Collection[Sequence[Photo]], spec: BackboneSpec, size: int
-) -> Recipe | None:
-    """Give the recipe for a first task's shared adapter, or None if it gets none."""
-    if sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
-        return None
-    unlike = size // spec.patch < _COARSE_SIDE or are_much_enlarged(classes, size)
-    faster, longer = _FASTER if unlike else 1, _LONGER if teacher_size(spec, size) else 1
-    if not (epochs := min(recipe.adapters.shared_epochs * longer, recipe.schedule.epochs)):
-        return None
-    return recipe.changed(
-        placement="parallel",
-        epochs=epochs,
-        batch_size=max(1, recipe.schedule.batch_size // 2),
-        learning_rate=recipe.schedule.learning_rate * faster,
-        least_crop_area=0.6,
-        most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
-    )
+class Sharing(NamedTuple):
+    """How a shared adapter is trained."""
 
-
-def are_much_enlarged(classes: Collection[Sequence[Photo]], size: int) -> bool:
-    """Say whether the backbone sees photos blurred. At half size, the adapter would learn another blur."""
-    return size >= _MUCH_ENLARGED * statistics.median(photo.side for photos in classes for photo in photos)
-
-
-def teacher_size(spec: BackboneSpec, size: int) -> int | None:
-    """Give the size at which the same weights teach the adapter of a coarse grid, if this is one.
+    recipe: Recipe
+    halved: bool
+    """On pictures of half the size. Much enlarged ones would then show it another blur."""
+    teacher: int | None
+    """The size at which the same weights teach it, if its grid is coarse.
 
     A coarse grid loses much of what the weights know of all things. A first task's labels bring back only
     what tells its own classes apart, so the adapter also learns the class token of a finer grid.
     """
+    work: float
+    """In frozen passes."""
+
+
+def plan_sharing(recipe: Recipe, classes: Collection[Sequence[Photo]], backbone: Backbone) -> Sharing | None:
+    """Give None if a first task gets no shared adapter."""
+    if sum(len(photos) >= LEAST_PHOTOS for photos in classes) < LEAST_CLASSES:
+        return None
+    spec, size, coarse = backbone.spec, backbone.preprocessing.size, backbone.side < _COARSE_SIDE
+    enlarged = size >= _MUCH_ENLARGED * statistics.median(photo.side for each in classes for photo in each)
     finer = min(_MOST_TEACHER_SIDE * spec.patch, spec.default_size)
-    return finer if size // spec.patch < _COARSE_SIDE and 2 * size <= finer else None
+    teacher = finer if coarse and 2 * size <= finer else None
+    if not (
+        epochs := min(recipe.adapters.shared_epochs * (_LONGER if teacher else 1), recipe.schedule.epochs)
+    ):
+        return None
+    recipe = recipe.changed(
+        placement="parallel",
+        epochs=epochs,
+        batch_size=max(1, recipe.schedule.batch_size // 2),
+        learning_rate=recipe.schedule.learning_rate * (_FASTER if coarse or enlarged else 1),
+        least_crop_area=0.6,
+        most_photos=max(_LEAST_PHOTOS_AN_EPOCH, _PHOTOS_AN_EPOCH // len(classes)),
+    )
+    halved = backbone.fits_halved and not enlarged
+    return Sharing(recipe, halved, teacher, fitting_work(recipe, classes) / (4 if halved else 1))
