@@ -14,6 +14,7 @@ class Preset(NamedTuple):
     size: int
     precision: str
     corners: bool = True
+    thinning: bool = True
     further_views: int = 0
     small_size: int = Reading.small_size
     eager: bool = False
@@ -21,6 +22,7 @@ class Preset(NamedTuple):
     def applied_to(self, recipe: Recipe) -> Recipe:
         changed = recipe.changed(
             corners=self.corners,
+            thinning=self.thinning,
             further_views=self.further_views,
             small_size=self.small_size,
             rule=replace(recipe.rule, eager=self.eager),
@@ -40,7 +42,7 @@ PRESETS = {
     "fast": Preset(DEFAULT_BACKBONE, 98, "int8", corners=False, further_views=3, small_size=128, eager=True),
     "balanced": Preset(DEFAULT_BACKBONE, 140, "int8"),
     "accurate": Preset(DEFAULT_BACKBONE, 224, "auto"),
-    "large": Preset("dinov2-base", 224, "auto"),
+    "large": Preset("dinov2-base", 224, "auto", thinning=False, further_views=1),
 }
 
 

@@ -8,10 +8,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mote_edge import ModelFolder, MoteError
+from mote_edge import ModelFolder, MoteError, install
+from mote_edge.first_bundle import ensure_bundle
+from mote_edge.models.presets import PRESETS
+from mote_edge.models.recipe import Recipe
+from mote_edge.models.store.model import Model
 from mote_edge.runtime.package.taught_file import TaughtFile
 from tests.conftest import ROOT, must
-from tests.miniatures import contents
+from tests.miniatures import contents, save_backbone
 from tests.taught import answers, labels, opened, photos, same
 
 
@@ -75,6 +79,18 @@ def test_a_device_that_started_from_nothing_starts_a_model(blank, backbone, tmp_
         tmp_path / "fleet",
     )
     assert same(answers(tmp_path / "fleet"), answers(tmp_path / "one"))
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_taught_file_starts_a_model_or_a_bundle_with_its_own_preset(preset, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_backbone(tmp_path / "vit", img_size=224, patch_size=14, depth=4)
+    ensure_bundle(tmp_path / "one", preset, "vit")
+    file = till(None, tmp_path / "one", apple=photos("red"), milk=photos("blue"))
+    must("train", "merge", file, "--model", "model")
+    assert Model.open(tmp_path / "model").recipe == PRESETS[preset].applied_to(Recipe())
+    install(file, "two")
+    assert same(answers(tmp_path / "two"), answers(tmp_path / "one"))
 
 
 def test_tuna_aligns_its_head_to_merged_classes(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from mote_edge import ModelFolder, MoteError
 from mote_edge.first_bundle import ensure_bundle
+from mote_edge.models.backbone.network import Network
 from mote_edge.models.backbone.spec import DEFAULT_BACKBONE, DEFAULT_WIDTH, NAMED, is_named
 from mote_edge.models.presets import PRESETS
 from mote_edge.models.recipe import Recipe
@@ -53,6 +54,14 @@ def test_fast_also_learns_from_closer_views_of_a_photo_that_has_the_detail(tmp_p
     row = model.statistics(model.tasks)
     assert (row.counts.item(), row.class_token.variances.item()) == (1, 0)
     assert (row.descriptor.variances.item() > 1e-3) == varied
+
+
+def test_an_enlarged_photo_costs_one_pass_whatever_the_preset(tmp_path, backbone, monkeypatch):
+    passes, features = [], Network.features
+    monkeypatch.setattr(Network, "features", lambda *given: passes.append(len(given[1])) or features(*given))
+    model = ModelFolder(tmp_path / "model", backbone=backbone, preset="fast", framing="centre")
+    model.add(write_classes(tmp_path / "a", ["red"], photos=1))
+    assert passes == [1]
 
 
 def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):

@@ -56,8 +56,14 @@ class Extractor:
         return Features(vectors, vectors[:, 0], vectors)
 
     def further_descriptors(self, photos: Sequence[Photo], views: int, advance: Advance) -> list[Floats]:
-        """Give [photos, views, width] for the full pass, and for any small one."""
+        """Give [photos, views, width] for the full pass, and for any small one.
+
+        Photos that are all enlarged give none, as their views would be the photos themselves.
+        """
         asked = [View(photo.path, further=place) for photo in photos for place in range(views)]
+        if max(photo.side for photo in photos) <= self.loader.preprocessing.size:
+            advance(len(asked))
+            return []
         features = Features.of(join_arrays(list(self._run_frozen(asked, advance))))
         both = [features.descriptor, *(() if features.small is None else [end_to_end(features.small)])]
         return [each.reshape(len(photos), views, -1) for each in both]

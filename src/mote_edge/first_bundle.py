@@ -2,11 +2,13 @@
 
 import logging
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
-from mote_edge.models.backbone.spec import is_named
-from mote_edge.models.presets import PRESETS, preset_named
+from mote_edge.models.backbone.spec import BackboneSpec, is_named
+from mote_edge.models.presets import preset_named
 from mote_edge.models.recipe import RECIPES
 from mote_edge.runtime.classes.examples import LABEL
 from mote_edge.runtime.data.folders import ClassFolders
@@ -32,8 +34,11 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
     """Make a bundle in a folder that has none. One that is there must fit any `preset`."""
     if (folder / MANIFEST).exists():
         _check(Bundle.described(folder, read_manifest_alone(folder, BUNDLE)), preset, backbone)
-        return
-    settings = preset_named(preset or "accurate")
+    else:
+        _start(folder, backbone or preset_named(preset or "accurate").backbone, lambda *_: preset)
+
+
+def _start(folder: Path, backbone: str, preset_for: Callable[[BackboneSpec, Path], str | None]) -> None:
     if folder.is_file():
         raise MoteError(f"{folder} is a file. Give --bundle the name of a folder.")
     from mote_edge.export.writer import start_bundle
@@ -41,10 +46,12 @@ def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None 
     from mote_edge.models.backbone.checkpoints import find_backbone, find_cnn
 
     log.info("there is no bundle in %s yet, so one is made", folder)
-    recipe = settings.applied_to(RECIPES["default"])
     # The bundle holds the weights, and a device's disk is small. They are read as the bundle is written.
     with tempfile.TemporaryDirectory() as downloads:
-        spec, weights = find_backbone(backbone or settings.backbone, Path(downloads))
+        spec, weights = find_backbone(backbone, Path(downloads))
+        preset = preset_for(spec, weights)
+        settings = preset_named(preset or "accurate")
+        recipe = settings.applied_to(RECIPES["default"])
         size = spec.nearest_size(settings.size) if preset else spec.default_size
         cnn = find_cnn(spec, weights, Path(downloads))
         start_bundle(folder, Backbone(spec, weights, size, recipe.reading, cnn), recipe, settings.precision)
@@ -77,8 +84,9 @@ def ensure_bundle_for(folder: Path, file: TaughtFile, backbone: str | None = Non
     """Make a bundle that fits a taught file, in a folder that has none. An untaught one takes its framing."""
     wanted = preprocessing_in(file.spaces[LABEL])
     if not (folder / MANIFEST).exists():
-        fitting = (name for name, each in PRESETS.items() if abs(each.size - wanted.size) <= _ROUNDING)
-        ensure_bundle(folder, next(fitting, None), backbone or file.backbone)
+        from mote_edge.taught_spaces import preset_of
+
+        _start(folder, backbone or file.backbone, partial(preset_of, file))
     with Device(folder) as device:
         untaught = not device.catalogue.classes and "signature" not in device.bundle.manifest
     if untaught and not device.bundle.tasks:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mote_edge.export.reference import reference_outputs
 from mote_edge.models.backbone.backbone import Backbone
 from mote_edge.models.backbone.checkpoints import find_backbone
 from mote_edge.models.presets import PRESETS
@@ -18,15 +17,15 @@ from mote_edge.runtime.classes.catalogue import KnownClass, classes_of, columns_
 from mote_edge.runtime.classes.clusters import clusters_of, with_lessons
 from mote_edge.runtime.classes.device_catalogue import free_id
 from mote_edge.runtime.classes.examples import LABEL
-from mote_edge.runtime.classes.spaces import Space
 from mote_edge.runtime.classes.statistics import Statistics
 from mote_edge.runtime.encoder.features import unit
 from mote_edge.runtime.heads.head import head_named
-from mote_edge.runtime.heads.label.summaries import label_space, preprocessing_in, row_of
+from mote_edge.runtime.heads.label.summaries import preprocessing_in, row_of
 from mote_edge.runtime.package.staging import writing
 from mote_edge.runtime.package.taught_file import PackedLesson, TaughtFile
 from mote_edge.runtime.system.errors import MoteError
 from mote_edge.runtime.system.types import Arrays
+from mote_edge.taught_spaces import preset_of, space_of
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def merge_taught(folder: Path, paths: Sequence[Path], backbone: str | None = Non
     files = {path: TaughtFile.read(path) for path in paths}
     with writing(folder):
         model, loaded = _model_for(folder, files[paths[0]], backbone)
-        space = Space(LABEL, label_space(loaded.preprocessing, reference_outputs(loaded)))
+        space = space_of(loaded)
         if other := next((path for path, e in files.items() if not space.is_like(e.spaces[LABEL])), None):
             raise MoteError(
                 f"{other} was taught on another backbone, size or shared adapter than the model in "
@@ -106,8 +105,7 @@ def _model_for(folder: Path, file: TaughtFile, backbone: str | None) -> tuple[Mo
         preprocessing_in(file.spaces[LABEL]),
         find_backbone(backbone or file.backbone),
     )
-    fitting = (each for each in PRESETS.values() if spec.nearest_size(each.size) == preprocessing.size)
-    preset = next(fitting, PRESETS["accurate"])
+    preset = PRESETS[preset_of(file, spec, weights) or "accurate"]
     recipe = preset.applied_to(RECIPES["default"]).changed(framing=preprocessing.framing)
     model = Model(folder, spec, preprocessing.size, recipe, precision=preset.precision)
     return model, model.backbone_from(weights)
