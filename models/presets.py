@@ -22,7 +22,7 @@ class Preset(NamedTuple):
     def applied_to(self, recipe: Recipe) -> Recipe:
         changed = recipe.changed(
             corners=self.corners,
-            thinning=self.thinning,
+            thinning=self.thinning and recipe.reading.thinning,
             further_views=self.further_views,
             small_size=self.small_size,
             rule=replace(recipe.rule, eager=self.eager),

@@ -64,6 +64,13 @@ def test_an_enlarged_photo_costs_one_pass_whatever_the_preset(tmp_path, backbone
     assert passes == [1]
 
 
+def test_a_preset_may_turn_thinning_off_but_never_on():
+    def thinned(recipe):
+        return {name for name, each in PRESETS.items() if each.applied_to(recipe).reading.thinning}
+
+    assert (set(PRESETS) - thinned(Recipe()), thinned(Recipe().changed(thinning=False))) == ({"large"}, set())
+
+
 def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
     model = ModelFolder(tmp_path / "model", backbone=backbone, preset="balanced", size=32)
     model.add(write_classes(tmp_path / "a", ["red"]))

@@ -49,9 +49,8 @@ def plan_sharing(recipe: Recipe, classes: Collection[Sequence[Photo]], backbone:
     enlarged = size >= _MUCH_ENLARGED * statistics.median(photo.side for each in classes for photo in each)
     finer = min(_MOST_TEACHER_SIDE * spec.patch, spec.default_size)
     teacher = finer if coarse and 2 * size <= finer else None
-    if not (
-        epochs := min(recipe.adapters.shared_epochs * (_LONGER if teacher else 1), recipe.schedule.epochs)
-    ):
+    epochs = min(recipe.adapters.shared_epochs * (_LONGER if teacher else 1), recipe.schedule.epochs)
+    if not epochs:
         return None
     recipe = recipe.changed(
         placement="parallel",
