@@ -71,6 +71,11 @@ def test_a_preset_may_turn_thinning_off_but_never_on():
     assert (set(PRESETS) - thinned(Recipe()), thinned(Recipe().changed(thinning=False))) == ({"large"}, set())
 
 
+def test_a_misspelt_preset_is_refused_before_the_backbone_is_sought(tmp_path):
+    with pytest.raises(MoteError, match='no preset "quick"'):
+        ensure_bundle(tmp_path / "bundle", "quick", str(tmp_path))
+
+
 def test_the_api_takes_a_preset_and_a_size_wins_over_it(tmp_path, backbone):
     model = ModelFolder(tmp_path / "model", backbone=backbone, preset="balanced", size=32)
     model.add(write_classes(tmp_path / "a", ["red"]))

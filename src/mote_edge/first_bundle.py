@@ -32,10 +32,11 @@ _ROUNDING = 8
 
 def ensure_bundle(folder: Path, preset: str | None = None, backbone: str | None = None) -> None:
     """Make a bundle in a folder that has none. One that is there must fit any `preset`."""
+    settings = preset_named(preset or "accurate")
     if (folder / MANIFEST).exists():
         _check(Bundle.described(folder, read_manifest_alone(folder, BUNDLE)), preset, backbone)
     else:
-        _start(folder, backbone or preset_named(preset or "accurate").backbone, lambda *_: preset)
+        _start(folder, backbone or settings.backbone, lambda *_: preset)
 
 
 def _start(folder: Path, backbone: str, preset_for: Callable[[BackboneSpec, Path], str | None]) -> None:
@@ -80,13 +81,13 @@ def _check(bundle: Bundle, preset: str | None, backbone: str | None) -> None:
         )
 
 
-def ensure_bundle_for(folder: Path, file: TaughtFile, backbone: str | None = None) -> None:
+def ensure_bundle_for(folder: Path, file: TaughtFile) -> None:
     """Make a bundle that fits a taught file, in a folder that has none. An untaught one takes its framing."""
     wanted = preprocessing_in(file.spaces[LABEL])
     if not (folder / MANIFEST).exists():
         from mote_edge.taught_spaces import preset_of
 
-        _start(folder, backbone or file.backbone, partial(preset_of, file))
+        _start(folder, file.backbone, partial(preset_of, file))
     with Device(folder) as device:
         untaught = not device.catalogue.classes and "signature" not in device.bundle.manifest
     if untaught and not device.bundle.tasks:
