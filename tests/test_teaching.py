@@ -157,6 +157,7 @@ def test_twenty_thousand_photos_beside_five_are_drawn_evenly_and_capped(backbone
     assert Counter(path.parent.name for path in drawn) == {"big": 103, "small": 103}
     assert len(set(drawn)) == 103 + 5
     assert {path.parent.name for path in drawn[:16]} == {"big", "small"}
+    assert fitting.photos_drawn(recipe, classes) == 206
     assert sum(work) == pytest.approx(fitting.fitting_work(recipe, [range(103)] * 2))
 
 

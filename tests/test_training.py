@@ -101,6 +101,7 @@ def test_fitting_draws_classes_apart_in_each_precision(backbone, dataset, half):
     before, after = (separation(backbone, adapter, classes) for adapter in adapters)
     assert after < before - 0.1
     assert {part.dtype.name for part in adapters[1]} == {"float32"}
+    assert fitting.photos_drawn(recipe, classes) == 8
     assert sum(work) == pytest.approx(fitting.fitting_work(recipe, [range(8)]))
 
 
